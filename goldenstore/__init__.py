@@ -1,0 +1,3 @@
+"""Record CPU references anywhere, replay them on Ascend NPUs."""
+
+__version__ = "1.0.0"

@@ -1,0 +1,28 @@
+"""The errors that golden raises on purpose. A wrong answer from a kernel is a result, not one of these."""
+
+
+class GoldenError(Exception):
+    """Stops a command. The message names the file, the place and the remedy."""
+
+
+class UsageError(GoldenError):
+    """An option or argument that cannot be honoured."""
+
+
+class SourceError(GoldenError):
+    """A suite, case file or other source that cannot be read."""
+
+
+class BundleError(GoldenError):
+    """A bundle that is missing, foreign, damaged, unsafe or cannot be written."""
+
+
+class DeviceError(GoldenError):
+    """The requested device cannot be used on this host."""
+
+
+class Unsupported(Exception):
+    """Skips one case: an operator, mode, dtype, format or amount of memory is not to be had here.
+
+    Summaries count skips by this message, so it names what is lacking and not the case.
+    """

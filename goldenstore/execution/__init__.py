@@ -1,0 +1,1 @@
+"""Runs programs: on the CPU when recording, on the device when replaying."""

@@ -1,0 +1,80 @@
+"""Between torch tensors and the raw bits that a bundle stores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from goldenstore.case import Blob
+from goldenstore.dtypes import ITEM_SIZES, is_complex
+from goldenstore.errors import Unsupported
+from goldenstore.expectation import Stored
+
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    dtype = getattr(torch, name, None) if name in ITEM_SIZES else None
+    if not isinstance(dtype, torch.dtype):
+        raise Unsupported(f"torch {torch.__version__} has no dtype {name}")
+    return dtype
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    name = str(dtype).removeprefix("torch.")
+    if name not in ITEM_SIZES:
+        raise Unsupported(f"tensors of {name} cannot be stored")
+    return name
+
+
+def as_integers(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory as integers, which every dtype can be copied and compared as. Complex adds an axis of 2."""
+    real = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    return real.view(_INTEGERS[real.element_size()])
+
+
+def to_blob(tensor: torch.Tensor) -> Blob:
+    """A host tensor's elements in row-major order. Shares memory with a contiguous tensor."""
+    if tensor.layout != torch.strided:
+        raise Unsupported(f"{tensor.layout} tensors cannot be stored")
+    integers = as_integers(tensor.detach().resolve_conj().resolve_neg()).contiguous().numpy()
+    return integers.reshape(-1).view(f"<u{integers.itemsize}")
+
+
+def from_blob(blob: Blob, dtype: str, shape: Sequence[int]) -> torch.Tensor:
+    """A tensor on the blob's own memory."""
+    if blob.size == 0:
+        return torch.empty(tuple(shape), dtype=torch_dtype(dtype))
+    return torch.from_numpy(blob.view(np.uint8)).view(torch_dtype(dtype)).view(tuple(shape))
+
+
+def blob_width(dtype: str) -> int:
+    return ITEM_SIZES[dtype] // 2 if is_complex(dtype) else ITEM_SIZES[dtype]
+
+
+def store(tensor: torch.Tensor, blobs: list[Blob]) -> Stored:
+    """Appends a tensor that will not change again to a case's blobs."""
+    blobs.append(to_blob(tensor))
+    return Stored(dtype_name(tensor.dtype), tuple(tensor.shape), len(blobs) - 1)
+
+
+def load(stored: Stored, blobs: Sequence[Blob]) -> torch.Tensor:
+    return from_blob(blobs[stored.data], stored.dtype, stored.shape)
+
+
+def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Unlike `torch.equal`, a NaN equals itself and the two zeros differ."""
+    return first.dtype == second.dtype and first.shape == second.shape and same_blob(to_blob(first), to_blob(second))
+
+
+def same_blob(first: Blob, second: Blob) -> bool:
+    if first.nbytes <= 1 << 16 or first.nbytes != second.nbytes:
+        return first.tobytes() == second.tobytes()
+    whole = first.nbytes // 8 * 8
+    left, right = first.view(np.uint8), second.view(np.uint8)
+    left_words, right_words = left[:whole].view(np.uint64), right[:whole].view(np.uint64)
+    block = 1 << 16  # Keeps the temporary mask in cache.
+    return left[whole:].tobytes() == right[whole:].tobytes() and all(
+        (left_words[start : start + block] == right_words[start : start + block]).all()
+        for start in range(0, len(left_words), block)
+    )

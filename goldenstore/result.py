@@ -1,0 +1,83 @@
+"""What became of each case. These are the fields of the JSON reports."""
+
+from collections import Counter
+from typing import Literal
+
+import msgspec
+
+Status = Literal[
+    "recorded", "skipped", "error",
+    "ok", "repaired", "invalid", "unsupported",
+    "passed", "failed", "crashed", "flaky", "waived",
+]  # fmt: skip
+
+BAD_STATUSES = frozenset({"failed", "error", "crashed", "flaky", "invalid"})
+
+Number = bool | int | float | str
+"""An element's value. JSON has no NaN, infinity or complex number, so those are text."""
+
+
+class Element(msgspec.Struct):
+    index: tuple[int, ...]
+    actual: Number
+    expected: Number
+    permitted: Number = 0
+
+
+class Finding(msgspec.Struct, omit_defaults=True):
+    """One standard's view of one output, or a side effect that was seen."""
+
+    name: str
+    problem: str | None = None
+    """None when all is well. Otherwise a short key, which `goldenstore.comparison.wording` puts into words."""
+    mismatches: int = 0
+    elements: int = 0
+    worst: Element | None = None
+    used: float | None = None
+    """The share of the budget that was used: over 1 fails."""
+    figures: dict[str, Number] = {}
+    """Whatever else the problem's wording needs, such as a measured figure and its limit."""
+
+
+class Result(msgspec.Struct, omit_defaults=True):
+    id: str
+    op: str
+    status: Status
+    reason: str
+    tags: tuple[str, ...] = ()
+    notes: dict[str, str] = {}
+    inputs: tuple[str, ...] = ()
+    """Each input's dtype, shape and unusual layout, such as `float16[3,5] strides=(1,3)`."""
+    outputs: tuple[Finding, ...] = ()
+    standards: dict[str, bool] = {}
+    """Whether each standard passed the case, when several were asked for."""
+    not_required: bool = False
+    """Skipped because of the case's own `requires`."""
+    traceback: str = ""
+    bundle: str = ""
+    rerun: str = ""
+    seconds: float = 0.0
+
+
+class Report(msgspec.Struct):
+    command: str
+    cases: list[Result]
+    environment: dict[str, str] = {}
+    complete: bool = True
+    seconds: float = 0.0
+
+    @property
+    def summary(self) -> dict[str, int]:
+        return dict(Counter(result.status for result in self.cases))
+
+    @property
+    def skips(self) -> dict[str, int]:
+        return dict(Counter(result.reason for result in self.cases if result.status == "skipped").most_common())
+
+    def bad(self, strict: bool = False) -> list[Result]:
+        """The cases that make a run fail. With `strict`, so does a skip that the case did not ask for."""
+        return [
+            result
+            for result in self.cases
+            if result.status in BAD_STATUSES or (strict and result.status == "skipped" and not result.not_required)
+        ]

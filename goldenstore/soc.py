@@ -1,0 +1,26 @@
+"""Ascend chip names, and the families that `--soc` and `requires` speak of."""
+
+import re
+
+FAMILIES = ("Ascend910A", "Ascend910B", "Ascend910_93", "Ascend310P", "Ascend310B", "Ascend950")
+
+_FAMILY_PATTERNS = {
+    "Ascend910A": r"910(a|proa|prob|premiuma)",
+    "Ascend910B": r"910b(\d.*)?|a2",
+    "Ascend910_93": r"910_93\d*|910c|a3",
+    "Ascend310P": r"310p\d*",
+    "Ascend310B": r"310b\d*",
+    "Ascend950": r"950.*",
+}
+
+
+def soc_family(name: str) -> str | None:
+    """The family for a name that a person typed, such as `910b`, `Ascend910C` or `Ascend310P3`."""
+    short = name.strip().lower().removeprefix("ascend")
+    return next((family for family, pattern in _FAMILY_PATTERNS.items() if re.fullmatch(pattern, short)), None)
+
+
+def chip_family(reported_name: str) -> str | None:
+    """The family of a chip, from the name that its driver reports."""
+    # Without a suffix this is a first-generation chip, although people write it for the A2 family.
+    return "Ascend910A" if reported_name == "Ascend910B" else soc_family(reported_name)

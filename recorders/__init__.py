@@ -1,0 +1,1 @@
+"""Sources of cases, CPU references and the recording pipeline."""
