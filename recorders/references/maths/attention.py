@@ -1,0 +1,85 @@
+"""Scaled dot-product attention on tensors of shape (..., heads, tokens, head size)."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from goldenstore.recorders.references.maths import widen
+
+
+class Attention(NamedTuple):
+    """The statistics have one value for each query, in a last dimension of size 1."""
+
+    output: Tensor
+    row_max: Tensor
+    row_sum: Tensor
+
+    @property
+    def log_sum_exp(self) -> Tensor:
+        return self.row_max + torch.log(self.row_sum)
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, scale: float, *, hidden: Tensor | None = None, bias: Tensor | None = None
+) -> Attention:
+    """`softmax(scale * query @ key.T + bias) @ value`, over the keys for which `hidden` is false.
+
+    Consecutive query heads share a key head. A query that sees no key gives zeros, with a log-sum-exp of -inf.
+    """
+    scores = widen(query) @ widen(share_heads(key, query.shape[-3])).transpose(-1, -2) * scale
+    if bias is not None:
+        scores = scores + widen(bias)
+    return weigh(scores, value, hidden=hidden, operand_dtype=query.dtype)
+
+
+def weigh(
+    scores: Tensor, value: Tensor, *, hidden: Tensor | None = None, operand_dtype: torch.dtype | None = None
+) -> Attention:
+    """The second half of `attend`, for operators that form their scores in another way."""
+    if hidden is not None:
+        scores = scores.masked_fill(hidden, -math.inf)
+    if scores.shape[-1] == 0:
+        row_max = scores.new_full((*scores.shape[:-1], 1), -math.inf)
+    else:
+        row_max = scores.detach().amax(-1, keepdim=True)
+    blind = row_max == -math.inf
+    weights = torch.exp(scores - row_max.masked_fill(blind, 0))
+    row_sum = weights.sum(-1, keepdim=True)
+    if operand_dtype is not None and operand_dtype.is_floating_point:
+        # The matrix unit takes both operands in the input's dtype, so every kernel rounds the weights.
+        weights = widen(weights.to(operand_dtype))
+    output = weights @ widen(share_heads(value, scores.shape[-3])) / row_sum.masked_fill(blind, 1)
+    return Attention(output, row_max, row_sum)
+
+
+def share_heads(x: Tensor, heads: int) -> Tensor:
+    """Repeats each key or value head for the query heads of its group. A single head is left to broadcast."""
+    return x if x.shape[-3] in (1, heads) else widen(x).repeat_interleave(heads // x.shape[-3], dim=-3)
+
+
+def outside_band(queries: int, keys: int, before: int | None, after: int | None, *, align_end: bool = False) -> Tensor:
+    """Hides the keys more than `before` behind or `after` ahead of each query; None sets no limit.
+
+    The diagonal starts at the first query and key or, with `align_end`, ends at the last.
+    """
+    ahead = torch.arange(keys) - torch.arange(queries).unsqueeze(1) - (keys - queries if align_end else 0)
+    hidden = torch.zeros(queries, keys, dtype=torch.bool)
+    if before is not None:
+        hidden = hidden | (ahead < -before)
+    if after is not None:
+        hidden = hidden | (ahead > after)
+    return hidden
+
+
+def causal(queries: int, keys: int, *, align_end: bool = True) -> Tensor:
+    """Hides the keys that come after each query."""
+    return outside_band(queries, keys, None, 0, align_end=align_end)
+
+
+def merge(outputs: Tensor, log_sum_exps: Tensor) -> tuple[Tensor, Tensor]:
+    """Joins attention over disjoint sets of keys, stacked in dimension 0. `log_sum_exps` lacks the head size."""
+    log_sum_exps = widen(log_sum_exps)
+    total = torch.logsumexp(log_sum_exps, dim=0)
+    return (widen(outputs) * torch.exp(log_sum_exps - total).unsqueeze(-1)).sum(0), total

@@ -1,0 +1,39 @@
+"""Normalisation over the last `dims` dimensions. Statistics keep those dimensions, with size 1."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from goldenstore.recorders.references.maths import widen
+
+
+class RmsNorm(NamedTuple):
+    output: Tensor
+    rstd: Tensor
+
+
+class LayerNorm(NamedTuple):
+    output: Tensor
+    mean: Tensor
+    rstd: Tensor
+
+
+def rms_norm(x: Tensor, gamma: Tensor, epsilon: float, *, dims: int = 1) -> RmsNorm:
+    x = widen(x)
+    rstd = torch.rsqrt((x * x).mean(tuple(range(-dims, 0)), keepdim=True) + epsilon)
+    return RmsNorm(x * rstd * widen(gamma), rstd)
+
+
+def layer_norm(x: Tensor, gamma: Tensor | None, beta: Tensor | None, epsilon: float, *, dims: int = 1) -> LayerNorm:
+    x = widen(x)
+    axes = tuple(range(-dims, 0))
+    mean = x.mean(axes, keepdim=True)
+    centred = x - mean
+    rstd = torch.rsqrt((centred * centred).mean(axes, keepdim=True) + epsilon)
+    output = centred * rstd
+    if gamma is not None:
+        output = output * widen(gamma)
+    if beta is not None:
+        output = output + widen(beta)
+    return LayerNorm(output, mean, rstd)
