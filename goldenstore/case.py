@@ -129,7 +129,9 @@ class Case(Model):
         for program in self.programs:
             for buffer in program.buffers:
                 if buffer.data is not None:
-                    total += tensor_bytes(buffer.dtype, buffer.stored_part.shape if buffer.stored_part else [buffer.length])
+                    total += tensor_bytes(
+                        buffer.dtype, buffer.stored_part.shape if buffer.stored_part else [buffer.length]
+                    )
             total += sum(tensor_bytes(value.dtype, value.expected.shape) for value in program.values())
         return total
 

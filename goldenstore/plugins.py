@@ -27,12 +27,16 @@ class Registry(Generic[Entry]):
     def names(self) -> list[str]:
         return list({**self._built_in, **self._installed()})
 
-    def load(self, name: str) -> Entry:
+    def require(self, name: str) -> str:
+        """The target of a name, found without importing it."""
         target = self._built_in.get(name) or self._installed().get(name)
         if target is None:
             known = self.names()
             raise UsageError(f"unknown {self._kind} '{name}' (known: {', '.join(known)}){did_you_mean(name, known)}")
-        return cast(Entry, pkgutil.resolve_name(target))
+        return target
+
+    def load(self, name: str) -> Entry:
+        return cast(Entry, pkgutil.resolve_name(self.require(name)))
 
     def _installed(self) -> dict[str, str]:
         return {point.name: point.value for point in entry_points(group=f"goldenstore.{self._kind}s")}

@@ -1,0 +1,119 @@
+"""Runs a program's steps."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
+from goldenstore.case import Program, Step
+from goldenstore.errors import Unsupported
+from goldenstore.execution.operators import Call, Collective, Operators
+from goldenstore.execution.placement import HOST
+from goldenstore.execution.tensors import torch_dtype
+from goldenstore.expectation import Raises
+
+
+class Run:
+    """One rank's progress through its program."""
+
+    def __init__(self, inputs: Sequence[Any], device: Any = HOST) -> None:
+        self.inputs = inputs
+        self.results: list[Any] = []
+        self._device = device
+
+    def call(self, step: Step) -> Call:
+        return Call([self.value(x) for x in step.args], {name: self.value(x) for name, x in step.kwargs.items()})
+
+    def value(self, argument: Argument) -> Any:
+        match argument:
+            case Input(view):
+                return self.inputs[view]
+            case Output(step, leaf):
+                return self.results[step] if leaf is None else leaves(self.results[step])[leaf]
+            case Items(items, kind):
+                values = [self.value(item) for item in items]
+                if kind == "slice":
+                    return slice(*values)
+                return complex(*values) if kind == "complex" else tuple(values) if kind == "tuple" else values
+            case Fields(fields):
+                return {name: self.value(item) for name, item in fields.items()}
+            case Constant():
+                return self._constant(argument)
+        return argument
+
+    def _constant(self, constant: Constant) -> Any:
+        match constant.kind:
+            case "float":
+                return float(constant.name)
+            case "dtype":
+                return torch_dtype(constant.name)
+            case "device":
+                return HOST if constant.name == "host" else self._device
+            case "ellipsis":
+                return ...
+        kind = torch.layout if constant.kind == "layout" else torch.memory_format
+        value = vars(torch).get(constant.name)
+        if not isinstance(value, kind):
+            raise Unsupported(f"torch {torch.__version__} has no {constant.kind} {constant.name}")
+        return value
+
+
+def run_program(program: Program, inputs: Sequence[Any], operators: Operators, device: Any = HOST) -> Run:
+    run = Run(inputs, device)
+    for step in program.steps:
+        args, kwargs = run.call(step)
+        run.results.append(operators.for_step(step)(*args, **kwargs))
+    return run
+
+
+def run_ranks(programs: Sequence[Program], inputs: Sequence[Sequence[Any]], operators: Operators) -> list[Run]:
+    """Runs every rank on the host, in step with each other, so that a collective's reference can see them all."""
+    runs = [Run(rank_inputs) for rank_inputs in inputs]
+    for steps in zip(*(program.steps for program in programs), strict=True):
+        functions = [operators.for_step(step) for step in steps]
+        calls = [run.call(step) for run, step in zip(runs, steps, strict=True)]
+        if isinstance(functions[0], Collective):
+            results = functions[0].function(calls)
+        else:
+            results = [function(*args, **kwargs) for function, (args, kwargs) in zip(functions, calls, strict=True)]
+        for run, result in zip(runs, results, strict=True):
+            run.results.append(result)
+    return runs
+
+
+def leaves(result: Any) -> list[Any]:
+    """What an operator returned, with its tuples, lists and dicts flattened."""
+    if isinstance(result, dict):
+        result = list(result.values())
+    if isinstance(result, tuple | list):
+        return [leaf for part in result for leaf in leaves(part)]
+    return [result]
+
+
+def as_tensor(leaf: Any) -> torch.Tensor | None:
+    """A leaf in the form that is judged. Python numbers become 0-d tensors; other objects are not judged."""
+    if isinstance(leaf, torch.Tensor):
+        return leaf
+    for kind, dtype in ((bool, torch.bool), (int, torch.int64), (float, torch.float64), (complex, torch.complex128)):
+        if isinstance(leaf, kind):
+            return torch.tensor(leaf, dtype=dtype)
+    return None
+
+
+def is_expected_error(error: BaseException, raises: Raises) -> bool:
+    if raises.type.rpartition(".")[2] not in (kind.__name__ for kind in type(error).__mro__):
+        return False
+    if raises.match in str(error):
+        return True
+    try:
+        return re.search(raises.match, str(error)) is not None
+    except re.error:  # Plain text, such as a message with an open bracket.
+        return False
+
+
+def describe_error(error: BaseException) -> str:
+    """The type and the start of the message, on one line."""
+    message = " ".join(str(error).split())
+    return f"{type(error).__name__}: {message[:500]}" if message else type(error).__name__

@@ -1,0 +1,100 @@
+"""Chooses the function for each step: a stand-in from a kernel table, or the host's own operator."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+from goldenstore.case import GRADIENT_OP, Step
+from goldenstore.errors import Unsupported
+from goldenstore.execution.allow_list import Operator, find_operator, inplace_names
+
+
+class Call(NamedTuple):
+    args: list[Any]
+    kwargs: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Collective:
+    """A reference that takes every rank's call at once and returns every rank's result."""
+
+    function: Callable[[Sequence[Call]], Sequence[Any]]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function([Call(list(args), kwargs)])[0]
+
+
+@dataclass(frozen=True)
+class Operators:
+    kernels: Mapping[str, Operator] = field(default_factory=dict)
+    """Functions that take the place of operators, by the operator's name."""
+    stock: Callable[[str], Operator] = find_operator
+
+    def for_step(self, step: Step) -> Operator:
+        if step.inplace:
+            return self._inplace_form(step.op)
+        if step.op in self.kernels:
+            return self.kernels[step.op]
+        return _gradients if step.op == GRADIENT_OP else self.stock(step.op)
+
+    def _inplace_form(self, op: str) -> Operator:
+        names = inplace_names(op)
+        for name in names:
+            if name in self.kernels:
+                return self.kernels[name]
+        if op in self.kernels:
+            kernel = self.kernels[op]
+            return lambda first, *args, **kwargs: _overwrite(first, kernel(first, *args, **kwargs))
+        for name in names:
+            try:
+                return self.stock(name)
+            except Unsupported:
+                continue
+        function = self.stock(op)
+        if inspect.isfunction(function) and "inplace" in inspect.signature(function).parameters:
+            return functools.partial(function, inplace=True)
+        raise Unsupported(f"{op} has no in-place form on this host")
+
+
+def with_out_form(reference: Operator) -> Operator:
+    """Adds `out=` to a reference that only returns its result."""
+    if isinstance(reference, Collective) or (
+        inspect.isfunction(reference) and "out" in inspect.signature(reference).parameters
+    ):
+        return reference
+
+    @functools.wraps(reference)
+    def call(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        result = reference(*args, **kwargs)
+        if out is None:
+            return result
+        if isinstance(out, torch.Tensor):
+            return _fill(out, result)
+        return tuple(_fill(target, part) for target, part in zip(out, result, strict=True))
+
+    return call
+
+
+def _fill(out: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    return _overwrite(out if out.shape == result.shape else out.resize_(result.shape), result)
+
+
+def _overwrite(target: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    """Writes a result as torch's own in-place forms do: they refuse what `copy_` would broadcast or truncate."""
+    if not torch.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
+    if result.shape != target.shape:
+        raise RuntimeError(f"a result of shape {list(result.shape)} doesn't match the tensor's {list(target.shape)}")
+    return target.copy_(result)
+
+
+def _gradients(outputs: list[torch.Tensor], inputs: list[torch.Tensor], upstream: list[torch.Tensor]) -> Any:
+    gradients = torch.autograd.grad(outputs, inputs, upstream, allow_unused=True)
+    # No gradient and a gradient of zeros mean the same, and implementations differ in which they give.
+    return [
+        torch.zeros_like(x) if gradient is None else gradient for x, gradient in zip(inputs, gradients, strict=True)
+    ]

@@ -1,0 +1,91 @@
+"""Builds a program's input tensors on a device, with their strides, offsets and aliasing."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from goldenstore.case import Blob, Buffer, Layout, Program, View, row_major_strides
+from goldenstore.dtypes import ITEM_SIZES
+from goldenstore.errors import Unsupported
+from goldenstore.execution.tensors import blob_width, from_blob, torch_dtype
+
+HOST = torch.device("cpu")
+
+DIRTY_BYTE = 0xFF
+"""NaN in the floating dtypes, so that an element which nobody wrote cannot pass."""
+
+FormatCast = Callable[[torch.Tensor, int], torch.Tensor]
+
+
+class Placed(NamedTuple):
+    buffers: list[torch.Tensor]
+    """What each buffer stores, on the memory that the views use."""
+    views: list[torch.Tensor]
+
+
+def place(
+    program: Program, blobs: Sequence[Blob], device: torch.device = HOST, cast: FormatCast | None = None
+) -> Placed:
+    """Fresh tensors for a program. `cast` is given on devices that heed formats."""
+    whole = whole_views(program)
+    allocations, stored = [], []
+    for number, buffer in enumerate(program.buffers):
+        target = HOST if buffer.host else device
+        view = whole.get(number)
+        if buffer.stored_part:
+            allocation = torch.empty(buffer.length, dtype=torch_dtype(buffer.dtype), device=target)
+            part = strided(allocation, buffer.stored_part)
+            part.copy_(from_blob(initial_blob(buffer, blobs), buffer.dtype, part.shape))
+        else:
+            # torch_npu takes another path for a tensor whose sizes differ from its storage's, so a model's path is
+            # tested only if the allocation has the tensor's own shape.
+            initial = from_blob(initial_blob(buffer, blobs), buffer.dtype, view.shape if view else [buffer.length])
+            allocation = initial.clone() if target == HOST else initial.to(target)
+            if cast and view and view.format is not None and not buffer.host:
+                allocation = cast(allocation, view.format)
+            part = allocation
+        allocations.append(allocation)
+        stored.append(part)
+
+    views = []
+    for view in program.views:
+        tensor = allocations[view.buffer]
+        if view.buffer not in whole:
+            if cast and view.format is not None:
+                raise Unsupported("a format cast would erase the strides, offset or aliasing of an input")
+            tensor = strided(tensor, view)
+        views.append(tensor.detach().requires_grad_() if view.requires_grad else tensor)
+    return Placed(stored, views)
+
+
+def whole_views(program: Program) -> dict[int, View]:
+    """For each buffer that is just one row-major tensor, that tensor's view."""
+    users = Counter(view.buffer for view in program.views)
+    return {
+        view.buffer: view
+        for view in program.views
+        if users[view.buffer] == 1
+        and view.offset == 0
+        and view.strides in (None, row_major_strides(view.shape))
+        and view.extent == program.buffers[view.buffer].length
+        and not program.buffers[view.buffer].stored_part
+    }
+
+
+def initial_blob(buffer: Buffer, blobs: Sequence[Blob]) -> Blob:
+    if buffer.data is not None:
+        return blobs[buffer.data]
+    return filled_blob(buffer.dtype, buffer.length, DIRTY_BYTE)
+
+
+def filled_blob(dtype: str, length: int, byte: int) -> Blob:
+    # A bool that is neither 0 nor 1 would be changed by a mere copy.
+    raw = np.full(length * ITEM_SIZES[dtype], byte & 1 if dtype == "bool" else byte, np.uint8)
+    return raw.view(f"<u{blob_width(dtype)}")
+
+
+def strided(buffer: torch.Tensor, layout: Layout) -> torch.Tensor:
+    return buffer.as_strided(layout.shape, layout.steps, layout.offset)

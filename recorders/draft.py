@@ -1,0 +1,53 @@
+"""What sources give to the recording pipeline: plans, which workers build into drafts."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from goldenstore.case import Blob, Case
+from goldenstore.result import Result
+
+
+@dataclass
+class Draft:
+    """A case with its inputs. The pipeline runs it and adds what is expected of each named step and written input.
+
+    A program that already has `Value` checks is stored as it is, without being run.
+    """
+
+    case: Case
+    blobs: list[Blob]
+    references: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """CPU functions for this case's operators, ahead of the registered references and torch's own."""
+    edges: bool = False
+    """Also record the cases that can be derived from this one."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A promise of cases that costs little to list and can be pickled."""
+
+    id: str
+    op: str
+    build: Callable[[], Iterable[Draft | Result]]
+    """Called in a worker. A result stands for a case that cannot be made, with the reason."""
+    recipe: str = ""
+    """Everything that the built cases depend on, besides the seed and the versions of golden and torch.
+
+    Cases recorded earlier from the same recipe can be kept. With none, they never are.
+    """
+    input_bytes: int = 0
+    """Known before building, so that an oversized case is skipped without drawing its data."""
+    expands: bool = False
+    """The plan gives cases whose ids only start with its own, so `-k` is applied once they are built."""
+    verify: Callable[[], None] | None = None
+    """Called in a worker before anything is recorded. Raises `GoldenError` if the source is at fault."""
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    """What `golden record` was asked for, as far as it concerns sources."""
+
+    seed: int = 0
+    soc: str | None = None
+    """A SoC family."""

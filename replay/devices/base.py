@@ -1,0 +1,179 @@
+"""What the devices that torch drives have in common."""
+
+import contextlib
+import platform
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from packaging.version import InvalidVersion, Version
+
+from goldenstore.arguments import Input, Output
+from goldenstore.case import Blob, Case, Program, Requirements
+from goldenstore.dtypes import tensor_bytes
+from goldenstore.errors import Unsupported
+from goldenstore.execution.allow_list import Forbidden, Operator, find_operator
+from goldenstore.execution.executor import Run, as_tensor, is_expected_error, leaves, run_program
+from goldenstore.execution.operators import Operators
+from goldenstore.execution.placement import DIRTY_BYTE, HOST, FormatCast, Placed, place, whole_views
+from goldenstore.execution.tensors import to_blob
+from goldenstore.expectation import SameBits, SameTensor
+from goldenstore.replay.devices import DeviceSpec, NotOnDevice, Observation
+
+_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
+_NO_KERNEL = re.compile(
+    r"\"[^\"]+\" not implemented for '\w+'|Could not run '[\w:.]+' with arguments from the '\w+' backend"
+)
+
+
+class TorchDevice:
+    """Subclasses set `device` in `acquire`, and override the hooks that their hardware needs."""
+
+    device: torch.device
+    format_cast: FormatCast | None = None
+
+    def __init__(self, spec: DeviceSpec) -> None:
+        self.spec = spec
+
+    def __enter__(self) -> "TorchDevice":
+        self.acquire()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        """The process's end releases the device."""
+
+    def acquire(self) -> None:
+        """Raises `DeviceError`, with the remedy, if the device cannot be used. Runs no kernel."""
+        raise NotImplementedError
+
+    def synchronize(self) -> None:
+        """Waits for the device, and raises any error that was held back."""
+
+    @contextlib.contextmanager
+    def configured(self, case: Case, observation: Observation) -> Iterator[None]:
+        """Applies a case's settings for one run and notes the arithmetic in force. May raise `NotOnDevice` after."""
+        yield
+
+    def is_fault(self, error: BaseException) -> bool:
+        """Whether an error that an operator call raised leaves the device untrustworthy."""
+        return False
+
+    def lack(self, error: BaseException, stock: bool) -> str | None:
+        """What the host lacks, if that is what an error says. `stock` is false when a stand-in was running."""
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            return "not enough memory"
+        missing = _NO_KERNEL.search(str(error)) if stock else None
+        return missing.group() if missing else None
+
+    def environment(self) -> dict[str, str]:
+        return {"torch": str(torch.__version__), "python": platform.python_version(), "machine": platform.machine()}
+
+    def unmet(self, requires: Requirements) -> str | None:
+        if requires.devices and self.spec.kind not in requires.devices:
+            return f"requires the device {' or '.join(requires.devices)}"
+        if "torch" in requires.versions and is_older(torch.__version__, requires.versions["torch"]):
+            return f"requires torch {requires.versions['torch']} or later"
+        return None
+
+    def operator(self, name: str) -> Operator:
+        return find_operator(name)
+
+    def healthy(self) -> bool:
+        try:
+            numbers = torch.tensor([1.0, 2.0, 3.0]).to(self.device)
+            doubled = numbers + numbers
+            self.synchronize()
+            return doubled.cpu().tolist() == [2.0, 4.0, 6.0]
+        except Exception:  # A broken device may raise anything.
+            return False
+
+    def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:
+        for step in program.steps:
+            operators.for_step(step)  # A missing operator is a skip, even where an error is expected.
+        observation = Observation()
+        try:
+            with self.configured(case, observation):
+                self._observe(program, blobs, operators, observation)
+        except (Unsupported, Forbidden, NotOnDevice):
+            raise
+        except Exception as error:  # From moving tensors, and so never the error that a case expects.
+            lacking = self.lack(error, stock=True)
+            if lacking:
+                raise Unsupported(lacking) from error
+            raise
+        return observation
+
+    def _observe(self, program: Program, blobs: Sequence[Blob], operators: Operators, seen: Observation) -> None:
+        placed = place(program, blobs, self.device, self.format_cast)
+        self._dirty_free_memory(program)
+        run = None
+        try:
+            run = run_program(program, placed.views, operators, self.device)
+        except (Unsupported, Forbidden, NotOnDevice):
+            raise
+        except (Exception, SystemExit) as error:  # The operator under test may raise anything.
+            seen.error, seen.faulted = error, self.is_fault(error)
+        try:
+            self.synchronize()
+        except Exception as error:
+            seen.error, seen.faulted = seen.error or error, True
+
+        if seen.faulted:
+            return
+        if seen.error and not (program.raises and is_expected_error(seen.error, program.raises)):
+            lacking = self.lack(seen.error, stock=not any(step.op in operators.kernels for step in program.steps))
+            if lacking:
+                raise Unsupported(lacking)
+        if run is not None:
+            self._fetch_results(program, run, seen)
+        self._fetch_buffers(program, placed, seen)
+
+    def _dirty_free_memory(self, program: Program) -> None:
+        """Allocators hand back what was freed last, so an output that is not written shows this pattern."""
+        sizes = [tensor_bytes(value.dtype, value.expected.shape) for value in program.values()]
+        blocks = [torch.full((size,), DIRTY_BYTE, dtype=torch.uint8).to(self.device) for size in sizes if size]
+        del blocks
+
+    def _fetch_results(self, program: Program, run: Run, seen: Observation) -> None:
+        steps = {number for number, step in enumerate(program.steps) if step.leaves is not None}
+        for check in program.checks:
+            if isinstance(check, SameTensor):
+                result = leaves(run.results[check.result.step])[check.result.leaf or 0 :][:1]
+                if result and _same_memory(result[0], run.inputs[check.input.view]):
+                    seen.same_tensors.add((check.result.step, check.result.leaf, check.input.view))
+            elif isinstance(check, SameBits):
+                steps.update((check.first.step, check.second.step))
+            elif isinstance(check.of, Input):
+                seen.written[check.of.view] = _to_host(run.inputs[check.of.view])
+            elif isinstance(check.of, Output):
+                steps.add(check.of.step)
+        for step in steps:
+            tensors = map(as_tensor, leaves(run.results[step]))
+            seen.results[step] = [None if tensor is None else _to_host(tensor) for tensor in tensors]
+
+    def _fetch_buffers(self, program: Program, placed: Placed, seen: Observation) -> None:
+        whole = whole_views(program)
+        written = {program.views[view].buffer for view in program.writes}
+        for number, tensor in enumerate(placed.buffers):
+            if number not in written or not (number in whole or program.buffers[number].stored_part):
+                seen.buffers[number] = to_blob(_to_host(tensor))
+
+
+def is_older(version: str, minimum: str) -> bool:
+    """Compares release numbers alone, so `2.1.0a0+git` counts as 2.1.0. An unreadable version is not older."""
+    try:
+        return Version(Version(version).base_version) < Version(minimum)
+    except InvalidVersion:
+        return False
+
+
+def _to_host(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().to(HOST)
+
+
+def _same_memory(result: Any, given: torch.Tensor) -> bool:
+    return result is given or (
+        isinstance(result, torch.Tensor)
+        and (result.data_ptr(), result.shape, result.stride()) == (given.data_ptr(), given.shape, given.stride())
+    )

@@ -1,0 +1,15 @@
+"""The CPU, which checks a bundle, the verdict or a user's kernel but says nothing of any accelerator."""
+
+from goldenstore.errors import UsageError
+from goldenstore.execution.placement import HOST
+from goldenstore.replay.devices.base import TorchDevice
+
+
+class CpuDevice(TorchDevice):
+    def acquire(self) -> None:
+        if self.spec.place not in ("", "0"):
+            raise UsageError(f"--device {self.spec}: there is one CPU device, 'cpu'; --jobs sets its workers")
+        self.device = HOST
+
+    def environment(self) -> dict[str, str]:
+        return {"device": "cpu (self-check)", **super().environment()}
