@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from goldenstore.arguments import Argument, Input, Model, Output, references
@@ -116,7 +117,7 @@ class Case(Model):
     programs: tuple[Program, ...]
     """One for each rank."""
     tags: tuple[str, ...] = ()
-    requires: Requirements = Requirements()
+    requires: Requirements = msgspec.field(default_factory=Requirements)
     settings: dict[str, bool | int | str] = {}
     """Device options, such as `cube_math_type`."""
     notes: dict[str, str] = {}

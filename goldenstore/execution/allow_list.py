@@ -28,7 +28,8 @@ _TENSOR_METHODS = frozenset({
     "bfloat16", "bool", "byte", "cdouble", "cfloat", "chalf", "char", "double", "float", "half", "int", "long", "short",
     "type", "new_tensor", "nelement", "ndimension",
     *(f"__{side}{name}__" for side in ("", "r", "i") for name in (
-        "add", "sub", "mul", "truediv", "div", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"
+        "add", "sub", "mul", "truediv", "div", "floordiv", "mod", "pow", "matmul",
+        "and", "or", "xor", "lshift", "rshift",
     )),
     *(f"__{name}__" for name in (
         "getitem", "setitem", "neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"
