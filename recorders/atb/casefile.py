@@ -1,0 +1,218 @@
+"""Reads and writes ATB's CSV case files."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from goldenstore.errors import SourceError
+from goldenstore.recorders.atb.row import BF16, F32, Declared, Row, chip_of
+from goldenstore.soc import soc_family
+
+COLUMNS = (
+    "CaseNum", "CaseName", "OpName", "OpParam", "InNum", "InDType", "InFormat", "InShape", "OutNum", "OutDType",
+    "OutFormat", "OutShape", "DataGenType", "DataGenRange", "InTensorFile", "OutTensorFile", "TestType", "TestLevel",
+    "FromModel", "SocVersion", "ExpectedError",
+)  # fmt: skip
+FILLS = ("random", "zero", "one", "customize")
+
+_REQUIRED = ("OpName", "OpParam", "InNum", "InDType", "InFormat", "InShape")
+_BY_LOWER_CASE = {column.lower(): column for column in COLUMNS}
+_ATB_DTYPES = {F32: "float", BF16: "bf16", "float64": "double"}
+_TORCH_DTYPES = {atb: torch for torch, atb in _ATB_DTYPES.items()}
+_HEADER = re.compile(r'(?:^|[|,;\t])"?opname"?([|,;\t])', re.IGNORECASE)
+_JOINED_HEADER = re.compile(r"(?<=\w)casenum(?=[|,;\t]casename[|,;\t])", re.IGNORECASE)
+
+
+class NotACaseFile(SourceError):
+    """A CSV file of another kind, such as one of ATB's timing tables."""
+
+
+class _Damage(Exception):
+    pass
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Every row of the file. One that cannot be read comes back with its `damage` set."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise SourceError(f"{path}: {error.strerror}") from error
+    header: list[str] = []
+    separator = outer = ""
+    rows: list[Row] = []
+    for number, line in _lines(text):
+        if found := _HEADER.search(line):
+            separator = found[1]
+            # A spreadsheet that never split the file at `|` wraps each line in its own separator and quotes.
+            outer = line[-1] if separator == "|" and line[-1] in ',;"' and '"|"' not in line else ""
+            header = [_BY_LOWER_CASE.get(cell.lower(), cell) for cell in _cells(line, separator, outer)]
+            if missing := [column for column in _REQUIRED if column not in header]:
+                raise SourceError(f"{path}:{number}: the header lacks {', '.join(missing)}; add these columns")
+        elif header and line.strip('|,;\t"'):
+            blank = Row("", path=path, line=number, position=len(rows) + 1)
+            try:
+                rows.append(_parse(blank, header, _cells(line, separator, outer)))
+            except csv.Error as error:
+                rows.append(replace(blank, damage=f"the line cannot be split into cells: {error}"))
+    if not header:
+        raise NotACaseFile(f"{path}: no header with an OpName column; give an ATB case file, saved as UTF-8")
+    return rows
+
+
+def format_rows(rows: Iterable[Row]) -> str:
+    """The text of a case file. Cells that were read and have not changed since are written as they were."""
+    text = io.StringIO()
+    text.write("|".join(COLUMNS) + "\n")
+    for row in rows:
+        text.write("|".join(_quoted(row.cells.get(column, "")) for column in COLUMNS) + "\n")
+    return text.getvalue()
+
+
+def with_cells(row: Row) -> Row:
+    """The row, with its text brought up to date with its fields."""
+    cells = {
+        **row.cells,
+        "CaseName": row.name,
+        "OpName": row.op,
+        "OpParam": json.dumps(row.params, separators=(",", ":")),
+        **_tensor_cells("In", row.inputs),
+        **_tensor_cells("Out", row.outputs),
+        "DataGenType": ";".join(tensor.fill for tensor in row.inputs),
+        "DataGenRange": ";".join(",".join(f"{bound:.12g}" for bound in tensor.bounds) for tensor in row.inputs),
+        "InTensorFile": ";".join(tensor.file for tensor in row.inputs).rstrip(";"),
+        "SocVersion": ",".join(dict.fromkeys(map(chip_of, row.socs))),
+        "ExpectedError": row.expected,
+    }
+    return replace(row, cells=cells)
+
+
+def torch_dtype_name(atb_name: str) -> str:
+    return _TORCH_DTYPES.get(atb_name.lower(), atb_name.lower())
+
+
+def full_name(op: str) -> str:
+    """`LinearOperation`, from that, `Linear` or `LinearOperation_suffix`."""
+    return op.partition("_")[0].removesuffix("Operation") + "Operation"
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    # Like ATB, delete every space. Splitting by line keeps a stray quote from swallowing the rows after it.
+    for number, line in enumerate(text.replace(" ", "").split("\n"), 1):
+        if joined := _JOINED_HEADER.search(line):
+            yield number, line[: joined.start()]
+            yield number, line[joined.start() :]
+        else:
+            yield number, line
+
+
+def _cells(line: str, separator: str, outer: str) -> list[str]:
+    if outer:
+        outer = outer.replace('"', ",")
+        line = outer.join(next(csv.reader([line], delimiter=outer))).rstrip(outer)
+    cells = next(csv.reader([line], delimiter=separator))
+    return ["" if cell.strip() == "nan" else cell.strip() for cell in cells]
+
+
+def _parse(row: Row, header: list[str], values: list[str]) -> Row:
+    cells = dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=False))
+    fields: dict[str, Any] = {
+        "op": full_name(cells["OpName"]) if cells["OpName"] else "",
+        "name": cells["CaseName"],
+        "expected": cells["ExpectedError"].upper(),
+        "cells": cells,
+    }
+    stage = "C"
+    try:
+        if any(values[len(header) :]):
+            raise _Damage(f"it has {len(values)} cells and the header {len(header)}")
+        if not fields["op"]:
+            raise _Damage("OpName is empty")
+        fields["socs"] = _socs(cells["SocVersion"])
+        fields["params"] = _params(cells["OpParam"])
+        stage = "I"
+        fields["inputs"] = _with_data(_tensors("In", cells), cells)
+        stage = "S"
+        if cells["OutNum"].lower() not in ("", "reserved") and cells["TestType"].lower() != "generalization":
+            fields["outputs"] = _tensors("Out", cells)
+    except _Damage as damage:
+        fields |= {"damage": str(damage), "damaged_stage": stage}
+    return replace(row, **fields)
+
+
+def _socs(cell: str) -> tuple[str, ...]:
+    families = []
+    for name in filter(None, cell.split(",")):
+        if (family := soc_family(name)) is None:
+            raise _Damage(f"SocVersion names '{name}', which is no SoC")
+        families.append(family)
+    return tuple(dict.fromkeys(families))
+
+
+def _params(cell: str) -> dict[str, Any]:
+    try:
+        params = json.loads(cell or "{}")
+    except (ValueError, RecursionError) as error:
+        raise _Damage(f"OpParam is not JSON: {error}") from error
+    if not isinstance(params, dict):
+        raise _Damage("OpParam is not a JSON object")
+    return params
+
+
+def _integer(text: str, column: str) -> int:
+    # A table program writes 3.0 for 3 in a column that has empty cells.
+    if not re.fullmatch(r"\d{1,19}(\.0)?", text.strip()):
+        raise _Damage(f"{column} holds '{text[:40]}' in the place of a whole number")
+    return int(text.partition(".")[0])
+
+
+def _tensors(side: str, cells: dict[str, str]) -> tuple[Declared, ...]:
+    count = _integer(cells[f"{side}Num"], f"{side}Num")
+    columns = []
+    for column in (f"{side}DType", f"{side}Shape", f"{side}Format"):
+        entries = [entry.strip().lower() for entry in cells[column].split(";")][:count]
+        if len(entries) < count or not all(entries):
+            raise _Damage(f"{side}Num is {count}, but {column} has {sum(map(bool, entries))} entries")
+        columns.append(entries)
+    return tuple(
+        Declared(torch_dtype_name(dtype), tuple(_integer(size, f"{side}Shape") for size in shape.split(",")), layout)
+        for dtype, shape, layout in zip(*columns, strict=True)
+    )
+
+
+def _with_data(tensors: tuple[Declared, ...], cells: dict[str, str]) -> tuple[Declared, ...]:
+    fills, ranges, files = (
+        [entry.strip() for entry in cells[column].split(";")] + [""] * len(tensors)
+        for column in ("DataGenType", "DataGenRange", "InTensorFile")
+    )
+    filled = []
+    for tensor, fill, bounds, file in zip(tensors, fills, ranges, files, strict=False):
+        fill = fill.lower() or tensor.fill
+        if fill not in FILLS:
+            raise _Damage(f"DataGenType holds '{fill}' in the place of one of {', '.join(FILLS)}")
+        try:
+            low, high = map(float, bounds.split(",")) if bounds else tensor.bounds
+        except ValueError as error:
+            raise _Damage(f"DataGenRange holds '{bounds}' in the place of low,high") from error
+        filled.append(Declared(tensor.dtype, tensor.shape, tensor.format, fill, (low, high), file))
+    return tuple(filled)
+
+
+def _tensor_cells(side: str, tensors: tuple[Declared, ...] | None) -> dict[str, str]:
+    if tensors is None:
+        return {side + column: "reserved" for column in ("Num", "DType", "Format", "Shape")}
+    return {
+        f"{side}Num": str(len(tensors)),
+        f"{side}DType": ";".join(_ATB_DTYPES.get(tensor.dtype, tensor.dtype) for tensor in tensors),
+        f"{side}Format": ";".join(tensor.format for tensor in tensors),
+        f"{side}Shape": ";".join(",".join(map(str, tensor.shape)) for tensor in tensors),
+    }
+
+
+def _quoted(cell: str) -> str:
+    # ATB's files leave the quotes of OpParam bare, which CSV allows inside a cell.
+    return '"' + cell.replace('"', '""') + '"' if "|" in cell or cell.startswith('"') else cell

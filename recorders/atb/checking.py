@@ -1,0 +1,78 @@
+"""Decides whether ATB would accept a row, from the row's declarations alone."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from goldenstore.recorders.atb.call import Breach, Call, Operand
+from goldenstore.recorders.atb.casefile import with_cells
+from goldenstore.recorders.atb.drawing import Drawing
+from goldenstore.recorders.atb.operation import Operation
+from goldenstore.recorders.atb.operations import all_operations
+from goldenstore.recorders.atb.parameters import Refused
+from goldenstore.recorders.atb.row import NO_ERROR, STAGES, Declared, Row
+from goldenstore.recorders.atb.rules import Rules
+
+# Within a stage ATB counts the tensors, then looks for empty ones, then matches dtypes and formats, then shapes.
+_CHECKED_FIRST = ("IN_TENSOR_NUM", "TENSOR_SIZE", "INI_MATCH", "TENSOR_DTYPE", "")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["ok", "repaired", "invalid", "unsupported"]
+    reason: str
+    row: Row
+    """Repaired, if it needed that."""
+    call: Call | None = None
+    breaches: Sequence[Breach] = ()
+
+    @property
+    def error(self) -> str:
+        """How ATB is likely to answer the original row."""
+
+        def precedence(error: str) -> tuple[int, int]:
+            return STAGES.index(error[0]), [error.endswith(status) for status in _CHECKED_FIRST].index(True)
+
+        return min((breach.error for breach in self.breaches), key=precedence, default=NO_ERROR)
+
+
+def check_row(row: Row, soc: str | None = None) -> Verdict:
+    operation = all_operations().get(row.op)
+    if operation is None and row.op:
+        return Verdict("unsupported", f"there are no rules for {row.op}", row)
+    if operation is None or row.damage:
+        return Verdict("invalid", f"{row.place}: {row.damage}", row)
+    rules = walk(operation, row, row.soc(soc))
+    if not rules.breaches:
+        return Verdict("ok", "", row, rules.call)
+    if broken := [breach.rule for breach in rules.breaches if breach.repair is None]:
+        return Verdict("invalid", "; ".join(broken), row, None, rules.breaches)
+    repaired = row_of(rules, row)
+    again = walk(operation, repaired, row.soc(soc))
+    if again.breaches:
+        return Verdict("invalid", rules.breaches[0].rule, row, None, rules.breaches)
+    changes = "; ".join(str(breach.repair) for breach in rules.breaches)
+    return Verdict("repaired", changes, with_cells(repaired), again.call, rules.breaches)
+
+
+def walk(operation: Operation, row: Row, soc: str, drawing: Drawing | None = None) -> Rules:
+    rules = Rules(row, soc, operation.repairs, drawing)
+    with contextlib.suppress(Refused):
+        rules.only_on(*operation.chips, what=row.op)
+        reserved = row.params.get("rsv", [])
+        rules.require(isinstance(reserved, list) and not any(reserved), "the reserved bytes rsv must be 0")
+        operation.rules(rules)
+        rules.finish()
+    return rules
+
+
+def row_of(rules: Rules, original: Row) -> Row:
+    """The row that declares exactly the call that a walk arrived at."""
+    outputs = None if original.outputs is None else tuple(map(_declared, rules.call.outputs.values()))
+    inputs = tuple(map(_declared, rules.call.inputs.values()))
+    return replace(original, params=rules.params, inputs=inputs, outputs=outputs, expected=NO_ERROR)
+
+
+def _declared(operand: Operand) -> Declared:
+    return Declared(operand.dtype, operand.shape, operand.format, operand.fill, operand.bounds, operand.file)

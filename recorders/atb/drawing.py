@@ -1,0 +1,40 @@
+"""The random choices of case generation, and the preferences that a generator file puts on them."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+# Around the 16-element and 32-byte blocks of the vector and cube units, where tail handling goes wrong.
+_AWKWARD_SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 15, 16, 17, 19, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 257)
+_RANK_WEIGHTS = {1: 3.0, 2: 4.0, 3: 4.0, 4: 3.0, 5: 1.5}
+
+
+class Drawing(random.Random):
+    """A seeded stream. An empty preference leaves that choice to the operation's rules."""
+
+    def __init__(self, seed: str = "") -> None:
+        super().__init__(seed)
+        self.elements = 8192
+        """How many elements a tensor's free axes aim to stay under."""
+        self.params: dict[str, list[Any]] = {}
+        self.input_counts: Sequence[int] = ()
+        self.dtypes: Sequence[str] = ()
+        self.formats: Sequence[str] = ()
+        self.ranks: dict[int, float] = {}
+        self.sizes: Sequence[tuple[int, int, float]] = ()
+        """Inclusive intervals, each with its weight."""
+        self.bounds: Sequence[tuple[float, float]] = ()
+        self.fills: Sequence[str] = ()
+
+    def preferred(self, options: Sequence[str], wanted: Sequence[str]) -> str:
+        return self.choice([option for option in options if option in wanted] or options)
+
+    def rank(self, options: Sequence[int]) -> int:
+        weights = [self.ranks.get(rank, 0.0) for rank in options]
+        return self.choices(options, weights if any(weights) else [_RANK_WEIGHTS.get(rank, 0.5) for rank in options])[0]
+
+    def size(self, room: int) -> int:
+        if self.sizes:
+            low, high, _ = self.choices(self.sizes, [weight for *_, weight in self.sizes])[0]
+            return self.randint(low, high)
+        return self.choice([size for size in _AWKWARD_SIZES if size <= max(room, 2)])

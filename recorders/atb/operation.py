@@ -1,0 +1,89 @@
+"""The base of every operation, and the one import that a module under `operations/` needs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import torch
+
+from goldenstore.recorders.atb.call import Call, Operand
+from goldenstore.recorders.atb.data import Data, as_operand, torch_dtype
+from goldenstore.recorders.atb.drawing import Drawing
+from goldenstore.recorders.atb.parameters import REQUIRED
+from goldenstore.recorders.atb.row import (
+    A1,
+    A2,
+    A5,
+    B310,
+    BF16,
+    BOOL,
+    CHIPS,
+    DTYPE_NUMBERS,
+    F16,
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    ND,
+    NZ,
+    P310,
+    U8,
+)  # fmt: skip
+from goldenstore.recorders.atb.rules import Rules
+from goldenstore.recorders.atb.shapes import ANY, Axes, OneOf, Size, broadcast_to, divisors, round_up
+
+__all__ = [
+    "A1", "A2", "A5", "ANY", "B310", "BF16", "BOOL", "CHIPS", "DTYPE_NUMBERS", "F16", "F32", "HALVES", "I8", "I16",
+    "I32", "I64", "ND", "NZ", "P310", "REQUIRED", "U8", "Axes", "Call", "Data", "Drawing", "Inputs", "OneOf", "Operand",
+    "Operation", "Rules", "Size", "broadcast_to", "divisors", "round_up", "torch_dtype",
+]  # fmt: skip
+
+HALVES = (F16, BF16)
+
+Inputs: TypeAlias = Mapping[str, Any]
+"""Tensors, arrays or lists by input name. Each is converted to its input's dtype and shape."""
+
+
+class Operation(ABC):
+    """A subclass is named as ATB names the operation, less the suffix."""
+
+    chips: ClassVar[Sequence[str]] = CHIPS
+    repairs: ClassVar[Sequence[str]] = ()
+    """Which of a tensor's `dtype`, `format` and `shape` may be overwritten, as ATB's own case generator does."""
+
+    reference: Callable[..., torch.Tensor | Sequence[torch.Tensor]]
+    """A pure method of the call and of each input by name, with None for an optional one that was left out.
+
+    It returns the outputs in order, then the new value of each input that the operation `changes`. Results are
+    converted to the inferred dtypes.
+    """
+
+    @abstractmethod
+    def rules(self, c: Rules) -> None:
+        """States the parameters, the inputs and the outputs."""
+
+    def inputs(self, call: Call, data: Data) -> Inputs:
+        """The inputs that need more structure than a range of values."""
+        return {}
+
+    def make_inputs(self, call: Call, seed: str) -> list[torch.Tensor]:
+        data = Data(seed)
+        special = self.inputs(call, data)
+        return [
+            as_operand(special[name], operand) if name in special and operand.numel else data.declared(operand)
+            for name, operand in call.inputs.items()
+        ]
+
+    def compute(self, call: Call, inputs: Sequence[Any]) -> list[torch.Tensor]:
+        """The reference's results, held to the inferred shapes."""
+        pairs = zip(call.inputs.values(), inputs, strict=True)
+        returned = self.reference(
+            call, **{operand.name: tensor if operand.numel else None for operand, tensor in pairs}
+        )
+        results = []
+        for operand, tensor in zip(call.results, [returned] if torch.is_tensor(returned) else returned, strict=True):
+            if tensor.shape != operand.shape:
+                raise ValueError(f"the reference gives {operand.name} the shape {tensor.shape}, not {operand.shape}")
+            results.append(tensor.to(torch_dtype(operand.dtype)).contiguous())
+        return results
