@@ -1,0 +1,216 @@
+"""Ascend NPUs, through torch_npu."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+from goldenstore.arguments import Output
+from goldenstore.case import GRADIENT_OP, Blob, Case, Program, Requirements
+from goldenstore.errors import DeviceError, Unsupported
+from goldenstore.execution.executor import describe_error
+from goldenstore.execution.operators import Operators
+from goldenstore.replay.devices import NotOnDevice, Observation
+from goldenstore.replay.devices.base import TorchDevice
+from goldenstore.replay.devices.npu_fallback import expose_fallbacks, fallbacks_in, may_call, raise_python_warnings
+from goldenstore.replay.devices.npu_options import Options
+from goldenstore.replay.devices.npu_stack import (
+    SELF_CHECK,
+    count_devices,
+    load_torch_npu,
+    stack_versions,
+    version_order,
+)
+from goldenstore.settings import canonical_settings
+from goldenstore.soc import chip_family, soc_family
+from goldenstore.workers.held_stderr import HeldStderr
+
+_PLAIN_FORMATS = frozenset({0, 1, 2, 30})
+"""NCHW, NHWC, ND and NCDHW, between which a cast changes only the storage's label."""
+
+# Errors of the task queue, and CANN's codes from 500000 up, which are its own and the hardware's rather than the
+# caller's. Those from 560000 come from aclnn before it launches anything.
+_FAULT = re.compile(
+    r"Inner error is reported|called asynchronously|error code(?: is|:) ?5[0-5]\d{4}|(?:UCE|ECC|LINK) ERROR|FORCE STOP"
+)
+_NO_MEMORY = re.compile(r"error code(?: is|:) ?207001|Failed to allocate memory")
+_LACKS = {
+    r"not implemented for DT_(\w+)": "the NPU's kernel does not take {}",
+    r"'?\w+_npu['\"]? not implemented for '(\w+)'": "the NPU's kernel does not take {}",
+    r"not support (?:torch\.)?(\w+) dtype": "the NPU's kernel does not take {}",
+    r"(?m)^(\w+) has not been supported": "torch_npu has no dtype {}",
+    r"(aclnn\w+) or \w+ not in libopapi": "this CANN has no {}",
+    r"(libatb\.so)": "{} was not found: install NNAL and source its set_env.sh",
+}
+
+
+class NpuDevice(TorchDevice):
+    _spent = False
+    """Something happened after which only a new process gives results that can be trusted."""
+    _warned_of_float64 = False
+
+    @staticmethod
+    def count() -> int:
+        """How many devices `npu:all` means. Starts none of them."""
+        try:
+            return count_devices(load_torch_npu())
+        except DeviceError as error:
+            raise DeviceError(f"{error} {SELF_CHECK}") from error
+
+    def acquire(self) -> None:
+        expose_fallbacks()
+        count = self.count()
+        place = self.spec.place or "0"
+        if not place.isdecimal() or int(place) >= count:
+            present = "only npu:0" if count == 1 else f"npu:0 to npu:{count - 1}"
+            raise DeviceError(f"there is no device {self.spec}: this host has {present}")
+        self._torch_npu = torch_npu = load_torch_npu()
+        self.device = torch.device("npu", int(place))
+        try:
+            torch_npu.npu.set_device(self.device)
+            self._chip: str = torch_npu.npu.get_device_name(self.device.index)
+            self._saturates = not torch_npu.npu.utils.is_support_inf_nan()
+        except RuntimeError as error:
+            raise DeviceError(
+                f"{self.device} did not start. See whether `npu-smi info` shows it as healthy and free, or choose "
+                f"another with --device. {describe_error(error)}"
+            ) from error
+        self._family = chip_family(self._chip)
+        self._versions = stack_versions(torch_npu)
+        self._options = Options(torch_npu, self._family)
+        self.format_cast = self._cast_format
+        self._fell_back_earlier: list[str] = []
+        self._stderr = HeldStderr()
+
+    def __exit__(self, *exception: Any) -> None:
+        self._stderr.release()
+
+    def synchronize(self) -> None:
+        try:
+            self._torch_npu.npu.synchronize()
+        except RuntimeError:
+            # torch_npu reports a failed launch once, and then drops every operator in silence.
+            self._spent = True
+            raise
+
+    def healthy(self) -> bool:
+        return not self._spent and super().healthy()
+
+    def is_fault(self, error: BaseException) -> bool:
+        return _FAULT.search(str(error)) is not None
+
+    def lack(self, error: BaseException, stock: bool) -> str | None:
+        if _NO_MEMORY.search(str(error)):
+            return "not enough memory"
+        for pattern, wording in _LACKS.items() if stock else ():
+            if found := re.search(pattern, str(error)):
+                return wording.format(found[1])
+        return super().lack(error, stock)
+
+    def environment(self) -> dict[str, str]:
+        return {
+            "device": f"{self.device} ({self._chip})",
+            "chip": self._chip,
+            "soc": self._family or self._chip,
+            **super().environment(),
+            **self._versions,
+            "precision": "device defaults" if self.spec.defaults else "pinned",
+            "overflow": "saturates" if self._saturates else "infinity",
+        }
+
+    def unmet(self, requires: Requirements) -> str | None:
+        if requires.soc and (self._family or self._chip) not in [soc_family(name) or name for name in requires.soc]:
+            return f"requires {' or '.join(requires.soc)}"
+        for part, version in self._versions.items():
+            if part in requires.versions:
+                present, minimum = version_order(version), version_order(requires.versions[part])
+                if present is None or minimum is None or present < minimum:
+                    return f"requires {part} {requires.versions[part]} or later (this host's is {version})"
+        return super().unmet(requires)
+
+    def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:
+        # Asking for bfloat16 there gives errors of many kinds, some of them asynchronous.
+        if self._family in ("Ascend910A", "Ascend310P") and any(
+            buffer.dtype == "bfloat16" and not buffer.host for buffer in program.buffers
+        ):
+            raise Unsupported(f"{self._family} has no bfloat16")
+        # A warning that was used up outside any case, as by a module of --import, does not come again.
+        self._fell_back_earlier += fallbacks_in(self._hear())
+        _refuse([name for name in self._fell_back_earlier if any(may_call(step.op, name) for step in program.steps)])
+        raise_python_warnings()
+        try:
+            observation = super().execute(case, program, blobs, operators)
+        finally:
+            self._refuse_warned(self._hear())
+        self._spent |= observation.faulted
+        if isinstance(observation.error, Warning):
+            self._refuse_warned(str(observation.error))
+        _refuse(fallbacks_in(str(observation.error or "")))
+        if self._warned_of_float64 and _narrows_float64(program, observation, operators):
+            raise Unsupported("torch_npu gives float32 in place of float64")
+        return observation
+
+    @contextlib.contextmanager
+    def configured(self, case: Case, observation: Observation) -> Iterator[None]:
+        try:
+            settings = canonical_settings(case.settings)
+        except ValueError as error:
+            raise Unsupported(str(error)) from error
+        if not self.spec.defaults:
+            self._options.pin_precision()
+        # A private format needs this for the operator as well as for the cast.
+        private = any(view.format not in (None, *_PLAIN_FORMATS) for ranks in case.programs for view in ranks.views)
+        if private and self._family != "Ascend950":  # That chip refuses the option, and casts without it.
+            settings.setdefault("allow_internal_format", True)
+        with self._options.applied(settings):
+            observation.mode, observation.saturates = self._rounding(case), self._saturates
+            yield
+
+    def _hear(self) -> str:
+        text = self._stderr.pass_on()
+        self._warned_of_float64 |= "do not support double dtype" in text
+        return text
+
+    def _refuse_warned(self, warning: str) -> None:
+        fallbacks = fallbacks_in(warning)
+        self._spent |= bool(fallbacks)  # This process would not warn of them again.
+        _refuse(fallbacks)
+
+    def _rounding(self, case: Case) -> str | None:
+        ops = {step.op for program in case.programs for step in program.steps} - {GRADIENT_OP}
+        modes = {self._options.rounding(convolution=re.search("conv(?!ert)", op) is not None) for op in ops}
+        return next((mode for mode in ("float16", "hf32") if mode in modes), None)
+
+    def _cast_format(self, tensor: torch.Tensor, wanted: int) -> torch.Tensor:
+        if wanted == -1:  # torch_npu's tests write this for no cast.
+            return tensor
+        refusal = f"the device did not give format {wanted}"
+        # Relabelling runs no kernel, so it is not for a dispatch mode that --import has entered to compute.
+        with _disable_current_modes() if wanted in _PLAIN_FORMATS else contextlib.nullcontext():
+            try:
+                cast: torch.Tensor = self._torch_npu.npu_format_cast(tensor, wanted)
+                self.synchronize()
+            except RuntimeError as error:
+                self._spent |= self.is_fault(error)
+                raise Unsupported(self.lack(error, stock=False) or refusal) from error
+            if int(self._torch_npu.get_npu_format(cast)) != wanted:
+                raise Unsupported(refusal)
+        return cast
+
+
+def _refuse(fallbacks: list[str]) -> None:
+    if fallbacks:
+        raise NotOnDevice(f"{fallbacks[0]} fell back to the CPU, so the NPU was not tested")
+
+
+def _narrows_float64(program: Program, observation: Observation, operators: Operators) -> bool:
+    """torch_npu turns a cast to float64 into a cast to float32, by design."""
+    for value in program.values():
+        if value.dtype == "float64" and isinstance(value.of, Output):
+            actual = observation.results.get(value.of.step, [])[value.of.leaf or 0 :][:1]
+            if actual and actual[0] is not None and actual[0].dtype == torch.float32:
+                return program.steps[value.of.step].op not in operators.kernels
+    return False

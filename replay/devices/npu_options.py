@@ -1,0 +1,97 @@
+"""A case's settings as torch_npu's process-wide options, and the arithmetic that those options select."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+
+import torch
+
+from goldenstore.errors import Unsupported
+from goldenstore.settings import CUBE_MATH_TYPES, Setting
+
+_OPTIONS = {
+    "cube_math_type": "CUBE_MATH_TYPE",
+    "matmul_allow_hf32": "ALLOW_MATMUL_HF32",
+    "conv_allow_hf32": "ALLOW_CONV_HF32",
+    "precision_mode": "ACL_PRECISION_MODE",
+    "allow_internal_format": "ALLOW_INTERNAL_FORMAT",
+}
+_UNSET = ""
+_KEEP_FLOAT32, _ALLOW_FLOAT16 = "must_keep_origin_dtype", "allow_fp32_to_fp16"
+
+
+class Options:
+    def __init__(self, torch_npu: ModuleType, family: str | None) -> None:
+        self._torch_npu = torch_npu
+        # These chips multiply matrices in float16 alone: told to keep float32, they would refuse it.
+        self._float16_cube = family in ("Ascend910A", "Ascend310P")
+        self._pinned: dict[str, Setting] = {
+            "cube_math_type": _UNSET,
+            "matmul_allow_hf32": False,
+            "conv_allow_hf32": False,
+            "precision_mode": _ALLOW_FLOAT16 if self._float16_cube else _KEEP_FLOAT32,
+        }
+        self._when_unset = {**self._pinned, "conv_allow_hf32": True, "allow_internal_format": True}
+
+    def read(self, name: str) -> Setting:
+        if name == "deterministic":
+            return torch.are_deterministic_algorithms_enabled()
+        if name == "jit_compile":
+            return not self._torch_npu.npu.is_jit_compile_false()
+        # Two of these options have no public getter.
+        text = (self._torch_npu._C._npu_getOption(_OPTIONS[name]) or b"").decode()
+        if not text:
+            return self._when_unset[name]
+        if name == "cube_math_type":
+            return CUBE_MATH_TYPES[int(text)]
+        return text if name == "precision_mode" else text == "enable"
+
+    def write(self, name: str, value: Setting) -> None:
+        """Changes nothing that already has the value, since a change can make CANN recompile."""
+        if self.read(name) == value:
+            return
+        if name == "deterministic":
+            torch.use_deterministic_algorithms(bool(value))
+        elif name == "jit_compile":
+            self._torch_npu.npu.set_compile_mode(jit_compile=value)
+        else:
+            self._torch_npu.npu.set_option({_OPTIONS[name]: self._option_text(name, value)})
+
+    def pin_precision(self) -> None:
+        for name, value in self._pinned.items():
+            self.write(name, value)
+
+    @contextlib.contextmanager
+    def applied(self, settings: Mapping[str, Setting]) -> Iterator[None]:
+        """Raises `Unsupported` for a setting that does not take effect."""
+        with contextlib.ExitStack() as restore:
+            for name, value in settings.items():
+                restore.callback(self.write, name, self.read(name))
+                self.write(name, value)
+                if self.read(name) != value:
+                    raise Unsupported(f"this NPU does not take the setting {name}={value}")
+            yield
+
+    def rounding(self, convolution: bool) -> str | None:
+        """What the float32 operands of a matrix product or a convolution are rounded to, if anything."""
+        cube = _UNSET if convolution else self.read("cube_math_type")
+        if cube == _UNSET:
+            hf32 = self.read("conv_allow_hf32" if convolution else "matmul_allow_hf32")
+            float16 = self.read("precision_mode") == _ALLOW_FLOAT16
+        else:
+            hf32 = cube in ("USE_HF32", "ALLOW_FP32_DOWN_PRECISION")
+            float16 = cube in ("USE_FP16", "ALLOW_FP32_DOWN_PRECISION")
+        if hf32 and not self._float16_cube:
+            return "hf32"
+        return "float16" if float16 else None
+
+    def _option_text(self, name: str, value: Setting) -> str:
+        if isinstance(value, bool):
+            return "enable" if value else "disable"
+        if name != "cube_math_type" or value == _UNSET:
+            return str(value)
+        number = CUBE_MATH_TYPES.index(str(value))
+        # A release that lacks this number would accept it and then ignore it.
+        if number not in list(getattr(self._torch_npu.npu, "CubeMathType", ())):
+            raise Unsupported(f"this torch_npu has no cube_math_type {value}")
+        return str(number)
