@@ -1,6 +1,8 @@
 """What must hold after a program has run."""
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
+
+import msgspec
 
 from goldenstore.arguments import Input, Model, Output
 
@@ -13,11 +15,100 @@ class Stored(Model):
     data: int
 
 
-class Exact(Model, tag="exact"):
+class BaseRule(Model, kw_only=True):
+    """What every rule may say. A rule's tensors have the shape of the output unless they say otherwise."""
+
+    unspecified: Stored | None = None
+    """True where the operator promises nothing."""
+    any_order: int | None = None
+    """The elements may come in any order along this axis. The expected ones are sorted along it."""
+
+
+class Exact(BaseRule, tag="exact"):
     """Every element is the expected one. Any NaN stands for any other."""
 
+    signed_zeros: bool = False
+    """The two zeros differ, as they do when data is only moved."""
 
-Rule: TypeAlias = Exact
+
+class Budget(BaseRule, tag="budget"):
+    """Each element is within its own permitted error, and the errors together look like rounding."""
+
+    permitted: Stored
+    """As bfloat16, or as int16 holding the top 16 bits of a float64. A complex output adds an axis of 2."""
+    count: int
+    """How many elements are permitted any error."""
+    rms: float
+    bias: float
+    """Limits on the root mean square and on the mean of the errors, each as a share of its permitted error."""
+    shared: bool = False
+    """One rounded value may scale many elements, so honest errors can lean one way."""
+    modes: dict[str, "Budget"] = {}
+    """The budgets that apply when the matrix unit rounds its operands to `hf32` or `float16`."""
+
+
+class Interval(BaseRule, tag="interval"):
+    """Each element lies between two values, which differ where it is on a rounding boundary."""
+
+    low: Stored
+    high: Stored
+
+
+class Selection(BaseRule, tag="selection"):
+    """Indices, each of which may give way to another whose key ties with its own."""
+
+    rows: Stored
+    """For each index, the row of `keys` that it points into, or -1 where there is no tie."""
+    keys: Stored
+    slack: Stored | None = None
+    """How far each key may be out."""
+    ordered: bool = True
+
+
+class CoinFlip(BaseRule, tag="coin-flip"):
+    """Each element is the expected one with some probability, and otherwise `other`, independently of the rest."""
+
+    other: Stored
+    permitted: Stored
+    probability: Stored
+    """0-d when all elements have the same."""
+
+
+class Draws(BaseRule, tag="draws"):
+    """Each element is drawn from one row of `probabilities`."""
+
+    rows: Stored
+    probabilities: Stored
+    outcomes: Stored | None = None
+    """What drawing each column gives, when that is not the column's number."""
+    replacement: bool = True
+
+
+class Distribution(BaseRule, tag="distribution"):
+    """The elements are distributed as `sample` is, once `centre` and `spread` are taken out."""
+
+    sample: Stored
+    centre: Stored | None = None
+    spread: Stored | None = None
+    independent: int = 1
+    """How many independent draws lie behind the output."""
+    low: float | None = None
+    high: float | None = None
+    permutation: bool = False
+    """The output holds the expected elements, in another order."""
+
+
+Rule: TypeAlias = Exact | Budget | Interval | Selection | CoinFlip | Draws | Distribution
+
+
+class Facts(Model):
+    """What the named standards need to know of an output, so that one bundle serves them all."""
+
+    kind: Literal["move", "cast", "integer", "quantise", "float"] = "float"
+    reduction: int = 1
+    """The length of the longest sum in the program."""
+    baseline: dict[str, float] = {}
+    """The errors of the CPU in the case's own dtype: the second implementation of the dual benchmarks."""
 
 
 class Stated(Model):
@@ -38,6 +129,7 @@ class Value(Model, tag="value"):
     """May be wider or narrower than `dtype`."""
     rule: Rule
     stated: Stated | None = None
+    facts: Facts = msgspec.field(default_factory=Facts)
 
 
 class SameBits(Model, tag="same-bits"):

@@ -1,0 +1,52 @@
+"""Standards, each of which judges one output. Importing this package does not import torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from goldenstore.case import Blob
+from goldenstore.expectation import CoinFlip, Distribution, Draws, Value
+from goldenstore.plugins import Registry
+from goldenstore.result import Finding
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Context(NamedTuple):
+    """What a standard may know beside the output and its expectation."""
+
+    blobs: Sequence[Blob]
+    op: str = ""
+    mode: str | None = None
+    """`hf32` or `float16` when the device's matrix unit rounds float32 operands to that."""
+    saturates: bool = False
+    """The device gives its largest finite number in place of infinity."""
+    widen: float = 1.0
+    """The factor by which a site has widened the budget."""
+
+
+class Standard(Protocol):
+    def judge(self, actual: Tensor, value: Value, context: Context) -> Finding:
+        """Judges a host tensor. A finding with no problem is a pass."""
+
+
+STANDARDS: Registry[Callable[[], Standard]] = Registry(
+    "standard",
+    {
+        "calibrated": "goldenstore.comparison.calibrated:CalibratedStandard",
+    },
+)
+
+
+def is_deterministic(value: Value) -> bool:
+    """Whether two runs of a sound kernel give the same output."""
+    return not isinstance(value.rule, CoinFlip | Draws | Distribution)
+
+
+def permitted_error(value: Value, context: Context) -> Tensor:
+    """How far `calibrated` lets each element be from the expected one. Infinite where distance is not what counts."""
+    from goldenstore.comparison.calibrated import permitted_error
+
+    return permitted_error(value, context)

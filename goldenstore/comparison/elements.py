@@ -1,0 +1,77 @@
+"""What the rules of `calibrated` share: checked access to a rule's tensors, and the report of one element."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from goldenstore.comparison import Context
+from goldenstore.execution.tensors import load
+from goldenstore.expectation import Stored, Value
+from goldenstore.result import Element, Number
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+BLOCK = 1 << 15
+"""Elements judged at a time, so that every temporary stays in the second-level cache."""
+
+_NUMPY_DTYPES = {"float32": np.float32, "float64": np.float64, "complex64": np.float32, "complex128": np.float64}
+
+
+def load_shaped(stored: Stored, shape: Sequence[int], context: Context) -> torch.Tensor:
+    if stored.shape != tuple(shape):
+        raise ValueError(f"a tensor of shape {list(stored.shape)} stands where one of {list(shape)} belongs")
+    return load(stored, context.blobs)
+
+
+def unspecified_mask(value: Value, context: Context) -> Array | None:
+    """One flag for each element, in row-major order."""
+    stored = value.rule.unspecified
+    return None if stored is None else load_shaped(stored, value.expected.shape, context).bool().reshape(-1).numpy()
+
+
+def real_elements(tensor: torch.Tensor) -> torch.Tensor:
+    """A flat tensor in which a complex element takes two places."""
+    return (torch.view_as_real(tensor) if tensor.is_complex() else tensor).reshape(-1)
+
+
+def stored_elements(stored: Stored, context: Context) -> Array | torch.Tensor:
+    """Like `real_elements`, but without the cost of making a tensor where NumPy can read the bits as they are."""
+    dtype = _NUMPY_DTYPES.get(stored.dtype)
+    return real_elements(load(stored, context.blobs)) if dtype is None else context.blobs[stored.data].view(dtype)
+
+
+def block_of(elements: Array | torch.Tensor, start: int, wide: bool) -> Array:
+    """One block as float32 or, if `wide`, as float64. It may share the elements' memory."""
+    block = elements if len(elements) <= BLOCK else elements[start : start + BLOCK]
+    if isinstance(block, np.ndarray):
+        return block.astype(np.float64 if wide else np.float32, copy=False)
+    # torch widens 16-bit floats many times faster than NumPy does.
+    return (block.double() if wide else block.float()).numpy()
+
+
+def comparable(tensor: torch.Tensor) -> Array:
+    """The same values in a dtype that NumPy has."""
+    if tensor.dtype == torch.complex32:
+        return tensor.to(torch.complex64).numpy()
+    return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor).numpy()
+
+
+def number(element: Any) -> Number:
+    item = element.item() if hasattr(element, "item") else element
+    if isinstance(item, complex) or (isinstance(item, float) and not math.isfinite(item)):
+        return str(item)
+    return item
+
+
+def element_at(place: int, actual: torch.Tensor, expected: torch.Tensor, permitted: Any = 0) -> Element:
+    """The element at a row-major position."""
+    index = tuple(int(axis) for axis in np.unravel_index(place, tuple(actual.shape)))
+    return Element(index, number(comparable(actual[index])), number(comparable(expected[index])), number(permitted))
+
+
+def saturated(actual: Array, expected: Array, largest: float) -> Array:
+    """Where a device with no infinity or NaN has given what it can."""
+    return np.isnan(expected) | ((np.abs(expected) > largest) & (actual == np.copysign(largest, expected)))

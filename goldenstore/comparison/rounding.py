@@ -1,0 +1,60 @@
+"""Tells truncation from rounding. Its errors are under one unit in the last place, so no bound on their size can."""
+
+import math
+
+import numpy as np
+import torch
+
+from goldenstore.comparison.elements import Array
+
+FEWEST_ELEMENTS = 24
+
+_SAMPLE = 8192
+_DIRECTIONS = {
+    "toward zero": np.trunc,
+    "down": np.floor,
+    "up": np.ceil,
+    "away from zero": lambda steps: np.copysign(np.ceil(np.abs(steps)), steps),
+}
+_CHANCE = 1e-8
+
+
+def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, shared: bool) -> str | None:
+    """The direction in which a flat output was rounded, if it matches that far too well for chance."""
+    stride = len(actual) // _SAMPLE | 1
+    limits = torch.finfo(actual.dtype)
+    # Equal values round alike, and so are one piece of evidence.
+    exact, first = np.unique(expected[::stride].double().numpy(), return_index=True)
+    given = actual[::stride].double().numpy()[first]
+    with np.errstate(all="ignore"):
+        spacing = np.ldexp(limits.eps, np.frexp(np.maximum(np.abs(exact), limits.tiny))[1] - 1)
+        exact, given = exact / spacing, given / spacing
+        telling = np.isfinite(given) & (np.abs(exact - np.rint(exact)) > 1 / 64)
+    exact, given = exact[telling], given[telling]
+    for direction, rounded in _DIRECTIONS.items():
+        directed = rounded(exact)
+        misses = int(np.count_nonzero(given != directed))
+        # A tie may go either way, so only the elements that are nearer their other neighbour are evidence.
+        evidence = int(np.count_nonzero(np.abs(directed - exact) > 0.5 + 1 / 64))
+        if misses > 0.1 * evidence or _chance(misses, evidence, 0.3 if shared else 0.5) > _CHANCE:
+            continue
+        if not shared or _misses_of_one_factor(exact, given) > misses:
+            return direction
+    return None
+
+
+def _chance(misses: int, trials: int, rate: float) -> float:
+    """Chernoff's bound on so few misses from a kernel that misses at `rate`."""
+    if misses >= rate * trials:
+        return 1.0
+    seen = misses / trials
+    divergence = (1 - seen) * math.log((1 - seen) / (1 - rate)) + (seen * math.log(seen / rate) if misses else 0)
+    return math.exp(-trials * divergence)
+
+
+def _misses_of_one_factor(exact: Array, given: Array) -> int:
+    """How many elements are left unexplained if all were scaled by one rounded constant, then rounded to nearest."""
+    low, high = np.sort([(given - exact - 0.5) / exact, (given - exact + 0.5) / exact], axis=0)
+    low, high = np.sort(low), np.sort(high)
+    explained = np.arange(1, len(low) + 1) - np.searchsorted(high, low, side="left")
+    return len(low) - int(explained.max())

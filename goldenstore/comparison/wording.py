@@ -1,0 +1,60 @@
+"""Puts findings into words. Importing this module does not import torch."""
+
+from goldenstore.result import Element, Finding, Number
+
+_PHRASES = {
+    "layout": "layout is {actual}, expected {expected}",
+    "shape": "shape is {actual}, expected {expected}",
+    "dtype": "dtype is {actual}, expected {expected}",
+    "leaves": "returned {actual} values, expected {expected}",
+    "mismatch": "{mismatches:,} of {elements:,} elements are out of tolerance",
+    "non-finite": "{mismatches:,} of {elements:,} elements are wrong, with NaN or infinity out of place",
+    "rms": "the errors are larger than rounding explains: on average (RMS) {rms:.0%} of the permitted error, "
+    "where the limit is {limit:.0%}",
+    "bias": "the errors lean one way: their mean is {bias:+.0%} of the permitted error, where the limit is {limit:.0%}",
+    "rounding": "results are rounded {direction}, not to nearest",
+    "index-range": "{mismatches:,} of {elements:,} indices are out of range",
+    "index-repeated": "{mismatches:,} of {elements:,} indices are chosen more than once",
+    "index-not-tied": "{mismatches:,} of {elements:,} indices point at neither the expected value nor one tied with it",
+    "impossible-draw": "{mismatches:,} of {elements:,} random elements have a value that cannot be drawn",
+    "distribution": "the random elements do not fit their distribution, going by {test} (chance under 1e-{digits})",
+    "input-changed": "the operator changed an input that it should only read",
+    "stray-write": "the operator wrote outside its output",
+    "not-same-tensor": "the result is a copy, not the out= or in-place tensor itself",
+    "not-same-bits": "two forms of the call should agree bit for bit, and do not",
+    "unstable": "repeat runs on the same inputs disagree",
+}
+
+
+def describe(finding: Finding) -> str:
+    """One line that names the output and says what is wrong with it."""
+    mode = f" (with the budget for {finding.figures['mode']} operands)" if "mode" in finding.figures else ""
+    if finding.problem is None:
+        used = f", using {finding.used:.0%} of its budget" if finding.used else ""
+        return f"{finding.name}: passed{used}{mode}"
+    phrase = _PHRASES.get(finding.problem)
+    try:
+        text = (phrase or "").format_map(
+            {"mismatches": finding.mismatches, "elements": finding.elements} | finding.figures
+        )
+    except (KeyError, ValueError):  # Another standard's problem of the same name, with other figures.
+        text = ""
+    if not text:
+        text = ", ".join([finding.problem, *(f"{name} {_short(x)}" for name, x in finding.figures.items())])
+    if finding.mismatches and "{mismatches" not in (phrase or ""):
+        text += f" ({finding.mismatches:,} of {finding.elements:,} elements)"
+    worst = f"; worst {_element(finding.worst)}" if finding.worst else ""
+    return f"{finding.name}: {text}{mode}{worst}"
+
+
+def _element(element: Element) -> str:
+    # As few digits as tell the two values apart.
+    digits = next((n for n in range(6, 18) if _short(element.actual, n) != _short(element.expected, n)), 6)
+    return (
+        f"at {list(element.index)}: actual {_short(element.actual, digits)}, "
+        f"expected {_short(element.expected, digits)}, permitted error {_short(element.permitted, 3)}"
+    )
+
+
+def _short(number: Number, digits: int = 6) -> str:
+    return f"{number:.{digits}g}" if isinstance(number, float) else str(number)

@@ -1,0 +1,7 @@
+"""Works out what each output should be, and how far an honest kernel may land from it. See docs/verdict.md."""
+
+from goldenstore.recorders.calibration.calibrating import Calibrated, calibrate
+from goldenstore.recorders.calibration.computation import Computation
+from goldenstore.recorders.calibration.tracing import unspecified
+
+__all__ = ["Calibrated", "Computation", "calibrate", "unspecified"]

@@ -1,0 +1,21 @@
+"""What calibration needs of a case."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+
+class Computation(Protocol):
+    @property
+    def ops(self) -> tuple[str, ...]:
+        """The operator of each step."""
+
+    @property
+    def sliceable(self) -> bool:
+        """One step on one rank, with no `out=`, in-place form or gradient."""
+
+    def inputs(self) -> list[Tensor]:
+        """Fresh host tensors, in their own dtypes and layouts."""
+
+    def __call__(self, inputs: list[Tensor], /) -> list[Tensor]:
+        """Runs the whole program, and returns the tensors that are judged: results and written inputs."""

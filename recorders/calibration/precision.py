@@ -1,0 +1,70 @@
+"""How finely an honest kernel rounds, and what an analysis notices on its way."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+REACH = 4.0
+"""An element may be this many sigmas out. One rounding counts as a sigma of one unit roundoff, which is its largest
+error and over twice its typical one, so this is about nine standard deviations."""
+
+FLOAT16, FLOAT32, FLOAT64 = 2.0**-11, 2.0**-24, 2.0**-53
+
+
+def is_inexact(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def is_continuous(dtype: torch.dtype) -> bool:
+    """Has the digits for errors to be treated as small. float8 is judged as a quantised type."""
+    return is_inexact(dtype) and dtype.itemsize > 1
+
+
+def roundoff(dtype: torch.dtype) -> float:
+    """The largest relative error of rounding to nearest, or 0 for a dtype that does not round in passing."""
+    return torch.finfo(dtype).eps / 2 if is_continuous(dtype) else 0.0
+
+
+def working_roundoff(output: torch.dtype, inputs: Iterable[torch.dtype]) -> float:
+    """How coarsely the intermediates behind an output may be rounded."""
+    units = {roundoff(dtype) for dtype in inputs} - {0.0}
+    if is_continuous(output):
+        return roundoff(output)
+    return min(max(units), FLOAT16) if units else FLOAT32
+
+
+def widen(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+@dataclass
+class Observations:
+    reduction: int = 1
+    """The longest sum."""
+    leans: bool = False
+    """Something was done whose honest errors may lean one way, such as an approximation or a rounded constant."""
+    shared_draws: float = math.inf
+    """The fewest rounded values that were spread over a larger tensor."""
+    computed: bool = False
+    cast: bool = False
+    quantised: bool = False
+    matrix_unit: bool = False
+    """float32 operands met in a matrix product or a convolution."""
+    strains_float16: bool = False
+    """Some of those operands are too large or too small for float16."""
+
+
+class Precision(NamedTuple):
+    seen: Observations
+    unit: float
+    """The roundoff of each intermediate."""
+    mode: str | None = None
+    """What the matrix unit rounds its operands to."""
+
+    @property
+    def accumulator(self) -> float:
+        return min(self.unit, FLOAT32)
