@@ -13,6 +13,8 @@ class Operand(Declared):
     name: str = ""
     host: bool = False
     """The operation reads it on the host."""
+    shared: bool = False
+    """Every rank of a collective holds the same values."""
     legal: tuple[float, float] | None = None
     """The range outside which its values mean nothing, as with indices."""
     alias: str | None = None

@@ -85,7 +85,8 @@ def with_cells(row: Row) -> Row:
         "DataGenType": ";".join(tensor.fill for tensor in row.inputs),
         "DataGenRange": ";".join(",".join(f"{bound:.12g}" for bound in tensor.bounds) for tensor in row.inputs),
         "InTensorFile": ";".join(tensor.file for tensor in row.inputs).rstrip(";"),
-        "SocVersion": ",".join(dict.fromkeys(map(chip_of, row.socs))),
+        # ATB's tester runs a row on Ascend910_93 only if it names Ascend910B.
+        "SocVersion": ",".join(dict.fromkeys([*row.socs, *map(chip_of, row.socs)])),
         "ExpectedError": row.expected,
     }
     return replace(row, cells=cells)

@@ -29,18 +29,27 @@ class Rules(ParameterRules):
         self._repairs = repairs
         self._inputs: dict[int, Operand] = {}
         self._drawn_ranks: dict[int, int] = {}
+        self.statuses()
+
+    def statuses(self, rank: str = "TENSOR_DIM_NUM", size: str = "TENSOR_DIM") -> None:
+        """What ATB answers to a wrong rank or size in the tensors stated from here on. Operations differ."""
+        self._rank_status, self._size_status = f"INVALID_{rank}", f"INVALID_{size}"
+
+    def after_creation(self) -> None:
+        """ATB does not look at the parameters stated from here on until it infers shapes."""
+        self._stage = "I"
 
     def only_on(self, *chips: str, what: str = "this mode") -> None:
         self.require(self.chip in chips, f"{what} does not run on {self.soc}", "INVALID_PARAM")
 
-    def choose(self, options: Sequence[T], read: Callable[[Sequence[Declared]], T]) -> T:
+    def choose(self, options: Sequence[T], read: Callable[[Sequence[Declared]], T], draw: Sequence[T] = ()) -> T:
         """A choice that the inputs imply, such as a layout. `read` takes it from all the declared inputs.
 
         If `read` misses an input or an axis, or finds none of the options, the first option is taken, and the
         statements that follow report the breach.
         """
         if self._drawing is not None:
-            return self._drawing.choice(options)
+            return self._drawing.choice(draw or options)
         try:
             found = read([replace(t, dtype=t.built_dtype, format=t.built_format) for t in self._row.inputs])
         except (IndexError, ZeroDivisionError):
@@ -64,14 +73,17 @@ class Rules(ParameterRules):
         index: int | None = None,
         optional: bool = False,
         host: bool = False,
+        shared: bool = False,
+        firm: bool = False,
         legal: tuple[float, float] | None = None,
         bounds: tuple[float, float] | None = None,
         fill: str | None = None,
     ) -> Operand:
         """The next input or, with `index`, one that is stated early because others depend on it.
 
-        An `optional` one may be left out by the shape `0`. Data always comes from `legal`, a half-open range, when
-        that is given. `bounds` and `fill` are what a generated row says under DataGenRange and DataGenType.
+        An `optional` one may be left out by the shape `0`, and a `firm` one is never repaired. Data always comes from
+        `legal`, a half-open range, when that is given. `bounds` and `fill` are what a generated row says under
+        DataGenRange and DataGenType.
         """
         self._stage = "I"
         slot = self._next_slot() if index is None else index
@@ -93,9 +105,11 @@ class Rules(ParameterRules):
         if optional and declared.numel == 0:
             fitted = replace(declared, dtype=dtypes[0], format=ND)
         else:
-            fitted = self._fit(f"input {slot} ({name})", declared, dtypes, shape, formats, self._repairs)
+            fitted = self._fit(
+                f"input {slot} ({name})", declared, dtypes, shape, formats, () if firm else self._repairs
+            )
             self.require(fitted.numel, f"input {slot} ({name}) must not be empty", "INVALID_TENSOR_SIZE")
-        self._inputs[slot] = Operand(**vars(fitted), name=name, host=host, legal=legal)
+        self._inputs[slot] = Operand(**vars(fitted), name=name, host=host, shared=shared, legal=legal)
         return self._inputs[slot]
 
     def output(
@@ -180,7 +194,7 @@ class Rules(ParameterRules):
             layout = formats[0]
         if shape is not None and not shapes.fits(shape, sizes):
             sizes = shapes.nearest(shape, sizes)
-            status = "INVALID_TENSOR_DIM" if len(sizes) == declared.rank else "INVALID_TENSOR_DIM_NUM"
+            status = self._size_status if len(sizes) == declared.rank else self._rank_status
             status = "INVALID_TENSOR_SIZE" if declared.numel == 0 else status
             if not shapes.fits(shape, sizes):
                 self._refuse(f"{label} must have shape {shapes.describe(shape)}, not {list(declared.shape)}", status)

@@ -1,5 +1,6 @@
 """Shape patterns. Each can test a shape, move one to the nearest that fits, and draw one."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,6 +88,16 @@ def broadcast_to(shape: Sequence[int]) -> OneOf:
     """The shapes that broadcast to this one and leave it unchanged."""
     sizes = [Size(one_of=(size, 1), draw=(size, size, 1)) for size in shape]
     return OneOf(*(sizes[start:] for start in range(len(sizes))))
+
+
+def broadcasts_with(shape: Sequence[int]) -> OneOf:
+    """The shapes that broadcast with this one, in either direction."""
+    sizes = [ANY if size == 1 else Size(one_of=(size, 1), draw=(size, size, size, 1)) for size in shape]
+    return OneOf(*(sizes[start:] for start in range(len(sizes))), [Axes(each=Size(draw=(1, 2, 3))), *sizes])
+
+
+def broadcast(first: Sequence[int], second: Sequence[int]) -> list[int]:
+    return [max(pair) for pair in itertools.zip_longest(first[::-1], second[::-1], fillvalue=1)][::-1]
 
 
 def ranks(shape: Shape) -> list[int]:

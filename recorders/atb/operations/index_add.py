@@ -14,6 +14,7 @@ from goldenstore.recorders.atb.operation import (
     Inputs,
     Operation,
     Rules,
+    Size,
 )  # fmt: skip
 
 SCALED, VALID_PREFIX = 1, 2
@@ -26,14 +27,16 @@ class IndexAdd(Operation):
         prefix = c.integer("indexType", REQUIRED, [SCALED, VALID_PREFIX]) == VALID_PREFIX
         if prefix:
             c.only_on(A2, what="indexType 2")
-        var = c.input("var", HALVES, [ANY, ANY] if prefix else [Axes()])
-        axis = c.integer("axis", 0, [0, -2] if prefix else range(-var.rank, var.rank)) % var.rank
+        c.statuses(rank="TENSOR_SIZE")
+        var = c.input("var", HALVES, [ANY, Size(high=8192)] if prefix else [Axes()])
+        axis = c.integer("axis", 0, [0] if prefix else range(-var.rank, var.rank)) % var.rank
         (count,) = c.input("indices", I32, [ANY], legal=(0, var.shape[axis])).shape
         c.input("updates", var.dtype, [*var.shape[:axis], count, *var.shape[axis + 1 :]])
         if prefix:
             c.input("valid", I32, [1], legal=(count // 2, count + 1))
         else:
             c.input("alpha", var.dtype, [1])
+        c.statuses()
         c.output("y", var.dtype, var.shape, inplace=var)
 
     def inputs(self, call: Call, data: Data) -> Inputs:
