@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from goldenstore.case import Blob
 from goldenstore.expectation import CoinFlip, Distribution, Draws, Value
@@ -25,6 +25,8 @@ class Context(NamedTuple):
     """The device gives its largest finite number in place of infinity."""
     widen: float = 1.0
     """The factor by which a site has widened the budget."""
+    parameters: Mapping[str, Any] = {}
+    """The JSON parameters of an ATB operation, on which its class in ATB's standard depends."""
 
 
 class Standard(Protocol):
@@ -36,6 +38,18 @@ STANDARDS: Registry[Callable[[], Standard]] = Registry(
     "standard",
     {
         "calibrated": "goldenstore.comparison.calibrated:CalibratedStandard",
+        "torch-npu": "goldenstore.comparison.named.tools:TorchNpu",
+        "assert-close": "goldenstore.comparison.named.tools:AssertClose",
+        "atb": "goldenstore.comparison.named.tools:Atb",
+        "atb-old": "goldenstore.comparison.named.tools:AtbOld",
+        "msprobe": "goldenstore.comparison.named.tools:Msprobe",
+        "msprobe-dual": "goldenstore.comparison.named.tools:MsprobeDual",
+        "mere-mare": "goldenstore.comparison.named.ascend:MereMare",
+        "mixed": "goldenstore.comparison.named.ascend:Mixed",
+        "dual-l0": "goldenstore.comparison.named.ascend:dual_l0",
+        "dual-l1": "goldenstore.comparison.named.ascend:dual_l1",
+        "dual-l2": "goldenstore.comparison.named.ascend:dual_l2",
+        "exact": "goldenstore.comparison.named.tolerance:Exactly",
     },
 )
 

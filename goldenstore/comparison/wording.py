@@ -1,5 +1,6 @@
 """Puts findings into words. Importing this module does not import torch."""
 
+from goldenstore.comparison.named.wording import PHRASES
 from goldenstore.result import Element, Finding, Number
 
 _PHRASES = {
@@ -32,7 +33,7 @@ def describe(finding: Finding) -> str:
     if finding.problem is None:
         used = f", using {finding.used:.0%} of its budget" if finding.used else ""
         return f"{finding.name}: passed{used}{mode}"
-    phrase = _PHRASES.get(finding.problem)
+    phrase = _PHRASES.get(finding.problem) or PHRASES.get(finding.problem)
     try:
         text = (phrase or "").format_map(
             {"mismatches": finding.mismatches, "elements": finding.elements} | finding.figures

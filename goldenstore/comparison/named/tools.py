@@ -1,0 +1,91 @@
+"""The standards that are some tool's pass rule."""
+
+import torch
+
+from goldenstore.comparison import Context
+from goldenstore.comparison.calibrated import structure_finding
+from goldenstore.comparison.named import msprobe_rule
+from goldenstore.comparison.named.atb_classes import OperatorClass, atb_class
+from goldenstore.comparison.named.atb_rule import atb_new, atb_old
+from goldenstore.comparison.named.standard import NamedStandard, short_name
+from goldenstore.comparison.named.torch_npu_rule import rtol_equal
+from goldenstore.comparison.named.torch_rule import assert_close
+from goldenstore.execution.tensors import load
+from goldenstore.expectation import CoinFlip, Value
+from goldenstore.result import Finding
+
+_MATRIX_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "matmul", "linear", "Linear", "LinearParallel")
+
+
+class TorchNpu(NamedStandard):
+    rounds = True
+
+    def judge(self, actual: torch.Tensor, value: Value, context: Context) -> Finding:
+        """An imported test is held to its own expected value and tolerances."""
+        stated = value.stated
+        if stated is None:
+            return super().judge(actual, value, context)
+        if (finding := structure_finding(actual, value)) is not None:
+            return finding
+        expected = load(stated.expected, context.blobs)
+        if expected.numel() != actual.numel():
+            shapes = {"actual": str(list(actual.shape)), "expected": str(list(expected.shape))}
+            return Finding(value.name, "shape", figures=dict(shapes))
+        given = {name: x for name, x in (("prec", stated.prec), ("prec16", stated.prec16)) if x is not None}
+        # A test that compares in another dtype has converted the device's result on the way.
+        converted = actual.detach().resolve_conj().resolve_neg().to(expected.dtype).reshape(expected.shape)
+        finding = rtol_equal(converted, expected, **given)
+        finding.name = value.name
+        return finding
+
+    def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding:
+        return rtol_equal(actual, expected)
+
+
+class AssertClose(NamedStandard):
+    rounds = True
+
+    def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding:
+        return assert_close(actual, expected)
+
+
+class Atb(NamedStandard):
+    rounds = True
+
+    def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding:
+        name = short_name(context.op).removesuffix("Operation")
+        kind: OperatorClass = "COMPUTE_QUANT" if value.facts.kind == "quantise" else "COMPUTE_FLOAT"
+        if context.op.startswith("atb."):
+            kind = atb_class(name, context.parameters)
+        length = value.facts.reduction * (1 + (name == "LinearParallel")) if name in _MATRIX_PRODUCTS else 0
+        return atb_new(actual, expected, kind, length)
+
+
+class AtbOld(NamedStandard):
+    rounds = True
+
+    def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding:
+        return atb_old(actual, expected)
+
+
+class Msprobe(NamedStandard):
+    def covers(self, value: Value, context: Context) -> bool:
+        return "dropout" in context.op or super().covers(value, context)
+
+    def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding:
+        if "dropout" in context.op:
+            return msprobe_rule.dropout_check(actual, _expected_zeros(expected, value, context))
+        return msprobe_rule.pre_check(actual, expected, short_name(context.op))
+
+
+class MsprobeDual(NamedStandard):
+    def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding:
+        return msprobe_rule.dual_benchmark(actual, expected, value.facts.baseline, short_name(context.op))
+
+
+def _expected_zeros(expected: torch.Tensor, value: Value, context: Context) -> float:
+    """msprobe counts the zeros of one draw on the CPU. A bundle holds the odds of each element instead."""
+    if not isinstance(rule := value.rule, CoinFlip):
+        return float((expected == 0).sum())
+    odds, other = load(rule.probability, context.blobs).double(), load(rule.other, context.blobs)
+    return float((odds * (expected == 0) + (1 - odds) * (other == 0)).sum())
