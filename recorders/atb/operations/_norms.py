@@ -1,0 +1,36 @@
+"""What the rules and inputs of RmsNorm and LayerNorm have in common."""
+
+from goldenstore.recorders.atb.operation import I8, Axes, Call, Data, Inputs, Operand, Rules, Size
+from goldenstore.recorders.atb.shapes import Pattern
+
+NORM, PRE_NORM, POST_NORM = 1, 2, 3
+SECTIONS = {NORM: "normParam", PRE_NORM: "preNormParam", POST_NORM: "postNormParam"}
+INT8 = 2
+MAX_DYNAMIC_WIDTH = 12288
+SMALLEST_EPSILON = 2e-38
+WIDTHS = (16, 32, 48, 64, 96, 128, 272, 1024)
+
+_SMALLEST_SCALE = 2**-10
+
+
+def state_epsilon(c: Rules, section: str) -> None:
+    epsilon = c.number(f"{section}.epsilon", 1e-5, draw=(1e-5, 1e-6, 1e-2, 0.5))
+    c.require(abs(epsilon) >= SMALLEST_EPSILON, f"{section}.epsilon must not be 0")
+    c.keep(epsilon=epsilon)
+
+
+def per_channel(x: Operand, max_rank: int = 8) -> Pattern:
+    return [Axes(0, max_rank - 1, Size(one_of=[1])), x.shape[-1]]
+
+
+def quantisation_inputs(c: Rules, x: Operand) -> None:
+    c.input("scale", x.dtype, [1], bounds=(0.02, 0.1))
+    c.input("offset", I8, [1], bounds=(-20, 20))
+
+
+def usable_scale(call: Call, data: Data) -> Inputs:
+    """The scale is a divisor, and rows draw it from ranges that include 0."""
+    if "scale" not in call.inputs:
+        return {}
+    scale = data.declared(call.inputs["scale"])
+    return {"scale": scale.masked_fill(scale.abs() < _SMALLEST_SCALE, _SMALLEST_SCALE)}
