@@ -94,6 +94,17 @@ class Program(Model):
     def values(self) -> list[Value]:
         return [check for check in self.checks if isinstance(check, Value)]
 
+    def describe_inputs(self) -> tuple[str, ...]:
+        """Such as `float16[3,5] strides=(1,3) offset=2 format=29`, for each view."""
+        return tuple(
+            f"{self.dtype_of(view)}[{','.join(map(str, view.shape))}]"
+            + (f" strides=({','.join(map(str, view.strides))})" if view.strides is not None else "")
+            + (f" offset={view.offset}" if view.offset else "")
+            + (f" format={view.format}" if view.format is not None else "")
+            + (" host" if self.buffers[view.buffer].host else "")
+            for view in self.views
+        )
+
     def out_views(self) -> list[int]:
         """The views given as `out=`."""
         given = references([step.kwargs.get("out") for step in self.steps])

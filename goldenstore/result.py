@@ -53,6 +53,8 @@ class Result(msgspec.Struct, omit_defaults=True):
     """Whether each standard passed the case, when several were asked for."""
     not_required: bool = False
     """Skipped because of the case's own `requires`."""
+    damaged: bool = False
+    """The bundle, not the device, is why the case is in error."""
     traceback: str = ""
     bundle: str = ""
     rerun: str = ""
@@ -64,6 +66,8 @@ class Report(msgspec.Struct):
     cases: list[Result]
     environment: dict[str, str] = {}
     complete: bool = True
+    stopped_by: str = ""
+    """Why an incomplete run ended."""
     seconds: float = 0.0
 
     @property

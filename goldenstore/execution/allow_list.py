@@ -15,7 +15,7 @@ from goldenstore.errors import Unsupported
 
 Operator = Callable[..., Any]
 
-_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+", re.ASCII)
+_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*")
 
 # These reach files, the terminal or the process's state, or trust sizes and indices that could point anywhere.
 _FORBIDDEN = re.compile(

@@ -32,6 +32,8 @@ class Collective:
 class Operators:
     kernels: Mapping[str, Operator] = field(default_factory=dict)
     """Functions that take the place of operators, by the operator's name."""
+    references: Mapping[str, Operator] = field(default_factory=dict)
+    """CPU functions for what only a device has, which yield to `kernels`."""
     stock: Callable[[str], Operator] = find_operator
 
     def for_step(self, step: Step) -> Operator:
@@ -39,7 +41,10 @@ class Operators:
             return self._inplace_form(step.op)
         if step.op in self.kernels:
             return self.kernels[step.op]
-        return _gradients if step.op == GRADIENT_OP else self.stock(step.op)
+        return _gradients if step.op == GRADIENT_OP else self._own(step.op)
+
+    def _own(self, op: str) -> Operator:
+        return with_out_form(self.references[op]) if op in self.references else self.stock(op)
 
     def _inplace_form(self, op: str) -> Operator:
         names = inplace_names(op)
@@ -47,13 +52,14 @@ class Operators:
             if name in self.kernels:
                 return self.kernels[name]
         if op in self.kernels:
-            kernel = self.kernels[op]
-            return lambda first, *args, **kwargs: _overwrite(first, kernel(first, *args, **kwargs))
+            return _written_back(self.kernels[op])
         for name in names:
             try:
-                return self.stock(name)
+                return self._own(name)
             except Unsupported:
                 continue
+        if op in self.references:
+            return _written_back(self.references[op])
         function = self.stock(op)
         if inspect.isfunction(function) and "inplace" in inspect.signature(function).parameters:
             return functools.partial(function, inplace=True)
@@ -77,6 +83,10 @@ def with_out_form(reference: Operator) -> Operator:
         return tuple(_fill(target, part) for target, part in zip(out, result, strict=True))
 
     return call
+
+
+def _written_back(function: Operator) -> Operator:
+    return lambda first, *args, **kwargs: _overwrite(first, function(first, *args, **kwargs))
 
 
 def _fill(out: torch.Tensor, result: torch.Tensor) -> torch.Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+from goldenstore.arguments import Input, Output
 from goldenstore.case import Blob, Case, Program, Requirements
 from goldenstore.errors import UsageError
 from goldenstore.plugins import Registry
@@ -49,6 +50,13 @@ class Observation:
     """`hf32` or `float16`, when float32 operands of matrix products were rounded to that."""
     saturates: bool = False
     """Overflow gives the largest finite value."""
+
+    def tensor(self, of: Input | Output) -> torch.Tensor | None:
+        """None where the operator returned no tensor."""
+        if isinstance(of, Input):
+            return self.written[of.view]
+        leaves, leaf = self.results[of.step], of.leaf or 0
+        return leaves[leaf] if leaf < len(leaves) else None
 
 
 class NotOnDevice(Exception):

@@ -1,0 +1,3 @@
+from goldenstore.cli import main
+
+main()

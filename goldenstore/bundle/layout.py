@@ -1,0 +1,58 @@
+"""The names, sizes and records that make up a bundle."""
+
+from typing import NamedTuple
+
+import msgspec
+
+FORMAT_VERSION = 1
+VERSION_ATTRIBUTE = "golden_format"
+INDEX_DATASET = "index"
+
+ZSTD_FILTER = 32015
+CHUNK_BYTES = 1 << 19
+CASES_PER_PAGE = 128
+
+STREAMS = (("data1", 1), ("data2", 2), ("data4", 4), ("data8", 8), ("listing", 1), ("cases", 1))
+"""The chunked datasets, each with its element width. A location names one by its position here."""
+DATA_STREAM = {1: 0, 2: 1, 4: 2, 8: 3}
+LISTING_STREAM = 4
+CASES_STREAM = 5
+
+
+class Location(NamedTuple):
+    """One row of a numeric index: where a run of bytes lies, and its xxh3-128 hash."""
+
+    stream: int
+    start: int
+    size: int
+    hash_high: int
+    hash_low: int
+
+    @property
+    def digest(self) -> int:
+        return self.hash_high << 64 | self.hash_low
+
+
+class Manifest(msgspec.Struct):
+    """Where a bundle came from. Holds nothing private: sources are names without folders."""
+
+    seed: int = 0
+    sources: tuple[str, ...] = ()
+    environment: dict[str, str] = {}
+    cases: int = 0
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    """A case as it is listed, which is enough to select, shard and compare cases without decoding them."""
+
+    id: str
+    op: str
+    bytes: int
+    blobs: int
+    digest: str
+    """Of the description and every blob: equal digests mean equal cases."""
+    tags: tuple[str, ...] = ()
+    ranks: int = 1
+    other_ops: tuple[str, ...] = ()
+    recipe: str = ""
+    """A hash of what the case was recorded from."""

@@ -1,0 +1,145 @@
+"""Reads a bundle: its listing a page at a time, and a case's bytes only when they are asked for."""
+
+import functools
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+import numpy as np
+
+from goldenstore.bundle.container import Container
+from goldenstore.bundle.layout import CASES_PER_PAGE, Entry, Location, Manifest
+from goldenstore.bundle.validation import validate
+from goldenstore.case import Blob, Case, Recording
+from goldenstore.errors import BundleError
+
+Decoded = TypeVar("Decoded")
+
+_MANIFEST = msgspec.json.Decoder(Manifest)
+_LISTING = msgspec.json.Decoder(list[Entry])
+_CASE = msgspec.json.Decoder(Case)
+
+
+class StoredBlobs(Sequence[Blob]):
+    """A case's blobs, each read and checked when it is indexed."""
+
+    def __init__(self, container: Container, locations: list[Location]) -> None:
+        self._container = container
+        self.locations = locations
+
+    def __len__(self) -> int:
+        return len(self.locations)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._container.read(self.locations[index])
+
+
+class Bundle:
+    """An open bundle. Every method raises `BundleError` rather than return anything that was not written."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(path)
+        self._file = _open(self.name)
+        try:
+            self._container = Container(self._file, self.name)
+        except BaseException:
+            self._file.close()
+            raise
+        self._listing = functools.lru_cache(maxsize=4)(self._read_listing)
+        self._page = functools.lru_cache(maxsize=4)(self._read_page)
+        try:
+            self.manifest = self._decode(_MANIFEST, self._indexed(0))
+            if len(self._container.index) != 1 + 3 * self._pages or self.manifest.cases < 0:
+                raise self._container.damaged("the index does not match the manifest")
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Bundle":
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._container.close()
+        self._file.close()
+
+    def __len__(self) -> int:
+        return self.manifest.cases
+
+    @property
+    def format_version(self) -> int:
+        return self._container.version
+
+    @property
+    def size(self) -> int:
+        """Of the file, in bytes."""
+        return self._container.size
+
+    def entries(self) -> Iterator[Entry]:
+        """The listing, in source order."""
+        for page in range(self._pages):
+            yield from self._listing(page)
+
+    def entry(self, number: int) -> Entry:
+        if not 0 <= number < len(self):
+            raise IndexError(f"{self.name} has no case number {number}")
+        page, row = divmod(number, CASES_PER_PAGE)
+        return self._listing(page)[row]
+
+    def read(self, number: int) -> Recording:
+        """The case at a position in the listing."""
+        entry = self.entry(number)
+        page, row = divmod(number, CASES_PER_PAGE)
+        descriptions, rows, starts = self._page(page)
+        case = self._decode(_CASE, descriptions[row])
+        locations = list(map(Location._make, rows[starts[row] : starts[row + 1]]))
+        try:
+            if (case.id, case.op, len(case.programs)) != (entry.id, entry.op, entry.ranks):
+                raise ValueError("its description is another case's")
+            validate(case, [location.size for location in locations])
+        except ValueError as error:
+            raise self._container.damaged(f"case {entry.id}: {error}") from error
+        return Recording(case, StoredBlobs(self._container, locations))
+
+    @property
+    def _pages(self) -> int:
+        return -(-len(self) // CASES_PER_PAGE)
+
+    def _indexed(self, row: int) -> bytes:
+        return self._container.read(Location._make(self._container.index[row].tolist())).tobytes()
+
+    def _read_listing(self, page: int) -> list[Entry]:
+        entries = self._decode(_LISTING, self._indexed(1 + 3 * page))
+        if len(entries) != min(CASES_PER_PAGE, len(self) - page * CASES_PER_PAGE):
+            raise self._container.damaged("a page of the listing has the wrong length")
+        return entries
+
+    def _read_page(self, page: int) -> tuple[list[bytes], list[list[int]], list[int]]:
+        entries = self._listing(page)
+        descriptions = self._indexed(2 + 3 * page).split(b"\n", CASES_PER_PAGE)
+        table = self._indexed(3 + 3 * page)
+        starts = [0, *itertools.accumulate(max(entry.blobs, 0) for entry in entries)]
+        if len(descriptions) != len(entries) or len(table) != starts[-1] * 8 * len(Location._fields):
+            raise self._container.damaged("a page of cases does not match its listing")
+        return descriptions, np.frombuffer(table, "<u8").reshape(-1, len(Location._fields)).tolist(), starts
+
+    def _decode(self, decoder: "msgspec.json.Decoder[Decoded]", text: bytes) -> Decoded:
+        try:
+            return decoder.decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise self._container.damaged(f"its metadata cannot be read ({error})") from error
+
+
+def _open(name: str) -> BinaryIO:
+    # A plain file object takes no HDF5 lock, so read-only folders and file systems without locks work.
+    try:
+        return Path(name).open("rb")
+    except FileNotFoundError as error:
+        raise BundleError(f"{name}: no such file. Check the path, or make the bundle with `golden record`.") from error
+    except OSError as error:
+        raise BundleError(f"cannot read {name}: {error.strerror}") from error

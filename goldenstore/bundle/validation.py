@@ -1,0 +1,101 @@
+"""Checks that a decoded case is consistent, so that nothing later reaches outside a buffer, a list or a limit."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from goldenstore import limits
+from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
+from goldenstore.case import Case, Layout, Program
+from goldenstore.dtypes import ITEM_SIZES, tensor_bytes
+from goldenstore.expectation import SameBits, SameTensor, Stored
+
+
+def validate(case: Case, blob_sizes: Sequence[int]) -> None:
+    """Raises `ValueError` with what is wrong."""
+    _require(1 <= len(case.programs) <= limits.MAX_RANKS, "the number of ranks is out of range")
+    for program in case.programs:
+        _check_memory(program, blob_sizes)
+        _require(len(program.steps) <= limits.MAX_STEPS, "a program has too many steps")
+        for number, step in enumerate(program.steps):
+            _check_arguments([*step.args, *step.kwargs.values()], program, number)
+        _check_arguments(map(Input, program.writes), program, 0)
+        for check in program.checks:
+            if isinstance(check, SameBits):
+                mentioned: list[Argument] = [check.first, check.second]
+            elif isinstance(check, SameTensor):
+                mentioned = [check.result, check.input]
+            else:
+                mentioned = [check.of]
+                _require(check.dtype in ITEM_SIZES, f"unknown dtype {check.dtype!r}")
+                _check_stored(check, blob_sizes)
+            _check_arguments(mentioned, program, len(program.steps))
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)
+
+
+def _check_memory(program: Program, blob_sizes: Sequence[int]) -> None:
+    for buffer in program.buffers:
+        _require(buffer.dtype in ITEM_SIZES, f"unknown dtype {buffer.dtype!r}")
+        _require(0 <= buffer.length * ITEM_SIZES[buffer.dtype] <= limits.MAX_BUFFER_BYTES, "a buffer is too long")
+        if buffer.stored_part:
+            _check_layout(buffer.stored_part, buffer.length)
+            _require(buffer.data is not None, "a buffer's stored part has no data")
+        if buffer.data is not None:
+            shape = buffer.stored_part.shape if buffer.stored_part else (buffer.length,)
+            _check_blob(buffer.data, buffer.dtype, shape, blob_sizes)
+    for view in program.views:
+        _require(0 <= view.buffer < len(program.buffers), "a view names no buffer")
+        _check_layout(view, program.buffers[view.buffer].length)
+
+
+def _check_layout(layout: Layout, length: int) -> None:
+    _check_shape(layout.shape)
+    if layout.strides is not None:
+        _require(len(layout.strides) == len(layout.shape), "strides do not match a shape")
+        _require(all(0 <= stride < 1 << 62 for stride in layout.strides), "a stride is out of range")
+    _require(layout.offset >= 0 and layout.extent <= length, "a view reaches outside its buffer")
+
+
+def _check_shape(shape: Sequence[int]) -> None:
+    _require(len(shape) <= limits.MAX_DIMENSIONS and min(shape, default=0) >= 0, "a shape is out of range")
+    _require(math.prod(size or 1 for size in shape) <= limits.MAX_BUFFER_BYTES, "a tensor has too many elements")
+
+
+def _check_blob(data: int, dtype: str, shape: Sequence[int], blob_sizes: Sequence[int]) -> None:
+    _require(
+        dtype in ITEM_SIZES and 0 <= data < len(blob_sizes) and blob_sizes[data] == tensor_bytes(dtype, shape),
+        "a tensor does not match its stored bytes",
+    )
+
+
+def _check_stored(part: object, blob_sizes: Sequence[int]) -> None:
+    """Finds the stored tensors in any part of an expectation."""
+    if isinstance(part, Stored):
+        _check_shape(part.shape)
+        _check_blob(part.data, part.dtype, part.shape, blob_sizes)
+    elif isinstance(part, tuple | list | dict):
+        for item in part.values() if isinstance(part, dict) else part:
+            _check_stored(item, blob_sizes)
+    else:
+        for field in getattr(part, "__struct_fields__", ()):
+            item = getattr(part, field)
+            if not (item is None or isinstance(item, str | int | float)):
+                _check_stored(item, blob_sizes)
+
+
+def _check_arguments(arguments: Iterable[Argument], program: Program, steps_before: int, depth: int = 0) -> None:
+    _require(depth <= limits.MAX_NESTING, "arguments are nested too deeply")
+    for argument in arguments:
+        if isinstance(argument, Input):
+            _require(0 <= argument.view < len(program.views), "an argument names no view")
+        elif isinstance(argument, Output):
+            _require(0 <= argument.step < steps_before and (argument.leaf or 0) >= 0, "an argument names no result")
+        elif isinstance(argument, Items):
+            _check_arguments(argument.items, program, steps_before, depth + 1)
+        elif isinstance(argument, Fields):
+            _check_arguments(argument.fields.values(), program, steps_before, depth + 1)
+        elif isinstance(argument, Constant) and argument.kind == "float":
+            _require(argument.name in ("nan", "inf", "-inf"), "a constant is no number")

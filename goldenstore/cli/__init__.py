@@ -1,0 +1,72 @@
+"""The `golden` command. Each subcommand is a module of this package with a `command`, and none imports torch itself."""
+
+import importlib
+import os
+import signal
+from typing import Any
+
+import click
+
+import goldenstore
+from goldenstore.errors import GoldenError
+from goldenstore.plugins import did_you_mean
+
+COMMANDS = (
+    "record",
+    "replay",
+    "ls",
+    "show",
+    "verify",
+    "export",
+)
+
+USAGE_STATUS = 2
+INTERRUPTED_STATUS = 130
+
+
+class Refusal(click.ClickException):
+    exit_code = USAGE_STATUS
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            return importlib.import_module(f"{__name__}.{cmd_name}").command
+        if not ctx.resilient_parsing:
+            ctx.fail(f"no such command '{cmd_name}'{did_you_mean(cmd_name, COMMANDS)}")
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except GoldenError as error:
+            raise Refusal(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise Refusal(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED_STATUS)
+
+
+@click.group("golden", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(goldenstore.__version__, prog_name="golden")
+def golden() -> None:
+    """Record CPU references on any machine, and replay them on Ascend NPUs.
+
+    \b
+      golden record builtin:addmm -o addmm.h5
+      golden replay addmm.h5                  # on the NPU host
+      golden replay addmm.h5 --device cpu     # a self-check, anywhere
+    """
+
+
+def main() -> None:
+    # Only the NPU device may load torch_npu: without CANN, its autoload makes `import torch` fail.
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    golden(prog_name="golden")

@@ -1,0 +1,39 @@
+import json
+from pathlib import Path
+
+import click
+import msgspec
+
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.listing import selected
+from goldenstore.cli import options
+from goldenstore.cli.outcome import STDOUT, prepare_outputs
+from goldenstore.reports.text import printable
+from goldenstore.sizes import format_size
+
+
+@click.command("ls")
+@click.argument("path", metavar="BUNDLE")
+@options.patterns
+@click.option("-l", "--long", is_flag=True, help="Also show each case's operator, size and tags, and the manifest.")
+@options.json_file
+def command(path: str, patterns: tuple[str, ...], long: bool, json_file: Path | None) -> None:
+    """List the ids of a bundle's cases."""
+    prepare_outputs([json_file], [path])
+    with Bundle(path) as bundle:
+        if json_file:
+            fields = ("id", "op", "bytes", "ranks", "tags", "digest")
+            cases = [{name: getattr(entry, name) for name in fields} for _, entry in selected(bundle, patterns)]
+            manifest = {"format": bundle.format_version, **msgspec.to_builtins(bundle.manifest)}
+            with click.open_file(json_file, "w", encoding="utf-8") as file:
+                json.dump({"cases": cases, "manifest": manifest}, file, ensure_ascii=False, indent=1)
+            if json_file == STDOUT:
+                return
+        width = max((len(entry.id) for _, entry in selected(bundle, patterns)), default=0) if long else 0
+        for _, entry in selected(bundle, patterns):
+            details = f"  {format_size(entry.bytes):>10}  {entry.op}  {' '.join(entry.tags)}" if long else ""
+            print(printable(f"{entry.id:{width}}{details}".rstrip() if long else entry.id))
+        if long:
+            manifest = bundle.manifest.environment | {"seed": bundle.manifest.seed, "format": bundle.format_version}
+            print(f"\n{len(bundle):,} cases in {format_size(bundle.size)}, from", printable(" ".join(bundle.manifest.sources)))
+            print(printable(", ".join(f"{name} {value}" for name, value in manifest.items())))

@@ -1,0 +1,21 @@
+import click
+
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.listing import selected
+from goldenstore.cli import options
+
+
+@click.command("show")
+@click.argument("path", metavar="BUNDLE")
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@options.patterns
+def command(path: str, ids: tuple[str, ...], patterns: tuple[str, ...]) -> None:
+    """Print a case: its steps, inputs and expectations."""
+    with Bundle(path) as bundle:
+        if not ids + patterns and len(bundle) > 1:
+            raise click.UsageError(f"{path} has {len(bundle):,} cases; name one. `golden ls` lists the ids.")
+        numbers = [number for number, _ in selected(bundle, ids + patterns)]
+        from goldenstore.reports.case_text import case_lines
+
+        for number in numbers:
+            click.echo("\n".join(case_lines(bundle.read(number))) + "\n")

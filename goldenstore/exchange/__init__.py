@@ -1,0 +1,1 @@
+"""Cases as plain files, for programs that do not read bundles."""

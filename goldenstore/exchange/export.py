@@ -1,0 +1,72 @@
+"""Writes a case as a folder: `case.json`, and its tensors in row-major order."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.torch
+import torch
+import xxhash
+
+from goldenstore.case import Recording
+from goldenstore.execution.placement import place
+from goldenstore.execution.tensors import dtype_name, from_blob, load, to_blob, torch_dtype
+
+
+def folder_name(case_id: str) -> str:
+    """Readable, safe on any file system, and distinct even where letter case is not."""
+    readable = re.sub(r"[^\w=,+-]+", "_", case_id).strip("_-").encode()[:120].decode(errors="ignore")
+    return f"{readable}-{xxhash.xxh3_64_hexdigest(case_id.encode())[:10]}"
+
+
+def export_case(recording: Recording, root: Path, file_format: str) -> None:
+    case = recording.case
+    folder = root / folder_name(case.id)
+    folder.mkdir(parents=True, exist_ok=True)
+    tensors, described = {}, {}
+    for name, tensor, facts in _tensors(recording):
+        # Rebuilt from its bytes, a tensor is row-major whatever its dtype.
+        tensors[name] = from_blob(to_blob(tensor).copy(), dtype_name(tensor.dtype), tensor.shape)
+        described[name] = {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape), **facts}
+    if file_format == "safetensors":
+        safetensors.torch.save_file({name: _storable(x) for name, x in tensors.items()}, folder / "tensors.safetensors")
+    for name, tensor in tensors.items():
+        if file_format == "npy":
+            np.save(folder / f"{name}.npy", _as_numpy(tensor))
+        elif file_format == "bin":
+            to_blob(tensor).tofile(folder / f"{name}.bin")
+    plain = msgspec.to_builtins(case)
+    programs = [{key: program[key] for key in ("steps", "raises") if key in program} for program in plain["programs"]]
+    description = {**plain, "format": file_format, "tensors": described, "programs": programs}
+    (folder / "case.json").write_text(json.dumps(description, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str, Any]]]:
+    """Inputs keep their view's number. A view that is only written to has no file."""
+    case, blobs = recording
+    for rank, program in enumerate(case.programs):
+        prefix = f"rank{rank}." if len(case.programs) > 1 else ""
+        for number, (view, tensor) in enumerate(zip(program.views, place(program, blobs).views, strict=True)):
+            if program.buffers[view.buffer].data is not None:
+                layout = {"original_strides": view.steps, "original_offset": view.offset, "npu_format": view.format}
+                yield f"{prefix}input.{number}", tensor.detach(), layout
+        for number, value in enumerate(program.values()):
+            expected = load(value.expected, blobs).to(torch_dtype(value.dtype))
+            yield f"{prefix}expected.{number}", expected, {"name": value.name}
+
+
+def _storable(tensor: torch.Tensor) -> torch.Tensor:
+    """safetensors lacks most complex types, so all of them get a last axis of real and imaginary parts."""
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
+def _as_numpy(tensor: torch.Tensor) -> Any:
+    """What NumPy has no type for is widened, which is exact."""
+    if tensor.dtype == torch.complex32:
+        return tensor.to(torch.complex64).numpy()
+    lacking = tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64)
+    return (tensor.float() if lacking else tensor).numpy()

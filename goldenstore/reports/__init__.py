@@ -1,0 +1,1 @@
+"""Results and cases, put into words and files."""

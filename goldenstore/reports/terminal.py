@@ -1,0 +1,108 @@
+"""The summary that ends a run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from goldenstore.reports.text import printable
+from goldenstore.result import BAD_STATUSES, Report, Result
+
+_MOST_DETAILED = 50
+_MOST_ROWS = 40
+_COLOURS = {"skipped": "yellow", "unsupported": "yellow", "repaired": "cyan", "waived": "cyan"}
+_WARNINGS = {
+    "cpu-inaccurate": "torch's own CPU kernel is outside the budget, so the self-check rightly fails",
+    "device-only-error": "the CPU reference does not raise the expected error, so the self-check fails",
+    "weak-": "a wrong kernel could pass; change the data",
+}
+
+
+def print_report(report: Report, stderr: bool = False, last_word: str = "") -> None:
+    console = Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    bad = report.bad()
+    for result in bad[:_MOST_DETAILED]:
+        _print_failure(console, result)
+    if len(bad) > _MOST_DETAILED:
+        console.print(f"... and {len(bad) - _MOST_DETAILED:,} more; --json has them all.\n")
+    if report.cases:
+        console.print(_operator_table(report), soft_wrap=False)
+    _print_counts(console, "Skipped", Counter(report.skips))
+    _print_counts(console, "Other standards disagree", Counter(_disagreements(report)))
+    _print_counts(console, "Noted", Counter(_remarks(report)))
+    if report.command == "record":
+        _print_warnings(console, report)
+    console.print()
+    if report.command != "record" and report.environment:
+        console.print(printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim")
+    totals = Text(", ").join(Text(f"{count:,} {status}", _colour(status)) for status, count in report.summary.items())
+    ending = f" in {report.seconds:.1f} s" + ("." if report.complete else "; INCOMPLETE.")
+    console.print(Text.assemble(totals or "No case ran", ending, f" {last_word}".rstrip(), style="bold"))
+
+
+def _colour(status: str) -> str:
+    return "red" if status in BAD_STATUSES else _COLOURS.get(status, "green")
+
+
+def _print_failure(console: Console, result: Result) -> None:
+    console.print(Text.assemble((result.status.upper(), "bold red"), " ", (printable(result.id), "bold")))
+    console.print(f"  {printable(result.reason)}")
+    if "module" in result.notes:
+        console.print(f"  called by {printable(result.notes['module'])}")
+    if result.rerun:
+        console.print(f"  rerun: {printable(result.rerun)}", style="dim")
+    console.print()
+
+
+def _operator_table(report: Report) -> Table:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for result in report.cases:
+        counts[result.op][result.status] += 1
+    rows = list(counts.items())
+    if len(rows) > _MOST_ROWS:  # Keeps the operators that need attention.
+        sound = [op for op, row in rows if not BAD_STATUSES & set(row)]
+        rows = [(op, row) for op, row in rows if BAD_STATUSES & set(row)]
+        rows += [(f"{len(sound)} operators with no bad case", sum((counts[op] for op in sound), Counter()))] * bool(sound)
+    statuses = list(report.summary)
+    table = Table("operator", box=None, pad_edge=False)
+    table.columns[0].overflow = "fold"
+    for status in statuses:
+        table.add_column(status, justify="right", style=_colour(status))
+    for op, row in rows:
+        table.add_row(Text(printable(op)), *(f"{row[status]:,}" if row[status] else "" for status in statuses))
+    return table
+
+
+def _print_counts(console: Console, title: str, counts: Counter[str]) -> None:
+    if counts:
+        console.print(f"\n{title}:")
+    for text, count in counts.most_common(_MOST_ROWS):
+        console.print(f"{count:>7,}  {printable(text)}")
+    if len(counts) > _MOST_ROWS:
+        console.print(f"         and {len(counts) - _MOST_ROWS:,} rarer ones; --json has them all")
+
+
+def _disagreements(report: Report) -> Iterable[str]:
+    for result in report.cases:
+        for (first, decided), (name, passes) in ((next(iter(result.standards.items())), x) for x in result.standards.items()):
+            if passes != decided:
+                yield f"{name} {'passes what ' + first + ' fails' if passes else 'fails what ' + first + ' passes'}"
+
+
+def _remarks(report: Report) -> Iterable[str]:
+    """What a pass should not be read without."""
+    return (result.notes[key] for result in report.cases for key in ("mode", "widened", "repeat") if key in result.notes)
+
+
+def _print_warnings(console: Console, report: Report) -> None:
+    tagged = defaultdict(list)
+    for result in report.cases:
+        for tag in result.tags:
+            tagged[tag].append(result.id)
+    for tag, ids in tagged.items():
+        for prefix, meaning in _WARNINGS.items():
+            if tag.startswith(prefix):
+                console.print(f"\n{len(ids):,} tagged {printable(tag)} ({meaning}):", style="yellow")
+                console.print("  " + printable(", ".join(ids[:5])) + (", ..." if len(ids) > 5 else ""))

@@ -1,0 +1,97 @@
+"""Reads the YAML 1.2 files that people write, keeping each key's line for error messages."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+
+from goldenstore import limits
+from goldenstore.errors import SourceError
+from goldenstore.plugins import did_you_mean
+
+
+class Section(dict[Any, Any]):
+    """A YAML mapping that knows where it was written."""
+
+    def __init__(self, file: str = "", line: int = 1, lines: dict[Any, int] | None = None) -> None:
+        super().__init__()
+        self.file, self.line, self.lines = file, line, lines or {}
+
+    def place(self, key: object = None) -> str:
+        return f"{self.file}, line {self.lines.get(key, self.line)}"
+
+    def error(self, key: object, message: str) -> SourceError:
+        return SourceError(f"{self.place(key)}: {message}")
+
+    def with_keys(self, known: Collection[str]) -> "Section":
+        """The same section with its keys in lower case, all of which must be known."""
+        section = Section(self.file, self.line)
+        for key, value in self.items():
+            name = str(key).lower()
+            if name not in known:
+                raise self.error(key, f"unknown key '{key}'" + (did_you_mean(name, known) or f"; use {', '.join(known)}"))
+            if name in section:
+                raise self.error(key, f"'{name}' is given twice")
+            section[name], section.lines[name] = value, self.lines.get(key, self.line)
+        return section
+
+
+class _Constructor(SafeConstructor):
+    file = ""
+
+    def construct_section(self, node: MappingNode) -> Iterator[Section]:
+        section = Section(self.file, node.start_mark.line + 1)
+        yield section
+        section.update(self.construct_mapping(node))
+        section.lines = {key.value: key.start_mark.line + 1 for key, _ in node.value if isinstance(key, ScalarNode)}
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:map", _Constructor.construct_section)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
+
+
+def load_yaml(path: Path) -> Any:
+    """The file's one document, with a `Section` for each mapping. Raises `SourceError`."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    try:
+        if path.stat().st_size > limits.MAX_YAML_BYTES:
+            raise SourceError(f"{path} is over the limit of {limits.MAX_YAML_BYTES >> 20} MiB for a YAML file; split it")
+        root = yaml.compose(path.read_bytes())
+        if root is None:
+            return None
+        _expanded_size(root, path, {}, 0)
+        yaml.constructor.file = str(path)
+        return yaml.constructor.construct_document(root)
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}") from error
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise SourceError(f"{path}, line {mark.line + 1}: not valid YAML: {error.problem}{start}{hint}") from error
+    except YAMLError as error:
+        raise SourceError(f"{path} is not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from error
+    except RecursionError as error:
+        raise SourceError(f"{path} is nested over the limit of {limits.MAX_NESTING} levels") from error
+    except (ValueError, TypeError, KeyError) as error:
+        raise SourceError(f"{path}: a value cannot be read as its tag says: {error}") from error
+
+
+def _expanded_size(node: Node, path: Path, sizes: dict[int, int], depth: int) -> int:
+    """Counts nodes with aliases expanded, without expanding them."""
+    if isinstance(node, ScalarNode):
+        return 1
+    if id(node) not in sizes:
+        place = f"{path}, line {node.start_mark.line + 1}"
+        if depth > limits.MAX_NESTING:
+            raise SourceError(f"{place}: nested over the limit of {limits.MAX_NESTING} levels")
+        children = [part for pair in node.value for part in pair] if isinstance(node, MappingNode) else node.value
+        sizes[id(node)] = 1 + sum(_expanded_size(child, path, sizes, depth + 1) for child in children)
+        if sizes[id(node)] > limits.MAX_YAML_NODES:
+            raise SourceError(f"{place}: aliases expand past the limit of {limits.MAX_YAML_NODES:,} values")
+    return sizes[id(node)]

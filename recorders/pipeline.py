@@ -1,0 +1,141 @@
+"""`golden record`: from sources, through workers and a journal, to a bundle."""
+
+import contextlib
+import functools
+import platform
+import time
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+import xxhash
+
+import goldenstore
+from goldenstore.bundle import Bundle, BundleWriter, Manifest
+from goldenstore.errors import BundleError, UsageError
+from goldenstore.progress import Progress
+from goldenstore.recorders.draft import Plan
+from goldenstore.recorders.journal import Journal, Kept
+from goldenstore.recorders.options import RecordOptions
+from goldenstore.recorders.sources import list_plans, source_label
+from goldenstore.recorders.worker import Job, RecordingWorker
+from goldenstore.result import Report, Result
+from goldenstore.selection import matcher, nothing_matches
+from goldenstore.workers import Done, Lost, Pool, Sent
+
+
+def record(sources: Sequence[str], target: Path, options: RecordOptions, progress: Progress | None = None) -> Report:
+    """Writes `target` unless no case could be recorded, in which case an old bundle stays."""
+    started = time.perf_counter()
+    if target.is_dir() or any(Path(source).resolve() == target.resolve() for source in sources):
+        raise UsageError(f"-o {target} is a folder or a source; name the bundle to write, such as cases.h5")
+    listed = list_plans(sources, options.source)
+    plans = _selected(listed, options)
+    manifest = Manifest(options.source.seed, tuple(map(source_label, sources)), recording_environment())
+    with Journal(target, options.resume) as journal:
+        kept = _record_plans(plans, listed, journal, target, options, progress or Progress()) if plans else []
+        if not kept:
+            raise nothing_matches(options.patterns, ", ".join(sources), "record without -k to see the ids")
+        if any(one.file for one in kept):
+            with BundleWriter.create(target, manifest, journal.folder) as writer:
+                for one in kept:
+                    if one.file:
+                        writer.add_packed(journal.read(one))
+    results = [one.result for one in kept]
+    return Report("record", results, manifest.environment, seconds=round(time.perf_counter() - started, 3))
+
+
+def recording_environment() -> dict[str, str]:
+    versions = {name: metadata.version(name) for name in ("torch", "numpy")}
+    system = f"{platform.system()} {platform.machine()}"
+    return {"golden": goldenstore.__version__, **versions, "python": platform.python_version(), "platform": system}
+
+
+def _selected(plans: list[Plan], options: RecordOptions) -> list[Plan]:
+    """A plan that expands is kept unless each pattern is, or starts with, another plan's id."""
+    selects = matcher(options.patterns, (plan.id for plan in plans))
+    unclaimed = any(not any(pattern.startswith(plan.id) for plan in plans) for pattern in options.patterns)
+    return [
+        plan
+        for plan in plans
+        if selects(plan.id)
+        or (
+            (plan.expands or options.edges)
+            and (unclaimed or any(pattern.startswith(plan.id) for pattern in options.patterns))
+        )
+    ]
+
+
+def _record_plans(
+    plans: list[Plan], listed: list[Plan], journal: Journal, target: Path, options: RecordOptions, progress: Progress
+) -> list[Kept]:
+    finished, earlier = journal.finished_plans(), {} if options.fresh else _earlier_cases(target)
+    kept: list[list[Kept]] = []
+    jobs = []
+    for number, plan in enumerate(plans):
+        recipe = _recipe(plan, options)
+        kept.append(finished.get(recipe, []))
+        if recipe not in finished:
+            # The old bundle cannot say what a plan that expands left out.
+            reusable = not (plan.expands or options.edges or options.imports)
+            jobs.append(Job(number, plan, recipe, earlier.get(recipe) if reusable else None))
+
+    ops = {plan.op for plan in plans}
+    checks = [plan.verify for plan in listed if plan.verify and plan.op in ops]
+    opener = functools.partial(RecordingWorker, options, journal.folder, target, checks)
+    progress.begin(job.plan.input_bytes for job in jobs)
+    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout) as pool:
+        for event in pool.run(jobs):
+            if isinstance(event, Sent):
+                kept[event.task.number].append(event.reply)
+                progress.saw(event.reply.result)
+            elif isinstance(event, Lost):
+                plan = event.task.plan
+                lost = Result(plan.id, plan.op, "error", f"the reference did not finish: {event.reason}")
+                lost.traceback = event.traceback
+                kept[event.task.number].append(Kept(lost))
+                progress.saw(lost)
+            if isinstance(event, Done | Lost):
+                progress.advance(event.task.plan.input_bytes)
+    return _with_unique_ids([one for cases in kept for one in cases], options.patterns, plans)
+
+
+def _with_unique_ids(cases: list[Kept], patterns: Sequence[str], plans: list[Plan]) -> list[Kept]:
+    """Applies `-k` now that every id is known. The failure of a whole plan is always reported."""
+    selects = matcher(patterns, (one.result.id for one in cases))
+    planned = {plan.id for plan in plans}
+    seen, unique = set(), []
+    for one in cases:
+        result = one.result
+        if one.file and result.id in seen:
+            unique.append(Kept(Result(result.id, result.op, "error", "an earlier case has the same id")))
+        elif selects(result.id) or (result.status == "error" and result.id in planned):
+            unique.append(one)
+            seen.update([result.id] if one.file else [])
+    return unique
+
+
+def _earlier_cases(target: Path) -> dict[str, int]:
+    with contextlib.suppress(BundleError), Bundle(target) as old:
+        return {entry.recipe: number for number, entry in enumerate(old.entries()) if entry.recipe}
+    return {}
+
+
+def _recipe(plan: Plan, options: RecordOptions) -> str:
+    if not plan.recipe:
+        return ""
+    patterns = options.patterns if plan.expands or options.edges else ()
+    asked = (options.source, options.max_case_bytes, options.edges, options.imports, patterns)
+    return xxhash.xxh3_64_hexdigest(f"{plan.id} {plan.recipe} {asked} {_recorder_identity()}".encode())
+
+
+@functools.cache
+def _recorder_identity() -> str:
+    """Covers golden's own code, so that an edited reference or rule is never mistaken for the old one."""
+    package = Path(goldenstore.__file__).parent
+    files = sorted(path for part in ("recorders", "comparison", "execution") for path in (package / part).rglob("*.py"))
+    plugins = [
+        (point.name, point.dist and point.dist.version) for point in metadata.entry_points(group="goldenstore.references")
+    ]
+    code = xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in files))
+    return f"{code} {plugins} {recording_environment()}"

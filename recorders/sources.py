@@ -1,0 +1,86 @@
+"""The Source extension point, and how the arguments of `golden record` are told apart."""
+
+import fnmatch
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import goldenstore
+from goldenstore.errors import SourceError
+from goldenstore.plugins import Registry, did_you_mean
+from goldenstore.recorders.draft import Plan, SourceOptions
+
+Source = Callable[[str, SourceOptions], Iterable[Plan]]
+"""Gets a file's path, or the text after `scheme:`. Raises `SourceError` for a source that cannot be read."""
+
+SOURCES: Registry[Source] = Registry(
+    "source",
+    {
+        "builtin": "goldenstore.recorders.sources:builtin_plans",
+        ".yaml": "goldenstore.recorders.suites:suite_plans",
+        ".yml": "goldenstore.recorders.suites:suite_plans",
+    },
+)
+"""By scheme, or by file suffix with its dot."""
+
+
+def list_plans(sources: Sequence[str], options: SourceOptions) -> list[Plan]:
+    """Every source's plans in order. A case that two arguments both reach is listed once."""
+    plans: dict[str, Plan] = {}
+    origins: dict[str, str] = {}
+    for source in dict.fromkeys(sources):
+        for origin, plan in _plans_of(source, options):
+            earlier = plans.setdefault(plan.id, plan)
+            if earlier is not plan and not (plan.recipe and plan.recipe == earlier.recipe):
+                raise SourceError(
+                    f"{origins[plan.id]} and {origin} both give a case {plan.id}; rename one of the files or cases"
+                )
+            origins[plan.id] = origin
+    return list(plans.values())
+
+
+def source_label(source: str) -> str:
+    """A source's name without the folders, which may be private."""
+    return Path(source).resolve().name if Path(source).exists() else source
+
+
+def builtin_files() -> dict[str, Path]:
+    folder = Path(goldenstore.__file__).with_name("datasets")
+    return {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in (".yaml", ".csv")}
+
+
+def builtin_plans(pattern: str, options: SourceOptions) -> Iterator[Plan]:
+    files = builtin_files()
+    names = fnmatch.filter(files, pattern.lower())
+    if not names:
+        hint = did_you_mean(pattern, files) or "; `golden ops` lists the suites"
+        raise SourceError(f"no built-in suite matches '{pattern}'{hint}")
+    for name in names:
+        yield from SOURCES.load(files[name].suffix)(str(files[name]), options)
+
+
+def _plans_of(source: str, options: SourceOptions) -> Iterator[tuple[str, Plan]]:
+    known = SOURCES.names()
+    scheme, colon, rest = source.partition(":")
+    path = Path(source)
+    if colon and scheme in known:
+        yield from ((source, plan) for plan in SOURCES.load(scheme)(rest, options))
+        return
+    forms = ", ".join(f"a {name} file" if name.startswith(".") else f"{name}:NAME" for name in known)
+    if not path.exists():
+        raise SourceError(f"{source}: no such file or folder. A source is {forms}, or a folder.")
+    files = list(_files_under(path, known)) if path.is_dir() else [path]
+    if not files or files[0].suffix.lower() not in known:
+        raise SourceError(f"{source} holds nothing that golden can record. A source is {forms}, or a folder.")
+    for file in files:
+        yield from ((str(file), plan) for plan in SOURCES.load(file.suffix.lower())(str(file), options))
+
+
+def _files_under(folder: Path, suffixes: list[str]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "~$")):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _files_under(path, suffixes)
+        # Other Python files in a folder are references and kernels.
+        elif path.suffix.lower() in suffixes and (path.suffix != ".py" or path.name.startswith("test_")):
+            yield path

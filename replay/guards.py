@@ -1,0 +1,80 @@
+"""Variants of a program whose `out=` tensors lie among guard cells, which show writes that stray."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from goldenstore.arguments import Input
+from goldenstore.case import Blob, Layout, Program, row_major_strides
+from goldenstore.dtypes import ITEM_SIZES
+from goldenstore.execution.placement import filled_blob, whole_views
+from goldenstore.expectation import SameBits, SameTensor
+
+# Not the dirty byte, so that an unwritten element shows in one of the two runs whatever its expected value.
+_GUARD_BYTE = 0x5A
+_MARGIN_BYTES = 512  # Keeps the alignment of a fresh allocation.
+_ROW_GAP_BYTES = 32  # One vector block, the most that a careless tail overshoots by.
+_MOST_GAP_BYTES = 64 << 20
+
+
+class _Extended(Sequence[Blob]):
+    def __init__(self, blobs: Sequence[Blob], more: list[Blob]) -> None:
+        self._blobs, self._more = blobs, more
+
+    def __len__(self) -> int:
+        return len(self._blobs) + len(self._more)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._blobs[index] if index < len(self._blobs) else self._more[index - len(self._blobs)]
+
+
+def guarded_variants(program: Program, blobs: Sequence[Blob]) -> Iterator[tuple[Program, Sequence[Blob]]]:
+    """First with guards between the rows too, then, for operators that refuse that, only before and after."""
+    views = _guardable(program)
+    if any(math.prod(program.views[view].shape[:-1]) > 1 for view in views):
+        yield _guarded(program, blobs, views, between_rows=True)
+    if views:
+        yield _guarded(program, blobs, views, between_rows=False)
+
+
+def _guardable(program: Program) -> list[int]:
+    """The `out=` views that are plain, already of the right shape, and used for nothing else."""
+    outs = program.out_views()
+    if not outs or program.raises:
+        return []
+    uses = Counter(one.view for step in program.steps for one in step.references() if isinstance(one, Input))
+    whole = whole_views(program)
+    returned = [(check.result, check.input.view) for check in program.checks if isinstance(check, SameTensor)]
+    shapes = {
+        view: value.expected.shape
+        for value in program.values()
+        for view in outs
+        if value.of == Input(view) or (value.of, view) in returned
+    }
+    return [
+        number
+        for number, view in ((number, program.views[number]) for number in outs)
+        if uses[number] == 1 and view.buffer in whole and view.format is None and shapes.get(number) == view.shape
+    ]
+
+
+def _guarded(
+    program: Program, blobs: Sequence[Blob], guarded: list[int], between_rows: bool
+) -> tuple[Program, Sequence[Blob]]:
+    buffers, views, guards = list(program.buffers), list(program.views), []
+    for number in guarded:
+        view = views[number]
+        dtype = program.dtype_of(view)
+        margin, padded = _MARGIN_BYTES // ITEM_SIZES[dtype], view.shape
+        if between_rows and len(padded) > 1 and math.prod(padded[:-1]) * _ROW_GAP_BYTES <= _MOST_GAP_BYTES:
+            padded = (*padded[:-1], padded[-1] + _ROW_GAP_BYTES // ITEM_SIZES[dtype])
+        views[number] = replace(view, strides=row_major_strides(padded), offset=margin)
+        length = Layout(padded, offset=margin).extent + margin
+        buffers[view.buffer] = replace(buffers[view.buffer], length=length, data=len(blobs) + len(guards))
+        guards.append(filled_blob(dtype, length, _GUARD_BYTE))
+    # Another layout may take another code path, which need not round the same way.
+    checks = tuple(check for check in program.checks if not isinstance(check, SameBits))
+    return replace(program, buffers=tuple(buffers), views=tuple(views), checks=checks), _Extended(blobs, guards)

@@ -1,0 +1,61 @@
+"""Holds what a device did against what the case expects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from goldenstore.case import Blob, Case, Program
+from goldenstore.comparison import STANDARDS, Context, Standard
+from goldenstore.comparison.wording import describe
+from goldenstore.replay.devices import Observation
+from goldenstore.replay.options import Judging
+from goldenstore.replay.side_effects import side_effects
+from goldenstore.result import Finding
+
+
+@dataclass
+class Verdict:
+    findings: list[Finding] = field(default_factory=list)
+    """By the deciding standard, with any side effects."""
+    standards: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def reason(self) -> str:
+        """Empty for a pass."""
+        return "; ".join(describe(finding) for finding in self.findings if finding.problem)
+
+
+class Judge:
+    def __init__(self, judging: Judging) -> None:
+        self._standards = {name: _standard(name, judging) for name in judging.names}
+
+    def verdict(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Verdict:
+        faults = list(side_effects(program, blobs, seen))
+        seen.buffers.clear()  # Makes room for the expected values.
+        if seen.error:
+            return Verdict(faults)
+        miscounted = [
+            Finding(step.name or "output", "leaves", figures={"actual": len(seen.results[n]), "expected": step.leaves})
+            for n, step in enumerate(program.steps)
+            if step.leaves is not None and len(seen.results[n]) != step.leaves
+        ]
+        if miscounted:
+            return Verdict(miscounted + faults, dict.fromkeys(self._standards, False))
+
+        context = Context(blobs, case.op, seen.mode, seen.saturates)
+        by_standard: dict[str, list[Finding]] = {name: [] for name in self._standards}
+        for value in program.values():
+            actual = seen.tensor(value.of)
+            for name, standard in self._standards.items():
+                by_standard[name].append(
+                    Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
+                )
+        passes = {name: not any(one.problem for one in findings) for name, findings in by_standard.items()}
+        return Verdict(next(iter(by_standard.values())) + faults, passes)
+
+
+def _standard(name: str, judging: Judging) -> Standard:
+    if name == "tolerance" and judging.has_tolerance:
+        from goldenstore.comparison.named.tolerance import Tolerance
+
+        return Tolerance(judging.rtol or 0.0, judging.atol or 0.0)
+    return STANDARDS.load(name)()

@@ -1,0 +1,135 @@
+"""Takes one case through a device to its result."""
+
+import time
+import traceback
+from collections.abc import Sequence
+
+import torch
+import xxhash
+
+from goldenstore.case import Blob, Case, Program, Recording
+from goldenstore.comparison import is_deterministic
+from goldenstore.errors import BundleError, Unsupported
+from goldenstore.execution.allow_list import Forbidden
+from goldenstore.execution.executor import describe_error, is_expected_error
+from goldenstore.execution.operators import Operators
+from goldenstore.execution.tensors import to_blob
+from goldenstore.replay.devices import Device, NotOnDevice, Observation
+from goldenstore.replay.guards import guarded_variants
+from goldenstore.replay.judge import Judge
+from goldenstore.result import Result, Status
+
+
+class CaseRunner:
+    def __init__(self, device: Device, operators: Operators, judge: Judge, repeat: int = 1) -> None:
+        self._device = device
+        self._operators = operators
+        self._judge = judge
+        self._repeat = repeat
+        self.trusted = True
+        """False once the device has faulted. Later results from this process would mean nothing."""
+
+    def run(self, recording: Recording, rank: int = 0) -> Result:
+        """Raises `BundleError` if the case's bytes are damaged."""
+        case, blobs = recording
+        program = case.programs[rank]
+        started = time.perf_counter()
+        unmet = self._device.unmet(case.requires)
+        if unmet:
+            result = _result(case, "skipped", unmet)
+            result.not_required = True
+        else:
+            result = self._guarded(case, program, blobs, self._repeated(case, program, blobs))
+        result.inputs = program.describe_inputs()
+        result.seconds = round(time.perf_counter() - started, 6)
+        return result
+
+    def _repeated(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Result:
+        results: list[Result] = []
+        outputs = set()
+        while len(results) < self._repeat and self.trusted and not (results and results[-1].status == "skipped"):
+            result, seen = self._attempt(case, program, blobs)
+            results.append(result)
+            if self._repeat > 1 and seen and not seen.error:
+                outputs.add(_digest(program, seen))
+        bad = [result for result in results if result.status != "passed"]
+        result = bad[0] if bad else results[0]
+        runs = f"{len(results)} runs"
+        if result.status == "skipped":
+            return result
+        if 0 < len(bad) < len(results):
+            result.status, result.reason = "flaky", f"wrong in {len(bad)} of {runs}: {result.reason}"
+        elif len(outputs) > 1 and bad:
+            result.status, result.reason = "flaky", f"wrong in {len(outputs)} different ways in {runs}: {result.reason}"
+        elif len(outputs) > 1:
+            # Atomic additions land in any order, which is sound unless the case asks for determinism.
+            result.notes["repeat"] = f"{len(outputs)} different outputs in {runs}, all within budget"
+            if case.settings.get("deterministic"):
+                result.status, result.reason = "flaky", f"{result.notes['repeat']}, but the case is set deterministic"
+        return result
+
+    def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
+        if plain.status != "passed":
+            return plain
+        for variant, variant_blobs in guarded_variants(program, blobs):
+            result, _ = self._attempt(case, variant, variant_blobs)
+            if result.status == "passed":
+                return plain
+            if result.status == "failed" or not self.trusted:
+                result.reason = f"with out= among guard cells: {result.reason}"
+                return result
+            plain.notes["guards"] = f"the operator refused a view as out=: {result.reason}"
+        return plain
+
+    def _attempt(self, case: Case, program: Program, blobs: Sequence[Blob]) -> tuple[Result, Observation | None]:
+        try:
+            seen = self._device.execute(case, program, blobs, self._operators)
+        except BundleError:
+            raise
+        except Exception as error:  # Moving tensors to and from a device can fail in any way.
+            self.trusted = self._device.healthy()
+            if isinstance(error, Unsupported | Forbidden | NotOnDevice):
+                return _result(case, "skipped" if isinstance(error, Unsupported) else "error", str(error)), None
+            return _raised(case, describe_error(error), error), None
+        if seen.error:
+            self.trusted = not seen.faulted and self._device.healthy()
+        return self._conclude(case, program, blobs, seen), seen
+
+    def _conclude(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Result:
+        raises = program.raises
+        wanted = raises and raises.type + (f" matching '{raises.match}'" if raises.match else "")
+        if raises and not seen.error:
+            return _result(case, "failed", f"expected {wanted}, but nothing was raised")
+        if seen.error and not raises:
+            return _raised(case, describe_error(seen.error), seen.error)
+        if seen.error and raises and not is_expected_error(seen.error, raises):
+            return _raised(case, f"expected {wanted}, but got {describe_error(seen.error)}", seen.error, "failed")
+        verdict = self._judge.verdict(case, program, blobs, seen)
+        reason = verdict.reason
+        result = _result(case, "failed" if reason else "passed", reason)
+        result.outputs = tuple(verdict.findings)
+        if len(verdict.standards) > 1:
+            result.standards = verdict.standards
+        if seen.mode:
+            result.notes["mode"] = f"judged with {seen.mode} operands in matrix products"
+        return result
+
+
+def _result(case: Case, status: Status, reason: str) -> Result:
+    return Result(case.id, case.op, status, reason, case.tags, dict(case.notes))
+
+
+def _raised(case: Case, reason: str, error: BaseException, status: Status = "error") -> Result:
+    result = _result(case, status, reason)
+    result.traceback = "".join(traceback.format_exception(error))
+    return result
+
+
+def _digest(program: Program, seen: Observation) -> bytes:
+    """Of the outputs that a sound kernel gives alike in every run."""
+    digest = xxhash.xxh3_128()
+    for value in filter(is_deterministic, program.values()):
+        actual = seen.tensor(value.of)
+        if actual is not None and actual.layout == torch.strided:
+            digest.update(to_blob(actual).data)
+    return digest.digest()

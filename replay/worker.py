@@ -1,0 +1,80 @@
+"""A replay worker: one device, and the bundles that it reads for itself, so that no tensor crosses a pipe."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from goldenstore.bundle import Bundle
+from goldenstore.errors import BundleError, DeviceError
+from goldenstore.replay.devices import DEVICES, DeviceSpec
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.result import Result
+from goldenstore.workers import Retire
+
+if TYPE_CHECKING:
+    from goldenstore.replay.runner import CaseRunner
+
+
+class Ticket(NamedTuple):
+    """Names a case to replay."""
+
+    position: int
+    """In the report."""
+    bundle: str
+    number: int
+    id: str
+    op: str
+    bytes: int
+    ranks: int
+
+
+class ReplayWorker:
+    def __init__(self, spec: DeviceSpec, options: ReplayOptions) -> None:
+        self._spec = spec
+        self._options = options
+        self._bundles: dict[str, Bundle] = {}
+        self._held = contextlib.ExitStack()
+
+    def __enter__(self) -> "ReplayWorker":
+        self._device = self._held.enter_context(DEVICES.load(self._spec.kind)(self._spec))
+        self._runner = self._make_runner()
+        if not self._device.healthy():
+            raise DeviceError(f"{self._spec} cannot add two small tensors. `golden doctor` may say why.")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._held.close()
+
+    def greeting(self) -> dict[str, str]:
+        return self._device.environment()
+
+    def handle(self, ticket: Ticket) -> Iterator[Result]:
+        try:
+            if ticket.bundle not in self._bundles:
+                self._bundles[ticket.bundle] = self._held.enter_context(Bundle(ticket.bundle))
+            bundle = self._bundles[ticket.bundle]
+            if ticket.number >= len(bundle) or bundle.entry(ticket.number).id != ticket.id:
+                raise BundleError(f"{ticket.bundle} was replaced during the replay")
+            result = self._runner.run(bundle.read(ticket.number))
+        except BundleError as error:
+            result = Result(ticket.id, ticket.op, "error", str(error), damaged=True)
+        except MemoryError:
+            result = Result(ticket.id, ticket.op, "skipped", "not enough memory")
+        yield result
+        if not self._runner.trusted:
+            raise Retire
+
+    def _make_runner(self) -> "CaseRunner":
+        """Imports torch, which the device must have the first chance to do."""
+        from goldenstore.execution.operators import Operators
+        from goldenstore.execution.user_code import load_module
+        from goldenstore.replay.judge import Judge
+        from goldenstore.replay.kernels import load_kernels
+        from goldenstore.replay.runner import CaseRunner
+
+        options = self._options
+        for module in options.imports:
+            load_module(module)
+        references = options.references() if options.references and self._spec.kind == "cpu" else {}
+        operators = Operators(load_kernels(options.kernels), references, self._device.operator)
+        return CaseRunner(self._device, operators, Judge(options.judging), options.repeat)
