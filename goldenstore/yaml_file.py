@@ -33,7 +33,9 @@ class Section(dict[Any, Any]):
         for key, value in self.items():
             name = str(key).lower()
             if name not in known:
-                raise self.error(key, f"unknown key '{key}'" + (did_you_mean(name, known) or f"; use {', '.join(known)}"))
+                raise self.error(
+                    key, f"unknown key '{key}'" + (did_you_mean(name, known) or f"; use {', '.join(known)}")
+                )
             if name in section:
                 raise self.error(key, f"'{name}' is given twice")
             section[name], section.lines[name] = value, self.lines.get(key, self.line)
@@ -60,7 +62,9 @@ def load_yaml(path: Path) -> Any:
     yaml.Constructor = _Constructor
     try:
         if path.stat().st_size > limits.MAX_YAML_BYTES:
-            raise SourceError(f"{path} is over the limit of {limits.MAX_YAML_BYTES >> 20} MiB for a YAML file; split it")
+            raise SourceError(
+                f"{path} is over the limit of {limits.MAX_YAML_BYTES >> 20} MiB for a YAML file; split it"
+            )
         root = yaml.compose(path.read_bytes())
         if root is None:
             return None

@@ -100,7 +100,9 @@ def _plain_run(computation: _Computation) -> tuple[list[Program], list[torch.Ten
     for rank, (program, run) in enumerate(zip(computation.programs, runs, strict=True)):
         writes = _written_views(program, computation.blobs, placed[rank], versions[rank])
         results = list(_named_results(program, run))
-        returned = [SameTensor(of, Input(view)) for _, of in results for view in writes if run.value(of) is run.inputs[view]]
+        returned = [
+            SameTensor(of, Input(view)) for _, of in results for view in writes if run.value(of) is run.inputs[view]
+        ]
         unreturned = sorted(set(writes) - {check.input.view for check in returned})
         prefix = f"rank{rank}." if len(runs) > 1 else ""
         computation.judged += [_Judged(rank, prefix + name, of) for name, of in results]
@@ -118,7 +120,10 @@ def _named_results(program: Program, run: Run) -> Iterator[tuple[str, Output]]:
         parts = leaves(result) if step.name else []
         for leaf, part in enumerate(parts):
             if as_tensor(part) is not None:
-                yield f"{step.name}.{leaf}" if isinstance(result, tuple | list | dict) else str(step.name), Output(number, leaf)
+                yield (
+                    f"{step.name}.{leaf}" if isinstance(result, tuple | list | dict) else str(step.name),
+                    Output(number, leaf),
+                )
 
 
 def _written_views(program: Program, blobs: Sequence[Blob], after: Placed, versions: list[int]) -> list[int]:

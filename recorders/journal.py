@@ -10,7 +10,6 @@ import secrets
 import shutil
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 

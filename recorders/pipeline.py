@@ -135,7 +135,8 @@ def _recorder_identity() -> str:
     package = Path(goldenstore.__file__).parent
     files = sorted(path for part in ("recorders", "comparison", "execution") for path in (package / part).rglob("*.py"))
     plugins = [
-        (point.name, point.dist and point.dist.version) for point in metadata.entry_points(group="goldenstore.references")
+        (point.name, point.dist and point.dist.version)
+        for point in metadata.entry_points(group="goldenstore.references")
     ]
     code = xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in files))
     return f"{code} {plugins} {recording_environment()}"

@@ -74,7 +74,9 @@ def _not_recorded(case_id: str, op: str, error: BaseException) -> Result:
 
 
 class RecordingWorker:
-    def __init__(self, options: RecordOptions, journal: Path, target: Path, checks: Sequence[Callable[[], None]]) -> None:
+    def __init__(
+        self, options: RecordOptions, journal: Path, target: Path, checks: Sequence[Callable[[], None]]
+    ) -> None:
         self._options = options
         self._journal = JournalFile(journal)
         self._target = target

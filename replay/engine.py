@@ -61,7 +61,9 @@ def select_cases(bundles: Sequence[str], options: ReplayOptions) -> list[Ticket]
     # With a mistyped name, the stock operator would pass in the kernel's place.
     for op in options.kernels:
         if op not in ops and op.replace("torch.Tensor.", "torch.").removesuffix("_") not in ops:
-            raise UsageError(f"--kernel {op}: no case in {', '.join(bundles)} calls that operator{did_you_mean(op, ops)}")
+            raise UsageError(
+                f"--kernel {op}: no case in {', '.join(bundles)} calls that operator{did_you_mean(op, ops)}"
+            )
     selects = matcher(options.patterns, (ticket.id for ticket in listed))
     selected = [ticket for ticket in listed if selects(ticket.id)]
     if not selected:
@@ -72,7 +74,9 @@ def select_cases(bundles: Sequence[str], options: ReplayOptions) -> list[Ticket]
     return sorted(by_size[shard - 1 :: shards])
 
 
-def _results(tickets: list[Ticket], options: ReplayOptions, environment: dict[str, str]) -> Iterator[tuple[Ticket, Result]]:
+def _results(
+    tickets: list[Ticket], options: ReplayOptions, environment: dict[str, str]
+) -> Iterator[tuple[Ticket, Result]]:
     specs = parse_devices(options.device, options.device_defaults)
     variables = {}
     if options.jobs > 1:
@@ -91,4 +95,7 @@ def _results(tickets: list[Ticket], options: ReplayOptions, environment: dict[st
             elif isinstance(event, Sent):
                 yield event.task, event.reply
             elif isinstance(event, Lost):
-                yield event.task, Result(event.task.id, event.task.op, "crashed", event.reason, traceback=event.traceback)
+                yield (
+                    event.task,
+                    Result(event.task.id, event.task.op, "crashed", event.reason, traceback=event.traceback),
+                )

@@ -47,6 +47,14 @@ def pack_case(recording: Recording, recipe: str = "") -> PackedCase:
     digest = xxhash.xxh3_128_hexdigest(b"".join([description, *(blob.digest for blob in blobs)]))
     other_ops = {step.op for program in case.programs for step in program.steps} - {case.op}
     entry = Entry(
-        case.id, case.op, case.nbytes, len(blobs), digest, case.tags, len(case.programs), tuple(sorted(other_ops)), recipe
+        case.id,
+        case.op,
+        case.nbytes,
+        len(blobs),
+        digest,
+        case.tags,
+        len(case.programs),
+        tuple(sorted(other_ops)),
+        recipe,
     )
     return PackedCase(entry, description, blobs)

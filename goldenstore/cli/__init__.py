@@ -53,7 +53,9 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED_STATUS)
 
 
-@click.group("golden", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    "golden", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(goldenstore.__version__, prog_name="golden")
 def golden() -> None:
     """Record CPU references on any machine, and replay them on Ascend NPUs.

@@ -9,7 +9,9 @@ from goldenstore.cli import options
 
 @click.command("export")
 @click.argument("path", metavar="BUNDLE")
-@click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to fill.")
+@click.option(
+    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to fill."
+)
 @options.patterns
 @click.option(
     "--format",

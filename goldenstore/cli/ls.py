@@ -35,5 +35,8 @@ def command(path: str, patterns: tuple[str, ...], long: bool, json_file: Path | 
             print(printable(f"{entry.id:{width}}{details}".rstrip() if long else entry.id))
         if long:
             manifest = bundle.manifest.environment | {"seed": bundle.manifest.seed, "format": bundle.format_version}
-            print(f"\n{len(bundle):,} cases in {format_size(bundle.size)}, from", printable(" ".join(bundle.manifest.sources)))
+            print(
+                f"\n{len(bundle):,} cases in {format_size(bundle.size)}, from",
+                printable(" ".join(bundle.manifest.sources)),
+            )
             print(printable(", ".join(f"{name} {value}" for name, value in manifest.items())))

@@ -40,7 +40,11 @@ def _kernel_table(ctx: click.Context, param: click.Parameter, given: tuple[str, 
 
 
 patterns = click.option(
-    "-k", "patterns", multiple=True, metavar="PATTERN", help="Only cases whose id contains this; * is a wildcard. Repeats."
+    "-k",
+    "patterns",
+    multiple=True,
+    metavar="PATTERN",
+    help="Only cases whose id contains this; * is a wildcard. Repeats.",
 )
 json_file = click.option("--json", "json_file", type=OUTPUT_FILE, help="Also write the results as JSON; - for stdout.")
 seed = click.option("--seed", type=int, default=0, show_default=True, help="Seed of the drawn data.")
@@ -60,7 +64,11 @@ kernels = click.option(
     help="Run your function in the place of an operator. Repeats.",
 )
 standards = click.option(
-    "--standard", "standards", multiple=True, metavar="NAME", help="The pass rule [default: calibrated]. The first decides."
+    "--standard",
+    "standards",
+    multiple=True,
+    metavar="NAME",
+    help="The pass rule [default: calibrated]. The first decides.",
 )
 rtol = click.option("--rtol", type=click.FloatRange(min=0), help="Judge by a fixed relative tolerance instead.")
 atol = click.option("--atol", type=click.FloatRange(min=0), help="Judge by a fixed absolute tolerance instead.")

@@ -18,10 +18,16 @@ from goldenstore.sizes import format_size
 @options.seed
 @options.soc
 @click.option(
-    "--max-case-bytes", type=options.Size(), default="4GiB", show_default=True, help="Skip cases with more input and output."
+    "--max-case-bytes",
+    type=options.Size(),
+    default="4GiB",
+    show_default=True,
+    help="Skip cases with more input and output.",
 )
 @options.imports
-@click.option("--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Worker processes, of one thread each.")
+@click.option(
+    "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Worker processes, of one thread each."
+)
 @click.option("--timeout", type=click.FloatRange(min=0, min_open=True), help="Seconds after which a case is given up.")
 @click.option("--resume", is_flag=True, help="Keep the cases that an interrupted run finished.")
 @click.option("--fresh", is_flag=True, help="Copy no unchanged case from the existing bundle.")

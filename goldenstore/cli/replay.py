@@ -28,7 +28,9 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @options.atol
 @options.kernels
 @options.imports
-@click.option("--repeat", type=click.IntRange(min=1), default=1, help="Run each case this often, to find flaky kernels.")
+@click.option(
+    "--repeat", type=click.IntRange(min=1), default=1, help="Run each case this often, to find flaky kernels."
+)
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),

@@ -21,7 +21,9 @@ def case_lines(recording: Recording) -> Iterator[str]:
     facts = {
         "op": case.op,
         "tags": ", ".join(case.tags),
-        "requires": ", ".join([*requires.soc, *requires.devices, *(f"{k} >= {v}" for k, v in requires.versions.items())]),
+        "requires": ", ".join(
+            [*requires.soc, *requires.devices, *(f"{k} >= {v}" for k, v in requires.versions.items())]
+        ),
         "settings": ", ".join(f"{name}={value}" for name, value in case.settings.items()),
         **case.notes,
     }

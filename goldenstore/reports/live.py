@@ -37,7 +37,9 @@ class _Display(Progress):
         if self._bar.disable and time.monotonic() - self._logged > _LOG_SECONDS:
             self._logged = time.monotonic()
             remaining = self._bar.tasks[0].time_remaining
-            self._bar.console.print(f"{self._verb}: {counts}" + (f", about {remaining:.0f} s left" if remaining else ""))
+            self._bar.console.print(
+                f"{self._verb}: {counts}" + (f", about {remaining:.0f} s left" if remaining else "")
+            )
 
 
 @contextlib.contextmanager

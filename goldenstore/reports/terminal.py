@@ -36,7 +36,9 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
         _print_warnings(console, report)
     console.print()
     if report.command != "record" and report.environment:
-        console.print(printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim")
+        console.print(
+            printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim"
+        )
     totals = Text(", ").join(Text(f"{count:,} {status}", _colour(status)) for status, count in report.summary.items())
     ending = f" in {report.seconds:.1f} s" + ("." if report.complete else "; INCOMPLETE.")
     console.print(Text.assemble(totals or "No case ran", ending, f" {last_word}".rstrip(), style="bold"))
@@ -64,7 +66,9 @@ def _operator_table(report: Report) -> Table:
     if len(rows) > _MOST_ROWS:  # Keeps the operators that need attention.
         sound = [op for op, row in rows if not BAD_STATUSES & set(row)]
         rows = [(op, row) for op, row in rows if BAD_STATUSES & set(row)]
-        rows += [(f"{len(sound)} operators with no bad case", sum((counts[op] for op in sound), Counter()))] * bool(sound)
+        rows += [(f"{len(sound)} operators with no bad case", sum((counts[op] for op in sound), Counter()))] * bool(
+            sound
+        )
     statuses = list(report.summary)
     table = Table("operator", box=None, pad_edge=False)
     table.columns[0].overflow = "fold"
@@ -86,14 +90,18 @@ def _print_counts(console: Console, title: str, counts: Counter[str]) -> None:
 
 def _disagreements(report: Report) -> Iterable[str]:
     for result in report.cases:
-        for (first, decided), (name, passes) in ((next(iter(result.standards.items())), x) for x in result.standards.items()):
+        for (first, decided), (name, passes) in (
+            (next(iter(result.standards.items())), x) for x in result.standards.items()
+        ):
             if passes != decided:
                 yield f"{name} {'passes what ' + first + ' fails' if passes else 'fails what ' + first + ' passes'}"
 
 
 def _remarks(report: Report) -> Iterable[str]:
     """What a pass should not be read without."""
-    return (result.notes[key] for result in report.cases for key in ("mode", "widened", "repeat") if key in result.notes)
+    return (
+        result.notes[key] for result in report.cases for key in ("mode", "widened", "repeat") if key in result.notes
+    )
 
 
 def _print_warnings(console: Console, report: Report) -> None:

@@ -84,7 +84,9 @@ class Pool(Generic[Task]):
         self._queue.extend(tasks)
         while self._queue or any(seat.tasks for seat in self._seats):
             self._feed()
-            busy = {seat.process.connection: seat for seat in self._seats if seat.process and (seat.tasks or not seat.ready)}
+            busy = {
+                seat.process.connection: seat for seat in self._seats if seat.process and (seat.tasks or not seat.ready)
+            }
             patience = min(seat.deadline for seat in busy.values()) - time.monotonic()
             readable = wait(list(busy), min(max(patience, 0.0), 60.0))
             for connection, seat in busy.items():

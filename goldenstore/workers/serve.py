@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from multiprocessing.connection import Connection
@@ -30,6 +31,8 @@ class Handler(Protocol):
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, args=(int(sys.argv[2]),), daemon=True).start()
+    # What torch says of a call, such as that out= was resized, is advice for a case's author and noise in a run.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"goldenstore\.")
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
     try:

@@ -7,14 +7,18 @@ from goldenstore.recorders.references.maths.rotary import rotate_half, rotate_in
 
 
 @reference("torch_npu.npu_rotary_mul")
-def npu_rotary_mul(input: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half", rotate: Tensor | None = None) -> Tensor:
+def npu_rotary_mul(
+    input: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half", rotate: Tensor | None = None
+) -> Tensor:
     """`r1` is the cosine and `r2` the sine. A `rotate` matrix takes the place of the mode's rotation."""
     if rotary_mode not in ("half", "interleave"):
         raise RuntimeError(f"The rotary_mode of npu_rotary_mul should be half or interleave, but got {rotary_mode}")
     if input.dim() not in (3, 4) or input.shape[-1] % 2 or not input.is_floating_point():
         raise RuntimeError("npu_rotary_mul takes a floating 3-D or 4-D input with an even last dimension")
     for table in (r1, r2):
-        fits = table.dim() == input.dim() and all(size in (1, full) for size, full in zip(table.shape, input.shape, strict=True))
+        fits = table.dim() == input.dim() and all(
+            size in (1, full) for size, full in zip(table.shape, input.shape, strict=True)
+        )
         if not fits or table.shape[-1] != input.shape[-1]:
             raise RuntimeError("r1 and r2 must broadcast to the input's shape, and have its last dimension")
     if rotate is not None:

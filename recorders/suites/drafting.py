@@ -43,6 +43,7 @@ def verify_operator(spec: CaseSpec) -> None:
 
 def draft_case(spec: CaseSpec, seed: int) -> Draft:
     builder = ProgramBuilder()
+    builder.raises = spec.raises
     with_gradients = spec.grad and spec.form == "call" and "out" not in spec.kwargs and not spec.raises
     inputs, differentiated = _add_inputs(builder, spec, seed, with_gradients)
     args, kwargs = _filled([spec.args, spec.kwargs], inputs, seed, spec.name)
@@ -52,7 +53,9 @@ def draft_case(spec: CaseSpec, seed: int) -> Draft:
         result = builder.step(spec.op, args, {**kwargs, "out": out[0] if len(out) == 1 else tuple(out)})
         if spec.agree and not spec.raises:
             plain = builder.step(spec.op, args, kwargs, name=None)
-            builder.checks += [SameBits(Output(result.step, leaf), Output(plain.step, leaf)) for leaf in range(len(out))]
+            builder.checks += [
+                SameBits(Output(result.step, leaf), Output(plain.step, leaf)) for leaf in range(len(out))
+            ]
     else:
         result = builder.step(spec.op, args, kwargs, inplace=spec.form == "inplace")
     if with_gradients:
@@ -82,7 +85,9 @@ def _add_inputs(
             sharing = [other for other in described if other.buffer == one.buffer] if one.buffer else [one]
             tensors.update(zip((x.position for x in sharing), lay_out(sharing, seed, spec.name), strict=True))
         wanted = with_gradients and one.grad and is_floating(one.dtype) and ITEM_SIZES[one.dtype] > 1
-        inputs[one.position] = builder.tensor(tensors[one.position].detach().requires_grad_(wanted), one.format, one.host)
+        inputs[one.position] = builder.tensor(
+            tensors[one.position].detach().requires_grad_(wanted), one.format, one.host
+        )
         if wanted:
             differentiated.append(inputs[one.position])
     return inputs, differentiated

@@ -36,7 +36,9 @@ def draw(spec: TensorSpec, seed: int, case_name: str) -> torch.Tensor:
         if spec.data == "values":
             whole = _converted(spec.parameters, dtype).reshape(layout.shape)
         else:
-            whole = _converted(np.broadcast_to(PATTERNS[spec.parameters[0]](layout.shape, generator), layout.shape), dtype)
+            whole = _converted(
+                np.broadcast_to(PATTERNS[spec.parameters[0]](layout.shape, generator), layout.shape), dtype
+            )
         return whole[tuple(map(slice, shape))].contiguous()
     flat = torch.empty(math.prod(shape), dtype=torch_dtype(dtype))
     for start in range(0, len(flat), _BLOCK):
@@ -83,6 +85,8 @@ def _sample(spec: TensorSpec, count: int, generator: np.random.Generator) -> Any
 def _converted(values: Any, dtype: str) -> torch.Tensor:
     """Integers never pass through a float."""
     if is_floating(dtype):
-        return torch.from_numpy(np.array(values, np.complex128 if is_complex(dtype) else np.float64)).to(torch_dtype(dtype))
+        return torch.from_numpy(np.array(values, np.complex128 if is_complex(dtype) else np.float64)).to(
+            torch_dtype(dtype)
+        )
     array = np.array(values, dtype, order="C")
     return from_blob(array.reshape(-1), dtype, array.shape)

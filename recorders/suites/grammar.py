@@ -14,7 +14,14 @@ from goldenstore.dtypes import canonical_dtype, tensor_bytes
 from goldenstore.errors import SourceError
 from goldenstore.expectation import Raises
 from goldenstore.recorders.suites.matrix import combinations
-from goldenstore.recorders.suites.tensor_spec import TensorSpec, is_tensor, read_dtype, read_flag, read_pair, read_tensor
+from goldenstore.recorders.suites.tensor_spec import (
+    TensorSpec,
+    is_tensor,
+    read_dtype,
+    read_flag,
+    read_pair,
+    read_tensor,
+)
 from goldenstore.settings import canonical_settings
 from goldenstore.soc import FAMILIES, soc_family
 from goldenstore.yaml_file import Section, load_yaml
@@ -222,7 +229,7 @@ def _requirements(entry: Section) -> Requirements:
 
 def _minimum_version(section: Section, key: str) -> str:
     if isinstance(section[key], float):
-        raise section.error(key, f"put the version in quotes, since YAML reads 2.10 as the number 2.1")
+        raise section.error(key, "put the version in quotes, since YAML reads 2.10 as the number 2.1")
     version = str(section[key]).removeprefix(">=").strip()
     try:
         Version(version)

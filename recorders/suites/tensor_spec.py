@@ -129,14 +129,20 @@ def _default_dtype(values: list[Any]) -> str:
 
 def integer_range(dtype: str) -> range:
     bits = 8 * ITEM_SIZES[dtype]
-    return range(2) if dtype == "bool" else range(1 << bits) if dtype[0] == "u" else range(-1 << bits - 1, 1 << bits - 1)
+    return (
+        range(2) if dtype == "bool" else range(1 << bits) if dtype[0] == "u" else range(-1 << bits - 1, 1 << bits - 1)
+    )
 
 
 def _element(value: Any, dtype: str, section: Section, key: str) -> Any:
     """Text is read too, for `nan`, `-inf` and `1+2j`."""
     try:
         if is_floating(dtype):
-            return complex(value.replace(" ", "") if isinstance(value, str) else value) if is_complex(dtype) else float(value)
+            return (
+                complex(value.replace(" ", "") if isinstance(value, str) else value)
+                if is_complex(dtype)
+                else float(value)
+            )
         if int(value) == value and int(value) in integer_range(dtype):
             return int(value)
     except (TypeError, ValueError, OverflowError):
@@ -146,7 +152,9 @@ def _element(value: Any, dtype: str, section: Section, key: str) -> Any:
 
 def read_pair(section: Section, key: str, meaning: str) -> tuple[float, float]:
     pair = section[key]
-    if not (isinstance(pair, list) and len(pair) == 2 and all(type(x) in (int, float) and abs(x) < 1e308 for x in pair)):
+    if not (
+        isinstance(pair, list) and len(pair) == 2 and all(type(x) in (int, float) and abs(x) < 1e308 for x in pair)
+    ):
         raise section.error(key, f"'{key}' takes two finite numbers, [{meaning}], not {pair}")
     return pair[0], pair[1]
 
@@ -159,7 +167,9 @@ def _distribution(section: Section, key: str, dtype: str) -> tuple[float, float]
         return float(first), float(second)
     low, high, held = math.ceil(first), math.ceil(second), integer_range(dtype)
     if not held.start <= low < high <= held.stop:
-        raise section.error(key, f"integers are drawn from low up to but not including high, within the range of {dtype}")
+        raise section.error(
+            key, f"integers are drawn from low up to but not including high, within the range of {dtype}"
+        )
     return low, high
 
 

@@ -122,7 +122,9 @@ class TorchDevice:
         if seen.faulted:
             return
         # A missing kernel must not pass for an expected error that is known by its type alone.
-        if seen.error and not (program.raises and program.raises.match and is_expected_error(seen.error, program.raises)):
+        if seen.error and not (
+            program.raises and program.raises.match and is_expected_error(seen.error, program.raises)
+        ):
             lacking = self.lack(seen.error, stock=not any(step.op in operators.kernels for step in program.steps))
             if lacking:
                 raise Unsupported(lacking)
