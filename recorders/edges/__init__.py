@@ -1,0 +1,41 @@
+"""Derives edge cases from a case, knowing its operator only by how the CPU reference behaves."""
+
+import itertools
+from collections.abc import Iterator
+
+from goldenstore.recorders.draft import Draft
+from goldenstore.recorders.edges.dimensions import free_dimensions, shrunk
+from goldenstore.recorders.edges.integers import integer_edges, plain_integers
+from goldenstore.recorders.edges.layouts import layout_edges
+from goldenstore.recorders.edges.parent import Parent
+from goldenstore.recorders.edges.sizes import long_edges, size_edges
+from goldenstore.recorders.edges.values import value_edges
+
+_LARGEST_BASE = 1 << 20
+
+
+def derive(draft: Draft, seed: int) -> Iterator[Draft]:
+    """Some dozens of small cases, each with an id that says what was varied. An expected error has none."""
+    if any(program.raises for program in draft.case.programs):
+        return
+    parent = Parent(draft, seed)
+    base = shrunk(parent) if parent.free else None
+    outcome = parent.outcome(base) if base and parent.elements(base.sizes) <= _LARGEST_BASE else None
+    if not base or not outcome:
+        return
+    plain = plain_integers(parent, base, outcome)
+    for number in plain:
+        parent.indices.pop(number, None)
+    base = parent.resized(base.sizes) or base
+    dimensions = free_dimensions(parent, base.sizes)
+    labels = set()
+    for label, variant in itertools.chain(
+        size_edges(parent, base, dimensions),
+        long_edges(parent, base, dimensions),
+        layout_edges(parent, base, outcome.written),
+        value_edges(parent, base, outcome),
+        integer_edges(parent, base, plain),
+    ):
+        if label not in labels and parent.outcome(variant):
+            labels.add(label)
+            yield parent.draft(label, variant)

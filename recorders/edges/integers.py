@@ -1,0 +1,64 @@
+"""Edge cases of integer value: numbers that a detour through a float would change."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from goldenstore.recorders.edges.parent import Outcome, Parent, Variant
+from goldenstore.recorders.edges.sizes import Labelled
+
+# The powers of two past which float16, float32 and float64 miss integers.
+_POWERS = {torch.int16: (11,), torch.int32: (24,), torch.int64: (24, 53)}
+_SPREAD = 64
+
+
+def plain_integers(parent: Parent, base: Variant, outcome: Outcome) -> list[int]:
+    """The operands that are mere numbers. An index past every axis is refused, and a count changes a shape."""
+    if any(parent.operands[number].floating for number in parent.free):
+        return []  # A length beside floating data may be clipped by the reference, and yet be invalid.
+    beyond = 2 * max(parent.elements(base.sizes), *base.sizes.values(), 500)
+    plain = []
+    for number in parent.free:
+        tensor = base.tensors[number]
+        if tensor.dtype in _POWERS and not parent.operands[number].dirty:
+            if tensor.numel() * beyond > 1 << 24:  # As counts, these would take too much memory to try.
+                changed = tensor.clone()
+                changed.view(-1)[-1] += min(beyond, torch.iinfo(tensor.dtype).max // 2)
+            else:
+                changed = tensor + min(beyond, torch.iinfo(tensor.dtype).max // 2)
+            tried = parent.outcome(base.with_tensors({number: changed}))
+            if tried and all(new.numel() <= 2 * old.numel() for new, old in zip(tried.outputs, outcome.outputs)):  # noqa: B905
+                plain.append(number)
+    return plain
+
+
+def integer_edges(parent: Parent, base: Variant, plain: Sequence[int]) -> Iterator[Labelled]:
+    for power in (11, 24, 53):
+        able = [n for n in plain if power in _POWERS[base.tensors[n].dtype] and base.tensors[n].numel()]
+        for chosen in ([able] if len(able) > 1 else []) + [[number] for number in able[:2]]:
+            variant = base.with_tensors({number: _beyond(parent, base, number, power) for number in chosen})
+            if not _overflows(parent, variant):
+                name = parent.operands[chosen[0]].name if len(chosen) == 1 else "inputs"
+                yield f"{name}=beyond-2^{power}", variant
+
+
+def _beyond(parent: Parent, base: Variant, number: int, power: int) -> torch.Tensor:
+    """Close together, so that comparisons and orderings go wrong too. Negative where the parent's are."""
+    tensor = base.tensors[number]
+    large = torch.as_tensor(2**power + parent.generator(number).integers(1, _SPREAD, tuple(tensor.shape)))
+    return parent.operands[number].narrowed(torch.where(tensor < 0, -large, large))
+
+
+def _overflows(parent: Parent, variant: Variant) -> bool:
+    """Devices differ in whether a result past its dtype's range wraps or saturates."""
+    own = parent.outcome(variant)
+    as_floats = {n: tensor.double() for n, tensor in enumerate(variant.tensors) if tensor.dtype in _POWERS}
+    true = parent.outcome(variant.with_tensors(as_floats))
+    return (
+        own is not None
+        and true is not None
+        and any(
+            result.dtype in _POWERS and bool((wide.abs() > torch.iinfo(result.dtype).max).any())
+            for result, wide in zip(own.outputs, true.outputs, strict=False)
+        )
+    )

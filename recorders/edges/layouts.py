@@ -1,0 +1,114 @@
+"""Edge cases of layout: the same values, lying differently in memory."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import torch
+
+from goldenstore.case import Layout, row_major_strides
+from goldenstore.execution.placement import strided
+from goldenstore.execution.tensors import as_integers
+from goldenstore.recorders.edges.operands import Shape
+from goldenstore.recorders.edges.parent import Parent, Slot, Variant
+from goldenstore.recorders.edges.sizes import Labelled
+
+_SINGLED_OUT = 3
+_TRAILING = 32
+
+
+def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[Labelled]:
+    # A format cast would erase the layout.
+    movable = [
+        n for n, operand in enumerate(parent.operands) if operand.view.format is None and base.tensors[n].numel()
+    ]
+    for name, arrange in _LAYOUTS.items():
+        moved = {
+            number: _laid_out(base.tensors[number], layout, gapped=name not in ("transposed", "channels-last"))
+            for number in movable
+            if (layout := arrange(tuple(base.tensors[number].shape), number))
+        }
+        together = len(moved) > 1 and parent.outcome(base.with_tensors(moved)) is not None
+        if together:
+            yield f"inputs={name}", base.with_tensors(moved)
+        # A kernel that walks flat memory is right as long as all its operands are permuted alike.
+        if not together or name == "transposed":
+            for number in list(moved)[:_SINGLED_OUT]:
+                yield f"{parent.operands[number].name}={name}", base.with_tensors({number: moved[number]})
+    repeatable = [n for n in movable if n in parent.free and n not in written and n not in parent.indices]
+    for number in repeatable[:_SINGLED_OUT]:
+        tensor, name = base.tensors[number], parent.operands[number].name
+        axes = [axis for axis, size in enumerate(tensor.shape) if size > 1]
+        if axes and not parent.operands[number].dirty:
+            yield (
+                f"{name}=expanded",
+                base.with_tensors({number: tensor.narrow(axes[0], 0, 1).clone().expand_as(tensor)}),
+            )
+            yield from _broadcast(parent, base, number, axes)
+
+
+def _broadcast(parent: Parent, base: Variant, number: int, axes: list[int]) -> Iterator[Labelled]:
+    """An axis of one element where the others have many, if the results keep their shapes."""
+    shapes = parent.result_shapes(base)
+    for axis in reversed(axes) if number % 2 else axes:
+        size = base.sizes[Slot(number, axis)]
+        shared = any(slot.operand not in (None, number) and other == size for slot, other in base.sizes.items())
+        variant = parent.resized({**base.sizes, Slot(number, axis): 1}) if shared else None
+        if variant and parent.result_shapes(variant) == shapes:
+            yield f"{parent.operands[number].name}.dim{axis}=broadcast", variant
+            return
+
+
+def _laid_out(tensor: torch.Tensor, layout: Layout, gapped: bool) -> torch.Tensor:
+    """The gaps hold NaN, so that reading one shows. Between integers they hold others, valid as indices too."""
+    length = layout.extent + _TRAILING * gapped
+    if tensor.is_floating_point() or tensor.is_complex():
+        memory = torch.empty(length, dtype=tensor.dtype)
+        as_integers(memory).view(torch.uint8).fill_(0xFF)
+    else:
+        bits = as_integers(tensor).reshape(-1).flip(0)
+        memory = bits.repeat(math.ceil(length / len(bits)))[:length].clone().view(tensor.dtype)
+    as_integers(strided(memory, layout)).copy_(as_integers(tensor))
+    return strided(memory, layout)
+
+
+def _permuted(shape: Shape, order: list[int]) -> Layout | None:
+    """`order` lists the axes from the outermost in memory."""
+    long = [axis for axis in order if shape[axis] > 1]
+    strides = row_major_strides([shape[axis] for axis in order])
+    return None if long == sorted(long) else Layout(shape, tuple(strides[order.index(a)] for a in range(len(shape))))
+
+
+def _transposed(shape: Shape, number: int) -> Layout | None:
+    order = list(range(len(shape)))
+    long = [axis for axis in order if shape[axis] > 1]
+    if len(long) > 1:
+        order[long[-2]], order[long[-1]] = long[-1], long[-2]
+    return _permuted(shape, order)
+
+
+def _channels_last(shape: Shape, number: int) -> Layout | None:
+    return _permuted(shape, [0, *range(2, len(shape)), 1]) if len(shape) in (4, 5) else None
+
+
+def _sliced(shape: Shape, number: int) -> Layout | None:
+    """Every other element."""
+    return Layout(shape, tuple(2 * step for step in row_major_strides(shape))) if shape else None
+
+
+def _padded(shape: Shape, number: int) -> Layout | None:
+    """Whole rows, cut from longer ones."""
+    return Layout(shape, row_major_strides([*shape[:-1], shape[-1] + 3 + number])) if len(shape) > 1 else None
+
+
+def _offset(shape: Shape, number: int) -> Layout:
+    """Dense, but starting off every alignment, and at another place in each operand."""
+    return Layout(shape, None, 3 + 2 * number)
+
+
+_LAYOUTS: dict[str, Callable[[Shape, int], Layout | None]] = {
+    "transposed": _transposed,
+    "sliced": _sliced,
+    "padded": _padded,
+    "offset": _offset,
+    "channels-last": _channels_last,
+}

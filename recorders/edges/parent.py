@@ -1,0 +1,276 @@
+"""Tries variants of a case on the CPU, and turns those that its reference accepts into drafts."""
+
+import contextlib
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from goldenstore.arguments import Argument, Fields, Input, Items, references
+from goldenstore.case import GRADIENT_OP, Blob, Buffer, Layout, Program, Step, View, row_major_strides
+from goldenstore.execution.executor import Run, as_tensor, leaves, run_ranks
+from goldenstore.execution.operators import Operators, with_out_form
+from goldenstore.execution.placement import strided
+from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
+from goldenstore.expectation import Value
+from goldenstore.recorders.draft import Draft
+from goldenstore.recorders.edges.indices import Indices
+from goldenstore.recorders.edges.operands import Operand, Shape
+from goldenstore.recorders.references import all_references
+
+_TRIAL_ELEMENTS = 1 << 24
+
+
+class Slot(NamedTuple):
+    """A place that holds a size: an operand's axis or, with no operand, one of the program's integer arguments."""
+
+    operand: int | None
+    position: int
+
+
+Sizes = Mapping[Slot, int]
+
+
+class Variant(NamedTuple):
+    sizes: Sizes
+    tensors: tuple[torch.Tensor, ...]
+    """One for each operand."""
+
+    def with_tensors(self, changed: Mapping[int, torch.Tensor]) -> "Variant":
+        return Variant(self.sizes, tuple(changed.get(number, old) for number, old in enumerate(self.tensors)))
+
+
+class Outcome(NamedTuple):
+    outputs: list[torch.Tensor]
+    """What the named steps returned, then the operands that they wrote to."""
+    gradients: list[torch.Tensor]
+    written: set[int]
+
+
+class Parent:
+    """Operands are numbered through all the ranks' views."""
+
+    def __init__(self, draft: Draft, seed: int) -> None:
+        self._draft, self._seed = draft, seed
+        programs = draft.case.programs
+        self._starts = [0, *itertools.accumulate(len(program.views) for program in programs)]
+        self.operands = [
+            Operand(f"rank{rank}." * (len(programs) > 1) + f"input{number}", view, buffer, draft.blobs)
+            for rank, program in enumerate(programs)
+            for number, view in enumerate(program.views)
+            for buffer in [program.buffers[view.buffer]]
+        ]
+        self._outs = {start + view for start, program in zip(self._starts, programs) for view in program.out_views()}  # noqa: B905
+        followers = {
+            self._starts[rank] + view.view
+            for rank, program in enumerate(programs)
+            for step in program.steps
+            for view in _followers(step)
+        }
+        self.free = [number for number in range(len(self.operands)) if number not in followers]
+        """The operands but `out=` tensors and upstream gradients, whose shapes follow from the results."""
+        self.indices = {
+            number: Indices(operand)
+            for number in self.free
+            if (operand := self.operands[number]).may_index and operand.values.numel()
+        }
+        integers: list[int] = []
+        self._with_integers(lambda value: integers.append(value) or value)  # type: ignore[func-returns-value]
+        self.sizes: Sizes = {
+            **{Slot(n, axis): size for n in self.free for axis, size in enumerate(self.operands[n].view.shape)},
+            **{Slot(None, position): value for position, value in enumerate(integers) if value > 1},
+        }
+        known = {**all_references(), **draft.references}
+        ops = {step.op for program in programs for step in program.steps}
+        self._kernels = {op: with_out_form(known[op]) for op in known if op.rstrip("_") in ops or op in ops}
+
+    def shape(self, number: int, sizes: Sizes) -> Shape:
+        return tuple(sizes[Slot(number, axis)] for axis in range(len(self.operands[number].view.shape)))
+
+    def elements(self, sizes: Sizes) -> int:
+        """In the largest operand."""
+        return max((math.prod(self.shape(number, sizes)) for number in self.free), default=0)
+
+    def generator(self, *key: int) -> np.random.Generator:
+        """The case's id plays no part, so that the forms of one case share their bytes."""
+        return np.random.default_rng([self._seed % 2**64, *key])
+
+    def resized(self, sizes: Sizes) -> Variant | None:
+        """The case with these sizes, or None if the reference rejects it."""
+        if self.elements(sizes) > _TRIAL_ELEMENTS:
+            return None
+        drawn = {number: self._draw(number, sizes) for number in self.free}
+        blank = Variant(sizes, tuple(torch.empty(0, dtype=operand.dtype) for operand in self.operands))
+        variant = blank.with_tensors(drawn)
+        runs = self._attempt(variant, shapes_only=True)
+        if runs is None:
+            return None
+        for start, program, run in zip(self._starts, self._draft.case.programs, runs):  # noqa: B905
+            for step, result in zip(program.steps, run.results, strict=True):
+                models = leaves(run.value(step.args[0]) if step.op == GRADIENT_OP else result)
+                for view, model in zip(_followers(step), models):  # noqa: B905
+                    if model.numel() > _TRIAL_ELEMENTS:
+                        return None
+                    number = start + view.view
+                    drawn[number] = self._follower(number, tuple(model.shape))
+        return None if self._scatters_twice(variant, runs) else blank.with_tensors(drawn)
+
+    def outcome(self, variant: Variant, precision: torch.dtype | None = None) -> Outcome | None:
+        """Runs a variant, as it stands or with its floating operands in another precision."""
+        if precision:
+            wide = {False: precision, True: torch.complex128 if precision == torch.float64 else torch.complex64}
+            variant = variant.with_tensors(
+                {
+                    number: tensor.to(wide[tensor.is_complex()])
+                    for number, tensor in enumerate(variant.tensors)
+                    if tensor.is_floating_point() or tensor.is_complex()
+                }
+            )
+        runs = self._attempt(variant)
+        if runs is None:
+            return None
+        outcome = Outcome([], [], set())
+        for program, run in zip(self._draft.case.programs, runs, strict=True):
+            for step, result in zip(program.steps, run.results, strict=True):
+                found = [tensor.detach() for tensor in map(as_tensor, leaves(result)) if tensor is not None]
+                (outcome.gradients if step.op == GRADIENT_OP else outcome.outputs).extend(found if step.name else [])
+        after = [tensor.detach() for run in runs for tensor in run.inputs]
+        outcome.written.update(number for number in self.free if not same_bits(after[number], variant.tensors[number]))
+        outcome.outputs.extend(after[number] for number in sorted(outcome.written))
+        return outcome
+
+    def result_shapes(self, variant: Variant) -> list[torch.Size] | None:
+        outcome = self.outcome(variant)
+        return [output.shape for output in outcome.outputs] if outcome else None
+
+    def draft(self, label: str, variant: Variant) -> Draft:
+        blobs: list[Blob] = []
+        programs = []
+        for start, program in zip(self._starts, self._programs(variant.sizes)):  # noqa: B905
+            buffers, views = [], []
+            for position in range(len(program.views)):
+                operand, tensor = self.operands[start + position], variant.tensors[start + position]
+                memory, shape = _memory(tensor), tuple(tensor.shape)
+                dirty = operand.dirty or start + position in self._outs
+                if not dirty:
+                    blobs.append(to_blob(memory))
+                buffers.append(
+                    Buffer(dtype_name(tensor.dtype), len(memory), None if dirty else len(blobs) - 1, operand.host)
+                )
+                strides = None if not tensor.numel() or tensor.stride() == row_major_strides(shape) else tensor.stride()
+                views.append(
+                    View(
+                        shape,
+                        strides,
+                        int(tensor.storage_offset()),
+                        buffer=position,
+                        format=operand.view.format if tensor.numel() else None,
+                        requires_grad=operand.view.requires_grad,
+                    )
+                )
+            relations = tuple(check for check in program.checks if not isinstance(check, Value))
+            steps = tuple(replace(step, leaves=None) for step in program.steps)
+            programs.append(Program(tuple(buffers), tuple(views), steps, relations))
+        case = self._draft.case
+        derived = replace(case, id=f"{case.id}/edge[{label}]", programs=tuple(programs), tags=(*case.tags, "edge"))
+        return Draft(derived, blobs, self._draft.references)
+
+    def _draw(self, number: int, sizes: Sizes) -> torch.Tensor:
+        shape = self.shape(number, sizes)
+        generator = self.generator(number, *shape)
+        if number not in self.indices:
+            return self.operands[number].draw(shape, generator)
+        axes = [(old, sizes[slot]) for slot, old in self.sizes.items() if slot.operand not in (None, *self.indices)]
+        return self.indices[number].draw(shape, axes, generator)
+
+    def _follower(self, number: int, shape: Shape) -> torch.Tensor:
+        dtype = self.operands[number].dtype
+        if number in self._outs:
+            return torch.zeros(shape, dtype=dtype)
+        return torch.from_numpy(self.generator(number, *shape).standard_normal(shape)).to(dtype)
+
+    def _scatters_twice(self, variant: Variant, runs: Sequence[Run]) -> bool:
+        """An index was forced to repeat, in an operator whose result looks like an updated operand."""
+        if not any(indices.lost_distinctness(variant.tensors[number]) for number, indices in self.indices.items()):
+            return False
+        targets = {variant.tensors[number].shape for number in self.free if number not in self.indices}
+        return any(
+            not isinstance(leaf, torch.Tensor) or leaf.shape in targets
+            for step, result in zip(self._draft.case.programs[0].steps, runs[0].results, strict=True)
+            if step.name and step.op != GRADIENT_OP
+            for leaf in leaves(result)
+        )
+
+    def _attempt(self, variant: Variant, shapes_only: bool = False) -> list[Run] | None:
+        programs, kernels = self._programs(variant.sizes), self._kernels
+        if shapes_only:
+            programs = [replace(program, steps=tuple(map(_without_out, program.steps))) for program in programs]
+            kernels = {**kernels, GRADIENT_OP: lambda outputs, inputs, upstream: inputs}
+        copies = [
+            _copy(tensor).requires_grad_(operand.view.requires_grad)
+            for operand, tensor in zip(self.operands, variant.tensors, strict=True)
+        ]
+        inputs = [copies[start:end] for start, end in itertools.pairwise(self._starts)]
+        with _trial_conditions():
+            try:
+                return run_ranks(programs, inputs, Operators(kernels))
+            except Exception:  # However the reference objects, the variant is not one of its cases.
+                return None
+
+    def _programs(self, sizes: Sizes) -> list[Program]:
+        positions = itertools.count()
+        return self._with_integers(lambda value: sizes.get(Slot(None, next(positions)), value))
+
+    def _with_integers(self, change: Callable[[int], int]) -> list[Program]:
+        """The programs with each integer argument passed through `change`, in a fixed order."""
+
+        def visit(argument: Argument) -> Argument:
+            if isinstance(argument, Items):
+                return Items(tuple(map(visit, argument.items)), argument.kind)
+            if isinstance(argument, Fields):
+                return Fields({name: visit(item) for name, item in argument.fields.items()})
+            return change(argument) if type(argument) is int else argument
+
+        def visit_step(step: Step) -> Step:
+            args = tuple(map(visit, step.args))
+            return replace(step, args=args, kwargs={name: visit(item) for name, item in step.kwargs.items()})
+
+        return [replace(program, steps=tuple(map(visit_step, program.steps))) for program in self._draft.case.programs]
+
+
+@contextlib.contextmanager
+def _trial_conditions() -> Iterator[None]:
+    # The CPU's fused attention does not check that keys and values are equally long. This switch governs it too.
+    fused = torch.backends.cuda.flash_sdp_enabled()
+    torch.backends.cuda.enable_flash_sdp(False)
+    try:
+        # Random operators must draw alike in runs that are compared, and leave the recording's own stream alone.
+        with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
+            warnings.simplefilter("ignore")
+            torch.default_generator.manual_seed(0)
+            yield
+    finally:
+        torch.backends.cuda.enable_flash_sdp(fused)
+
+
+def _followers(step: Step) -> Iterator[Input]:
+    given = step.args[2] if step.op == GRADIENT_OP else step.kwargs.get("out")
+    return (reference for reference in references([given]) if isinstance(reference, Input))
+
+
+def _without_out(step: Step) -> Step:
+    return replace(step, kwargs={name: item for name, item in step.kwargs.items() if name != "out"})
+
+
+def _memory(tensor: torch.Tensor) -> torch.Tensor:
+    return strided(tensor, Layout((tensor.untyped_storage().nbytes() // tensor.element_size(),)))
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    """Unlike `clone`, keeps the strides and the offset."""
+    return _memory(tensor).clone().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()

@@ -1,0 +1,77 @@
+"""Whether extreme values still have one right answer. A case on which sound kernels differ is no test."""
+
+from collections.abc import Iterator
+
+import torch
+
+from goldenstore.recorders.edges.operands import real_parts, widened
+from goldenstore.recorders.edges.parent import Outcome, Parent, Variant
+
+_HEADROOM = 16
+
+
+def floating_results(outcome: Outcome) -> list[torch.Tensor]:
+    results = [*outcome.outputs, *outcome.gradients]
+    return [real_parts(widened(result)) for result in results if result.is_floating_point() or result.is_complex()]
+
+
+def best_outcome(parent: Parent, variant: Variant) -> Outcome | None:
+    return parent.outcome(variant, torch.float64) or parent.outcome(variant)
+
+
+def is_decidable(parent: Parent, variant: Variant) -> bool:
+    """The reference accepts the variant, and float32 arithmetic, which kernels use, comes near the true result."""
+    own = parent.outcome(variant)
+    if own is None:
+        return False
+    single, double = parent.outcome(variant, torch.float32), parent.outcome(variant, torch.float64)
+    if not single or not double or any(tensor.dtype in (torch.float64, torch.complex128) for tensor in variant.tensors):
+        return True
+    for position, (model, rough, true) in enumerate(_comparable(own, single, double)):
+        if rough.shape != true.shape:
+            return False
+        if not (model.is_floating_point() or model.is_complex()):
+            continue
+        rough, true = (real_parts(widened(result.to(model.dtype))) for result in (rough, true))
+        if not torch.equal(_kinds(rough), _kinds(true)):
+            return False
+        rough, true = rough.nan_to_num(0, 0, 0), true.nan_to_num(0, 0, 0)
+        # A gradient may rightly cancel to nothing, which leaves no scale to measure its error by.
+        if position < len(own.outputs) and true.numel() and (rough - true).abs().max() > 0.02 * true.abs().max():
+            return False
+    return True
+
+
+def stays_in_range(parent: Parent, variant: Variant) -> bool:
+    """The results leave room for a kernel to round its intermediate values to their dtype."""
+    own, best = parent.outcome(variant), best_outcome(parent, variant)
+    if not own or not best:
+        return False
+    return all(
+        bool((widened(true).abs() <= torch.finfo(model.dtype).max / _HEADROOM).all())
+        for model, true in _comparable(own, best)
+        if model.is_floating_point() or model.is_complex()
+    )
+
+
+def influenced(parent: Parent, base: Variant, number: int, places: torch.Tensor) -> list[torch.Tensor] | None:
+    """For each floating result, the elements that depend on these places of an operand."""
+    runs = []
+    for factor, shift in ((1, 0), (0.63, 0), (1.7, 3.3), (-1.3, -2.9)):
+        data = widened(base.tensors[number])
+        data.view(-1)[places] = data.view(-1)[places] * factor + shift
+        if outcome := best_outcome(parent, base.with_tensors({number: data.to(base.tensors[number].dtype)})):
+            runs.append(floating_results(outcome))
+    if len(runs) < 2 or len({tuple(result.shape for result in run) for run in runs}) > 1:
+        return None
+    return [torch.stack([other != first for other in others]).any(dim=0) for first, *others in zip(*runs, strict=True)]
+
+
+def _comparable(*outcomes: Outcome) -> Iterator[tuple[torch.Tensor, ...]]:
+    # A write that changes nothing in one precision goes unseen there, so the lists can differ in length.
+    yield from zip(*(outcome.outputs for outcome in outcomes), strict=False)
+    yield from zip(*(outcome.gradients for outcome in outcomes), strict=False)
+
+
+def _kinds(result: torch.Tensor) -> torch.Tensor:
+    return torch.where(result.isfinite(), 0, result).nan_to_num(2, 1, -1)

@@ -1,0 +1,182 @@
+"""Edge cases of floating value: NaN, infinities, zeros, and very small and very large magnitudes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from goldenstore.recorders.edges.operands import real_parts, widened
+from goldenstore.recorders.edges.parent import Outcome, Parent, Variant
+from goldenstore.recorders.edges.sizes import Labelled
+from goldenstore.recorders.edges.soundness import (
+    best_outcome,
+    floating_results,
+    influenced,
+    is_decidable,
+    stays_in_range,
+)
+
+_SINGLED_OUT = 3
+_LARGE_PEAKS = (1000, 300, 100, 20)  # At 1000, `exp` overflows even in float64, and a square does in float16.
+_GOLDEN_RATIO = 0.6180339887
+
+Edit = Callable[[torch.Tensor, torch.finfo], torch.Tensor]
+
+
+def value_edges(parent: Parent, base: Variant, outcome: Outcome) -> Iterator[Labelled]:
+    floats = [number for number in parent.free if parent.operands[number].floating and base.tensors[number].numel()]
+    if not floats:
+        return
+    # Only an index has a defined value for NaN, infinity or a number out of its range.
+    integers = [result for result in outcome.outputs if not (result.is_floating_point() or result.is_complex())]
+    casts = any(_is_cast(base.tensors[floats[0]], result) for result in integers)
+    if not casts and all(result.dtype in (torch.bool, torch.int64) for result in integers):
+        for number in floats[:_SINGLED_OUT]:
+            for special in (math.nan, math.inf, -math.inf):
+                if variant := _with_special(parent, base, number, special):
+                    yield f"{parent.operands[number].name}={special}", variant
+    # Scaling a mask of infinities would only turn it into something else.
+    floats = [number for number in floats if widened(base.tensors[number]).isfinite().all()]
+    if floats:
+        yield from _zeros(parent, base, floats)
+        yield from _magnitudes(parent, base, floats, casts)
+
+
+def _with_special(parent: Parent, base: Variant, number: int, special: float) -> Variant | None:
+    """As many special elements as leave some of the result finite, so that a leak has somewhere to show."""
+    operand, count = parent.operands[number], base.tensors[number].numel()
+    if math.isinf(special) and not widened(torch.tensor(special).to(operand.dtype)).isinf():
+        return None
+    order = torch.from_numpy(parent.generator(number).permutation(count))
+    before = best_outcome(parent, base)
+    for amount in sorted({math.ceil(count / 4), min(count, 3), 1}, reverse=True):
+        data = widened(base.tensors[number])
+        data.view(-1)[order[:amount]] = special
+        variant = base.with_tensors({number: operand.narrowed(data)})
+        after = best_outcome(parent, variant)
+        if not after or not before:
+            continue
+        results = floating_results(after)
+        if amount > 1 and results and results[0].isfinite().sum() * 4 < results[0].numel():
+            continue
+        if math.isinf(special):
+            # A NaN that is born of an infinity belongs to one formula: silu(-inf) is NaN as x * sigmoid(x), or else 0.
+            sound = _nans(results) <= _nans(floating_results(before))
+        else:
+            # Where the reference itself lets a NaN through a weight of zero, a kernel that skips the term is right too.
+            reached = influenced(parent, base, number, order[:amount])
+            sound = (
+                reached is None
+                or operand.ascending
+                or all(
+                    result.shape != depends.shape or not (result.isnan() & ~depends).any()
+                    for result, depends in zip(results, reached, strict=False)
+                )
+            )
+        if sound and is_decidable(parent, variant):
+            return variant
+    return None
+
+
+def _zeros(parent: Parent, base: Variant, floats: Sequence[int]) -> Iterator[Labelled]:
+    """Each sign of zero meets each other, and ordinary numbers. A whole row of zeros has no norm to divide by."""
+
+    def sprinkled(number: int, position: int) -> torch.Tensor:
+        data = widened(base.tensors[number])
+        turn = torch.arange(data.numel()).view(data.shape) // 3**position % 3
+        return parent.operands[number].narrowed(torch.where(turn == 2, data, torch.where(turn == 0, -0.0, 0.0)))
+
+    for chosen in (floats[:2], floats[:1]):
+        variant = base.with_tensors({number: sprinkled(number, position) for position, number in enumerate(chosen)})
+        if is_decidable(parent, variant):
+            yield f"{_names(parent, chosen)}=signed-zeros", variant
+            break
+    data = widened(base.tensors[floats[0]])
+    if data.ndim > 1 and data.numel() > data.shape[-1]:
+        data.view(-1, data.shape[-1])[-1] = 0
+        variant = base.with_tensors({floats[0]: parent.operands[floats[0]].narrowed(data)})
+        if is_decidable(parent, variant):
+            yield f"{_names(parent, floats[:1])}=zero-row", variant
+
+
+def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: bool) -> Iterator[Labelled]:
+    first, alone = floats[:1], [[number] for number in floats[:2]]
+    together = [floats] if len(floats) > 1 else []
+    # Each has its edits, the boldest first, and the sets of operands to make them on.
+    plans: list[tuple[str, Sequence[Edit], Sequence[Sequence[int]]]] = [
+        ("subnormal", [lambda data, limits: _peaking(data, limits.tiny * 0.75)], [*alone, *together]),
+        ("small", [_scaling(2**-9)], [first]),
+    ]
+    if not casts:
+        plans += [
+            ("spread", [_spread], [first]),
+            ("large", [_scaling(peak) for peak in _LARGE_PEAKS], [*alone, *together]),
+            # A mean far from zero: `exp` overflows or vanishes everywhere, and E[x²] - E[x]² cancels.
+            ("shifted-up", [_shifting(peak) for peak in _LARGE_PEAKS], [first]),
+            ("shifted-down", [_shifting(-peak) for peak in _LARGE_PEAKS], [first]),
+        ]
+        # Sound kernels sum squares in float32, so only an operator that sums nothing must survive their overflow.
+        if _is_elementwise(parent, base, floats[0]):
+            plans.append(("huge", [lambda data, limits: _peaking(data, limits.max**0.75)], [first, *together]))
+    for name, edits, choices in plans:
+        for chosen in choices:
+            for edit in edits:
+                variant = base.with_tensors({number: _edited(parent, base, number, edit) for number in chosen})
+                # With one operand an overflow is the answer. With more, it may depend on the order of evaluation.
+                bounded = len(floats) == 1 or name in ("subnormal", "small") or stays_in_range(parent, variant)
+                if bounded and _shows_something(parent, variant) and is_decidable(parent, variant):
+                    yield f"{_names(parent, chosen)}={name}", variant
+                    break
+
+
+def _edited(parent: Parent, base: Variant, number: int, edit: Edit) -> torch.Tensor:
+    operand = parent.operands[number]
+    return operand.narrowed(edit(widened(base.tensors[number]), torch.finfo(operand.dtype)))
+
+
+def _peaking(data: torch.Tensor, peak: float) -> torch.Tensor:
+    largest = float(real_parts(data).abs().max())
+    return data / largest * peak if largest else data + peak
+
+
+def _scaling(peak: float) -> Edit:
+    return lambda data, limits: _peaking(data, min(peak, limits.max))
+
+
+def _shifting(mean: float) -> Edit:
+    """No further than leaves the values some bits to differ in."""
+    return lambda data, limits: _peaking(data, 4) + math.copysign(min(abs(mean), 1 / limits.eps), mean)
+
+
+def _spread(data: torch.Tensor, limits: torch.finfo) -> torch.Tensor:
+    """Every binade from 2^-5 to 2^7, where approximations change their branch and results turn subnormal."""
+    turns = (torch.arange(1, data.numel() + 1, dtype=torch.float64) * _GOLDEN_RATIO % 1).view(data.shape)
+    return data.sgn() * 2 ** (12 * turns - 5)
+
+
+def _is_elementwise(parent: Parent, base: Variant, number: int) -> bool:
+    tensor = base.tensors[number]
+    reached = influenced(parent, base, number, torch.tensor([tensor.numel() - 1]))
+    if not reached or reached[0].shape not in (tensor.shape, real_parts(tensor).shape):
+        return False
+    first = influenced(parent, base, number, torch.tensor([0])) or reached
+    return bool(max(reached[0].sum(), first[0].sum()) <= 1 + tensor.is_complex())
+
+
+def _is_cast(tensor: torch.Tensor, result: torch.Tensor) -> bool:
+    if result.dtype == torch.bool or result.shape != tensor.shape or tensor.is_complex():
+        return False
+    return bool(((tensor.double() - result.double()).abs() <= 1).double().mean() > 0.4)
+
+
+def _shows_something(parent: Parent, variant: Variant) -> bool:
+    outcome = parent.outcome(variant)
+    return outcome is not None and any(widened(output).nan_to_num(0).any() for output in outcome.outputs)
+
+
+def _nans(results: Sequence[torch.Tensor]) -> int:
+    return sum(int(result.isnan().sum()) for result in results)
+
+
+def _names(parent: Parent, numbers: Sequence[int]) -> str:
+    return parent.operands[numbers[0]].name if len(numbers) == 1 else "inputs"
