@@ -64,6 +64,23 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
+def read_case_file(path: Path, folder: Path | None) -> list[Row]:
+    """Like `read_rows`, but one of a `folder`'s files that holds no cases is passed over, as is a result of ATB's."""
+    if folder is None:
+        return read_rows(path)
+    try:
+        return [] if "_csvopstest_" in path.name else read_rows(path)
+    except NotACaseFile:
+        return []
+
+
+def case_id(row: Row, folder: Path | None) -> str:
+    """Such as `Smoke/linear/7-with_bias`: the file within the `folder` given, the row's position, and its name."""
+    file = row.path.relative_to(folder) if folder else Path(row.path.name)
+    name = "".join(filter(str.isprintable, row.name))[:100]
+    return f"{file.with_suffix('').as_posix()}/{row.position}" + f"-{name}" * bool(name)
+
+
 def format_rows(rows: Iterable[Row]) -> str:
     """The text of a case file. Cells that were read and have not changed since are written as they were."""
     text = io.StringIO()

@@ -19,6 +19,7 @@ FORMAT_NUMBERS = {
     "undefined": -1, "nchw": 0, "nhwc": 1, ND: 2, "nc1hwc0": 3, "fractal_z": 4, "nc1hwc0_c04": 12, "hwcn": 16,
     "ndhwc": 27, NZ: 29, "ncdhw": 30, "ndc1hwc0": 32, "fractal_z_3d": 33,
 }  # fmt: skip
+FORMAT_NAMES = {number: name for name, number in FORMAT_NUMBERS.items()}
 
 A1, A2, P310, B310, A5 = "Ascend910A", "Ascend910B", "Ascend310P", "Ascend310B", "Ascend950"
 CHIPS = (A2, P310, A1, B310, A5)

@@ -27,7 +27,8 @@ class Rules(ParameterRules):
         super().__init__(row, soc, drawing)
         self._row = row
         self._repairs = repairs
-        self._inputs: dict[int, Operand] = {}
+        self.stated: dict[int, Operand] = {}
+        """The inputs so far, by position."""
         self._drawn_ranks: dict[int, int] = {}
         self.statuses()
 
@@ -109,8 +110,8 @@ class Rules(ParameterRules):
                 f"input {slot} ({name})", declared, dtypes, shape, formats, () if firm else self._repairs
             )
             self.require(fitted.numel, f"input {slot} ({name}) must not be empty", "INVALID_TENSOR_SIZE")
-        self._inputs[slot] = Operand(**vars(fitted), name=name, host=host, shared=shared, legal=legal)
-        return self._inputs[slot]
+        self.stated[slot] = Operand(**vars(fitted), name=name, host=host, shared=shared, legal=legal)
+        return self.stated[slot]
 
     def output(
         self,
@@ -151,18 +152,18 @@ class Rules(ParameterRules):
 
     def finish(self) -> None:
         """The rules that all operations share."""
-        self.call.inputs = {tensor.name: tensor for _, tensor in sorted(self._inputs.items())}
-        taken, given = len(self._inputs), len(self._row.inputs)
+        self.call.inputs = {tensor.name: tensor for _, tensor in sorted(self.stated.items())}
+        taken, given = len(self.stated), len(self._row.inputs)
         if self._drawing is None:
             self.require(taken == given, f"InNum must be {taken}, not {given}", "I:ERROR_INVALID_IN_TENSOR_NUM")
         if self._row.outputs is not None:
             made, declared = len(self.call.outputs), len(self._row.outputs)
             self.require(made == declared, f"OutNum must be {made}, not {declared}", "S:ERROR_INVALID_IN_TENSOR_NUM")
-        volume = sum(tensor.nbytes for tensor in self._inputs.values())
+        volume = sum(tensor.nbytes for tensor in self.stated.values())
         self.require(volume <= MAX_INPUT_BYTES, "the inputs must total less than 4 GiB", "INVALID_TENSOR_SIZE")
 
     def _next_slot(self) -> int:
-        return next(slot for slot in range(len(self._inputs) + 1) if slot not in self._inputs)
+        return next(slot for slot in range(len(self.stated) + 1) if slot not in self.stated)
 
     def _usable(self, name: str, dtype: str | Sequence[str]) -> list[str]:
         dtypes = [option for option in _options(dtype) if option != BF16 or self.chip in _BF16_CHIPS]

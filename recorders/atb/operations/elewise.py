@@ -102,8 +102,7 @@ class Elewise(Operation):
         x = widen(x) if x.is_floating_point() else x
         if y is not None:
             z = _BINARY[kind][1](x, y.to(x.dtype))
-            saturates = kind == MUL and call.chip not in (A2, A5)
-            return z.clamp(-_LARGEST_F16, _LARGEST_F16) if saturates else z
+            return z.clamp(-_LARGEST_F16, _LARGEST_F16) if call["saturates"] else z
         if scale is not None:
             scale, offset = (t.reshape(()) if t is not None and t.numel() == 1 else t for t in (scale, offset))
             assert scale is not None
@@ -134,6 +133,7 @@ def _cast_rules(c: Rules) -> None:
 
 def _binary_rules(c: Rules, kind: int) -> None:
     dtypes = [F16] if c.chip == B310 and kind in (ADD, MUL) else _BINARY[kind][0]
+    c.keep(saturates=kind == MUL and c.chip not in (A2, A5))
     logical = kind in (AND, OR)
     x = c.input("x", dtypes, [Axes()], firm=not logical and kind != MUL, bounds=(0, 2) if logical else None)
     y = c.input("y", x.dtype, broadcasts_with(x.shape), bounds=(0, 2) if logical else (1, 2) if kind == DIV else None)

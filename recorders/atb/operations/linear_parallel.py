@@ -63,7 +63,7 @@ class LinearParallel(Collective):
         x = c.input(
             "x",
             I8 if integer else HALVES,
-            OneOf([rows, inner], [rows, Size(draw=[1, 2, 4]), inner]),
+            [rows, Axes(0, int(backend != "mc2"), Size(draw=[1, 2, 4])), inner],
             bounds=(-5, 5) if integer else (-1, 1),
         )
         n = _weight(c, x, quant, backend, experts)
@@ -160,7 +160,7 @@ def _weight(c: Rules, x: Operand, quant: int, backend: str, experts: bool) -> in
         pattern = [1, k // strip, Size(multiple=16), strip] if transposed else [1, ANY, k, strip]
         weight = c.input("weight", dtype, pattern, NZ, bounds=bounds)
         return weight.shape[2] if transposed else weight.shape[1] * strip
-    batch = Axes(0, int(layout == ND), ANY if experts else Size(high=1))
+    batch = Axes(0, int(layout == ND and backend != "mc2"), ANY if experts else Size(high=1))
     weight = c.input("weight", dtype, [batch, ANY, k] if transposed else [batch, k, ANY], layout, bounds=bounds)
     return weight.shape[-2 if transposed else -1]
 

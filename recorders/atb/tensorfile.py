@@ -1,0 +1,65 @@
+"""The binary tensor files that a row can name under InTensorFile."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from goldenstore.dtypes import ITEM_SIZES
+from goldenstore.recorders.atb.data import torch_dtype
+from goldenstore.recorders.atb.row import DTYPE_NUMBERS, FORMAT_NAMES, Declared, Row
+
+_MOST_HEADER_LINES = 256
+
+
+def find_file(row: Row, tensor: Declared) -> Path | None:
+    """None when no file is named or it is absent, as all those in ATB's own rows are."""
+    path = row.path.parent / tensor.file
+    try:
+        return path if tensor.file and path.is_file() else None
+    except OSError:
+        return None
+
+
+def with_file_headers(row: Row) -> Row:
+    """A file's own dtype, format and shape override the row's."""
+    if not any(tensor.file for tensor in row.inputs):
+        return row
+    inputs = []
+    for tensor in row.inputs:
+        path = find_file(row, tensor)
+        try:
+            inputs.append(tensor if path is None else _header(path, tensor)[0])
+        except (OSError, ValueError) as error:
+            return replace(row, damage=f"InTensorFile {tensor.file} cannot be read: {error}", damaged_stage="I")
+    return replace(row, inputs=tuple(inputs))
+
+
+def load_tensor(path: Path, wanted: Declared) -> torch.Tensor | None:
+    """None if the file holds another dtype or shape, as it does when a repair changed them."""
+    found, start = _header(path, wanted)
+    if (found.built_dtype, found.shape) != (wanted.built_dtype, wanted.shape) or not found.numel:
+        return None
+    content = bytearray(path.read_bytes()[start : start + found.nbytes])
+    return torch.frombuffer(content, dtype=torch_dtype(found.built_dtype)).reshape(found.shape)
+
+
+def _header(path: Path, tensor: Declared) -> tuple[Declared, int]:
+    fields = {}
+    with path.open("rb") as file:
+        for _line in range(_MOST_HEADER_LINES):
+            key, _, value = file.readline(4096).decode("latin-1").strip().partition("=")
+            fields[key] = value
+            if key == "$End":
+                break
+        start = file.tell()
+    try:
+        dtype, layout = DTYPE_NUMBERS[int(fields["dtype"])], FORMAT_NAMES[int(fields["format"])]
+        shape = tuple(int(size) for size in fields["dims"].split(","))
+        size, _ = math.prod(shape) * ITEM_SIZES[dtype], fields["$End"]
+    except (KeyError, ValueError) as error:
+        raise ValueError("it does not start with ATB's dtype, format, dims and $End lines") from error
+    if min(shape) < 0 or path.stat().st_size - start < size:
+        raise ValueError(f"it is too short for {dtype}{list(shape)}")
+    return replace(tensor, dtype=dtype, format=layout, shape=shape), start
