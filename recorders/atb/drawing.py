@@ -23,6 +23,8 @@ class Drawing(random.Random):
         self.ranks: dict[int, float] = {}
         self.sizes: Sequence[tuple[int, int, float]] = ()
         """Inclusive intervals, each with its weight."""
+        self.insistent = True
+        """Whether `sizes` also overrules the sizes that an operation suggests."""
         self.bounds: Sequence[tuple[float, float]] = ()
         self.fills: Sequence[str] = ()
 

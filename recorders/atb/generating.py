@@ -1,25 +1,60 @@
 """Draws rows that an operation accepts, or that break exactly one of its rules."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from goldenstore.errors import UsageError
+from goldenstore.plugins import did_you_mean
 from goldenstore.recorders.atb.casefile import with_cells
 from goldenstore.recorders.atb.checking import check_row, row_of, walk
 from goldenstore.recorders.atb.drawing import Drawing
+from goldenstore.recorders.atb.generator_file import read_generator_file
 from goldenstore.recorders.atb.operation import Operation
 from goldenstore.recorders.atb.operations import all_operations
 from goldenstore.recorders.atb.parameters import with_parameter
-from goldenstore.recorders.atb.row import BF16, BOOL, F16, F32, I8, I32, I64, NZ, U8, Declared, Row, chip_of
+from goldenstore.recorders.atb.row import BF16, BOOL, CHIPS, F16, F32, I8, I32, I64, NZ, U8, Declared, Row, chip_of
 from goldenstore.recorders.atb.rules import Rules
 
 SMALL_BYTES = 2**20
 _ATTEMPTS = 3000
 
 
-def generate_rows(op: str, soc: str, count: int, drawing: Drawing, invalid: bool = False) -> list[Row]:
+def generate(targets: Sequence[str], soc: str | None, count: int, seed: int, invalid: bool = False) -> list[Row]:
+    """`count` rows for each operation. A target is an operation's name, `all`, or a generator file.
+
+    With a generator file, names pick among its documents.
+    """
+    files = [Path(target) for target in targets if target.lower().endswith((".yaml", ".yml"))]
+    named = [_operation_name(target) for target in targets if Path(target) not in files and target != "all"]
+    if files:
+        documents = [document for file in files for document in read_generator_file(file, seed)]
+        # ATB's own file ends with a template.
+        jobs = [(_operation_name(op), drawing) for op, drawing in documents if op != "DemoOperation"]
+        if missing := set(named) - {op for op, _ in jobs}:
+            raise UsageError(f"{files[0]} has no document for {', '.join(sorted(missing))}")
+    else:
+        jobs = [(op, Drawing(f"{seed}/{op}")) for op in all_operations() if op in named or "all" in targets]
+    jobs = [(op, drawing) for op, drawing in jobs if op in named or not named or "all" in targets]
+    present = [job for job in jobs if not soc or chip_of(soc) in all_operations()[job[0]].chips or job[0] in named]
+    rows = [row for op, drawing in present or jobs for row in generate_rows(op, soc, count, drawing, invalid)]
+    return [replace(row, cells={**row.cells, "CaseNum": str(number)}) for number, row in enumerate(rows, 1)]
+
+
+def _operation_name(typed: str) -> str:
+    known = {op.lower().removesuffix("operation"): op for op in all_operations()}
+    key = typed.removeprefix("atb.").lower().replace("_", "").removesuffix("operation")
+    if key not in known:
+        hint = did_you_mean(key, known)
+        raise UsageError(f"'{typed}' is no ATB operation that golden knows{hint or '; `all` stands for every one'}")
+    return known[key]
+
+
+def generate_rows(op: str, soc: str | None, count: int, drawing: Drawing, invalid: bool = False) -> list[Row]:
+    """Without a SoC, for Ascend910B if it has the operation."""
     operation = all_operations()[op]
+    soc = soc or next(chip for chip in CHIPS if chip in operation.chips)
     if chip_of(soc) not in operation.chips:
         raise UsageError(f"{op} does not run on {soc}; give --soc one of {', '.join(operation.chips)}")
     # ATB's `customize` is the operation's own generator, which its index and length inputs need.
@@ -27,41 +62,47 @@ def generate_rows(op: str, soc: str, count: int, drawing: Drawing, invalid: bool
     rows = []
     for number in range(1, count + 1):
         row = _draw_row(operation, Row(op, outputs=None, socs=(soc,), name=f"{op}{number}"), drawing, invalid)
-        rows.append(with_cells(replace(row, position=number, cells={"CaseNum": str(number), "TestType": "Function"})))
+        rows.append(with_cells(replace(row, position=number, cells={"TestType": "Function"})))
     return rows
 
 
 def _draw_row(operation: Operation, blank: Row, drawing: Drawing, invalid: bool) -> Row:
     refusals: Counter[str] = Counter()
-    smallest: tuple[int, Row] | None = None
+    large = []
     for attempt in range(_ATTEMPTS):
-        params = {key: drawing.choice(values) for key, values in drawing.params.items()}
-        rules = walk(operation, replace(blank, params=params), blank.soc(), drawing)
-        if rules.breaches:
-            refusals[rules.breaches[0].rule] += 1
-            continue
-        row: Row | None = row_of(rules, replace(blank, outputs=()))
-        assert row is not None
-        if drawing.input_counts and len(row.inputs) not in drawing.input_counts:
-            refusals[f"these parameters need {len(row.inputs)} inputs, which in_num does not list"] += 1
-            continue
-        if (verdict := check_row(row)).status != "ok":
-            refusals[verdict.reason] += 1
-            continue
-        if invalid and (row := _break_one_rule(row, rules, drawing)) is None:
-            refusals["no single rule could be broken"] += 1
-            continue
-        size = sum(tensor.nbytes for tensor in (*row.inputs, *(row.outputs or ())))
-        if size <= SMALL_BYTES or drawing.sizes:
-            return row
-        # Some operations have no small case.
-        smallest = (size, row) if smallest is None or size < smallest[0] else smallest
-        if attempt >= 30:
-            return smallest[1]
+        drawing.insistent = attempt < _ATTEMPTS // 10
+        drawn = _attempt(operation, blank, drawing, invalid)
+        if isinstance(drawn, str):
+            refusals[drawn] += 1
+        elif _size(drawn) <= SMALL_BYTES or drawing.sizes:
+            return drawn
+        else:
+            large.append(drawn)
+        if large and attempt >= 30:
+            return min(large, key=_size)
     raise UsageError(
         f"no case of {blank.op} for {blank.soc()} was found in {_ATTEMPTS} draws; most often, "
         f"{refusals.most_common(1)[0][0]}. Allow other values or another SoC"
     )
+
+
+def _attempt(operation: Operation, blank: Row, drawing: Drawing, invalid: bool) -> Row | str:
+    """A row, or the reason why this draw came to nothing."""
+    params = {key: drawing.choice(values) for key, values in drawing.params.items()}
+    rules = walk(operation, replace(blank, params=params), blank.soc(), drawing)
+    for breach in rules.breaches:
+        if breach.repair is None:
+            return breach.rule
+    row = row_of(rules, replace(blank, outputs=()))
+    if drawing.input_counts and len(row.inputs) not in drawing.input_counts:
+        return f"the parameters need {len(row.inputs)} inputs, which in_num does not list"
+    if (verdict := check_row(row)).status != "ok":
+        return verdict.reason
+    return (_break_one_rule(row, rules, drawing) or "no single rule could be broken") if invalid else row
+
+
+def _size(row: Row) -> int:
+    return row.input_bytes + sum(tensor.nbytes for tensor in row.outputs or ())
 
 
 def _break_one_rule(row: Row, rules: Rules, drawing: Drawing) -> Row | None:

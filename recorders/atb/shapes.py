@@ -32,10 +32,10 @@ class Size:
         return size if self.high is None else min(size, self.high - self.high % self.multiple)
 
     def drawn(self, drawing: Drawing, room: int) -> int:
+        if drawing.sizes and not self.one_of and (drawing.insistent or not self.draw):
+            return self.nearest(drawing.size(room))
         if options := [size for size in self.draw or self.one_of if self.admits(size)]:
             return drawing.choice(options)
-        if drawing.sizes:
-            return self.nearest(drawing.size(room))
         steps = drawing.size(room // self.multiple)
         return self.nearest(round_up(max(self.low, 1), self.multiple) + (steps - 1) * self.multiple)
 

@@ -35,7 +35,9 @@ class Transdata(Operation):
             return
         x = c.input("x", HALVES, [ANY, ANY, Size(multiple=16), 16], NZ)
         padded = [x.shape[2], x.shape[1] * 16]
-        crops = c.integers("outCrops", [0, 0], 2, low=1, draw=lambda d: [size - d.randrange(16) for size in padded])
+        crops = c.integers(
+            "outCrops", [0, 0], 2, low=1, draw=lambda d: [size - d.randrange(16) for size in padded], repair=padded
+        )
         in_last_tile = [round_up(crop, 16) for crop in crops] == padded
         c.require(in_last_tile, f"outCrops must end in the last tiles of {padded}", "INVALID_PARAM")
         c.output("y", x.dtype, [x.shape[0], *crops])
