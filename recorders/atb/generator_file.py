@@ -12,6 +12,7 @@ from goldenstore.recorders.atb.casefile import FILLS, full_name, torch_dtype_nam
 from goldenstore.recorders.atb.drawing import Drawing
 
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
+_Size = Annotated[int, msgspec.Meta(ge=0)]
 _Weight = Annotated[float, msgspec.Meta(gt=0)]
 _NotEmpty = msgspec.Meta(min_length=1)
 
@@ -24,7 +25,7 @@ class _Parameter(msgspec.Struct):
 class _Shapes(msgspec.Struct):
     dim_numbers: list[_Positive] = []
     dim_number_weights: list[_Weight] = []
-    dim_values: list[Annotated[list[_Positive], _NotEmpty]] = []
+    dim_values: list[Annotated[list[_Size], _NotEmpty]] = []
     dim_value_weights: list[_Weight] = []
 
 
