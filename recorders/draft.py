@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from goldenstore.case import Blob, Case
@@ -51,3 +52,5 @@ class SourceOptions:
     seed: int = 0
     soc: str | None = None
     """A SoC family."""
+    folder: Path | None = None
+    """The folder that was given, when the file was found in one."""

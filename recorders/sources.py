@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import goldenstore
@@ -15,7 +16,7 @@ Source = Callable[[str, SourceOptions], Iterable[Plan]]
 SOURCES: Registry[Source] = Registry(
     "source",
     {
-        "builtin": "goldenstore.recorders.sources:builtin_plans",
+        ".csv": "goldenstore.recorders.atb.source:case_file_plans",
         ".yaml": "goldenstore.recorders.suites:suite_plans",
         ".yml": "goldenstore.recorders.suites:suite_plans",
     },
@@ -48,31 +49,39 @@ def builtin_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in (".yaml", ".csv")}
 
 
-def builtin_plans(pattern: str, options: SourceOptions) -> Iterator[Plan]:
-    files = builtin_files()
-    names = fnmatch.filter(files, pattern.lower())
-    if not names:
-        hint = did_you_mean(pattern, files) or "; `golden ops` lists the suites"
-        raise SourceError(f"no built-in suite matches '{pattern}'{hint}")
-    for name in names:
-        yield from SOURCES.load(files[name].suffix)(str(files[name]), options)
-
-
-def _plans_of(source: str, options: SourceOptions) -> Iterator[tuple[str, Plan]]:
+def expand_source(source: str) -> Iterator[tuple[str, str, Path | None]]:
+    """What an argument stands for: each part's key in `SOURCES`, its path or text, and the folder it was found in."""
     known = SOURCES.names()
     scheme, colon, rest = source.partition(":")
     path = Path(source)
-    if colon and scheme in known:
-        yield from ((source, plan) for plan in SOURCES.load(scheme)(rest, options))
+    if colon and scheme == "builtin":
+        yield from ((file.suffix, str(file), None) for file in _builtin_matches(rest))
         return
-    forms = ", ".join(f"a {name} file" if name.startswith(".") else f"{name}:NAME" for name in known)
+    if colon and scheme in known:
+        yield scheme, rest, None
+        return
+    forms = ", ".join(f"a {name} file" if name.startswith(".") else f"{name}:NAME" for name in [*known, "builtin"])
     if not path.exists():
         raise SourceError(f"{source}: no such file or folder. A source is {forms}, or a folder.")
     files = list(_files_under(path, known)) if path.is_dir() else [path]
     if not files or files[0].suffix.lower() not in known:
         raise SourceError(f"{source} holds nothing that golden can record. A source is {forms}, or a folder.")
     for file in files:
-        yield from ((str(file), plan) for plan in SOURCES.load(file.suffix.lower())(str(file), options))
+        yield file.suffix.lower(), str(file), path if path.is_dir() else None
+
+
+def _builtin_matches(pattern: str) -> list[Path]:
+    files = builtin_files()
+    names = fnmatch.filter(files, pattern.lower())
+    if not names:
+        hint = did_you_mean(pattern, files) or "; `golden ops` lists the suites"
+        raise SourceError(f"no built-in suite matches '{pattern}'{hint}")
+    return [files[name] for name in names]
+
+
+def _plans_of(source: str, options: SourceOptions) -> Iterator[tuple[str, Plan]]:
+    for kind, target, folder in expand_source(source):
+        yield from ((target, plan) for plan in SOURCES.load(kind)(target, replace(options, folder=folder)))
 
 
 def _files_under(folder: Path, suffixes: list[str]) -> Iterator[Path]:

@@ -17,6 +17,8 @@ COMMANDS = (
     "ls",
     "show",
     "verify",
+    "check",
+    "generate",
     "export",
 )
 

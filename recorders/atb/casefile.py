@@ -1,14 +1,15 @@
 """Reads and writes ATB's CSV case files."""
 
 import csv
-import io
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from goldenstore.atomic import replacing
 from goldenstore.errors import SourceError
 from goldenstore.recorders.atb.row import BF16, F32, Declared, Row, chip_of
 from goldenstore.soc import soc_family
@@ -58,7 +59,7 @@ def read_rows(path: Path) -> list[Row]:
             try:
                 rows.append(_parse(blank, header, _cells(line, separator, outer)))
             except csv.Error as error:
-                rows.append(replace(blank, damage=f"the line cannot be split into cells: {error}"))
+                rows.append(replace(blank, text=line, damage=f"the line cannot be split into cells: {error}"))
     if not header:
         raise NotACaseFile(f"{path}: no header with an OpName column; give an ATB case file, saved as UTF-8")
     return rows
@@ -81,13 +82,17 @@ def case_id(row: Row, folder: Path | None) -> str:
     return f"{file.with_suffix('').as_posix()}/{row.position}" + f"-{name}" * bool(name)
 
 
-def format_rows(rows: Iterable[Row]) -> str:
-    """The text of a case file. Cells that were read and have not changed since are written as they were."""
-    text = io.StringIO()
-    text.write("|".join(COLUMNS) + "\n")
+def write_rows(path: Path, rows: Iterable[Row]) -> None:
+    """Writes each row's `cells`, with its tensor files named from the new place."""
+    lines = ["|".join(COLUMNS)]
     for row in rows:
-        text.write("|".join(_quoted(row.cells.get(column, "")) for column in COLUMNS) + "\n")
-    return text.getvalue()
+        cells = row.cells
+        if row.path.parent != path.parent and any(tensor.file for tensor in row.inputs):
+            files = (_from_folder(path.parent, row.path.parent, tensor.file) for tensor in row.inputs)
+            cells = {**cells, "InTensorFile": ";".join(files)}
+        lines.append("|".join(_quoted(cells.get(column, "")) for column in COLUMNS) if cells else row.text)
+    with replacing(path) as temporary:
+        temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def with_cells(row: Row) -> Row:
@@ -147,6 +152,8 @@ def _parse(row: Row, header: list[str], values: list[str]) -> Row:
     stage = "C"
     try:
         if any(values[len(header) :]):
+            # No column can hold the surplus, so the row is kept whole.
+            fields |= {"cells": {}, "text": "|".join(map(_quoted, values))}
             raise _Damage(f"it has {len(values)} cells and the header {len(header)}")
         if not fields["op"]:
             raise _Damage("OpName is empty")
@@ -229,6 +236,10 @@ def _tensor_cells(side: str, tensors: tuple[Declared, ...] | None) -> dict[str, 
         f"{side}Format": ";".join(tensor.format for tensor in tensors),
         f"{side}Shape": ";".join(",".join(map(str, tensor.shape)) for tensor in tensors),
     }
+
+
+def _from_folder(new: Path, old: Path, file: str) -> str:
+    return file if not file or Path(file).is_absolute() else os.path.relpath(old / file, new)
 
 
 def _quoted(cell: str) -> str:

@@ -56,6 +56,12 @@ def check_row(row: Row, soc: str | None = None) -> Verdict:
     return Verdict("repaired", changes, with_cells(repaired), again.call, rules.breaches)
 
 
+def error_by(verdict: Verdict, last_stage: str) -> str:
+    """The verdict's error, unless a run that stops after this stage would not meet it."""
+    met = verdict.error != NO_ERROR and STAGES.index(verdict.error[0]) <= STAGES.index(last_stage)
+    return verdict.error if met else NO_ERROR
+
+
 def walk(operation: Operation, row: Row, soc: str, drawing: Drawing | None = None) -> Rules:
     rules = Rules(row, soc, operation.repairs, drawing)
     with contextlib.suppress(Refused):

@@ -21,10 +21,10 @@ from torch import Tensor
 from goldenstore.execution import operators
 from goldenstore.execution.tensors import dtype_name
 from goldenstore.recorders.atb.call import Call
-from goldenstore.recorders.atb.checking import check_row
+from goldenstore.recorders.atb.checking import check_row, error_by
 from goldenstore.recorders.atb.collective import Collective
 from goldenstore.recorders.atb.operations import all_operations
-from goldenstore.recorders.atb.row import FORMAT_NAMES, NO_ERROR, STAGES, Declared, Row
+from goldenstore.recorders.atb.row import FORMAT_NAMES, NO_ERROR, Declared, Row
 
 
 def atb_references() -> dict[str, Callable[..., Any]]:
@@ -66,7 +66,7 @@ def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> Call
         outputs = tuple(Declared(one["dtype"], tuple(one["shape"]), FORMAT_NAMES[one["format"]]) for one in outputs)
     verdict = check_row(Row(op, params, tuple(declared), outputs), described["soc"])
     last_stage = described["last_stage"]
-    if verdict.error != NO_ERROR and STAGES.index(verdict.error[0]) <= STAGES.index(last_stage or "E"):
+    if error_by(verdict, last_stage or "E") != NO_ERROR:
         raise RuntimeError(f"{verdict.error}: {'; '.join(breach.rule for breach in verdict.breaches)}")
     return None if last_stage else verdict.call
 

@@ -81,6 +81,8 @@ class Row:
     name: str = ""
     cells: dict[str, str] = field(default_factory=dict)
     """The text that the row was read from, by column."""
+    text: str = ""
+    """The whole line, when it could not be put into columns."""
     path: Path = Path()
     line: int = 0
     position: int = 0

@@ -16,7 +16,7 @@ from goldenstore.errors import Unsupported
 from goldenstore.expectation import Raises
 from goldenstore.recorders.atb.call import Call, Operand
 from goldenstore.recorders.atb.casefile import case_id, read_case_file
-from goldenstore.recorders.atb.checking import Verdict, check_row, walk
+from goldenstore.recorders.atb.checking import Verdict, check_row, error_by, walk
 from goldenstore.recorders.atb.collective import Collective
 from goldenstore.recorders.atb.data import Data, torch_dtype
 from goldenstore.recorders.atb.kernels import atb_references
@@ -148,7 +148,13 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
         msgspec.structs.replace(_program(row, rank, tensors, described, blobs), raises=raises) for rank in _ranks(row)
     ]
     socs = tuple(other for other in _named_socs(row, soc) if other != "Ascend910_93" or _like_910b(row, soc))
-    return Case(name, f"atb.{row.op}", tuple(programs), ("atb",), Requirements(soc=socs)), blobs
+    # On the CPU the rules answer in ATB's place. They foresee most statuses, but not every one.
+    written = Row(row.op, row.params, row.inputs if stage != "C" else (), row.outputs if stage in "SE" else None)
+    foreseen = error_by(check_row(written, row.soc(soc)), stage)
+    if raises is None and foreseen != NO_ERROR:
+        raise Unsupported(f"the row is invalid: {check_row(row, soc).reason}")
+    devices = () if raises is None or foreseen == row.expected else ("npu",)
+    return Case(name, f"atb.{row.op}", tuple(programs), ("atb",), Requirements(socs, devices=devices)), blobs
 
 
 def _as_written(tensor: Declared, stated: Operand | None, name: str) -> Operand:

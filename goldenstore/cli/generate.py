@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from goldenstore.cli import options
+from goldenstore.cli.outcome import prepare_outputs
+
+
+@click.command("generate")
+@click.argument("targets", metavar="OP...", nargs=-1, required=True)
+@click.option("-o", "--output", required=True, type=options.OUTPUT_FILE, help="The case file to write.")
+@click.option("--soc", type=options.Soc(), help="[default: Ascend910B, if it has the operation]")
+@click.option(
+    "-n", "count", type=click.IntRange(1, 10**6), default=50, show_default=True, help="Cases for each operation."
+)
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same file.")
+@click.option("--invalid", is_flag=True, help="Draw cases that break exactly one rule.")
+def command(targets: tuple[str, ...], output: Path, soc: str | None, count: int, seed: int, invalid: bool) -> None:
+    """Draw ATB cases and write them as a CSV file.
+
+    OP is an operation such as Linear or LinearOperation, `all`, or a .yaml file of ATB's case generator.
+    """
+    from goldenstore.recorders.atb.casefile import write_rows
+    from goldenstore.recorders.atb.generating import generate
+
+    prepare_outputs([output], [target for target in targets if Path(target).is_file()])
+    rows = generate(targets, soc, count, seed, invalid)
+    write_rows(output, rows)
+    click.echo(f"Wrote {len(rows):,} {'invalid ' * invalid}case{'s' * (len(rows) > 1)} to {output}.")

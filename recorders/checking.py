@@ -1,0 +1,62 @@
+"""`golden check`: whether each case of the sources is one that its operator accepts."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from goldenstore.errors import SourceError, Unsupported
+from goldenstore.execution.executor import describe_error, run_ranks
+from goldenstore.execution.placement import place
+from goldenstore.recorders.atb.casefile import case_id, read_case_file
+from goldenstore.recorders.atb.checking import check_row
+from goldenstore.recorders.atb.row import Row
+from goldenstore.recorders.atb.tensorfile import with_file_headers
+from goldenstore.recorders.draft import Draft, Plan, SourceOptions
+from goldenstore.recorders.expectations import reference_operators
+from goldenstore.recorders.options import RecordOptions
+from goldenstore.recorders.sources import SOURCES, expand_source
+from goldenstore.result import Report, Result
+
+
+def check(sources: Sequence[str], soc: str | None = None) -> tuple[Report, list[Row]]:
+    """The report, and every ATB row: repaired where that was needed and possible, and otherwise as it was."""
+    started = time.perf_counter()
+    results, rows = [], []
+    for kind, target, folder in dict.fromkeys(part for source in sources for part in expand_source(source)):
+        if kind != ".csv":
+            plans = SOURCES.load(kind)(target, SourceOptions(soc=soc, folder=folder))
+            results += [result for plan in plans for result in _try_plan(plan)]
+            continue
+        for row in read_case_file(Path(target), folder):
+            verdict = check_row(with_file_headers(row), soc)
+            notes = {"place": row.place, "soc": row.soc(soc)}
+            results.append(Result(case_id(row, folder), f"atb.{row.op}", verdict.status, verdict.reason, notes=notes))
+            rows.append(verdict.row)
+    if not results:
+        raise SourceError(f"{', '.join(sources)} holds no case")
+    return Report("check", results, seconds=round(time.perf_counter() - started, 3)), rows
+
+
+def _try_plan(plan: Plan) -> Iterator[Result]:
+    if plan.input_bytes > RecordOptions().max_case_bytes:
+        yield Result(plan.id, plan.op, "unsupported", "too large to try")
+        return
+    if plan.verify:
+        plan.verify()
+    for built in plan.build():
+        if isinstance(built, Draft):
+            yield _try_draft(built)
+        else:
+            yield Result(built.id, built.op, "unsupported" if built.status == "skipped" else "invalid", built.reason)
+
+
+def _try_draft(draft: Draft) -> Result:
+    case = draft.case
+    inputs = [place(program, draft.blobs).views for program in case.programs]
+    try:
+        run_ranks(case.programs, inputs, reference_operators(draft.references))
+    except Unsupported as lack:
+        return Result(case.id, case.op, "unsupported", str(lack))
+    except Exception as error:  # The operator's refusal, which is the answer.
+        return Result(case.id, case.op, "invalid", describe_error(error))
+    return Result(case.id, case.op, "ok", "")
