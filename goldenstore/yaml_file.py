@@ -58,6 +58,11 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.constru
 
 def load_yaml(path: Path) -> Any:
     """The file's one document, with a `Section` for each mapping. Raises `SourceError`."""
+    return next(iter(load_documents(path, several=False)), None)
+
+
+def load_documents(path: Path, several: bool = True) -> list[Any]:
+    """Like `load_yaml`, for a file whose documents are separated by `---`."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
@@ -65,12 +70,12 @@ def load_yaml(path: Path) -> Any:
             raise SourceError(
                 f"{path} is over the limit of {limits.MAX_YAML_BYTES >> 20} MiB for a YAML file; split it"
             )
-        root = yaml.compose(path.read_bytes())
-        if root is None:
-            return None
-        _expanded_size(root, path, {}, 0)
+        content = path.read_bytes()
+        roots = [root for root in (yaml.compose_all(content) if several else [yaml.compose(content)]) if root]
+        for root in roots:
+            _expanded_size(root, path, {}, 0)
         yaml.constructor.file = str(path)
-        return yaml.constructor.construct_document(root)
+        return [yaml.constructor.construct_document(root) for root in roots]
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from error
     except MarkedYAMLError as error:

@@ -1,6 +1,7 @@
 """`golden check`: whether each case of the sources is one that its operator accepts."""
 
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -54,7 +55,9 @@ def _try_draft(draft: Draft) -> Result:
     case = draft.case
     inputs = [place(program, draft.blobs).views for program in case.programs]
     try:
-        run_ranks(case.programs, inputs, reference_operators(draft.references))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            run_ranks(case.programs, inputs, reference_operators(draft.references))
     except Unsupported as lack:
         return Result(case.id, case.op, "unsupported", str(lack))
     except Exception as error:  # The operator's refusal, which is the answer.

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from ruamel.yaml import YAML, YAMLError
 
 from goldenstore.errors import SourceError
 from goldenstore.recorders.atb.casefile import FILLS, full_name, torch_dtype_name
 from goldenstore.recorders.atb.drawing import Drawing
+from goldenstore.yaml_file import Section, load_documents
 
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
 _Size = Annotated[int, msgspec.Meta(ge=0)]
@@ -42,18 +42,18 @@ class _Document(msgspec.Struct):
 
 def read_generator_file(path: Path, seed: int) -> Iterator[tuple[str, Drawing]]:
     """Each document's operation, with a stream that prefers the document's values."""
-    try:
-        documents = list(YAML(typ="safe", pure=True).load_all(path.read_text(encoding="utf-8-sig")))
-    except (OSError, ValueError, RecursionError, YAMLError) as error:
-        raise SourceError(f"{path}: {' '.join(str(error).split())}") from error
+    documents = load_documents(path)
     if not any(documents):
         raise SourceError(f"{path} is empty; a generator file needs at least op_name")
     for number, content in enumerate(filter(None, documents), 1):
+        if not isinstance(content, Section):
+            raise SourceError(f"{path}: document {number} must be a mapping with op_name")
+        content = content.with_keys(_Document.__struct_fields__)
         try:
             document = msgspec.convert(content, _Document)
             drawing = _drawing(document, f"{seed}/{number}")
         except (msgspec.ValidationError, ValueError, TypeError) as error:
-            raise SourceError(f"{path}, document {number}: {error}") from error
+            raise SourceError(f"{content.place()}: {error}") from error
         yield full_name(document.op_name), drawing
 
 
