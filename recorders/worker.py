@@ -29,6 +29,7 @@ class Job(NamedTuple):
 
 def record_plan(plan: Plan, options: RecordOptions) -> Iterator[Recording | Result]:
     """Each of a plan's cases, or why it could not be recorded."""
+    from goldenstore.recorders.edges import derive
     from goldenstore.recorders.expectations import record_draft
 
     def wanted(case_id: str) -> bool:
@@ -45,6 +46,16 @@ def record_plan(plan: Plan, options: RecordOptions) -> Iterator[Recording | Resu
             return _not_recorded(case.id, case.op, error)
         return _too_large(case.id, case.op, options) if recording.case.nbytes > options.max_case_bytes else recording
 
+    def edges(parent: Draft) -> Iterator[Recording | Result]:
+        case, derived = parent.case, 0
+        for draft in derive(parent, options.source.seed):
+            derived += 1
+            # What the reference rejects in a wider precision is dropped like anything else that it rejects.
+            if wanted(draft.case.id) and isinstance(recording := attempt(draft), Recording):
+                yield recording
+        if not derived and wanted(f"{case.id}/edge"):
+            yield Result(f"{case.id}/edge", case.op, "skipped", "no edge case could be derived")
+
     if plan.input_bytes > options.max_case_bytes:
         yield _too_large(plan.id, plan.op, options)
         return
@@ -52,8 +63,11 @@ def record_plan(plan: Plan, options: RecordOptions) -> Iterator[Recording | Resu
         for built in plan.build():
             if isinstance(built, Result):
                 yield from [built] if wanted(built.id) else []
-            elif wanted(built.case.id):
+                continue
+            if wanted(built.case.id):
                 yield attempt(built)
+            if (options.edges or built.edges) and not any(program.raises for program in built.case.programs):
+                yield from edges(built)
     except GoldenError:
         raise
     except (Exception, SystemExit) as error:  # Building may run a reference, or a user's test.

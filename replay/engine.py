@@ -29,6 +29,8 @@ def replay(bundles: Sequence[str], options: ReplayOptions, progress: Progress | 
     progress = progress or Progress()
     tickets = select_cases(bundles, options)
     report = Report("replay", [], {"golden": goldenstore.__version__, "standard": ", ".join(options.judging.names)})
+    if options.judging.widenings:
+        report.environment["widened"] = "; ".join(map(str, options.judging.widenings))
     results: dict[int, Result] = {}
     try:
         progress.begin(ticket.bytes for ticket in tickets)

@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from goldenstore.arguments import references
 from goldenstore.case import Blob, Case, Program
 from goldenstore.comparison import STANDARDS, Context, Standard
+from goldenstore.comparison.widening import Widening, widening_for
 from goldenstore.comparison.wording import describe
+from goldenstore.execution.executor import Run
+from goldenstore.expectation import Budget
 from goldenstore.replay.devices import Observation
 from goldenstore.replay.options import Judging
 from goldenstore.replay.side_effects import side_effects
@@ -17,6 +22,8 @@ class Verdict:
     findings: list[Finding] = field(default_factory=list)
     """By the deciding standard, with any side effects."""
     standards: dict[str, bool] = field(default_factory=dict)
+    widened: list[Widening] = field(default_factory=list)
+    """The site's entries that were applied."""
 
     @property
     def reason(self) -> str:
@@ -27,6 +34,7 @@ class Verdict:
 class Judge:
     def __init__(self, judging: Judging) -> None:
         self._standards = {name: _standard(name, judging) for name in judging.names}
+        self._widenings = judging.widenings
 
     def verdict(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Verdict:
         faults = list(side_effects(program, blobs, seen))
@@ -41,16 +49,26 @@ class Judge:
         if miscounted:
             return Verdict(miscounted + faults, dict.fromkeys(self._standards, False))
 
-        context = Context(blobs, case.op, seen.mode, seen.saturates)
+        plain = Context(blobs, case.op, seen.mode, seen.saturates, parameters=_atb_parameters(program))
+        widened = []
         by_standard: dict[str, list[Finding]] = {name: [] for name in self._standards}
         for value in program.values():
-            actual = seen.tensor(value.of)
+            actual, context = seen.tensor(value.of), plain
+            if isinstance(value.rule, Budget) and (widening := widening_for(self._widenings, case.op, value.dtype)):
+                context = plain._replace(widen=widening.factor)
+                widened.append(widening)
             for name, standard in self._standards.items():
                 by_standard[name].append(
                     Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
                 )
         passes = {name: not any(one.problem for one in findings) for name, findings in by_standard.items()}
-        return Verdict(next(iter(by_standard.values())) + faults, passes)
+        return Verdict(next(iter(by_standard.values())) + faults, passes, list(dict.fromkeys(widened)))
+
+
+def _atb_parameters(program: Program) -> dict[str, Any]:
+    """An ATB operation takes its parameters as keywords, and its tensors by position."""
+    keywords = (pair for step in program.steps[:1] if step.op.startswith("atb.") for pair in step.kwargs.items())
+    return {name: Run([]).value(argument) for name, argument in keywords if not any(references([argument]))}
 
 
 def _standard(name: str, judging: Judging) -> Standard:

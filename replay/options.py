@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from goldenstore.comparison.widening import Widening
+
 KernelTable = Callable[[], Mapping[str, Callable[..., Any]]]
 
 
@@ -15,6 +17,8 @@ class Judging:
     standards: tuple[str, ...] = ()
     rtol: float | None = None
     atol: float | None = None
+    widen_file: str | None = None
+    widenings: tuple[Widening, ...] = ()
 
     @property
     def has_tolerance(self) -> bool:
@@ -27,6 +31,7 @@ class Judging:
 
     def flags(self) -> list[str]:
         given = [("--rtol", self.rtol), ("--atol", self.atol), *(("--standard", name) for name in self.standards)]
+        given.append(("--widen", self.widen_file))
         return [word for flag, value in given if value is not None for word in (flag, str(value))]
 
 

@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import click
 
+from goldenstore.comparison.widening import load_widenings
+from goldenstore.errors import UsageError
+from goldenstore.replay.options import Judging
 from goldenstore.sizes import parse_size
 from goldenstore.soc import FAMILIES, soc_family
 
@@ -37,6 +41,16 @@ def _kernel_table(ctx: click.Context, param: click.Parameter, given: tuple[str, 
         if table.setdefault(op, target) != target:
             raise click.BadParameter(f"{op} is given two kernels")
     return table
+
+
+def judging(standards: tuple[str, ...], rtol: float | None, atol: float | None, widen: Path | None) -> Judging:
+    """From the options `standards`, `rtol`, `atol` and `widen`."""
+    asked = Judging(standards, rtol, atol)
+    if widen is None:
+        return asked
+    if "calibrated" not in asked.names:
+        raise UsageError("--widen applies to the calibrated standard alone; add --standard calibrated or leave it out")
+    return dataclasses.replace(asked, widen_file=str(widen), widenings=load_widenings(widen))
 
 
 patterns = click.option(
@@ -72,3 +86,8 @@ standards = click.option(
 )
 rtol = click.option("--rtol", type=click.FloatRange(min=0), help="Judge by a fixed relative tolerance instead.")
 atol = click.option("--atol", type=click.FloatRange(min=0), help="Judge by a fixed absolute tolerance instead.")
+widen = click.option(
+    "--widen",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A YAML file that widens the budget for some operators and dtypes.",
+)

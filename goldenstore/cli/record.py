@@ -24,6 +24,7 @@ from goldenstore.sizes import format_size
     show_default=True,
     help="Skip cases with more input and output.",
 )
+@click.option("--edges", is_flag=True, help="Also record edge cases derived from each case.")
 @options.imports
 @click.option(
     "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Worker processes, of one thread each."
@@ -39,6 +40,7 @@ def command(
     seed: int,
     soc: str | None,
     max_case_bytes: int,
+    edges: bool,
     imports: tuple[str, ...],
     jobs: int,
     timeout: float | None,
@@ -56,6 +58,7 @@ def command(
         patterns,
         max_case_bytes,
         imports,
+        edges=edges,
         jobs=jobs,
         timeout=timeout,
         resume=resume,

@@ -6,7 +6,7 @@ from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.engine import replay
-from goldenstore.replay.options import Judging, ReplayOptions
+from goldenstore.replay.options import ReplayOptions
 from goldenstore.reports.live import live_progress
 
 
@@ -26,6 +26,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @options.standards
 @options.rtol
 @options.atol
+@options.widen
 @options.kernels
 @options.imports
 @click.option(
@@ -50,6 +51,7 @@ def command(
     standards: tuple[str, ...],
     rtol: float | None,
     atol: float | None,
+    widen: Path | None,
     kernels: dict[str, str],
     imports: tuple[str, ...],
     repeat: int,
@@ -59,11 +61,11 @@ def command(
     json_file: Path | None,
 ) -> None:
     """Run a bundle's cases on a device and judge the outputs."""
-    prepare_outputs([json_file], bundles)
+    prepare_outputs([json_file], [*bundles, *filter(None, [widen])])
     asked = ReplayOptions(
         device=device,
         device_defaults=device_defaults,
-        judging=Judging(standards, rtol, atol),
+        judging=options.judging(standards, rtol, atol, widen),
         kernels=kernels,
         imports=imports,
         references=all_references,

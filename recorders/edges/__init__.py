@@ -15,9 +15,7 @@ _LARGEST_BASE = 1 << 20
 
 
 def derive(draft: Draft, seed: int) -> Iterator[Draft]:
-    """Some dozens of small cases, each with an id that says what was varied. An expected error has none."""
-    if any(program.raises for program in draft.case.programs):
-        return
+    """Some dozens of small cases, each with an id that says what was varied."""
     parent = Parent(draft, seed)
     base = shrunk(parent) if parent.free else None
     outcome = parent.outcome(base) if base and parent.elements(base.sizes) <= _LARGEST_BASE else None

@@ -1,6 +1,7 @@
 """Tries variants of a case on the CPU, and turns those that its reference accepts into drafts."""
 
 import contextlib
+import dataclasses
 import itertools
 import math
 import warnings
@@ -14,14 +15,13 @@ from msgspec.structs import replace
 from goldenstore.arguments import Argument, Fields, Input, Items, references
 from goldenstore.case import GRADIENT_OP, Blob, Buffer, Layout, Program, Step, View, row_major_strides
 from goldenstore.execution.executor import Run, as_tensor, leaves, run_ranks
-from goldenstore.execution.operators import Operators, with_out_form
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
 from goldenstore.expectation import Value
 from goldenstore.recorders.draft import Draft
 from goldenstore.recorders.edges.indices import Indices
 from goldenstore.recorders.edges.operands import Operand, Shape
-from goldenstore.recorders.references import all_references
+from goldenstore.recorders.expectations import reference_operators
 
 _TRIAL_ELEMENTS = 1 << 24
 
@@ -85,9 +85,7 @@ class Parent:
             **{Slot(n, axis): size for n in self.free for axis, size in enumerate(self.operands[n].view.shape)},
             **{Slot(None, position): value for position, value in enumerate(integers) if value > 1},
         }
-        known = {**all_references(), **draft.references}
-        ops = {step.op for program in programs for step in program.steps}
-        self._kernels = {op: with_out_form(known[op]) for op in known if op.rstrip("_") in ops or op in ops}
+        self._operators = reference_operators(draft.references)
 
     def shape(self, number: int, sizes: Sizes) -> Shape:
         return tuple(sizes[Slot(number, axis)] for axis in range(len(self.operands[number].view.shape)))
@@ -207,10 +205,11 @@ class Parent:
         )
 
     def _attempt(self, variant: Variant, shapes_only: bool = False) -> list[Run] | None:
-        programs, kernels = self._programs(variant.sizes), self._kernels
+        programs, operators = self._programs(variant.sizes), self._operators
         if shapes_only:
             programs = [replace(program, steps=tuple(map(_without_out, program.steps))) for program in programs]
-            kernels = {**kernels, GRADIENT_OP: lambda outputs, inputs, upstream: inputs}
+            kernels = {**operators.kernels, GRADIENT_OP: lambda outputs, inputs, upstream: inputs}
+            operators = dataclasses.replace(operators, kernels=kernels)
         copies = [
             _copy(tensor).requires_grad_(operand.view.requires_grad)
             for operand, tensor in zip(self.operands, variant.tensors, strict=True)
@@ -218,7 +217,7 @@ class Parent:
         inputs = [copies[start:end] for start, end in itertools.pairwise(self._starts)]
         with _trial_conditions():
             try:
-                return run_ranks(programs, inputs, Operators(kernels))
+                return run_ranks(programs, inputs, operators)
             except Exception:  # However the reference objects, the variant is not one of its cases.
                 return None
 
