@@ -1,0 +1,172 @@
+import math
+
+import pytest
+import torch
+
+from goldenstore.errors import SourceError
+from goldenstore.execution.placement import place
+from goldenstore.execution.tensors import load, same_bits
+from goldenstore.recorders.suites.grammar import read_suite
+from tests.support import record_source, record_suite, replay_case, write
+
+
+def one_case(body, seed=0):
+    (recording,) = record_suite(f"cases:\n- {{name: a, {body}}}", seed)
+    return recording
+
+
+def inputs(recording):
+    return place(recording.case.programs[0], recording.blobs).views
+
+
+def expected(recording):
+    return {value.name: load(value.expected, recording.blobs).tolist() for value in recording.case.programs[0].values()}
+
+
+def test_ids_name_the_suite_the_case_and_each_variable():
+    recordings = record_suite("""
+        cases:
+          - name: basic
+            op: torch.neg
+            matrix: {dtype: [fp16, torch.float32], shape: [[2, 3]]}
+            args: [{shape: $shape, dtype: $dtype, fill: 1}]
+            forms: [call, out]
+    """)
+    assert [recording.case.id for recording in recordings] == [
+        f"suite/basic[dtype={dtype},shape=2x3,form={form}]"
+        for dtype in ("float16", "float32")
+        for form in ("call", "out")
+    ]
+
+
+def test_a_value_worked_by_hand():
+    recording = one_case(
+        "op: torch.addmm, kwargs: {beta: 0.5, alpha: 1e-1}, "
+        "args: [{values: [2, 4], dtype: float32}, {values: [[1, 2]], dtype: float32}, {values: [[10, 0], [20, 5]], dtype: float32}]"
+    )
+    assert expected(recording)["output"][0] == pytest.approx([6, 3], rel=1e-12)
+
+
+def test_integers_never_pass_through_a_float():
+    recording = one_case(
+        "op: torch.add, args: [{values: [9007199254740993], dtype: int64}, {shape: [], dtype: int64, fill: 2}]"
+    )
+    assert expected(recording) == {"output": [9007199254740995]}
+
+
+def test_non_finite_and_complex_values():
+    real, other = inputs(
+        one_case("op: torch.add, args: [{values: [.nan, -.inf, inf]}, {values: [1+2j], dtype: complex64}]")
+    )
+    assert math.isnan(real[0]) and real[1:].tolist() == [-math.inf, math.inf] and other.tolist() == [1 + 2j]
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "uint64", "bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64"]
+)
+@pytest.mark.parametrize("data", ["uniform: [0, 9]", "normal: [3, 3]"])
+def test_drawn_data_of_any_dtype_records_and_replays(dtype, data):
+    recording = one_case(
+        f"op: torch.clone, args: [{{shape: [8, 9], dtype: {dtype}, {data}, strides: [1, 10], offset: 3}}]"
+    )
+    assert len(set(map(str, inputs(recording)[0].flatten().tolist()))) > 1
+    assert replay_case(recording).status == "passed"
+
+
+def test_data_depends_on_seed_name_and_position_but_not_on_layout_or_form():
+    plain = "{shape: [4, 5], dtype: float32, normal: [0, 1]}"
+    first, second = inputs(one_case(f"op: torch.add, args: [{plain}, {plain}]"))
+    laid_out = plain.replace("}", ", strides: [1, 6], offset: 2, format: 29}")
+    other_layout = inputs(one_case(f"op: torch.mul, forms: [out], args: [{laid_out}, 1]"))[0]
+    assert not torch.equal(first, second)
+    assert same_bits(other_layout, first) and (other_layout.stride(), other_layout.storage_offset()) == ((1, 6), 2)
+    assert not torch.equal(inputs(one_case(f"op: torch.neg, args: [{plain}]", seed=1))[0], first)
+
+
+def test_tensors_can_share_a_buffer():
+    recording = one_case(
+        "op: torch.add, args: [{values: [1, 2, 3, 4], buffer: x}, {shape: [1], dtype: int64, offset: 3, buffer: x}]"
+    )
+    assert len(recording.case.programs[0].buffers) == 1
+    assert expected(recording) == {"output": [5, 6, 7, 8]}
+
+
+def test_gradients_use_a_random_upstream_gradient():
+    recording = one_case("op: torch.mul, grad: true, args: [{values: [1.0, 2.0]}, {values: [4.0, 8.0]}]")
+    first, second = inputs(recording)[2].tolist()
+    assert first != second
+    assert expected(recording) == {"output": [4, 16], "grad.0": [4 * first, 8 * second], "grad.1": [first, 2 * second]}
+
+
+def test_dtype_arguments():
+    for argument in ("kwargs: {dtype: fp16}, args: [&x {values: [1.5]}]", "args: [{values: [1.5]}, torch.half]"):
+        assert one_case(f"op: torch.Tensor.to, {argument}").case.programs[0].values()[0].dtype == "float16"
+
+
+def test_a_users_reference_is_found_beside_the_suite(tmp_path):
+    write(tmp_path / "halving.py", "def halve(x):\n    return x / 2\n")
+    text = "cases: [{name: a, op: mine.halve, reference: 'halving.py:halve', args: [{values: [3.0]}], forms: [out, inplace]}]"
+    for recording in record_source(write(tmp_path / "s.yaml", text)):
+        assert expected(recording) == {"output": [1.5]}
+        assert replay_case(recording).status == "skipped"
+        assert replay_case(recording, lambda x, out=None: torch.mul(x, 0.5, out=out)).status == "passed"
+
+
+def test_a_suite_saved_on_windows_reads_the_same(tmp_path):
+    text = "cases:\n\n  - Name: 加法\n    OP: torch.neg\n    args: [{Shape: [2], dtype: Half, fill: 1}]\n"
+    clean = read_suite(write(tmp_path / "s.yaml", text.lower()))
+    for encoding in ("utf-8-sig", "utf-16"):
+        (tmp_path / "s.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+        assert read_suite(tmp_path / "s.yaml") == clean
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("kwarg: {}", "unknown key 'kwarg'; did you mean 'kwargs'"),
+        ("args: [{shape: [2], unifrom: [0, 1]}]", "did you mean 'uniform'"),
+        ("args: [{shap: [2], dtype: float32, fill: 1}]", "did you mean 'shape'"),
+        ("args: [{shape: [2], dtype: flaot16, fill: 1}]", "did you mean 'float16'"),
+        ("args: [{shape: [2]}]", "no data"),
+        ("args: [{shape: [2], fill: 1, normal: [0, 1]}]", "takes one of"),
+        ("args: [{shape: [-2], fill: 1}]", "whole numbers"),
+        ("args: [{shape: [2], fill: 1, strides: [1, 1]}]", "2 strides for 1 dimensions"),
+        ("args: [{shape: [2], fill: 1, format: 7}]", "unknown format"),
+        ("args: [{shape: [3], values: [1, 2]}]", r"have the shape \[2\]"),
+        ("args: [{values: [[1], [1, 2]]}]", "differ in length"),
+        ("args: [{values: [300], dtype: int8}]", "not a value of int8"),
+        ("args: [{values: [1.5], dtype: int32}]", "not a value of int32"),
+        ("args: [{shape: [2], uniform: [1, 0]}]", "low is above high"),
+        ("args: [$size]", "not in this case's matrix"),
+        ("forms: [inplace]", "needs a tensor"),
+        ("forms: [outt]", "unknown form"),
+        ("requires: {soc: [Ascend911]}", "unknown SoC"),
+        ("requires: {torch: 2.10}", "in quotes"),
+        ("settings: {cube_mat_type: 1}", "did you mean 'cube_math_type'"),
+        ("grad: maybe", "true or false"),
+        ("op: torch.abs", "duplicate key"),
+        ("args: [1, 2}", "not valid YAML"),
+        (f"matrix: {{{', '.join(f'v{n}: [1, 2, 3, 4]' for n in range(20))}}}", "over the limit"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, line, complaint):
+    path = write(tmp_path / "s.yaml", f"cases:\n  - name: a\n    op: torch.neg\n    {line}\n")
+    with pytest.raises(SourceError, match=rf"s\.yaml, line 4: .*{complaint}"):
+        read_suite(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("", "starts with 'cases:'"),
+        ("cases: []", "at least one"),
+        ("cases: [{name: a, op: torch.neg}, {name: a, op: torch.abs}]", "two cases"),
+        ("cases: &a [*a]", "nested over the limit"),
+        ("[" * 5000, "nested over the limit"),
+        ("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases expand"),
+        ("cases: !!python/object/apply:os.getcwd []", "not valid YAML"),
+    ],
+)
+def test_a_file_that_is_no_suite_is_refused(tmp_path, text, complaint):
+    with pytest.raises(SourceError, match=complaint):
+        read_suite(write(tmp_path / "s.yaml", text))
