@@ -18,9 +18,11 @@ def _rotate_half(shape: Shape, _: np.random.Generator) -> Any:
 
 PATTERNS: dict[str, Pattern] = {
     "arange": lambda shape, _: np.arange(math.prod(shape)).reshape(shape),
+    "arange-by-column": lambda shape, _: np.arange(math.prod(shape)).reshape(shape, order="F"),
     "permutation": lambda shape, generator: generator.permutation(math.prod(shape)).reshape(shape),
     "identity": lambda shape, _: np.eye(*shape[-2:], dtype=np.int8),
     "causal": lambda shape, _: ~np.tri(*shape[-2:], dtype=bool),
+    "causal-bias": lambda shape, _: np.where(np.tri(*shape[-2:], dtype=bool), 0, -10000),
     "rotate-half": _rotate_half,
 }
 """Each gives an array that broadcasts to the shape."""

@@ -65,7 +65,7 @@ def npu_fusion_attention(
     dropout_mask: Tensor | None = None,
     seed: int = 0,
     offset: int = 0,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, int, int, int]:
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, int]:
     """Attention for training, with each row's softmax maximum and sum.
 
     Modes: BSH, SBH, BSND, BNSD and TND; grouped heads; a smaller value head; sparse_mode 0 to 4; pse; gradients.
@@ -117,7 +117,9 @@ def npu_fusion_attention(
     output = torch.cat(outputs, dim=1).unsqueeze(0) if layout == "TND" else torch.stack(outputs)
     scores = head_num * sum(q.shape[1] * k.shape[1] for q, k, _ in sequences)
     output = from_bnsd(output.to(query.dtype), layout)
-    return output, statistic(maxima), statistic(sums), query.new_zeros(0), seed, offset, scores
+    # Without dropout, the seed and the offset that come back may never have been set.
+    random_state = unspecified(torch.tensor(seed)), unspecified(torch.tensor(offset))
+    return output, statistic(maxima), statistic(sums), query.new_zeros(0), *random_state, scores
 
 
 @reference("torch_npu.npu_attention_update")

@@ -1,0 +1,43 @@
+op: torch_npu.npu_apply_rotary_pos_emb
+requires: {soc: [Ascend910B, Ascend910_93]}
+cases:
+  - name: models
+    matrix: {model: [{name: llama3-8b, heads: 32, kv: 8}, {name: qwen2.5-7b, heads: 28, kv: 4}], dtype: [float16, bfloat16]}
+    args:
+      - {shape: [1, 16, $model.heads, 128], dtype: $dtype, normal: [0, 1]}
+      - {shape: [1, 16, $model.kv, 128], dtype: $dtype, normal: [0, 1]}
+      - {shape: [1, 16, 1, 128], dtype: $dtype, uniform: [-1, 1]}
+      - {shape: [1, 16, 1, 128], dtype: $dtype, uniform: [-1, 1]}
+  - name: awkward
+    matrix: {dtype: [float16, bfloat16, float32]}
+    args:
+      - {shape: [2, 3, 5, 64], dtype: $dtype, normal: [0, 1]}
+      - {shape: [2, 3, 1, 64], dtype: $dtype, normal: [0, 1]}
+      - {shape: [2, 3, 1, 64], dtype: $dtype, uniform: [-1, 1]}
+      - {shape: [2, 3, 1, 64], dtype: $dtype, uniform: [-1, 1]}
+  - name: packed
+    args:
+      - {shape: [7, 3, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [7, 1, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [7, 1, 64], dtype: float16, uniform: [-1, 1]}
+      - {shape: [7, 1, 64], dtype: float16, uniform: [-1, 1]}
+      - TND
+  - name: partial
+    requires: {soc: [Ascend950]}
+    matrix: {mode: [half, interleave]}
+    args:
+      - {shape: [2, 3, 5, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [2, 1, 5, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [1, 1, 5, 32], dtype: float16, uniform: [-1, 1]}
+      - {shape: [1, 1, 5, 32], dtype: float16, uniform: [-1, 1]}
+      - BNSD
+      - $mode
+  - name: bad-mode
+    args:
+      - &x {shape: [1, 1, 1, 64], dtype: float16, normal: [0, 1]}
+      - *x
+      - *x
+      - *x
+      - BSND
+      - third
+    raises: {type: RuntimeError, match: should be half/quarter/interleave}

@@ -1,0 +1,36 @@
+op: torch_npu.npu_dequant_swiglu_quant
+requires: {soc: [Ascend910B, Ascend910_93]}
+cases:
+  - name: models
+    matrix:
+      model: [{name: deepseek-v3-expert, width: 4096, half: 2048}, {name: qwen3-235b-expert, width: 3072, half: 1536}]
+    args: [{shape: [16, $model.width], dtype: int32, uniform: [-200000, 200000]}]
+    kwargs:
+      weight_scale: {shape: [4, $model.width], dtype: float32, uniform: [0.0005, 0.001]}
+      activation_scale: {shape: [16, 1], dtype: float32, uniform: [0.01, 0.03]}
+      quant_scale: {shape: [4, $model.half], dtype: float32, uniform: [0.5, 2]}
+      group_index: {values: [3, 0, 9, 4], dtype: int64}
+      activate_left: true
+      quant_mode: 1
+  - name: groups-leave-rows-over
+    matrix: {swiglu: [0, 1, 2], left: [false, true]}
+    args: [{shape: [9, 128], dtype: int32, uniform: [-2000, 2000]}]
+    kwargs:
+      weight_scale: {shape: [3, 128], dtype: float32, uniform: [0.05, 0.1]}
+      activation_scale: {shape: [9, 1], dtype: float32, uniform: [0.02, 0.08]}
+      group_index: {values: [2, 0, 5], dtype: int64}
+      activate_left: $left
+      quant_mode: 1
+      swiglu_mode: $swiglu
+  - name: static-with-bias
+    args: [{shape: [5, 66], dtype: int32, uniform: [-2000, 2000]}]
+    kwargs:
+      weight_scale: {shape: [1, 66], dtype: float32, uniform: [0.01, 0.03]}
+      activation_scale: {shape: [5, 1], dtype: float32, uniform: [0.02, 0.08]}
+      bias: {shape: [66], dtype: int32, uniform: [-500, 500]}
+      quant_scale: {values: [0.02], dtype: float32}
+      quant_offset: {values: [3], dtype: float32}
+  - name: floating-input
+    matrix: {dtype: [float16, bfloat16]}
+    args: [{shape: [5, 66], dtype: $dtype, normal: [0, 1]}]
+    kwargs: {quant_mode: 1, activate_left: true}

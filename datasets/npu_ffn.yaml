@@ -1,0 +1,31 @@
+op: torch_npu.npu_ffn
+requires: {soc: [Ascend910B, Ascend910_93]}
+cases:
+  - name: models
+    matrix: {model: [{name: qwen3-30b-expert, hidden: 2048, both: 768, inner: 384}]}
+    args:
+      - {shape: [4, $model.hidden], dtype: float16, normal: [0, 1]}
+      - {shape: [$model.hidden, $model.both], dtype: float16, normal: [0, 0.02]}
+      - {shape: [$model.inner, $model.hidden], dtype: float16, normal: [0, 0.05]}
+      - swiglu
+    kwargs: {inner_precise: 1}
+  - name: gated
+    matrix: {activation: [swiglu, reglu]}
+    args:
+      - {shape: [2, 3, 32], dtype: float16, normal: [0, 1]}
+      - {shape: [32, 96], dtype: float16, uniform: [-0.3, 0.3]}
+      - {shape: [48, 32], dtype: float16, uniform: [-0.3, 0.3]}
+      - $activation
+    kwargs: {inner_precise: 1}
+  - name: experts
+    matrix: {activation: [relu, silu, fastgelu], types: [{name: float16, bias: float16}, {name: bfloat16, bias: float32}]}
+    args:
+      - {shape: [7, 32], dtype: $types.name, normal: [0, 1]}
+      - {shape: [3, 32, 48], dtype: $types.name, uniform: [-0.3, 0.3]}
+      - {shape: [3, 48, 32], dtype: $types.name, uniform: [-0.3, 0.3]}
+      - $activation
+    kwargs:
+      expert_tokens: [2, 0, 5]
+      bias1: {shape: [3, 48], dtype: $types.bias, normal: [0, 1]}
+      bias2: {shape: [3, 32], dtype: $types.bias, normal: [0, 1]}
+      inner_precise: 0

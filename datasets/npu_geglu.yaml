@@ -1,0 +1,11 @@
+op: torch_npu.npu_geglu
+requires: {soc: [Ascend910B, Ascend910_93]}
+cases:
+  - name: models
+    matrix: {model: [{name: stable-diffusion, width: 2560}, {name: gemma2-9b, width: 28672}], dtype: [float16, bfloat16]}
+    args: [{shape: [4, $model.width], dtype: $dtype, normal: [0, 1]}]
+    grad: true
+  - name: awkward
+    matrix: {dtype: [float16, float32], dim: [0, -1], tanh: [0, 1], left: [false, true]}
+    args: [{shape: [6, 34], dtype: $dtype, uniform: [-4, 4]}, $dim, $tanh, $left]
+    grad: true

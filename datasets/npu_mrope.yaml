@@ -1,0 +1,42 @@
+op: torch_npu.npu_mrope
+requires: {soc: [Ascend910B, Ascend910_93]}
+cases:
+  - name: models
+    matrix:
+      model:
+        - {name: qwen2-vl-7b, query: 3584, key: 512, sections: [16, 24, 24], cache: default}
+        - {name: qwen3-vl-8b, query: 4096, key: 1024, sections: [24, 20, 20], cache: interleave}
+      dtype: [float16, bfloat16]
+    args:
+      - {shape: [3, 16], dtype: int64, uniform: [0, 512]}
+      - {shape: [16, $model.query], dtype: $dtype, normal: [0, 1]}
+      - {shape: [16, $model.key], dtype: $dtype, normal: [0, 1]}
+      - {shape: [512, 128], dtype: $dtype, uniform: [-1, 1]}
+      - 128
+    kwargs: {mrope_section: $model.sections, cache_mode: $model.cache}
+  - name: one-position
+    matrix: {dtype: [float16, bfloat16, float32], mode: [half, interleave], rotary: [32, 64]}
+    args:
+      - {shape: [5], dtype: int64, uniform: [0, 11]}
+      - {shape: [5, 192], dtype: $dtype, normal: [0, 1]}
+      - {shape: [5, 64], dtype: $dtype, normal: [0, 1]}
+      - {shape: [11, $rotary], dtype: $dtype, uniform: [-1, 1]}
+      - 64
+    kwargs: {rotary_mode: $mode}
+  - name: sections
+    matrix:
+      sections:
+        - {name: runs, count: 3, sizes: [16, 24, 24], cache: default}
+        - {name: interleaved, count: 3, sizes: [24, 20, 20], cache: interleave}
+        - {name: four, count: 4, sizes: [16, 16, 16, 16], cache: default}
+    args:
+      - {shape: [$sections.count, 5], dtype: int64, uniform: [0, 11]}
+      - {shape: [5, 384], dtype: float16, normal: [0, 1]}
+      - {shape: [5, 128], dtype: float16, normal: [0, 1]}
+      - {shape: [11, 128], dtype: float16, uniform: [-1, 1]}
+      - 128
+    kwargs: {mrope_section: $sections.sizes, cache_mode: $sections.cache}
+  - name: bad-mode
+    args: [{values: [0], dtype: int64}, &x {shape: [1, 64], dtype: float16, normal: [0, 1]}, *x, *x, 64]
+    kwargs: {rotary_mode: third}
+    raises: {type: RuntimeError, match: only support half or interleave}
