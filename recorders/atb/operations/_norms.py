@@ -1,7 +1,10 @@
-"""What the rules and inputs of RmsNorm and LayerNorm have in common."""
+"""What RmsNorm and LayerNorm have in common."""
+
+from torch import Tensor
 
 from goldenstore.recorders.atb.operation import I8, Axes, Call, Data, Inputs, Operand, Rules, Size
 from goldenstore.recorders.atb.shapes import Pattern
+from goldenstore.recorders.references.maths import quantisation, widen
 
 NORM, PRE_NORM, POST_NORM = 1, 2, 3
 SECTIONS = {NORM: "normParam", PRE_NORM: "preNormParam", POST_NORM: "postNormParam"}
@@ -34,3 +37,19 @@ def usable_scale(call: Call, data: Data) -> Inputs:
         return {}
     scale = data.declared(call.inputs["scale"])
     return {"scale": scale.masked_fill(scale.abs() < _SMALLEST_SCALE, _SMALLEST_SCALE)}
+
+
+def quantised(y: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+    """`y / scale + offset` as int8. The kernels work this out in float16, which moves some values across a step."""
+    scaled = _in_half(_in_half(y) * _in_half(1 / widen(scale)))
+    return quantisation.saturate(_in_half(scaled + widen(offset)))
+
+
+def dynamically_quantised(y: Tensor) -> tuple[Tensor, Tensor]:
+    """Int8 values, and each row's scale. The vector unit converts to int8 only from float16."""
+    scale = widen(y).abs().amax(-1, keepdim=True) / 127
+    return quantisation.saturate(_in_half(widen(y) / scale.masked_fill(scale == 0, 1))), scale.squeeze(-1)
+
+
+def _in_half(x: Tensor) -> Tensor:
+    return widen(x.half())

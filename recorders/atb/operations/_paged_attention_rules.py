@@ -110,7 +110,7 @@ def state_tensors(c: Rules) -> None:
     if c.call["scaleType"]:
         c.input("log_n", F16 if c.call["tiled"] else F32, [sequences], legal=(1, 2))
     c.output("y", dtype, [rows, heads, value_size])
-    c.keep(block_size=block_size, value_size=value_size)
+    c.keep(own_blocks=c.chip == A5, block_size=block_size, value_size=value_size)
 
 
 def _is_restricted(c: Rules) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from goldenstore.recorders.atb.operation import (
     A1,
@@ -21,10 +22,12 @@ from goldenstore.recorders.atb.operation import (
     P310,
     U8,
     Axes,
+    Drawing,
     OneOf,
     Operand,
     Rules,
     Size,
+    round_up,
 )  # fmt: skip
 from goldenstore.recorders.atb.operations._attention import SCALES, is_tiled, plane_size, state_heads
 from goldenstore.recorders.atb.operations._sequence_cache import cache_shape
@@ -104,7 +107,7 @@ def state_encoder(c: Rules) -> None:
     tokens, size = q.shape[0], math.prod(q.shape[1:]) // heads
     slot = 3 - bool(combined) + (c.call["maskType"] != NO_MASK)
     may_cross = c.chip != A5 and c.call["maskType"] in (NO_MASK, NORMAL) and not c.call["isTriuMask"]
-    cross = c.choose([False, False, False, may_cross], lambda inputs: inputs[slot].rank == 2)
+    cross = c.choose([False] * 7 + [may_cross], lambda inputs: inputs[slot].rank == 2)
     keys = c.input("k", q.dtype, _by_token(rank, _TOKENS if cross else tokens, groups, size)).shape[0]
     c.require(combined <= size, "mlaVHeadSize must not exceed the keys' head size")
     value_size = combined
@@ -118,7 +121,12 @@ def state_encoder(c: Rules) -> None:
     counts = OneOf([*pair, max(fewest // 8, 1)], [*pair, Size(high=fewest, draw=(1, 2, 3, 5))])
     sequences = c.input("lengths", I32, counts, index=slot, host=True, legal=(1, fewest + 1)).shape[-1]
     dtype = DTYPE_NUMBERS[c.call["outDataType"]] if int8 else q.dtype
-    _mask(c, slot - 1, dtype, sequences, -(-tokens // sequences), -(-keys // sequences))
+    # No parameter of the operation: it tells ATB's tester which lengths to use.
+    wanted = c.integers("seqLen", [], draw=lambda drawing: [] if cross else _parts(drawing, tokens, sequences))
+    usable = not cross and (len(wanted), sum(wanted)) == (sequences, tokens) and min(wanted) > 0
+    longest = max(wanted) if usable else -(-tokens // sequences)
+    c.keep(lengths=wanted if usable else None)
+    _mask(c, slot - 1, dtype, sequences, longest, longest if usable else -(-keys // sequences), snug=usable)
     _score_inputs(c, dtype)
     c.output("y", dtype, [tokens, heads * value_size] if rank == 2 else [tokens, heads, value_size])
     c.keep(tokens=tokens, head_size=size)
@@ -200,6 +208,10 @@ def state_heads_first(c: Rules) -> None:
     c.output("y", q.dtype, q.shape)
 
 
+def _parts(drawing: Drawing, total: int, count: int) -> list[int]:
+    return [end - start for start, end in pairwise([0, *sorted(drawing.sample(range(1, total), count - 1)), total])]
+
+
 def _head_size(c: Rules) -> Size:
     limit = 1024 if c.chip in (A2, A5) and not _is_restricted(c) else 256
     limit = 128 if c.call["maskType"] in WITH_SLOPES else limit
@@ -229,7 +241,8 @@ def _by_token(rank: int, tokens: int | Size, heads: int, head: int | Size) -> Pa
     return [tokens, Size(high=high, multiple=heads * head.multiple, draw=[heads * size for size in head.draw])]
 
 
-def _mask(c: Rules, slot: int, dtype: str, sequences: int, longest: int, most_keys: int) -> None:
+def _mask(c: Rules, slot: int, dtype: str, sequences: int, longest: int, most_keys: int, snug: bool = False) -> None:
+    """A `snug` mask is drawn no larger than it must be."""
     kind, heads = c.call["maskType"], c.call["heads"]
     if kind == NO_MASK:
         return
@@ -248,25 +261,24 @@ def _mask(c: Rules, slot: int, dtype: str, sequences: int, longest: int, most_ke
         sides = [512] if kind == WINDOW_COMPRESSED else {A5: [2048], P310: [128, 2048]}.get(c.chip, [128])
         shapes = [[1, side // 16, side, 16] if tiled else [side, side] for side in sides]
     else:
-        shapes = _full_masks(c, tiled, sequences, longest, most_keys)
+        shapes = _full_masks(c, tiled, sequences, longest, most_keys, snug)
     mask = c.input("mask", dtypes, OneOf(*shapes), NZ if tiled else layouts)
     c.keep(implied_triangle=_implies_triangle(c, mask))
 
 
-def _full_masks(c: Rules, tiled: bool, sequences: int, longest: int, most_keys: int) -> list[Pattern]:
+def _full_masks(c: Rules, tiled: bool, sequences: int, longest: int, most_keys: int, snug: bool) -> list[Pattern]:
     kind, heads, decoder = c.call["maskType"], c.call["heads"], c.call["calcType"] == DECODER
-    side = max(longest, most_keys)
-    if c.call["isTriuMask"] and kind == NORMAL and c.chip == A2:
-        side = min(side, 128)
-    drawn = (-(-2 * side // 16) * 16,)
+    side = max(longest, most_keys, snug)
+    drawn = [side if snug and not tiled else round_up(side if snug else 2 * side, 16)]
     leads: list[list[int]] = {ALIBI: [[sequences, heads], [heads]], WINDOW: [[]]}.get(kind, [[], [sequences], [1]])
     if tiled:
         rows, strips = Size(side, multiple=16, draw=drawn), Size(-(-side // 16), draw=[drawn[0] // 16])
         return [[math.prod(lead), strips, 16 if decoder else rows, 16] for lead in leads]
     if kind == NORMAL:
         leads.append([sequences, 1])
-    rows = Size(draw=[1]) if decoder else Size(min(longest, side), draw=drawn)
-    return [[*lead, rows, Size(min(most_keys, side), draw=drawn)] for lead in leads]
+    rows = Size(draw=[1]) if decoder else Size(longest, draw=drawn)
+    triangle: list[Pattern] = [[128, 128]] * (c.chip == A2 and kind == NORMAL and c.call["isTriuMask"])
+    return [*([*lead, rows, Size(most_keys, draw=drawn)] for lead in leads), *triangle]
 
 
 def _implies_triangle(c: Rules, mask: Operand) -> bool:

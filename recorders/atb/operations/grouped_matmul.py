@@ -24,7 +24,6 @@ from goldenstore.recorders.atb.operation import (
     Operation,
     Rules,
     Size,
-    torch_dtype,
 )  # fmt: skip
 from goldenstore.recorders.references.maths import quantisation, widen
 
@@ -104,6 +103,4 @@ class GroupedMatmulWithRouting(Operation):
         else:
             y = widen(torch.cat([quantisation.integer_matmul(rows, expert) for rows, expert in pairs]))
             y = y * weight_scale.repeat_interleave(counts, dim=0) * token_scale[sources].unsqueeze(1)
-        if not down:
-            return y
-        return y.new_zeros(output.shape).index_add(0, tokens, widen(y.to(torch_dtype(output.dtype))))
+        return y.new_zeros(output.shape).index_add(0, tokens, y) if down else y

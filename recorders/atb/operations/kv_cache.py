@@ -71,12 +71,12 @@ class ReshapeAndCache(Operation):
             c.input(name, I32, [ANY])
         for cache in caches:
             c.output(f"new_{cache.name}", cache.dtype, cache.shape, cache.format, inplace=cache)
-        c.keep(capacity=capacity)
+        c.keep(capacity=capacity, padded=c.chip == A2)
 
     def inputs(self, call: Call, data: Data) -> Inputs:
         count = call.inputs["slots"].numel
         # Tokens with no slot stand for the padding of a batch.
-        kept = min(call["capacity"], count - count // 8 * (call.chip == A2))
+        kept = min(call["capacity"], count - count // 8 * call["padded"])
         slots = np.concatenate([data.rng.choice(call["capacity"], kept, replace=False), np.full(count - kept, -1)])
         return {"slots": data.rng.permutation(slots)}
 

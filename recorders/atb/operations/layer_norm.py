@@ -26,12 +26,14 @@ from goldenstore.recorders.atb.operations._norms import (
     SECTIONS,
     SMALLEST_EPSILON,
     WIDTHS,
+    dynamically_quantised,
     per_channel,
     quantisation_inputs,
+    quantised,
     state_epsilon,
     usable_scale,
 )  # fmt: skip
-from goldenstore.recorders.references.maths import norms, quantisation, widen
+from goldenstore.recorders.references.maths import norms, widen
 
 
 class LayerNorm(Operation):
@@ -45,7 +47,7 @@ class LayerNorm(Operation):
         state_epsilon(c, section)
         dynamic = False
         if kind == NORM:
-            dynamic = bool(c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int8])) and int8
+            dynamic = bool(c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int(int8)])) and int8
         else:
             c.integer(f"{section}.opMode", 0, [0])
             c.keep(zoom=c.number(f"{section}.zoomScaleValue", 1.0, draw=(1.0, 0.5, 1.75)))
@@ -57,8 +59,7 @@ class LayerNorm(Operation):
         x = c.input("x", F16 if dynamic or kind == POST_NORM else HALVES, [Axes(int(dynamic)), width])
         if kind != NORM:
             c.input("residual", x.dtype, x.shape)
-        c.input("gamma", x.dtype, per_channel(x))
-        c.input("beta", x.dtype, per_channel(x))
+        c.input("beta", x.dtype, c.input("gamma", x.dtype, per_channel(x, max_rank=2)).shape)
         if int8 and not dynamic:
             quantisation_inputs(c, x)
         c.keep(axes=1)
@@ -96,11 +97,10 @@ class LayerNorm(Operation):
         shape = x.shape[-call["axes"] :]
         y = norms.layer_norm(total, gamma.reshape(shape), beta.reshape(shape), call["epsilon"], dims=len(shape)).output
         if "row_scale" in call.outputs:
-            return list(quantisation.dynamic_quantise(y.to(x.dtype)))
-        if scale is not None:
+            return list(dynamically_quantised(y.to(x.dtype)))
+        if scale is not None and offset is not None:
             # The kernels divide by the scale, although the reference of ATB's tester multiplies.
-            quantised = quantisation.quantise(y, scale, offset)
-            return [quantised] if residual is None else [y, quantised]
+            return [*[y] * (residual is not None), quantised(y, scale, offset)]
         return [y, total] if "next_residual" in call.outputs else [y]
 
 

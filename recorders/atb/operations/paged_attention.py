@@ -150,7 +150,7 @@ def _lengths(call: Call, data: Data) -> dict[str, Any]:
     if call["maskType"] in (NORMAL, ALIBI, SPECULATIVE):
         sides = shared.plane_size(call.inputs["mask"])
         room = min(room, min(sides) if call["maskType"] == NORMAL and call["calcType"] else sides[1])
-    if call.chip == A5:
+    if call["own_blocks"]:
         room = min(room, call.inputs["key_cache"].shape[0] // sequences * call["block_size"])
     if call["all_int8"]:
         # The kernel rounds the weights tile by tile, against a running maximum. Within one block that is exact.

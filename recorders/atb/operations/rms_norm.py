@@ -28,12 +28,14 @@ from goldenstore.recorders.atb.operations._norms import (
     PRE_NORM,
     SECTIONS,
     WIDTHS,
+    dynamically_quantised,
     per_channel,
     quantisation_inputs,
+    quantised,
     state_epsilon,
     usable_scale,
 )  # fmt: skip
-from goldenstore.recorders.references.maths import norms, quantisation, widen
+from goldenstore.recorders.references.maths import norms, widen
 
 
 class RmsNorm(Operation):
@@ -53,7 +55,7 @@ class RmsNorm(Operation):
 
     def _plain(self, c: Rules, int8: bool) -> None:
         c.number("normParam.layerNormEps", 1e-5, positive=True)
-        dynamic = c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int8]) and int8
+        dynamic = c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int(int8)]) and int8
         # Quantisation and these three options exclude one another.
         gemma = c.integer("normParam.modelType", 0, [0] if int8 else [0, 1], draw=[0, 0, 0, 1])
         fast = c.integer("normParam.precisionMode", 0, [0] if int8 or gemma else [0, 1], draw=[0, 0, 1])
@@ -62,7 +64,7 @@ class RmsNorm(Operation):
         c.keep(rstd=rstd, gemma=gemma, fast=fast)
         if rstd:
             x = c.input("x", F32, [Axes(0), Size(multiple=8)])
-            gamma = c.input("gamma", F32, _trailing(x.shape))
+            gamma = c.input("gamma", F32, OneOf(*(x.shape[-axes:] for axes in range(1, x.rank + 1))))
             c.output("y", F32, x.shape)
             c.output("rstd", F32, _reduced(x.shape, gamma.rank))
             return
@@ -121,9 +123,9 @@ class RmsNorm(Operation):
             normalised = widen((total * rstd).to(x.dtype)) * gain
         y = normalised if beta is None else normalised + widen(beta).flatten()
         if "row_scale" in call.outputs:
-            return list(quantisation.dynamic_quantise(y))
-        if scale is not None:
-            y = quantisation.quantise(y, scale, offset)
+            return list(dynamically_quantised(y))
+        if scale is not None and offset is not None:
+            y = quantised(y, scale, offset)
         if "next_residual" in call.outputs:
             return [y, total if call["layerType"] == PRE_NORM else normalised]
         return [y]
@@ -136,8 +138,10 @@ class RmsNormBackward(Operation):
     def rules(self, c: Rules) -> None:
         dy = c.input("dy", [*HALVES, F32], [Axes()])
         c.input("x", dy.dtype, dy.shape)
-        gamma = c.input("gamma", dy.dtype, _trailing(dy.shape), index=3)
-        c.input("rstd", F32, _reduced(dy.shape, gamma.rank))
+        axes = c.choose([1] * dy.rank + [*range(1, dy.rank + 1)], lambda inputs: inputs[3].rank)
+        # ATB's tester can derive rstd from x only over the last axis.
+        c.input("rstd", F32, _reduced(dy.shape, axes), bounds=(0.5, 2), fill="customize" if axes == 1 else "random")
+        gamma = c.input("gamma", dy.dtype, dy.shape[-axes:])
         c.output("dx", dy.dtype, dy.shape)
         c.output("dgamma", F32, gamma.shape)
 
@@ -152,10 +156,6 @@ class RmsNormBackward(Operation):
         projection = (upstream * normalised).mean(tuple(range(-gamma.dim(), 0)), keepdim=True)
         dgamma = (widen(dy) * widen(normalised.to(gamma.dtype))).reshape(-1, *gamma.shape).sum(0)
         return [(upstream - normalised * projection) * rstd, dgamma]
-
-
-def _trailing(shape: tuple[int, ...]) -> OneOf:
-    return OneOf(*(shape[-count:] for count in range(1, len(shape) + 1)))
 
 
 def _reduced(shape: tuple[int, ...], axes: int) -> tuple[int, ...]:

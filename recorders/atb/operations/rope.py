@@ -36,27 +36,33 @@ class Rope(Operation):
 
     def rules(self, c: Rules) -> None:
         flat = [ANY, Size(draw=(16, 32, 48, 64, 128, 192, 256, 512))]
-        q = c.input("q", HALVES, OneOf(flat, [_FEW, _FEW, Size(draw=(1, 2, 4, 6)), Size(draw=(16, 32, 64, 128))]))
+        by_head = [_FEW, _FEW, Size(draw=(1, 2, 4, 6)), Size(draw=(16, 32, 64, 128))]
+        # ATB's tester would replace the declared shapes of a q that is left to `customize`.
+        q = c.input("q", HALVES, OneOf(flat, by_head), fill="random")
         tokens, hidden = math.prod(q.shape[: q.rank // 2]), math.prod(q.shape[q.rank // 2 :])
         by_position = c.integer("cosFormat", 0, [0] if c.chip == A5 else [0, 1])
-        (sequences,) = c.input(
-            "lengths", I32, [Size(high=tokens, draw=_FEW.draw)], index=4, legal=(1, tokens + 1)
-        ).shape
+        count = Size(high=tokens, draw=divisors(tokens)[:3])
+        (sequences,) = c.input("lengths", I32, [count], index=4, bounds=(tokens, tokens), fill="random").shape
 
         low, high = (2, hidden) if c.chip == A5 else (16, 4096)
         sizes = [size for size in divisors(hidden, 2) if low <= size <= high]
         c.require(sizes, f"q's heads must have an even size from {low} to {high}")
-        head = Size(one_of=sizes, draw=q.shape[3:] or divisors(hidden, 16))
+        usual = q.shape[3:] or divisors(hidden, 16)
+        coefficients = sorted({2, *[4] * any(size % 4 == 0 for size in sizes), *sizes})
+        parts = c.integer("rotaryCoeff", 4, coefficients, draw=[2, 2, 4, *usual[-2:]])
+        head = Size(one_of=[size for size in sizes if size % parts == 0] if parts <= 4 else [parts], draw=usual)
         rows = Size(-(-tokens // sequences), draw=(tokens, tokens + 3)) if by_position else tokens
-        wide = [F32] * (q.dtype == F16 and c.chip != A5)
-        cos = c.input("cos", [q.dtype, *wide], [rows, head], index=2, bounds=(-1, 1))
-        c.input("sin", cos.dtype, cos.shape, index=3, bounds=(-1, 1))
-        size = cos.shape[1]
-        c.integer("rotaryCoeff", 4, [parts for parts in sorted({2, 4, size}) if size % parts == 0])
+        dtypes = [q.dtype, *[F32] * (q.dtype == F16 and c.chip != A5)]
+        fill = "random" if parts <= 4 else "customize"
+        cos = c.input("cos", dtypes, [rows, head], index=2, bounds=(-1, 1), fill=fill)
+        c.input("sin", cos.dtype, cos.shape, index=3, bounds=(-1, 1), fill=fill)
 
-        widths = divisors(hidden, size)
-        by_head = [*(q.shape[:2] if q.rank == 4 else (1, tokens)), Size(one_of=[w // size for w in widths]), size]
-        k = c.input("k", q.dtype, OneOf([tokens, Size(one_of=widths)], by_head))
+        size = cos.shape[1]
+        heads = divisors(hidden // size)
+        shape: list[int | Size] = [tokens, Size(one_of=[count * size for count in heads])]
+        if c.choose([q.rank] * 7 + [2, 4], lambda inputs: inputs[1].rank) == 4:
+            shape = [*(q.shape[:2] if q.rank == 4 else (1, tokens)), Size(one_of=heads), size]
+        k = c.input("k", q.dtype, shape, fill="random")
         c.output("q_rotated", q.dtype, q.shape)
         c.output("k_rotated", q.dtype, k.shape)
         c.keep(tokens=tokens)

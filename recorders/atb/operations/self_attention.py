@@ -146,7 +146,7 @@ def _lengths(call: Call, data: Data) -> dict[str, Any]:
         sides = (call["tokens"], rows), (call.inputs["k"].shape[0], columns)
         return {"lengths": [data.lengths(total, sequences, high=limit) for total, limit in sides]}
     if call["calcType"] == PA_ENCODER:
-        return {"lengths": data.lengths(call["tokens"], sequences, high=min(rows, columns))}
+        return {"lengths": call["lengths"] or data.lengths(call["tokens"], sequences, high=min(rows, columns))}
     room = min(call.inputs["key_cache"].shape[-2], columns)
     lengths = np.array(data.lengths(call["tokens"], sequences, high=min(rows, room)))
     # A mask is not shifted by past tokens, so a triangle would hide the new ones from every query.
