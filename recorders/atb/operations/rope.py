@@ -41,8 +41,10 @@ class Rope(Operation):
         q = c.input("q", HALVES, OneOf(flat, by_head), fill="random")
         tokens, hidden = math.prod(q.shape[: q.rank // 2]), math.prod(q.shape[q.rank // 2 :])
         by_position = c.integer("cosFormat", 0, [0] if c.chip == A5 else [0, 1])
-        count = Size(high=tokens, draw=divisors(tokens)[:3])
-        (sequences,) = c.input("lengths", I32, [count], index=4, bounds=(tokens, tokens), fill="random").shape
+        # A generated row has to give its lengths as one constant.
+        even = c.choose(divisors(tokens)[:3], lambda _: 1)
+        count, length = Size(high=tokens, draw=[even]), tokens // even
+        (sequences,) = c.input("lengths", I32, [count], index=4, bounds=(length, length), fill="random").shape
 
         low, high = (2, hidden) if c.chip == A5 else (16, 4096)
         sizes = [size for size in divisors(hidden, 2) if low <= size <= high]
