@@ -5,7 +5,7 @@ cases:
     matrix: {model: [{name: llama3-8b, hidden: 4096}]}
     args: [{shape: [$model.hidden], dtype: float32, uniform: [0.0001, 0.01]}]
   - name: offset
-    matrix: {scales: [[1], [17], [1, 17]]}
+    matrix: {scales: [[1], [17]]}
     args:
       - {shape: $scales, dtype: float32, normal: [0, 1]}
       - {shape: [17], dtype: float32, uniform: [-300, 300]}

@@ -13,11 +13,3 @@ cases:
       - {shape: [5, 4, 48], dtype: $dtype, normal: [0, 1]}
       - {shape: [4, 48, 16], dtype: $dtype, normal: [0, 1]}
     kwargs: {perm_x1: [1, 0, 2], perm_x2: [0, 1, 2], perm_y: [1, 0, 2], batch_split_factor: $split}
-  - name: int8-result
-    args:
-      - {shape: [5, 2, 128], dtype: float16, normal: [0, 1]}
-      - {shape: [2, 128, 128], dtype: float16, normal: [0, 1]}
-    kwargs:
-      perm_x1: [1, 0, 2]
-      perm_y: [1, 0, 2]
-      scale: {shape: [256], dtype: int64, fill: 70369826308096}  # 4.0, as npu_trans_quant_param packs it

@@ -19,6 +19,7 @@ COMMANDS = (
     "verify",
     "check",
     "generate",
+    "ops",
     "export",
 )
 

@@ -184,11 +184,11 @@ def npu_transpose_batchmatmul(
 ) -> Tensor:
     """A batched product whose result has the batch as its second dimension.
 
-    Modes: permuted operands; batch_split_factor; int8 results.
+    Modes: permuted operands; batch_split_factor.
 
-    Refuses: bias.
+    Refuses: bias; scale, whose result is documented as int8 but allocated in the input's dtype.
     """
-    refuse(bias=bias)
+    refuse(bias=bias, scale=scale)
     require_dtype(FLOATS, input=input)
     require_dtype([input.dtype], weight=weight)
     require_rank(3, 3, input=input, weight=weight)
@@ -198,12 +198,6 @@ def npu_transpose_batchmatmul(
     require_choice("perm_y", list(perm_y or [1, 0, 2]), [[1, 0, 2]])
     require(weight.shape[1] % 16 == weight.shape[2] % 16 == 0, "K and N must be multiples of 16")
     product = torch.bmm(widen(input.permute(left)), widen(weight.permute(right))).transpose(0, 1)
-    if scale is not None:
-        require(split == 1, "scale needs a batch_split_factor of 1")
-        require_dtype([torch.int64], scale=scale)
-        require_shape([product.shape[1:].numel()], scale=scale)
-        rows = product.flatten(1).unsqueeze(1)
-        return quantisation.quantise(rows, quantisation.unpack_scale(scale), _packed_offset(scale), divide=False)
     if split > 1:
         product = product.reshape(len(product), split, -1).transpose(0, 1)
     return product.to(input.dtype).contiguous()

@@ -169,7 +169,7 @@ def npu_add_rms_norm_dynamic_quant(
     def quantised(smooth: Tensor | None, is_wanted: bool) -> tuple[Tensor, Tensor]:
         if not is_wanted:
             require(smooth is None, "a smoothing scale was given for a result that is not asked for")
-            return torch.zeros(0, dtype=torch.int8), torch.zeros(0)
+            return unspecified(torch.zeros((), dtype=torch.int8)), unspecified(torch.zeros(()))
         return quantisation.dynamic_quantise(normalised if smooth is None else normalised * widen(smooth))
 
     (y1, scale1), (y2, scale2) = quantised(smooth_scale1, wanted[0]), quantised(smooth_scale2, wanted[1])

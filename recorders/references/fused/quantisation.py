@@ -194,5 +194,6 @@ def npu_trans_quant_param(scale: Tensor, offset: Tensor | None = None, round_mod
     packed = (scale.contiguous().view(torch.int32).long() & 0xFFFFE000) | 1 << 46
     if offset is None:
         return packed
+    require(scale.dim() == 1 or offset.shape == scale.shape, "a scale of two dimensions needs an offset of its shape")
     offsets = quantisation.saturate(offset.flatten(), -256, 255, torch.int64)
     return packed | (offsets & 0x1FF) << 37

@@ -1,0 +1,89 @@
+import inspect
+import json
+import shutil
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from goldenstore.cli import options
+from goldenstore.cli.outcome import STDOUT, prepare_outputs
+from goldenstore.errors import UsageError
+from goldenstore.plugins import did_you_mean
+
+
+@dataclass
+class Operator:
+    op: str
+    summary: str
+    parameters: list[str]
+    modes: list[str]
+    refuses: list[str]
+    suites: dict[str, int]
+    """The number of cases in each built-in suite, before any are derived from them."""
+
+
+def describe(op: str, reference: Callable[..., Any] | None, suites: dict[str, int]) -> Operator:
+    """From a reference's docstring: its first paragraph, and those that start with `Modes:` and `Refuses:`."""
+    if not inspect.isfunction(reference):
+        return Operator(op, "", [], [], [], suites)
+    summary, *rest = (" ".join(paragraph.split()) for paragraph in (reference.__doc__ or "").split("\n\n"))
+    labelled = {label: text.rstrip(".").split("; ") for label, _, text in (part.partition(": ") for part in rest)}
+    parameters = [str(one.replace(annotation=one.empty)) for one in inspect.signature(reference).parameters.values()]
+    return Operator(op, summary, parameters, labelled.get("Modes", []), labelled.get("Refuses", []), suites)
+
+
+def catalogue(words: tuple[str, ...]) -> list[Operator]:
+    from goldenstore.recorders.draft import SourceOptions
+    from goldenstore.recorders.references import all_references
+    from goldenstore.recorders.sources import list_plans
+
+    suites: dict[str, Counter[str]] = defaultdict(Counter)
+    for plan in list_plans(["builtin:*"], SourceOptions()):
+        suites[plan.op][f"builtin:{plan.id.partition('/')[0]}"] += 1
+    references = all_references()
+    names = sorted({*references, *suites})
+    for word in words:
+        if not any(word.lower() in name.lower() for name in names):
+            hint = did_you_mean(word, [name.rpartition(".")[2] for name in names])
+            raise UsageError(f"no operator with a reference or a built-in suite has '{word}' in its name{hint}")
+    chosen = [name for name in names if not words or any(word.lower() in name.lower() for word in words)]
+    return [describe(name, references.get(name), dict(suites[name])) for name in chosen]
+
+
+def print_operator(operator: Operator, long: bool) -> None:
+    suites = ", ".join(f"{name} ({count} cases)" for name, count in operator.suites.items())
+    print(f"{operator.op}  {suites}".rstrip())
+    details = {
+        "": operator.summary if long else "",
+        "takes: ": ", ".join(operator.parameters) if long else "",
+        "modes: ": "; ".join(operator.modes),
+        "refuses: ": "; ".join(operator.refuses),
+    }
+    width = min(shutil.get_terminal_size().columns, 120)
+    for label, text in details.items():
+        if text:
+            print(textwrap.fill(label + text, width, initial_indent=" " * 4, subsequent_indent=" " * (4 + len(label))))
+
+
+@click.command("ops")
+@click.argument("words", metavar="[TEXT]...", nargs=-1)
+@click.option("-l", "--long", is_flag=True, help="Also show what each operator computes, and its parameters.")
+@options.json_file
+def command(words: tuple[str, ...], long: bool, json_file: Path | None) -> None:
+    """List the operators that have a reference or a built-in suite, with their modes.
+
+    TEXT keeps those whose name contains it. Whatever torch itself runs on the CPU needs no reference.
+    """
+    prepare_outputs([json_file], [])
+    operators = catalogue(words)
+    if json_file:
+        with click.open_file(json_file, "w", encoding="utf-8") as file:
+            json.dump({"operators": list(map(asdict, operators))}, file, indent=1)
+    if json_file != STDOUT:
+        for operator in operators:
+            print_operator(operator, long)
