@@ -7,6 +7,7 @@ from typing import Any
 from goldenstore.arguments import references
 from goldenstore.case import Blob, Case, Program
 from goldenstore.comparison import STANDARDS, Context, Standard
+from goldenstore.comparison.clustering import locate
 from goldenstore.comparison.widening import Widening, widening_for
 from goldenstore.comparison.wording import describe
 from goldenstore.execution.executor import Run
@@ -58,9 +59,10 @@ class Judge:
                 context = plain._replace(widen=widening.factor)
                 widened.append(widening)
             for name, standard in self._standards.items():
-                by_standard[name].append(
-                    Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
-                )
+                finding = Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
+                if finding.problem and actual is not None and name == next(iter(self._standards)):
+                    locate(finding, actual, value, context)
+                by_standard[name].append(finding)
         passes = {name: not any(one.problem for one in findings) for name, findings in by_standard.items()}
         return Verdict(next(iter(by_standard.values())) + faults, passes, list(dict.fromkeys(widened)))
 

@@ -45,6 +45,8 @@ def describe(finding: Finding) -> str:
         text = ", ".join([finding.problem, *(f"{name} {_short(x)}" for name, x in finding.figures.items())])
     if finding.mismatches and "{mismatches" not in (phrase or ""):
         text += f" ({finding.mismatches:,} of {finding.elements:,} elements)"
+    if "where" in finding.figures:
+        text += f", all in {finding.figures['where']}"
     worst = f"; worst {_element(finding.worst)}" if finding.worst else ""
     return f"{finding.name}: {text}{mode}{worst}"
 

@@ -85,9 +85,10 @@ def _positive_terms(parent: Parent, variant: Variant, number: int) -> torch.Tens
 
 
 def _lengthened(parent: Parent, sizes: Sizes, dimension: Dimension, dimensions: Sequence[Dimension]) -> Variant | None:
+    choices = (8, 16) if len(dimensions) <= 2 else (3, 4, 8, 16)
     for other in dimensions:
         if other is not dimension:
-            shorter = (with_size(sizes, other, size) for size in (3, 4, 8, 16) if size < size_of(sizes, other))
+            shorter = (with_size(sizes, other, size) for size in choices if size < size_of(sizes, other))
             sizes = next((option for option in shorter if parent.resized(option)), sizes)
     for length in _LONG_SIZES:
         for size in (length, length - 1):
