@@ -9,7 +9,15 @@ from goldenstore.case import Blob
 from goldenstore.execution.tensors import as_integers, same_bits, store
 from goldenstore.expectation import Budget, Exact, Interval, Rule
 from goldenstore.recorders.calibration.estimate import Estimate, sample, square
-from goldenstore.recorders.calibration.precision import FLOAT64, REACH, Observations, is_continuous, roundoff, widen
+from goldenstore.recorders.calibration.precision import (
+    FLOAT64,
+    REACH,
+    Observations,
+    is_continuous,
+    is_inexact,
+    roundoff,
+    widen,
+)
 
 _WIDER = {
     torch.float16: torch.float32,
@@ -30,16 +38,19 @@ class Envelope:
     unspecified: Tensor | None = None
 
 
-def enclose(estimate: Estimate, dtype: torch.dtype) -> Envelope:
+def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> Envelope:
+    """With `in_full`, an exact result is given in the same form as any other, so that slices can be joined."""
     variance = estimate.variance
     if variance is None:
-        return Envelope(estimate.value.to(dtype))
+        if not in_full:
+            return Envelope(estimate.value.to(dtype))
+        variance = torch.zeros((), dtype=torch.float64)
     variance = variance.expand(estimate.shape)
     unspecified = None if variance.sum().isfinite() else ~variance.isfinite()
     value = estimate.value
     if unspecified is not None:
         # Whatever the reference left there must not make two recordings differ.
-        value = torch.where(unspecified, 0, estimate.wide) if dtype.is_floating_point else value * ~unspecified
+        value = torch.where(unspecified, 0, estimate.wide) if is_inexact(dtype) else value * ~unspecified
         variance = variance.masked_fill(unspecified, 0)
     if is_continuous(dtype):
         return Envelope(*_budget(widen(value), variance, dtype), unspecified=unspecified)
@@ -65,7 +76,10 @@ def _budget(value: Tensor, variance: Tensor, dtype: torch.dtype) -> tuple[Tensor
         extreme = (size > 0) & ((size < 1e-130) | (size > 1e130))
         permitted = torch.where(extreme, torch.maximum(permitted, size * 2.0**-42), permitted * 1.5)
         inexact |= extreme
-    permitted.mul_(inexact).mul_(REACH)
+    if not inexact.all():
+        permitted.mul_(inexact)
+        value = torch.where(inexact, value, widen(value.to(dtype)))
+    permitted.mul_(REACH)
     if value.is_complex():
         permitted = permitted.unsqueeze(-1).expand(*value.shape, 2)
         parts = torch.view_as_real(value.resolve_conj())

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.precision import FLOAT16, REACH, Precision, widen
+from goldenstore.recorders.calibration.precision import FLOAT16, REACH, Precision, roundoff, widen
 
 UNSPECIFIED = math.inf
 """The variance of an element that may hold anything. NaN means the same, so that it survives a product with 0."""
@@ -35,6 +35,8 @@ class Estimate:
     """One rounding has gone into many elements, so their errors do not average out in a sum."""
     addends: tuple[Tensor, Tensor] | None = None
     """The terms, when this is a sum that a kernel may regroup with the next operation."""
+    dtype: torch.dtype = torch.float64
+    """That of the tensor which this was read from."""
 
     @cached_property
     def wide(self) -> Tensor:
@@ -60,34 +62,39 @@ class Estimate:
     def rounded(self, times: float = 1.0) -> Estimate:
         return replace(self, variance=total(self.variance, rounding(self.wide, self.precision, times)), span=None)
 
-    def constant(self, number: Any) -> Estimate:
-        """A Python number, which a kernel may round to the working precision."""
-        if isinstance(number, Estimate):
-            return number
-        if isinstance(number, Tensor):
-            return Estimate(self.precision, number)
-        value = torch.tensor(number, dtype=torch.complex128 if isinstance(number, complex) else torch.float64)
-        if not isinstance(number, complex) and (math.frexp(number)[0] / self.precision.unit) % 1 == 0:
-            return Estimate(self.precision, value)
-        if not math.isfinite(abs(number)):
-            return Estimate(self.precision, value)
+    def rounded_past_whole(self) -> Estimate:
+        """Whole numbers are rounded only where there are too many digits to hold them."""
+        return self if fits(self.wide.nan_to_num(0.0, 0.0, 0.0), self.precision) else self.rounded()
+
+    def operand(self, other: Any) -> Estimate:
+        """Makes an estimate of a tensor or a Python number. A kernel may round a lone number to its own precision."""
+        if not isinstance(other, Estimate):
+            kind = torch.complex128 if isinstance(other, complex) else torch.float64
+            other = Estimate(self.precision, other if isinstance(other, Tensor) else torch.tensor(other, dtype=kind))
+        if other.variance is not None or other.value.numel() != 1 or other._is_held():
+            return other
         self.precision.seen.leans = True
-        return Estimate(self.precision, value, square(value, self.precision.unit), shared=True)
+        return Estimate(self.precision, other.wide, square(other.wide, self.precision.unit), shared=True)
 
     def __neg__(self) -> Estimate:
         span = None if self.span is None else (-self.span[1], -self.span[0])
         return replace(self, value=-self.wide, span=span, origin=None)
 
     def __add__(self, other: Any) -> Estimate:
-        other = self.constant(other)
-        variance = total(self._regrouped(), other._regrouped())
-        result = self._result(other, self.wide + other.wide, variance, torch.add)
-        if result.variance is not None and result.span is None:
-            result.addends = (self.wide, other.wide)
+        first, second = self.operand(self), self.operand(other)
+        value = first.wide + second.wide
+        if (whole := first._whole_result(second, value, torch.add)) is not None:
+            return whole
+        variance = total(first._regrouped(), second._regrouped())
+        for term in (first, second):
+            if term.variance is None and not term._is_held():
+                variance = total(variance, square(term.wide, self.precision.unit))
+        result = first._rounded_result(second, value, variance)
+        result.addends = (first.wide, second.wide)
         return result
 
     def __sub__(self, other: Any) -> Estimate:
-        return self + -self.constant(other)
+        return self + (-self.operand(other) if isinstance(other, Estimate | Tensor) else -other)
 
     def __rsub__(self, other: Any) -> Estimate:
         return -self + other
@@ -95,29 +102,34 @@ class Estimate:
     def __mul__(self, other: Any) -> Estimate:
         if isinstance(other, int | float) and other == 1:
             return self
-        other = self.constant(other)
-        first, second = self._regrouped(), other._regrouped()
-        variance = None if first is None else first * total(other.squared, second)
-        variance = total(variance, None if second is None else second * self.squared)
-        return self._result(other, self.wide * other.wide, variance, torch.mul)
+        first, second = self.operand(self), self.operand(other)
+        value = first.wide * second.wide
+        if (whole := first._whole_result(second, value, torch.mul)) is not None:
+            return whole
+        left, right = first._regrouped(), second._regrouped()
+        variance = None if left is None else left * total(second.squared, right)
+        variance = total(variance, None if right is None else right * first.squared)
+        return first._rounded_result(second, value, variance)
 
     def __truediv__(self, other: Any) -> Estimate:
-        other = self.constant(other)
-        value, inverse = self.wide / other.wide, square(other.wide.reciprocal())
+        first, second = self.operand(self), self.operand(other)
+        value, inverse = first.wide / second.wide, square(second.wide.reciprocal())
+        halves = isinstance(other, int | float) and other >= 1 and math.frexp(other)[0] == 0.5
+        if halves and first.variance is None and first.is_whole() and fits(first.wide, self.precision):
+            return Estimate(self.precision, value)
         # The divisor's reciprocal may be rounded too.
-        relative = self.precision.unit**2 + torch.zeros_like(inverse)
-        if other.variance is not None:
-            spread = other.variance * inverse
+        relative: Any = 0.0 if halves else self.precision.unit**2
+        if second.variance is not None:
+            spread = second.variance * inverse
             relative = relative + spread / (1 - REACH * spread.sqrt()).clamp_min(1e-3) ** 2
-        numerator = self._regrouped()
+        numerator = first._regrouped()
         variance = total(square(value) * relative, None if numerator is None else numerator * inverse)
-        self.precision.seen.leans |= other.value.numel() < value.numel()
-        result = self._result(other, value, variance)
-        result.shared |= other.value.numel() < value.numel()
-        return result
+        if not halves and second.variance is None:
+            second = replace(second, variance=inverse, shared=second.value.numel() == 1)
+        return first._rounded_result(second, value, variance)
 
     def __rtruediv__(self, other: Any) -> Estimate:
-        return self.constant(other) / self
+        return self.operand(other) / self
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -140,32 +152,49 @@ class Estimate:
         cancelled = (first * second.conj()).real.nan_to_num(0.0, 0.0, 0.0).clamp_max(0)
         return total(self.variance, cancelled.mul_(-(self.precision.unit**2)))
 
-    def _result(
-        self, other: Estimate, value: Tensor, variance: Tensor | None, exact: Callable[..., Tensor] | None = None
-    ) -> Estimate:
-        precision, shared = self.precision, self.shared or other.shared
-        precision.seen.computed = True
+    def _rounded_result(self, other: Estimate, value: Tensor, variance: Tensor | None) -> Estimate:
+        seen, shared = self.precision.seen, self.shared or other.shared
         for operand in (self, other):
-            if operand.variance is not None and operand.value.numel() < value.numel():
-                shared = precision.seen.leans = True
-                if operand.value.dim() or not operand.shared:
-                    precision.seen.shared_draws = min(precision.seen.shared_draws, operand.value.numel())
-        if exact is not None and self._is_whole() and other._is_whole() and _are_small(value, precision):
-            # Masks, counts and quantised values: no kernel rounds these.
-            if variance is None:
-                return Estimate(precision, value)
-            corners = [exact(a, b) for a in self.span or [self.wide] for b in other.span or [other.wide]]
-            return spanning(precision, value, corners, variance)
-        return Estimate(precision, value, total(variance, rounding(value, precision)), shared=shared)
+            count = operand.value.numel()
+            if operand.variance is not None and count < value.numel():
+                shared = seen.leans = True
+                if operand.value.dim():  # The bias limit has room for the one rounding of a constant.
+                    seen.shared_draws = min(seen.shared_draws, count)
+        own = rounding(value, self.precision)
+        return Estimate(self.precision, value, own if variance is None else own.add_(variance), shared=shared)
 
-    def _is_whole(self) -> bool:
-        if self.value.is_complex() or (self.variance is not None and self.span is None):
+    def _whole_result(self, other: Estimate, value: Tensor, function: Callable[..., Tensor]) -> Estimate | None:
+        """Masks, counts and quantised values, which no kernel rounds."""
+        if not (self.is_whole() and other.is_whole() and fits(value, self.precision)):
+            return None
+        if self.variance is None and other.variance is None:
+            return Estimate(self.precision, value)
+        corners = [function(a, b) for a in self.span or [self.wide] for b in other.span or [other.wide]]
+        return spanning(self.precision, value, corners, total(self.variance, other.variance))
+
+    def is_whole(self) -> bool:
+        if self.variance is not None and self.span is None:
             return False
+        if not self.value.is_floating_point():
+            return not self.value.is_complex()
         return all(bool((part == part.round()).all()) for part in (sample(self.wide, 16), self.wide))
 
+    def _is_held(self) -> bool:
+        """Whether the working precision holds these values, going by a sample."""
+        if roundoff(self.value.dtype) >= self.precision.unit:
+            return True
+        values = widen(sample(self.value, 32))
+        parts = torch.view_as_real(values.resolve_conj()).flatten() if values.is_complex() else values
+        return all(
+            not math.isfinite(x)
+            or (math.frexp(x)[0] / self.precision.unit) % 1 == 0
+            or (x % 1 == 0 and abs(x) <= self.precision.counts_to)
+            for x in parts.tolist()
+        )
 
-def _are_small(value: Tensor, precision: Precision) -> bool:
-    return bool((value.abs() <= 1 / precision.unit).all())
+
+def fits(whole: Tensor, precision: Precision) -> bool:
+    return bool((whole.abs() <= precision.largest_whole).all())
 
 
 def spanning(precision: Precision, value: Tensor, corners: list[Tensor], variance: Tensor | None) -> Estimate:
@@ -176,6 +205,18 @@ def spanning(precision: Precision, value: Tensor, corners: list[Tensor], varianc
     # Jumps are rare and large, so half of one counts as a sigma: several in one sum are then allowed for.
     jumps = square(high - low, 0.5)
     return Estimate(precision, value, jumps if variance is None else jumps + variance * 0, (low, high))
+
+
+def extremes(estimate: Estimate) -> tuple[Tensor, Tensor]:
+    """The least and greatest real values that an honest kernel may have. Infinite where it may have any."""
+    value = estimate.wide.real
+    if estimate.variance is None:
+        return value, value
+    reach = estimate.variance.sqrt().mul_(REACH).nan_to_num_(math.inf, math.inf)
+    if estimate.span is None:
+        return value - reach, value + reach
+    endless = torch.where(reach.isinf(), reach, 0.0)
+    return estimate.span[0] - endless, estimate.span[1] + endless
 
 
 def square(value: Tensor, scale: float = 1.0) -> Tensor:

@@ -50,8 +50,8 @@ class Observations:
     shared_draws: float = math.inf
     """The fewest rounded values that were spread over a larger tensor."""
     computed: bool = False
+    """Values were worked out, not only moved or cast."""
     cast: bool = False
-    quantised: bool = False
     matrix_unit: bool = False
     """float32 operands met in a matrix product or a convolution."""
     strains_float16: bool = False
@@ -64,6 +64,12 @@ class Precision(NamedTuple):
     """The roundoff of each intermediate."""
     mode: str | None = None
     """What the matrix unit rounds its operands to."""
+    counts_to: float = 0.0
+    """Whole numbers up to this are exact, where that is further than `unit` implies."""
+
+    @property
+    def largest_whole(self) -> float:
+        return max(1 / self.unit, self.counts_to)
 
     @property
     def accumulator(self) -> float:
