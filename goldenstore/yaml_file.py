@@ -8,6 +8,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.scanner import Scanner
 
 from goldenstore import limits
 from goldenstore.errors import SourceError
@@ -42,6 +43,14 @@ class Section(dict[Any, Any]):
         return section
 
 
+class _Scanner(Scanner):
+    def fetch_flow_collection_start(self, *args: Any, **kwargs: Any) -> None:
+        # Looking ahead takes time in the square of the depth, long before the parser would notice.
+        if self.flow_level > limits.MAX_NESTING:
+            raise RecursionError
+        super().fetch_flow_collection_start(*args, **kwargs)
+
+
 class _Constructor(SafeConstructor):
     file = ""
 
@@ -64,7 +73,7 @@ def load_yaml(path: Path) -> Any:
 def load_documents(path: Path, several: bool = True) -> list[Any]:
     """Like `load_yaml`, for a file whose documents are separated by `---`."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
+    yaml.Scanner, yaml.Constructor = _Scanner, _Constructor
     try:
         if path.stat().st_size > limits.MAX_YAML_BYTES:
             raise SourceError(

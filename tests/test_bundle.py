@@ -1,5 +1,3 @@
-import os
-
 import h5py
 import hdf5plugin  # noqa: F401  Lets stock h5py decode the chunks.
 import msgspec
@@ -101,7 +99,7 @@ def test_a_failed_write_leaves_the_old_bundle_and_no_litter(tmp_path):
         writer.add(holding("new", torch.ones(3)))
         raise KeyboardInterrupt
     assert path.read_bytes() == before
-    assert os.listdir(tmp_path) == ["b.h5"]
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_verify_names_the_case_that_a_flipped_bit_has_cost(tmp_path):
@@ -128,7 +126,7 @@ def test_verify_names_the_case_that_a_flipped_bit_has_cost(tmp_path):
         ({"views": (View((4,), buffer=-1),)}, "names no buffer"),
         ({"buffers": (Buffer("float32", 5, 0),)}, "does not match its stored bytes"),
         ({"buffers": (Buffer("float32", 1 << 50),)}, "too long"),
-        ({"buffers": (Buffer("load", 4, 0),)}, "unknown dtype"),
+        ({"buffers": (Buffer("load", 4),)}, "unknown dtype"),
         ({"steps": (Step("torch.clone", (Items((Input(1),)),)),)}, "names no view"),
         ({"steps": (Step("torch.clone", (Output(0),)),)}, "names no result"),
     ],

@@ -42,7 +42,7 @@ def test_ids_name_the_suite_the_case_and_each_variable():
 def test_a_value_worked_by_hand():
     recording = one_case(
         "op: torch.addmm, kwargs: {beta: 0.5, alpha: 1e-1}, "
-        "args: [{values: [2, 4], dtype: float32}, {values: [[1, 2]], dtype: float32}, {values: [[10, 0], [20, 5]], dtype: float32}]"
+        "args: [{values: [2.0, 4]}, {values: [[1.0, 2]]}, {values: [[10.0, 0], [20, 5]]}]"
     )
     assert expected(recording)["output"][0] == pytest.approx([6, 3], rel=1e-12)
 
@@ -105,7 +105,10 @@ def test_dtype_arguments():
 
 def test_a_users_reference_is_found_beside_the_suite(tmp_path):
     write(tmp_path / "halving.py", "def halve(x):\n    return x / 2\n")
-    text = "cases: [{name: a, op: mine.halve, reference: 'halving.py:halve', args: [{values: [3.0]}], forms: [out, inplace]}]"
+    text = """
+        reference: halving.py:halve
+        cases: [{name: a, op: mine.halve, args: [{values: [3.0]}], forms: [out, inplace]}]
+    """
     for recording in record_source(write(tmp_path / "s.yaml", text)):
         assert expected(recording) == {"output": [1.5]}
         assert replay_case(recording).status == "skipped"
