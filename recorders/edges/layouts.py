@@ -43,7 +43,9 @@ def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[L
                 f"{name}=expanded",
                 base.with_tensors({number: tensor.narrow(axes[0], 0, 1).clone().expand_as(tensor)}),
             )
-            yield from _broadcast(parent, base, number, axes)
+            # A reference written in torch broadcasts by accident, which promises nothing of its operator.
+            if parent.is_stock:
+                yield from _broadcast(parent, base, number, axes)
 
 
 def _broadcast(parent: Parent, base: Variant, number: int, axes: list[int]) -> Iterator[Labelled]:

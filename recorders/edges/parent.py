@@ -86,6 +86,8 @@ class Parent:
             **{Slot(None, position): value for position, value in enumerate(integers) if value > 1},
         }
         self._operators = reference_operators(draft.references)
+        self.is_stock = draft.case.op not in {**self._operators.kernels, **self._operators.references}
+        """The reference is torch's own operator."""
 
     def shape(self, number: int, sizes: Sizes) -> Shape:
         return tuple(sizes[Slot(number, axis)] for axis in range(len(self.operands[number].view.shape)))

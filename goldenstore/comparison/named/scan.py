@@ -28,7 +28,9 @@ def real_pairs(actual: torch.Tensor, expected: torch.Tensor) -> tuple[torch.Tens
     """Complex tensors with a last axis of two parts, for rules that know only real numbers."""
     if not actual.is_complex():
         return actual, expected
-    return torch.view_as_real(actual), torch.view_as_real(expected if expected.is_complex() else expected.cdouble())
+    return torch.view_as_real(actual), torch.view_as_real(
+        expected if expected.is_complex() else expected.to(torch.complex128)
+    )
 
 
 def agree(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:

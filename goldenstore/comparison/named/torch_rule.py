@@ -24,7 +24,7 @@ def assert_close(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
 
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         if ours.dtype == torch.complex32:
-            ours, theirs = ours.cfloat(), theirs.cfloat()
+            ours, theirs = ours.to(torch.complex64), theirs.to(torch.complex64)
         return torch.isclose(ours, theirs, rtol, atol), atol + rtol * theirs.abs()
 
     return scan(actual, expected, test)
