@@ -11,6 +11,7 @@ from goldenstore.comparison import STANDARDS
 from goldenstore.errors import GoldenError, UsageError
 from goldenstore.plugins import did_you_mean
 from goldenstore.progress import Progress
+from goldenstore.replay.cards import each_card
 from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.worker import ReplayWorker, Ticket
@@ -79,7 +80,7 @@ def select_cases(bundles: Sequence[str], options: ReplayOptions) -> list[Ticket]
 def _results(
     tickets: list[Ticket], options: ReplayOptions, environment: dict[str, str]
 ) -> Iterator[tuple[Ticket, Result]]:
-    specs = parse_devices(options.device, options.device_defaults)
+    specs = each_card(parse_devices(options.device, options.device_defaults))
     variables = {}
     if options.jobs > 1:
         if specs[0].kind != "cpu":
@@ -90,10 +91,12 @@ def _results(
         if ticket.ranks > 1:
             yield ticket, Result(ticket.id, ticket.op, "skipped", f"needs {ticket.ranks} ranks")
     openers = [functools.partial(ReplayWorker, spec, options) for spec in specs]
+    devices: set[str] = set()
     with Pool[Ticket](openers, options.timeout, _TICKETS_AHEAD, variables) as pool:
         for event in pool.run(ticket for ticket in tickets if ticket.ranks == 1):
             if isinstance(event, Ready):
-                environment.update(event.greeting)
+                devices.add(event.greeting.get("device", options.device))
+                environment.update(event.greeting, device=", ".join(sorted(devices)))
             elif isinstance(event, Sent):
                 yield event.task, event.reply
             elif isinstance(event, Lost):

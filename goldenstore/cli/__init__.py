@@ -21,6 +21,7 @@ COMMANDS = (
     "generate",
     "ops",
     "export",
+    "doctor",
 )
 
 USAGE_STATUS = 2

@@ -7,18 +7,22 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from goldenstore.workers import held_stderr
 from goldenstore.workers.serve import Handler
 
 Opener = Callable[[], AbstractContextManager[Handler]]
 """Pickled, then called in the worker."""
 
 _STDERR = 2
+# With autoload on, a torch_npu that lacks CANN breaks `import torch`.
+_VARIABLES = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTHONUNBUFFERED": "1"}
 
 
 class WorkerProcess:
@@ -28,14 +32,17 @@ class WorkerProcess:
         ours, theirs = socket.socketpair()
         # Run as a script, so that no file in the current folder can shadow a module.
         entry = Path(__file__).with_name("entry.py")
+        self._held = tempfile.TemporaryFile()  # noqa: SIM115 (closed by stop)
+        variables = {**os.environ, **_VARIABLES, held_stderr.VARIABLE: str(self._held.fileno()), **environment}
+        if variables.get("TORCH_CPP_LOG_LEVEL", "").upper() in ("2", "3", "ERROR", "FATAL"):
+            del variables["TORCH_CPP_LOG_LEVEL"]  # It would hide torch_npu's warning of a CPU fallback.
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, str(entry), str(theirs.fileno()), str(os.getpid())],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), self._held.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=_STDERR,  # What a kernel prints must not mix with a report on standard output.
-                # With autoload on, a torch_npu that lacks CANN breaks `import torch`.
-                env={**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTHONUNBUFFERED": "1", **environment},
+                env=variables,
                 start_new_session=True,  # So that whatever a kernel starts is stopped with it.
             )
         self.connection = Connection(ours.detach())
@@ -61,6 +68,9 @@ class WorkerProcess:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        if not self._held.closed:
+            with self._held:
+                held_stderr.print_held(self._held.fileno())
 
     def _cause_of_death(self) -> str:
         self.stop(patience=5)

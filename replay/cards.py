@@ -1,0 +1,37 @@
+"""Turns `npu:all` into one device for each card. A worker counts them, since that means loading the device's stack."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+from goldenstore.errors import DeviceError, UsageError
+from goldenstore.replay.devices import DEVICES, DeviceSpec
+from goldenstore.workers import Lost, Pool, Sent
+
+_COUNT_SECONDS = 300.0
+
+
+def each_card(specs: Sequence[DeviceSpec]) -> list[DeviceSpec]:
+    everything = next((spec for spec in specs if spec.place == "all"), None)
+    if everything is None:
+        return list(specs)
+    count = 0
+    with Pool[DeviceSpec]([functools.partial(contextlib.nullcontext, _Counter())], _COUNT_SECONDS) as pool:
+        for event in pool.run([everything]):
+            if isinstance(event, Sent):
+                count = event.reply
+            elif isinstance(event, Lost):
+                raise DeviceError(f"cannot count the cards of {everything}: {event.reason}. Try `golden doctor`.")
+    return [dataclasses.replace(everything, place=str(index)) for index in range(count)]
+
+
+class _Counter:
+    def greeting(self) -> None:
+        return None
+
+    def handle(self, spec: DeviceSpec) -> Iterator[int]:
+        count = getattr(DEVICES.load(spec.kind), "count", None)
+        if count is None:
+            raise UsageError(f"--device {spec}: {spec.kind} devices must be named one by one")
+        yield count()

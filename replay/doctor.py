@@ -1,0 +1,141 @@
+"""Whether this host can replay on its NPUs and, if not, what to do.
+
+A broken stack can crash or hang the process that loads it, so every probe runs in a worker.
+"""
+
+import contextlib
+import functools
+import platform
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import msgspec
+
+from goldenstore.errors import DeviceError
+from goldenstore.replay.devices import DeviceSpec
+from goldenstore.workers import Lost, Pool, Retire, Sent
+
+# The CANN that each torch_npu was released with, from torch_npu's compatibility table.
+_RELEASED_WITH = {
+    "9.1.0": "2.12.0 2.11.0 2.10.0.post4 2.9.0.post6 2.7.1.post8",
+    "9.0.0": "2.9.0.post2 2.8.0.post4 2.7.1.post4",
+    "8.5.0": "2.9.0 2.8.0.post2 2.7.1.post2 2.6.0.post5",
+    "8.3.RC1": "2.8.0 2.7.1 2.6.0.post3 2.1.0.post17",
+    "8.2.RC1": "2.6.0 2.5.1.post1 2.1.0.post13",
+    "8.1.RC1": "2.5.1 2.4.0.post4 2.3.1.post6 2.1.0.post12",
+    "8.0.0": "2.4.0.post2 2.3.1.post4 2.1.0.post10",
+}
+_STACK = "software"
+_MOST_WORKERS = 8
+
+
+class Diagnosis(msgspec.Struct):
+    part: str
+    status: Literal["ok", "warning", "problem"]
+    detail: str
+
+
+def examine(
+    devices: Sequence[DeviceSpec] = (), imports: Sequence[str] = (), timeout: float = 300.0
+) -> Iterator[Diagnosis]:
+    """Goes up the stack and stops at the first part that is broken. Without `devices`, tries every NPU."""
+    yield Diagnosis("python", "ok", f"{platform.python_version()} on {platform.machine()}")
+    present: list[DeviceSpec] = []
+    for reply in _probe([_STACK], imports, timeout):
+        if isinstance(reply, Diagnosis):
+            yield reply
+        else:
+            present.append(reply)
+    if present:
+        tried = _probe(devices or present, imports, timeout)
+        yield from sorted((x for x in tried if isinstance(x, Diagnosis)), key=lambda x: (len(x.part), x.part))
+
+
+def diagnose_cann(cann: str, torch_npu: str) -> Diagnosis:
+    from goldenstore.replay.devices.npu_stack import version_order
+
+    present = version_order(cann)
+    if present is None:
+        return Diagnosis(
+            "cann", "warning", "version unknown, so cases that require one are skipped. Source CANN's set_env.sh."
+        )
+    wanted = next((cann for cann, releases in _RELEASED_WITH.items() if torch_npu in releases.split()), "0")
+    if present < (version_order(wanted) or ()):
+        return Diagnosis(
+            "cann",
+            "warning",
+            f"{cann} is older than the {wanted} that torch_npu {torch_npu} was released with, so operators may be "
+            "missing. Upgrade CANN, or install the torch_npu that goes with it.",
+        )
+    return Diagnosis("cann", "ok", cann)
+
+
+def _probe(
+    tasks: Sequence[str | DeviceSpec], imports: Sequence[str], timeout: float
+) -> Iterator[Diagnosis | DeviceSpec]:
+    opener = functools.partial(contextlib.nullcontext, _Prober(imports))
+    with Pool[str | DeviceSpec]([opener] * min(len(tasks), _MOST_WORKERS), timeout) as pool:
+        for event in pool.run(tasks):
+            if isinstance(event, Sent):
+                yield event.reply
+            elif isinstance(event, Lost):
+                advice = "Check that the driver, CANN, torch and torch_npu are releases that go together."
+                yield Diagnosis(str(event.task), "problem", f"{event.reason.rstrip('.')}. {advice}")
+
+
+class _Prober:
+    def __init__(self, imports: Sequence[str]) -> None:
+        self._imports = imports
+
+    def greeting(self) -> None:
+        return None
+
+    def handle(self, task: str | DeviceSpec) -> Iterator[Diagnosis | DeviceSpec]:
+        if isinstance(task, DeviceSpec):
+            yield self._try_device(task)
+        else:
+            yield from self._load_stack()
+        raise Retire
+
+    def _load_stack(self) -> Iterator[Diagnosis | DeviceSpec]:
+        import torch
+
+        from goldenstore.replay.devices.npu_stack import count_devices, load_torch_npu, stack_versions
+
+        yield Diagnosis("torch", "ok", str(torch.__version__))
+        part = "torch_npu"
+        try:
+            torch_npu = load_torch_npu()
+            versions = stack_versions(torch_npu)
+            yield Diagnosis(part, "ok", versions[part])
+            yield diagnose_cann(versions["cann"], versions[part])
+            if versions["driver"] == "unknown":
+                mount = "A container needs /usr/local/Ascend/driver/version.info and /etc/ascend_install.info mounted."
+                yield Diagnosis("driver", "warning", f"version unknown. {mount}")
+            else:
+                yield Diagnosis("driver", "ok", versions["driver"])
+            part = "devices"
+            yield from [DeviceSpec("npu", str(index)) for index in range(count_devices(torch_npu))]
+        except DeviceError as error:
+            yield Diagnosis(part, "problem", str(error))
+
+    def _try_device(self, spec: DeviceSpec) -> Diagnosis:
+        from goldenstore.execution.user_code import load_module
+        from goldenstore.replay.devices.npu import NpuDevice
+
+        try:
+            with NpuDevice(spec) as device:
+                for module in self._imports:
+                    load_module(module)
+                facts, healthy = device.environment(), device.healthy()
+        except DeviceError as error:
+            return Diagnosis(str(spec), "problem", str(error))
+        chip = f"{facts['chip']}, of the family {facts['soc']}"
+        if healthy:
+            return Diagnosis(str(spec), "ok", f"{chip}; a test kernel gave the right answer")
+        return Diagnosis(
+            str(spec),
+            "problem",
+            f"{chip}, could not add two tensors. Check that CANN's kernels (ops) package for this chip is installed, "
+            "and that `npu-smi info` shows the card as healthy.",
+        )
