@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
+NPU_VENV ?= .venv-npu
 DEVICE ?= cpu
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SUITES := builtin:rotary_mul builtin:addmm builtin:mm builtin:cat
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-npu lint
 
 install: $(INSTALLED)
 
@@ -24,6 +25,16 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --ignore tests/npu --ignore tests/stacks
+
+# Without CANN's libraries the torch-npu wheel breaks `import torch`, so it has a venv of its own.
+$(NPU_VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(NPU_VENV)
+	$(NPU_VENV)/bin/pip install --quiet -c constraints.txt -e '.[npu]' pytest pytest-xdist hypothesis
+	touch $@
+
+test-npu: $(NPU_VENV)/.installed
+	$(NPU_VENV)/bin/python tests/npu/host/build.py $(NPU_VENV)/cann
+	LD_LIBRARY_PATH=$(abspath $(NPU_VENV))/cann $(NPU_VENV)/bin/pytest -q -n 2 tests/npu
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

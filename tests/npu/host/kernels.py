@@ -8,7 +8,6 @@ import torch_npu  # noqa: F401
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from goldenstore.execution.operators import with_out_form
 from goldenstore.recorders.references import all_references
 from tests.npu.host import controls
 
@@ -26,14 +25,12 @@ def host_view(tensor):
     return torch.empty(0, dtype=tensor.dtype).set_(memory, tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
-def rotary_mul_backward(upstream, *arguments):
-    # A dispatch mode runs below autograd, so a new thread is the simple way to have it back.
-    inputs = [x.detach().double().requires_grad_() for x in arguments[:3]]
-
+def gradients(forward, upstream, *inputs):
     def differentiate():
-        output = all_references()["torch_npu.npu_rotary_mul"](*inputs, *arguments[3:])
-        return torch.autograd.grad(output, inputs, upstream.double())
+        leaves = [x.detach().double().requires_grad_() for x in inputs]
+        return torch.autograd.grad(forward(*leaves), leaves, upstream.double())
 
+    # A dispatch mode runs below autograd, and a new thread is the simple way to have it back.
     with ThreadPoolExecutor(1) as thread:
         return tuple(gradient.to(upstream.dtype) for gradient in thread.submit(differentiate).result())
 
@@ -41,10 +38,13 @@ def rotary_mul_backward(upstream, *arguments):
 def cpu_kernel(op):
     library, name = op._schema.name.split("::")
     if name == "npu_rotary_mul_backward":
-        return rotary_mul_backward
+        forward = all_references()["torch_npu.npu_rotary_mul"]
+        return lambda *given: gradients(lambda *inputs: forward(*inputs, *given[4:]), *given[:4])
+    if name == "matmul_backward":  # torch_npu has a kernel for it, and the CPU none.
+        return lambda upstream, left, right, wanted: gradients(torch.matmul, upstream, left, right)
     if library != "aten":
         return all_references().get(f"torch_npu.{name}", op)
-    return with_out_form(all_references()[f"torch.{name}"]) if "dtype" in op._overloadname and name in REHEARSED else op
+    return all_references()["torch.mm"] if name == "mm" else op
 
 
 class HostKernels(TorchDispatchMode):

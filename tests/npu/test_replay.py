@@ -1,0 +1,155 @@
+"""golden's commands against the real torch_npu, each in processes of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from goldenstore.replay.cards import each_card
+from goldenstore.replay.devices import parse_devices
+
+ROOT = Path(__file__).parents[2]
+HOST_KERNELS = ("--import", "tests.npu.host.active")
+VECTOR = "{shape: [6], dtype: float32, uniform: [1, 2]}"
+MATRIX = "{shape: [2, 2], dtype: float32, uniform: [1, 2]}"
+
+
+def golden(*arguments, **environment):
+    finished = subprocess.run(
+        [sys.executable, "-m", "goldenstore", *map(str, arguments)],
+        env={**os.environ, "COLUMNS": "400", **environment},
+        cwd=ROOT,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    assert finished.returncode != 2 or "Traceback" not in finished.stdout, finished.stdout
+    return finished
+
+
+def record(folder, *cases, **environment):
+    (folder / "suite.yaml").write_text("cases:\n" + "".join(f"  - {{{case}}}\n" for case in cases))
+    finished = golden("record", folder / "suite.yaml", "-o", folder / "suite.h5", **environment)
+    assert finished.returncode == 0, finished.stdout
+    return folder / "suite.h5"
+
+
+def replay(bundle, *arguments, **environment):
+    path = bundle.with_suffix(".json")
+    path.unlink(missing_ok=True)
+    finished = golden("replay", bundle, "--json", path, *arguments, **environment)
+    assert path.exists(), finished.stdout
+    return finished, json.loads(path.read_text())
+
+
+def statuses(report):
+    return [case["status"] for case in report["cases"]]
+
+
+@pytest.fixture(scope="module")
+def seeds(tmp_path_factory):
+    bundle = tmp_path_factory.mktemp("seeds") / "seeds.h5"
+    suites = [f"builtin:{name}" for name in ("rotary_mul", "addmm", "mm", "cat")]
+    finished = golden("record", *suites, "--max-case-bytes", "8MiB", "-o", bundle)
+    assert finished.returncode == 0, finished.stdout
+    return bundle
+
+
+def assert_only_private_formats_are_skipped(finished, report):
+    others = {(case["status"], case["reason"]) for case in report["cases"] if case["status"] != "passed"}
+    assert others == {("skipped", f"the device did not give format {number}") for number in (3, 29)}, finished.stdout
+    passed = {case["id"].partition("/")[0] for case in report["cases"] if case["status"] == "passed"}
+    assert passed == {"rotary_mul", "addmm", "mm", "cat"}
+    assert finished.returncode == 0
+
+
+def test_the_built_in_suites_pass_but_for_private_formats(seeds):
+    finished, report = replay(seeds, "--device", "npu:0", *HOST_KERNELS)
+    assert_only_private_formats_are_skipped(finished, report)
+    assert report["environment"]["torch_npu"] == "2.13.0"
+    assert report["environment"]["soc"] == "Ascend910B"
+    assert {"torch", "cann", "driver"} <= report["environment"].keys()
+
+
+def test_private_formats_pass_where_the_device_gives_them(seeds):
+    _, report = replay(seeds, "-k", "cat/", *HOST_KERNELS, PRETEND_FORMATS="1")
+    assert any("format=29" in case["id"] and case["status"] == "passed" for case in report["cases"])
+    assert set(statuses(report)) == {"passed"}
+
+
+def test_a_310p_skips_the_910b_cases(seeds):
+    finished, report = replay(
+        seeds, "-k", "rotary_mul/", "-k", "addmm/", "--strict", *HOST_KERNELS, PRETEND_SOC="Ascend310P3"
+    )
+    rotary = {(case["status"], case["reason"]) for case in report["cases"] if case["id"].startswith("rotary_mul/")}
+    assert rotary == {("skipped", "requires Ascend910B")}
+    assert set(statuses(report)) == {"passed", "skipped"}, finished.stdout
+    assert report["environment"]["overflow"] == "saturates"
+
+
+def test_a_fault_marks_one_case_and_leaves_the_next_ones_right(tmp_path):
+    ops = ["neg", "abs", "neg", "sign", "neg", "floor", "neg"]
+    bundle = record(tmp_path, *(f"name: c{n}, op: torch.{op}, args: [{VECTOR}]" for n, op in enumerate(ops)))
+    faults = {"abs": "failed_launch", "sign": "hardware_fault", "floor": "abort"}
+    kernels = [f"--kernel=torch.{op}=tests/npu/faulty_kernels.py:{name}" for op, name in faults.items()]
+    finished, report = replay(bundle, *HOST_KERNELS, *kernels)
+    assert statuses(report) == ["passed", "error", "passed", "error", "passed", "crashed", "passed"], finished.stdout
+    assert "507015" in report["cases"][3]["reason"]
+    assert "last words of a native library" in finished.stdout
+    assert finished.returncode == 1
+
+
+@pytest.mark.parametrize("release", [(), ("--import", "tests.npu.old_release")], ids=["2.13", "old"])
+def test_an_operator_that_falls_back_to_the_cpu_never_passes(tmp_path, release):
+    bundle = record(
+        tmp_path,
+        *(f"name: histogram{n}, op: torch.histogram, args: [{VECTOR}, 3]" for n in range(2)),
+        *(f"name: unfold{n}, op: torch.ops.aten.unfold_backward, args: [{MATRIX}, [4], 0, 2, 2]" for n in range(2)),
+        f"name: after, op: torch.neg, args: [{VECTOR}]",
+    )
+    silencers = {"RANK": "3", "TORCH_NPU_WARNING_DISABLE": "1", "TORCH_CPP_LOG_LEVEL": "ERROR"}
+    finished, report = replay(bundle, *release, *HOST_KERNELS, **silencers)
+    assert statuses(report) == ["error"] * 4 + ["passed"], finished.stdout
+    assert all("fell back to the CPU" in case["reason"] for case in report["cases"][:4])
+
+
+def test_without_cann_record_works_and_replay_says_what_to_do(tmp_path):
+    bundle = record(tmp_path, f"name: a, op: torch.neg, args: [{VECTOR}]", LD_LIBRARY_PATH="")
+    for command in (["replay", bundle], ["doctor"]):
+        finished = golden(*command, LD_LIBRARY_PATH="")
+        assert finished.returncode == 2
+        assert "CANN's libraries were not found" in finished.stdout
+        assert "set_env.sh" in finished.stdout
+
+
+def test_doctor_explains_an_absent_device():
+    finished = golden("doctor", PRETEND_DEVICES="0")
+    assert finished.returncode == 2
+    assert "finds no NPU" in finished.stdout
+
+
+def test_doctor_tries_each_card(tmp_path):
+    path = tmp_path / "doctor.json"
+    finished = golden("doctor", *HOST_KERNELS, "--json", path, PRETEND_DEVICES="2", PRETEND_BROKEN="0")
+    found = {check["part"]: check["status"] for check in json.loads(path.read_text())["checks"]}
+    assert (found["torch_npu"], found["npu:0"], found["npu:1"]) == ("ok", "problem", "ok")
+    assert finished.returncode == 2
+
+
+def test_npu_all_means_each_visible_card(monkeypatch):
+    monkeypatch.setenv("PRETEND_DEVICES", "4")
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "1,3")
+    assert each_card(parse_devices("npu:all")) == parse_devices("npu:0,npu:1")
+
+
+def test_a_case_runs_on_the_card_that_was_named(seeds):
+    _, report = replay(seeds, "--device", "npu:1", "-k", "mm/", *HOST_KERNELS, PRETEND_DEVICES="2", PRETEND_BROKEN="0")
+    assert set(statuses(report)) == {"passed"}
+    assert report["environment"]["device"] == "npu:1 (Ascend910B3)"
+
+
+def test_doctor_passes_a_working_host():
+    assert golden("doctor", *HOST_KERNELS).returncode == 0
