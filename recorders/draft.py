@@ -54,3 +54,7 @@ class SourceOptions:
     """A SoC family."""
     folder: Path | None = None
     """The folder that was given, when the file was found in one."""
+    dtypes: tuple[str, ...] = ()
+    """Those that OpInfo's samples are made in. None stands for the usual ones."""
+    max_samples: int = 10
+    """Of each OpInfo operator, in each dtype and form."""

@@ -19,6 +19,7 @@ SOURCES: Registry[Source] = Registry(
         ".csv": "goldenstore.recorders.atb.source:case_file_plans",
         ".yaml": "goldenstore.recorders.suites:suite_plans",
         ".yml": "goldenstore.recorders.suites:suite_plans",
+        "opinfo": "goldenstore.recorders.opinfo:opinfo_plans",
     },
 )
 """By scheme, or by file suffix with its dot."""

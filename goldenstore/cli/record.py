@@ -4,11 +4,23 @@ import click
 
 from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs
+from goldenstore.dtypes import ITEM_SIZES, canonical_dtype
+from goldenstore.plugins import did_you_mean
 from goldenstore.recorders.draft import SourceOptions
 from goldenstore.recorders.options import RecordOptions
 from goldenstore.recorders.pipeline import record
 from goldenstore.reports.live import live_progress
 from goldenstore.sizes import format_size
+
+
+def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    names: list[str] = []
+    for word in ",".join(given).replace(",", " ").split():
+        name = canonical_dtype(word)
+        if name is None and word.lower() != "all":
+            raise click.BadParameter(f"'{word}' is no dtype{did_you_mean(word, ITEM_SIZES)}")
+        names += [name] if name else ITEM_SIZES
+    return tuple(dict.fromkeys(names))
 
 
 @click.command("record")
@@ -25,6 +37,21 @@ from goldenstore.sizes import format_size
     help="Skip cases with more input and output.",
 )
 @click.option("--edges", is_flag=True, help="Also record edge cases derived from each case.")
+@click.option(
+    "--dtype",
+    "dtypes",
+    multiple=True,
+    callback=_dtype_names,
+    metavar="NAME",
+    help="For opinfo: a dtype, a list with commas, or all. Repeats.  [default: float32, float16, bfloat16]",
+)
+@click.option(
+    "--max-samples",
+    type=click.IntRange(min=1),
+    default=SourceOptions.max_samples,
+    show_default=True,
+    help="For opinfo: samples of each operator, dtype and form.",
+)
 @options.imports
 @click.option(
     "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Worker processes, of one thread each."
@@ -41,6 +68,8 @@ def command(
     soc: str | None,
     max_case_bytes: int,
     edges: bool,
+    dtypes: tuple[str, ...],
+    max_samples: int,
     imports: tuple[str, ...],
     jobs: int,
     timeout: float | None,
@@ -50,11 +79,13 @@ def command(
 ) -> None:
     """Run CPU references and write a bundle.
 
-    A SOURCE is a .yaml suite, a folder of them, or builtin:NAME.
+    A SOURCE is a .yaml suite, a folder of them, builtin:NAME or opinfo:PATTERN.
     """
+    if dtypes and not any(source.startswith("opinfo:") for source in sources):
+        raise click.UsageError("--dtype is for opinfo: sources; -k selects among the cases of others")
     prepare_outputs([json_file], [output, *sources])
     asked = RecordOptions(
-        SourceOptions(seed, soc),
+        SourceOptions(seed, soc, dtypes=dtypes, max_samples=max_samples),
         patterns,
         max_case_bytes,
         imports,

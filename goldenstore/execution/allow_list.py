@@ -36,19 +36,23 @@ _TENSOR_METHODS = frozenset({
     )),
 })  # fmt: skip
 _TENSOR_PROPERTIES = frozenset({"T", "mT", "H", "mH", "real", "imag"})
-_FUNCTION_MODULES = {
+FUNCTION_MODULES = {
     "torch.nn.functional": torch.nn.functional,
     "torch.linalg": torch.linalg,
     "torch.special": torch.special,
     "torch.fft": torch.fft,
+    "torch.masked": torch.masked,
+    "torch.signal.windows": torch.signal.windows,
 }
 _FUNCTION_HOMES = {
-    *_FUNCTION_MODULES,
+    *FUNCTION_MODULES,
     "torch",
     "torch._C._nn",
     "torch._C._linalg",
     "torch._C._special",
     "torch._C._fft",
+    "torch.masked._ops",
+    "torch.signal.windows.windows",
 }
 _operator_libraries = {"aten", "npu", "atb"}
 _imported_operators: set[str] = set()
@@ -82,8 +86,8 @@ def find_operator(name: str) -> Operator:
         found = _torch_function(attribute)
     elif owner == "torch.Tensor":
         found = _tensor_method(attribute)
-    elif owner in _FUNCTION_MODULES:
-        found = _module_function(_FUNCTION_MODULES[owner], attribute)
+    elif owner in FUNCTION_MODULES:
+        found = _module_function(FUNCTION_MODULES[owner], attribute)
     elif owner in ("torch_npu", "torch_npu.atb"):
         found = _npu_function(owner, attribute)
     else:
@@ -103,7 +107,7 @@ def inplace_names(name: str) -> list[str]:
 
 def known_names() -> list[str]:
     """Operator names to suggest when one is mistyped."""
-    owners = {"torch": torch._C._VariableFunctions, "torch.Tensor": torch.Tensor, **_FUNCTION_MODULES}
+    owners = {"torch": torch._C._VariableFunctions, "torch.Tensor": torch.Tensor, **FUNCTION_MODULES}
     return [f"{prefix}.{name}" for prefix, owner in owners.items() for name in dir(owner) if not name.startswith("_")]
 
 

@@ -1,0 +1,201 @@
+"""Turns an entry's samples into cases."""
+
+import random
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from msgspec.structs import replace
+from torch.utils._pytree import tree_flatten
+
+from goldenstore import limits
+from goldenstore.arguments import Constant, Input, Output
+from goldenstore.case import GRADIENT_OP, Blob, Case
+from goldenstore.errors import Unsupported
+from goldenstore.execution.executor import Run, is_expected_error, leaves, run_program
+from goldenstore.execution.operators import Operators
+from goldenstore.execution.placement import place
+from goldenstore.execution.tensors import torch_dtype
+from goldenstore.expectation import Raises
+from goldenstore.recorders.draft import Draft, SourceOptions
+from goldenstore.recorders.opinfo.entries import entries, operator_name, public_call
+from goldenstore.recorders.opinfo.invariants import INVARIANTS, Algebra
+from goldenstore.recorders.program_builder import ProgramBuilder
+from goldenstore.result import Result
+
+_TARGET = Constant("device", "target")
+_HOST_ARGUMENTS = {"torch.tensor_split": 1}
+"""Tensors that torch wants on the host whatever the device."""
+_LEFT_OUT = {
+    "torch.broadcast_shapes": "the operator runs on no device",
+    **dict.fromkeys(["torch.svd_lowrank", "torch.pca_lowrank"], "the operator is a randomised approximation"),
+}
+
+_Maker = Callable[[str, Any, Any], Draft | None]
+
+
+def sample_drafts(plan_id: str, name: str, dtype: str, options: SourceOptions) -> Iterator[Draft | Result]:
+    entry = entries()[name]
+
+    def samples(requires_grad: bool) -> list[tuple[int, Any]]:
+        _seed(options.seed, plan_id)
+        # `sample_inputs` would reset the seed to torch's own for every sample.
+        return _spread(entry.sample_inputs_func(entry, "cpu", torch_dtype(dtype), requires_grad), options.max_samples)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        plain = samples(requires_grad=False)
+        yield from _drafts(f"{plan_id}/call", entry, plain, _call)
+        yield from _drafts(f"{plan_id}/noncontiguous", entry, plain, _noncontiguous)
+        if entry.supports_autograd and torch_dtype(dtype) in entry.supported_backward_dtypes("cpu"):
+            yield from _drafts(f"{plan_id}/grad", entry, samples(requires_grad=True), _gradient)
+
+
+def error_drafts(plan_id: str, name: str, options: SourceOptions) -> Iterator[Draft | Result]:
+    entry = entries()[name]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        _seed(options.seed, plan_id)
+        errors = _spread(entry.error_inputs_func(entry, "cpu"), options.max_samples)
+        yield from _drafts(f"{plan_id}/raises", entry, errors, _error)
+
+
+def _seed(seed: int, name: str) -> None:
+    """The samples draw from all three global streams."""
+    number = xxhash.xxh32_intdigest(f"{seed} {name}".encode())
+    torch.default_generator.manual_seed(number)
+    np.random.seed(number)
+    random.seed(number)
+
+
+def _spread(samples: Iterable[Any], most: int) -> list[tuple[int, Any]]:
+    """Evenly, since an entry's first samples tend to be its scalars and empty tensors."""
+    numbered = list(enumerate(samples))
+    if len(numbered) <= most:
+        return numbered
+    return [numbered[(2 * place + 1) * len(numbered) // (2 * most)] for place in range(most)]
+
+
+def _drafts(prefix: str, entry: Any, samples: list[tuple[int, Any]], make: _Maker) -> Iterator[Draft | Result]:
+    for number, sample in samples:
+        case_id = f"{prefix}-{number}"
+        try:
+            if draft := make(case_id, entry, sample):
+                yield draft
+        except Unsupported as lack:
+            yield Result(case_id, operator_name(entry), "skipped", str(lack))
+
+
+def _call(case_id: str, entry: Any, sample: Any) -> Draft:
+    builder = _program(entry, sample)
+    _judged_results(builder)
+    return _draft(case_id, builder)
+
+
+def _noncontiguous(case_id: str, entry: Any, sample: Any) -> Draft | None:
+    before = _tensors(sample)
+    if any(x.layout != torch.strided for x in before):
+        return None
+    sample = sample.noncontiguous()
+    if all(old is new or new.numel() < 2 for old, new in zip(before, _tensors(sample), strict=True)):
+        return None
+    return _call(case_id, entry, sample)
+
+
+def _gradient(case_id: str, entry: Any, sample: Any) -> Draft | None:
+    builder = _program(entry, sample)
+    if re.search(r"[a-z]_$", builder.steps[0].op):  # autograd lets nothing write to an input.
+        return None
+    state = torch.get_rng_state()
+    outputs = [(of, x) for of, x in _judged_results(builder) if isinstance(x, torch.Tensor) and x.requires_grad]
+    if not outputs:
+        return None
+    if not torch.equal(state, torch.get_rng_state()):
+        raise Unsupported("the gradient depends on what the device draws at random")
+    inputs = [Input(number) for number, view in enumerate(builder.finish([]).views) if view.requires_grad]
+    generator = torch.Generator().manual_seed(xxhash.xxh32_intdigest(f"{torch.initial_seed()}".encode()))
+    upstream = [torch.randn(x.shape, dtype=_drawn_as(x), generator=generator).to(x.dtype) for _, x in outputs]
+    # The results have a case of their own, which a backend without this backward kernel can still pass.
+    builder.steps[:] = [replace(step, name=None) for step in builder.steps]
+    builder.step(GRADIENT_OP, [[of for of, _ in outputs], inputs, upstream], name="grad")
+    _trial(builder)
+    return _draft(case_id, builder)
+
+
+def _drawn_as(tensor: torch.Tensor) -> torch.dtype:
+    return torch.complex64 if tensor.is_complex() else torch.float32
+
+
+def _error(case_id: str, entry: Any, error: Any) -> Draft:
+    builder = _program(entry, error.sample_input)
+    builder.raises = Raises(error.error_type.__name__, getattr(error.error_regex, "pattern", error.error_regex))
+    try:
+        _run(builder)
+    except Exception as raised:  # The point of the case.
+        if is_expected_error(raised, builder.raises):
+            return _draft(case_id, builder)
+    raise Unsupported("the CPU does not raise the error that OpInfo expects")
+
+
+def _program(entry: Any, sample: Any) -> ProgramBuilder:
+    op, args, kwargs = public_call(entry, sample)
+    if op in _LEFT_OUT:
+        raise Unsupported(_LEFT_OUT[op])
+    builder = ProgramBuilder()
+    tensors = [x for x in tree_flatten([args, kwargs])[0] if isinstance(x, torch.Tensor)]
+    if any(x.device.type != "cpu" for x in tensors):
+        raise Unsupported("the sample needs a second device")
+    if any(x.dim() > limits.MAX_DIMENSIONS for x in tensors):
+        raise Unsupported(f"a tensor has over {limits.MAX_DIMENSIONS} dimensions")
+    args = [_TARGET if isinstance(x, str) and x == "cpu" else x for x in args]
+    for position, argument in enumerate(args):
+        if isinstance(argument, torch.Tensor):
+            args[position] = builder.tensor(argument, host=_HOST_ARGUMENTS.get(op) == position)
+    # Without a device, a factory would run on the host and test nothing.
+    if kwargs.get("device") is not None or not tensors:
+        kwargs = {**kwargs, "device": _TARGET}
+    builder.step(op, args, kwargs)
+    return builder
+
+
+def _tensors(sample: Any) -> list[torch.Tensor]:
+    return [x for x in tree_flatten([sample.input, sample.args, sample.kwargs])[0] if isinstance(x, torch.Tensor)]
+
+
+def _judged_results(builder: ProgramBuilder) -> list[tuple[Output, Any]]:
+    """Tries the call, and adds the steps that make its results comparable if they are not."""
+    results = leaves(_trial(builder).results[0])
+    parts = [Output(0, leaf) for leaf in range(len(results))]
+    if any(isinstance(x, torch.Tensor) and x.layout != torch.strided for x in results):
+        raise Unsupported("sparse, quantized and nested tensors cannot be stored")
+    invariant = INVARIANTS.get(builder.steps[0].op)
+    if invariant is None or not all(x.numel() for x in results):
+        return list(zip(parts, results, strict=True))
+    judged = invariant(Algebra(builder), parts, results)
+    for name, of in [(None, parts[0]), *judged.items()]:
+        builder.steps[of.step] = replace(builder.steps[of.step], name=name)
+    run = _trial(builder)
+    # A Gram matrix is constant, so its gradient says nothing.
+    return [(of, run.value(of)) for name, of in judged.items() if not name.startswith("gram")]
+
+
+def _run(builder: ProgramBuilder) -> Run:
+    blobs: list[Blob] = []
+    program = builder.finish(blobs)
+    return run_program(program, place(program, blobs).views, Operators())
+
+
+def _trial(builder: ProgramBuilder) -> Run:
+    try:
+        return _run(builder)
+    except (AssertionError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        raise Unsupported(f"the CPU refuses the sample with {type(error).__name__}") from error
+
+
+def _draft(case_id: str, builder: ProgramBuilder) -> Draft:
+    blobs: list[Blob] = []
+    return Draft(Case(case_id, builder.steps[0].op, (builder.finish(blobs),)), blobs)
