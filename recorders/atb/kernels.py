@@ -74,9 +74,12 @@ def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> Call
 def _deliver(call: Call, inputs: Sequence[Tensor], results: list[Tensor]) -> Tensor | tuple[Tensor, ...] | None:
     given = dict(zip(call.inputs, inputs, strict=True))
     targets = [*(output.alias for output in call.outputs.values()), *call.changed]
-    written = [
-        result.clone() if target is None else given[target].copy_(result)
-        for target, result in zip(targets, results, strict=True)
-    ]
+    written = []
+    for target, result in zip(targets, results, strict=True):
+        if target is None:
+            written.append(result.clone())
+        else:
+            # The root of a broadcast keeps its input, and is not counted as writing to it.
+            written.append(result if result is given[target] else given[target].copy_(result))
     outputs = tuple(written[: len(call.outputs)])
     return outputs[0] if len(outputs) == 1 else outputs or None

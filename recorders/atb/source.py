@@ -105,10 +105,7 @@ def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Cas
         first = first or tensors
         tensors = [first[slot] if operands[slot].shared else tensor for slot, tensor in enumerate(tensors)]
         tensors = [from_files.get(slot, tensor) for slot, tensor in enumerate(tensors)]
-        program = _program(verdict.row, rank, tensors, described, blobs)
-        written = [*call.changed, *(output.alias for output in call.outputs.values())]
-        writes = tuple(slot for slot, operand in enumerate(operands) if operand.name in written)
-        programs.append(msgspec.structs.replace(program, writes=writes))
+        programs.append(_program(verdict.row, rank, tensors, described, blobs))
     requires = Requirements(soc=tuple(other for other in _named_socs(row, soc) if _same_call(verdict, other)))
     tags = ("atb", "repaired") if verdict.status == "repaired" else ("atb",)
     return Case(name, f"atb.{row.op}", tuple(programs), tags, requires, notes=notes), blobs
