@@ -25,7 +25,7 @@ from goldenstore.recorders.atb.row import NO_ERROR
 from goldenstore.soc import FAMILIES
 
 SMALL_INPUT_BYTES = 16 * 2**20
-BATCH_BYTES = 512 * 2**20
+BATCH_BYTES = 1024 * 2**20
 # The targets speak of the operations that ATB's case generator has.
 OPERATIONS = sorted(set(all_operations()) - {"SoftmaxOperation"})
 
@@ -86,7 +86,8 @@ def batches(rows):
     batch, size = [], 0
     for row in rows:
         call = check_row(row).call
-        size += sum(tensor.nbytes for tensor in [*call.inputs.values(), *call.results]) if call else row.input_bytes
+        tensors = [*call.inputs.values(), *call.results] if call else row.inputs
+        size += min(sum(tensor.nbytes for tensor in tensors), BATCH_BYTES // 16)
         batch.append(row)
         if size > BATCH_BYTES:
             yield batch
@@ -134,7 +135,13 @@ def measure_record(arguments, scratch):
     rows = []
     for op, own in sorted(by_operation.items()):
         rows += random.Random(op).sample(own, min(arguments.sample, len(own))) if arguments.sample else own
-    total = tally(outcomes(rows, scratch, "rows", True, "--max-case-bytes", arguments.max_case_bytes), "passed")
+    # Collectives go apart, and by their number of ranks, since each change of that number starts new processes.
+    together = sorted((row for row in rows if "rankSize" in row.params), key=lambda row: str(row.params["rankSize"]))
+    groups = {"alone": [row for row in rows if "rankSize" not in row.params], "together": together}
+    limit = ("--max-case-bytes", arguments.max_case_bytes)
+    total = tally(
+        (pair for name, own in groups.items() for pair in outcomes(own, scratch, name, True, *limit)), "passed"
+    )
     enough = arguments.errors or meets("recorded and passed the self-check", total["passed"], total["rows"], 0.98)
     return enough and not total["bad"]
 
@@ -160,7 +167,7 @@ def main():
     parser.add_argument("folder", type=Path, nargs="?", help="ATB's case files")
     parser.add_argument("--sample", type=int, default=0, help="seeded rows for each operation; 0 takes all")
     parser.add_argument("--errors", action="store_true", help="take the rows that expect a status")
-    parser.add_argument("--max-case-bytes", default="512MiB")
+    parser.add_argument("--max-case-bytes", default="64MiB")
     parser.add_argument("-n", type=int, default=200, help="generated cases for each operation and SoC")
     parser.add_argument("--keep", type=Path, help="keep the reports here, and go on from those already there")
     arguments = parser.parse_args()

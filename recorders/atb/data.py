@@ -33,8 +33,12 @@ class Data:
         low, high = operand.legal or operand.bounds
         if operand.legal is None and operand.fill in ("zero", "one"):
             return torch.full(operand.shape, int(operand.fill == "one"), dtype=torch_dtype(operand.dtype))
-        if operand.dtype == BOOL and operand.legal is None and low != high:
-            low, high = 0, 2
+        if operand.legal is None and low != high:
+            if operand.dtype == BOOL:
+                low, high = 0, 2
+            elif not is_floating(operand.dtype) and abs(high - low) <= 1:
+                # Rows say `0,1` for every dtype, which would make an integer tensor constant.
+                low, high = min(low, high), max(low, high) + 1
         return self.uniform(operand, low, high)
 
     def uniform(self, operand: Operand, low: float, high: float) -> torch.Tensor:

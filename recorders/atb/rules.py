@@ -43,19 +43,26 @@ class Rules(ParameterRules):
     def only_on(self, *chips: str, what: str = "this mode") -> None:
         self.require(self.chip in chips, f"{what} does not run on {self.soc}", "INVALID_PARAM")
 
-    def choose(self, options: Sequence[T], read: Callable[[Sequence[Declared]], T], draw: Sequence[T] = ()) -> T:
+    def choose(
+        self,
+        options: Sequence[T],
+        read: Callable[[Sequence[Declared]], T],
+        draw: Sequence[T] = (),
+        otherwise: T | None = None,
+    ) -> T:
         """A choice that the inputs imply, such as a layout. `read` takes it from all the declared inputs.
 
-        If `read` misses an input or an axis, or finds none of the options, the first option is taken, and the
-        statements that follow report the breach.
+        If `read` misses an input or an axis, or finds none of the options, `otherwise` or the first
+        option is taken, and the statements that follow report the breach.
         """
         if self._drawing is not None:
             return self._drawing.choice(draw or options)
+        fallback = options[0] if otherwise is None else otherwise
         try:
             found = read([replace(t, dtype=t.built_dtype, format=t.built_format) for t in self._row.inputs])
         except (IndexError, ZeroDivisionError):
-            return options[0]
-        return found if found in options else options[0]
+            return fallback
+        return found if found in options else fallback
 
     def next_rank(self, *options: int) -> int:
         """The rank of the input that is stated next, for rules that branch on it."""

@@ -170,7 +170,7 @@ def test_repaired_rows_are_written_and_then_check_ok(tmp_path):
 def test_check_tries_other_cases_on_their_reference(tmp_path):
     suite = tmp_path / "suite.yaml"
     suite.write_text(
-        "cases:\n- {name: a, op: torch.mm, matrix: {k: [3, 4]}, args: [{shape: [2, 3], dtype: half}, {shape: [$k, 2], dtype: half}]}\n"
+        "cases:\n- {name: a, op: torch.mm, matrix: {k: [3, 4]}, args: [{shape: [2, 3], dtype: half, fill: 1}, {shape: [$k, 2], dtype: half, fill: 1}]}\n"
     )
     assert [case["status"] for case in checked(suite)[1]] == ["ok", "invalid"]
 

@@ -18,6 +18,8 @@ from goldenstore.recorders.atb.operation import (
     REQUIRED,
     Axes,
     Call,
+    Data,
+    Inputs,
     Operation,
     Rules,
     Size,
@@ -80,6 +82,11 @@ class SwigluQuant(Operation):
         c.statuses(rank="TENSOR_DIM")
         c.output("y", I8, [x.shape[0], x.shape[1] // 2])
         c.output("scale", F32, x.shape[:1])
+
+    def inputs(self, call: Call, data: Data) -> Inputs:
+        # Like ATB's generator, ignore the row's range: at its usual -100,100, a short row's scale underflows.
+        x = call.inputs["x"]
+        return {"x": data.uniform(x, -3, 3)} if x.fill == "customize" else {}
 
     def reference(self, call: Call, x: Tensor) -> tuple[Tensor, Tensor]:
         return quantisation.dynamic_quantise(activations.swiglu(x))

@@ -48,7 +48,9 @@ class Pad(Operation):
     def rules(self, c: Rules) -> None:
         c.statuses(rank="TENSOR_DIM")
         batch, width = c.input("ids", I64, [_BATCH, Size(draw=[2, 3, 15, 16, 17, 33])], index=3, legal=(1, 50)).shape
-        hidden = c.input("hidden", F16, [Size(batch, batch * width), ANY], bounds=(-1, 1))
+        possible = range(batch, batch * width + 1)
+        tokens = c.choose(possible, lambda inputs: inputs[0].shape[0], otherwise=batch * ((width + 1) // 2))
+        hidden = c.input("hidden", F16, [tokens, ANY], bounds=(-1, 1))
         c.input("offsets", I32, [1, hidden.shape[0]])
         c.input("lengths", I32, [batch, 1])
         c.output("y", F16, [batch, hidden.shape[1]])
