@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from goldenstore.arguments import Output
 from goldenstore.case import GRADIENT_OP, Blob, Case, Program, Requirements
 from goldenstore.errors import DeviceError, Unsupported
-from goldenstore.execution.executor import describe_error
+from goldenstore.execution.executor import describe_error, is_expected_error
 from goldenstore.execution.operators import Operators
 from goldenstore.replay.devices import NotOnDevice, Observation
 from goldenstore.replay.devices.base import TorchDevice
@@ -30,6 +30,8 @@ from goldenstore.workers.held_stderr import HeldStderr
 
 _PLAIN_FORMATS = frozenset({0, 1, 2, 30})
 """NCHW, NHWC, ND and NCDHW, between which a cast changes only the storage's label."""
+_NO_CAST = -1
+_NOT_PRIVATE = _PLAIN_FORMATS | {None, _NO_CAST}
 
 # Errors of the task queue, and CANN's codes from 500000 up, which are its own and the hardware's rather than the
 # caller's. Those from 560000 come from aclnn before it launches anything.
@@ -37,6 +39,8 @@ _FAULT = re.compile(
     r"Inner error is reported|called asynchronously|error code(?: is|:) ?5[0-5]\d{4}|(?:UCE|ECC|LINK) ERROR|FORCE STOP"
 )
 _NO_MEMORY = re.compile(r"error code(?: is|:) ?207001|Failed to allocate memory")
+_HARDWARE_FAULT = re.compile(r"error code(?: is|:) ?507\d{3}")
+_NO_OPERATOR = re.compile(r"not in libopapi|libatb\.so|Could not run '")
 _LACKS = {
     r"not implemented for DT_(\w+)": "the NPU's kernel does not take {}",
     r"'?\w+_npu['\"]? not implemented for '(\w+)'": "the NPU's kernel does not take {}",
@@ -148,7 +152,8 @@ class NpuDevice(TorchDevice):
         self._spent |= observation.faulted
         if isinstance(observation.error, Warning):
             self._refuse_warned(str(observation.error))
-        _refuse(fallbacks_in(str(observation.error or "")))
+        if observation.error:
+            self._screen_error(observation.error, program)
         if self._warned_of_float64 and _narrows_float64(program, observation, operators):
             raise Unsupported("torch_npu gives float32 in place of float64")
         return observation
@@ -162,12 +167,25 @@ class NpuDevice(TorchDevice):
         if not self.spec.defaults:
             self._options.pin_precision()
         # A private format needs this for the operator as well as for the cast.
-        private = any(view.format not in (None, *_PLAIN_FORMATS) for ranks in case.programs for view in ranks.views)
+        private = any(view.format not in _NOT_PRIVATE for ranks in case.programs for view in ranks.views)
         if private and self._family != "Ascend950":  # That chip refuses the option, and casts without it.
             settings.setdefault("allow_internal_format", True)
         with self._options.applied(settings):
             observation.mode, observation.saturates = self._rounding(case), self._saturates
             yield
+
+    def _screen_error(self, error: BaseException, program: Program) -> None:
+        """Raises for an error that is about the host, even if it came late or has the type that the case expects."""
+        text = str(error)
+        _refuse(fallbacks_in(text))
+        if program.raises and program.raises.match and is_expected_error(error, program.raises):
+            return
+        if memory := self.lack(error, stock=False):
+            raise Unsupported(memory)
+        if program.raises and _NO_OPERATOR.search(text):
+            raise Unsupported(self.lack(error, stock=True) or describe_error(error))
+        if program.raises and _HARDWARE_FAULT.search(text):
+            raise error
 
     def _hear(self) -> str:
         text = self._stderr.pass_on()
@@ -185,7 +203,7 @@ class NpuDevice(TorchDevice):
         return next((mode for mode in ("float16", "hf32") if mode in modes), None)
 
     def _cast_format(self, tensor: torch.Tensor, wanted: int) -> torch.Tensor:
-        if wanted == -1:  # torch_npu's tests write this for no cast.
+        if wanted == _NO_CAST:
             return tensor
         refusal = f"the device did not give format {wanted}"
         # Relabelling runs no kernel, so it is not for a dispatch mode that --import has entered to compute.

@@ -12,7 +12,7 @@ from goldenstore.case import Buffer, Case, Program, Requirements, Step, View
 from goldenstore.errors import DeviceError, Unsupported
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import dtype_name, to_blob
-from goldenstore.expectation import Exact, Stored, Value
+from goldenstore.expectation import Exact, Raises, Stored, Value
 from goldenstore.replay.devices import DeviceSpec, NotOnDevice
 from goldenstore.replay.devices.npu import NpuDevice
 from goldenstore.replay.devices.npu_options import Options
@@ -29,12 +29,13 @@ def npu(defaults=False):
         yield device
 
 
-def run(device, op, *tensors, more=(), format=None, settings=None, kernel=None, dtype="float32"):
+def run(device, op, *tensors, more=(), format=None, settings=None, kernel=None, dtype="float32", raises=None):
     program = Program(
         tuple(Buffer(dtype_name(x.dtype), x.numel(), number) for number, x in enumerate(tensors)),
         tuple(View(tuple(x.shape), buffer=number, format=format) for number, x in enumerate(tensors)),
         (Step(op, (*map(Input, range(len(tensors))), *more), name="output"),),
         (Value("output", Output(0, 0), dtype, Stored(dtype, (2, 2), 0), Exact()),),
+        raises,
     )
     case = Case("case", op, (program,), settings=settings or {})
     return device.execute(case, program, [to_blob(x) for x in tensors], Operators({op: kernel} if kernel else {}))
@@ -212,6 +213,22 @@ def test_too_little_memory_is_a_skip():
         with pytest.raises(Unsupported, match="not enough memory"):
             run(device, "torch.neg", SQUARE, kernel=lambda x: torch.empty(1 << 40, device=x.device))
         assert device.healthy()
+
+
+@pytest.mark.parametrize(
+    ("message", "outcome"),
+    [
+        ("aclnnMm or aclnnMmGetWorkspaceSize not in libopapi.so, or libopapi.so not found.", Unsupported),
+        ("The Inner error is reported as above. Failed to allocate memory.", Unsupported),
+        ("ACL stream synchronize failed, error code:507015", RuntimeError),
+    ],
+)
+def test_trouble_with_the_host_is_not_the_error_that_a_case_expects(message, outcome):
+    def kernel(x):
+        raise RuntimeError(message)
+
+    with npu() as device, pytest.raises(outcome):
+        run(device, "torch.neg", SQUARE, kernel=kernel, raises=Raises("RuntimeError"))
 
 
 def test_a_device_that_is_not_there():

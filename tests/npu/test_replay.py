@@ -53,7 +53,7 @@ def statuses(report):
 def seeds(tmp_path_factory):
     bundle = tmp_path_factory.mktemp("seeds") / "seeds.h5"
     suites = [f"builtin:{name}" for name in ("rotary_mul", "addmm", "mm", "cat")]
-    finished = golden("record", *suites, "--max-case-bytes", "8MiB", "-o", bundle)
+    finished = golden("record", *suites, "--max-case-bytes", "1MiB", "-o", bundle)
     assert finished.returncode == 0, finished.stdout
     return bundle
 
