@@ -108,7 +108,9 @@ def _print_warnings(console: Console, report: Report) -> None:
     tagged = defaultdict(list)
     for result in report.cases:
         for tag in result.tags:
-            tagged[tag].append(result.id)
+            # A derived case is often weak by design, as an empty sum is, and nobody can edit it.
+            if not (tag.startswith("weak") and "edge" in result.tags):
+                tagged[tag].append(result.id)
     for tag, ids in tagged.items():
         for prefix, meaning in _WARNINGS.items():
             if tag.startswith(prefix):

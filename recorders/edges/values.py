@@ -124,7 +124,7 @@ def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: boo
                 variant = base.with_tensors({number: _edited(parent, base, number, edit) for number in chosen})
                 # With one operand an overflow is the answer. With more, it may depend on the order of evaluation.
                 bounded = len(floats) == 1 or name in ("subnormal", "small") or stays_in_range(parent, variant)
-                if bounded and _shows_something(parent, variant) and is_decidable(parent, variant):
+                if bounded and _shows_something(parent, variant, name) and is_decidable(parent, variant):
                     yield f"{_names(parent, chosen)}={name}", variant
                     break
 
@@ -169,9 +169,11 @@ def _is_cast(tensor: torch.Tensor, result: torch.Tensor) -> bool:
     return bool(((tensor.double() - result.double()).abs() <= 1).double().mean() > 0.4)
 
 
-def _shows_something(parent: Parent, variant: Variant) -> bool:
+def _shows_something(parent: Parent, variant: Variant, name: str) -> bool:
+    """A result that has underflowed altogether says only how the formula underflows."""
+    floor = 0 if name == "subnormal" else torch.finfo(torch.float32).tiny
     outcome = parent.outcome(variant)
-    return outcome is not None and any(widened(output).nan_to_num(0).any() for output in outcome.outputs)
+    return outcome is not None and any((widened(output).abs() > floor).any() for output in outcome.outputs)
 
 
 def _nans(results: Sequence[torch.Tensor]) -> int:
