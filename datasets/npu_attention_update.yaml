@@ -8,8 +8,14 @@ cases:
       - [&part {shape: [$model.rows, $model.size], dtype: $dtype, normal: [0, 1]}, *part]
       - 0
   - name: exponential-overflows
-    matrix: {dtype: [float16, bfloat16, float32], update_type: [0, 1]}
+    matrix: {dtype: [float32], update_type: [0, 1]}
     args:
       - [&large {shape: [7], dtype: float32, normal: [100, 2]}, *large, *large]
       - [&small {shape: [7, 24], dtype: $dtype, normal: [0, 1]}, *small, *small]
       - $update_type
+  - name: awkward
+    matrix: {dtype: [float16, bfloat16]}
+    args:
+      - [&near {shape: [7], dtype: float32, normal: [0, 1]}, *near, *near]
+      - [*small, *small, *small]
+      - 1

@@ -6,7 +6,7 @@ cases:
     args: [{shape: [16, $model.width], dtype: $dtype, normal: [0, 2]}]
     grad: true
   - name: awkward
-    matrix: {dtype: [float16, bfloat16, float32], shape: [[1], [3, 17]]}
+    matrix: {dtype: [float16, bfloat16, float32], shape: [[5], [3, 17]]}
     args: [{shape: $shape, dtype: $dtype, uniform: [-8, 8]}]
     grad: true
   - name: exponential-overflows

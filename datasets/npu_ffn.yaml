@@ -18,7 +18,7 @@ cases:
       - $activation
     kwargs: {inner_precise: 1}
   - name: experts
-    matrix: {activation: [relu, silu, fastgelu], types: [{name: float16, bias: float16}, {name: bfloat16, bias: float32}]}
+    matrix: {activation: [relu, silu, gelu, fastgelu], types: [{name: float16, bias: float16}, {name: bfloat16, bias: float32}]}
     args:
       - {shape: [7, 32], dtype: $types.name, normal: [0, 1]}
       - {shape: [3, 32, 48], dtype: $types.name, uniform: [-0.3, 0.3]}

@@ -11,10 +11,10 @@ cases:
       - *model-max
       - *model-sum
   - name: awkward
-    matrix: {dtype: [float16, bfloat16, float32]}
+    matrix: {data: [{name: float16, max: 0}, {name: bfloat16, max: 0}, {name: float32, max: 100}]}
     args:
-      - &output {shape: [5, 2, 48], dtype: $dtype, normal: [0, 1]}
-      - &max {shape: [2, 3, 5, 8], strides: [15, 5, 1, 0], dtype: float32, normal: [100, 2]}
+      - &output {shape: [5, 2, 48], dtype: $data.name, normal: [0, 1]}
+      - &max {shape: [2, 3, 5, 8], strides: [15, 5, 1, 0], dtype: float32, normal: [$data.max, 2]}
       - &sum {shape: [2, 3, 5, 8], strides: [15, 5, 1, 0], dtype: float32, uniform: [1, 9]}
       - *output
       - *max

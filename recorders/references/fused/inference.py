@@ -20,6 +20,7 @@ from goldenstore.recorders.references.fused.caches import read_blocks
 from goldenstore.recorders.references.fused.constraints import (
     HALVES,
     refuse,
+    refuse_unless,
     require,
     require_choice,
     require_dtype,
@@ -129,7 +130,7 @@ def infer(
     sink: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The attention and its log-sum-exp."""
-    require_choice("input_layout", layout, LAYOUTS)
+    refuse_unless("input_layout", layout, LAYOUTS)
     require_choice("inner_precise", inner_precise, range(4))
     refuse(**{"an int8 query": query.dtype == torch.int8})
     require_dtype(HALVES, query=query)

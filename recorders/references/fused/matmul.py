@@ -217,6 +217,7 @@ def _npu_matmul_add_fp32(x: Tensor, weight: Tensor, C: Tensor) -> None:
 _FFN_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "silu": activations.swish,
+    "gelu": activations.gelu,
     "fastgelu": activations.fast_gelu,
     "swiglu": activations.swiglu,
     "reglu": partial(activations.gated, activation=torch.relu),
@@ -247,14 +248,14 @@ def npu_ffn(
 ) -> Tensor:
     """A feed-forward block: two products with an activation between them.
 
-    Modes: relu, silu, fastgelu, swiglu and reglu; experts by count or running total; bias.
+    Modes: relu, silu, gelu, fastgelu, swiglu and reglu; experts by count or running total; bias.
 
-    Refuses: gelu and geglu, whose approximation is not documented; quantised operands.
+    Refuses: geglu; quantised operands.
     """
     refuse(scale=scale, offset=offset, deq_scale1=deq_scale1, deq_scale2=deq_scale2)
     refuse(antiquant_scale1=antiquant_scale1, antiquant_scale2=antiquant_scale2)
     refuse(antiquant_offset1=antiquant_offset1, antiquant_offset2=antiquant_offset2)
-    refuse(**{f"activation={activation}": activation in ("gelu", "geglu")})
+    refuse(**{"activation=geglu": activation == "geglu"})
     require_choice("activation", activation, _FFN_ACTIVATIONS)
     require_dtype(HALVES, x=x)
     require_dtype([x.dtype], weight1=weight1, weight2=weight2)

@@ -51,6 +51,7 @@ def npu_ffn(x, weight1, weight2, activation, expert_tokens=None, bias1=None, bia
     activate = {
         "relu": F.relu,
         "silu": F.silu,
+        "gelu": npu_gelu,
         "fastgelu": npu_fast_gelu,
         "swiglu": npu_swiglu,
         "reglu": lambda y: F.relu(y[..., : len(weight2)]) * y[..., len(weight2) :],
