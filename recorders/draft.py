@@ -22,6 +22,8 @@ class Draft:
     """CPU functions for this case's operators, ahead of the registered references and torch's own."""
     edges: bool = False
     """Also record the cases that can be derived from this one."""
+    only_accepted: bool = False
+    """The case asks no more than that the call is accepted, so it is kept although it leaves nothing to judge."""
 
 
 @dataclass(frozen=True)

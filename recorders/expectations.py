@@ -75,6 +75,8 @@ def record_draft(draft: Draft, seed: int = 0) -> Recording:
         return _with_error(draft, computation)
 
     programs, plain = _plain_run(computation)
+    if not plain and draft.only_accepted:
+        return Recording(replace(case, programs=tuple(programs)), draft.blobs)
     if not plain:
         raise Unsupported("the operator returns no tensor and changes none")
     first = programs[0]
@@ -167,6 +169,6 @@ def _with_error(draft: Draft, computation: _Computation) -> Recording:
         changed = [] if instead else [n for n, view in enumerate(after.views) if not same_bits(view, before[n])]
         programs.append(replace(program, writes=tuple(sorted({*program.writes, *program.out_views(), *changed}))))
     case = replace(case, programs=tuple(programs))
-    if instead:
+    if instead and "cpu" in (case.requires.devices or ["cpu"]):
         case = replace(case, tags=(*case.tags, DEVICE_ONLY_ERROR), notes={**case.notes, "reference": instead})
     return Recording(case, draft.blobs)

@@ -1,9 +1,12 @@
 """Reads and writes ATB's CSV case files."""
 
+import contextlib
 import csv
+import itertools
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +25,7 @@ COLUMNS = (
 FILLS = ("random", "zero", "one", "customize")
 
 _REQUIRED = ("OpName", "OpParam", "InNum", "InDType", "InFormat", "InShape")
+_MOST_LINES_IN_A_ROW = 50
 _BY_LOWER_CASE = {column.lower(): column for column in COLUMNS}
 _ATB_DTYPES = {F32: "float", BF16: "bf16", "float64": "double"}
 _TORCH_DTYPES = {atb: torch for torch, atb in _ATB_DTYPES.items()}
@@ -46,7 +50,9 @@ def read_rows(path: Path) -> list[Row]:
     header: list[str] = []
     separator = outer = ""
     rows: list[Row] = []
-    for number, line in _lines(text):
+    lines = deque(_lines(text))
+    while lines:
+        number, line = lines.popleft()
         if found := _HEADER.search(line):
             separator = found[1]
             # A spreadsheet that never split the file at `|` wraps each line in its own separator and quotes.
@@ -55,6 +61,8 @@ def read_rows(path: Path) -> list[Row]:
             if missing := [column for column in _REQUIRED if column not in header]:
                 raise SourceError(f"{path}:{number}: the header lacks {', '.join(missing)}; add these columns")
         elif header and line.strip('|,;\t"'):
+            if not outer:
+                line = _with_continuation(line, lines, separator, len(header))
             blank = Row("", path=path, line=number, position=len(rows) + 1)
             try:
                 rows.append(_parse(blank, header, _cells(line, separator, outer)))
@@ -131,6 +139,21 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
             yield number, line[joined.start() :]
         else:
             yield number, line
+
+
+def _with_continuation(line: str, following: deque[tuple[int, str]], separator: str, width: int) -> str:
+    """Joins the lines of a row that has a line break inside a quoted cell, if that makes it whole."""
+    if line.count('"') % 2 == 0:
+        return line
+    joined = line
+    for count, (_, more) in enumerate(itertools.islice(following, _MOST_LINES_IN_A_ROW), 1):
+        joined += more
+        with contextlib.suppress(csv.Error):
+            if len(next(csv.reader([joined], delimiter=separator, strict=True))) == width:
+                for _ in range(count):
+                    following.popleft()
+                return joined
+    return line
 
 
 def _cells(line: str, separator: str, outer: str) -> list[str]:

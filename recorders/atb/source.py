@@ -48,7 +48,7 @@ def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
     # Without the file's name, so that a copy of the file gives the same data.
     seed = f"{options.seed}/{row.name}/{row.position}"
     case, blobs = (_staged_case if _last_stage(row) else _computed_case)(row, name, seed, options.soc)
-    return Draft(case, blobs, {case.op: atb_references()[case.op]})
+    return Draft(case, blobs, {case.op: atb_references()[case.op]}, only_accepted=bool(_last_stage(row)))
 
 
 def _build(row: Row, name: str, options: SourceOptions) -> list[Draft | Result]:

@@ -61,6 +61,7 @@ RESAVED = {
     "tabs": lambda text: spreadsheet(text, "\t"),
     "all quoted": lambda text: spreadsheet(text, ",", quoting=csv.QUOTE_ALL),
     "never split at the bars": lambda text: spreadsheet(text, ";", split_at=";"),
+    "line break in a cell": lambda text: spreadsheet(text, ",").replace(' ""note', '\n""note'),
     "padded": lambda text: text.replace("|", "  | "),
     "title and empty rows": lambda text: "Concat cases\n\n" + text.replace("\n", "\n||||\n\n"),
     "lower-case header": lambda text: text.replace(HEADER, HEADER.lower()),
@@ -170,7 +171,8 @@ def test_repaired_rows_are_written_and_then_check_ok(tmp_path):
 def test_check_tries_other_cases_on_their_reference(tmp_path):
     suite = tmp_path / "suite.yaml"
     suite.write_text(
-        "cases:\n- {name: a, op: torch.mm, matrix: {k: [3, 4]}, args: [{shape: [2, 3], dtype: half, fill: 1}, {shape: [$k, 2], dtype: half, fill: 1}]}\n"
+        "cases:\n- {name: a, op: torch.mm, matrix: {k: [3, 4]},"
+        " args: [{shape: [2, 3], dtype: half, fill: 1}, {shape: [$k, 2], dtype: half, fill: 1}]}\n"
     )
     assert [case["status"] for case in checked(suite)[1]] == ["ok", "invalid"]
 
@@ -206,6 +208,12 @@ def test_an_error_row_must_raise_its_stage_and_status(tmp_path):
     for wrong in ("S:ERROR_INVALID_TENSOR_DIM: late", "I:ERROR_INVALID_TENSOR_DIM_NUM: other"):
         assert replay_case(foreseen, refusing(wrong)).status in ("failed", "error")
     assert unforeseen.case.requires.devices == ("npu",)
+
+
+def test_a_row_that_stops_early_asks_only_to_be_accepted(tmp_path):
+    (recording,) = record_source(case_file(tmp_path, CONCAT.replace("NO_ERROR", "S:NO_ERROR")))
+    assert replay_case(recording).status == "passed"
+    assert replay_case(recording, lambda *inputs, **keywords: 1 / 0).status == "error"
 
 
 def test_an_operation_without_outputs_is_judged_on_what_it_changes(tmp_path):
