@@ -20,6 +20,8 @@ Blob = np.ndarray[Any, np.dtype[Any]]
 
 GRADIENT_OP = "golden.grad"
 """The step `golden.grad(outputs, inputs, upstream)`, which gives one gradient for each input."""
+ITEM_OP = "golden.item"
+"""The step `golden.item(result, index)`, for a result that may be a tensor or a tuple: `result[index]`."""
 
 
 class Layout(Model):

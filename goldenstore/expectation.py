@@ -98,7 +98,11 @@ class Distribution(BaseRule, tag="distribution"):
     """The output holds the expected elements, in another order."""
 
 
-Rule: TypeAlias = Exact | Budget | Interval | Selection | CoinFlip | Draws | Distribution
+class AsStated(BaseRule, tag="as-stated"):
+    """No reference was to be had, so all that is known is the value's `stated` part."""
+
+
+Rule: TypeAlias = AsStated | Exact | Budget | Interval | Selection | CoinFlip | Draws | Distribution
 
 
 class Facts(Model):
@@ -117,6 +121,10 @@ class Stated(Model):
     expected: Stored
     prec: float | None = None
     prec16: float | None = None
+    atol: float | None = None
+    """Set when the test bounds every error by `atol + rtol * |expected|`, and does not use `assertRtolEqual`."""
+    rtol: float = 0.0
+    relative_to_actual: bool = False
 
 
 class Value(Model, tag="value"):

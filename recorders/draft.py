@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from goldenstore.case import Blob, Case
+from goldenstore.arguments import Input, Output
+from goldenstore.case import Blob, Case, Recording
 from goldenstore.result import Result
 
 
@@ -24,6 +25,10 @@ class Draft:
     """Also record the cases that can be derived from this one."""
     only_accepted: bool = False
     """The case asks no more than that the call is accepted, so it is kept although it leaves nothing to judge."""
+    only: Input | Output | None = None
+    """The one tensor to judge, in place of everything that is named or written."""
+    amend: Callable[[Recording, list[Any]], Recording] | None = None
+    """Gets the calibrated case, and the judged tensors as one ordinary CPU run gave them."""
 
 
 @dataclass(frozen=True)
@@ -60,3 +65,8 @@ class SourceOptions:
     """Those that OpInfo's samples are made in. None stands for the usual ones."""
     max_samples: int = 10
     """Of each OpInfo operator, in each dtype and form."""
+    include_skipped: bool = False
+    file_timeout: float = 600.0
+    """The seconds that the tests of one file may take together."""
+    max_comparisons: int | None = None
+    """The most cases to take from one test method."""

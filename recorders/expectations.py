@@ -74,7 +74,7 @@ def record_draft(draft: Draft, seed: int = 0) -> Recording:
     if any(program.raises for program in case.programs):
         return _with_error(draft, computation)
 
-    programs, plain = _plain_run(computation)
+    programs, plain = _plain_run(computation, draft.only)
     if not plain and draft.only_accepted:
         return Recording(replace(case, programs=tuple(programs)), draft.blobs)
     if not plain:
@@ -90,10 +90,13 @@ def record_draft(draft: Draft, seed: int = 0) -> Recording:
         values[rank].append(Value(name, of, dtype_name(own.dtype), fit.expected, fit.rule, facts=fit.facts))
         tags += fit.tags
     checked = (replace(program, checks=(*own, *program.checks)) for program, own in zip(programs, values, strict=True))
-    return Recording(replace(case, programs=tuple(checked), tags=tuple(dict.fromkeys(tags))), blobs)
+    recording = Recording(replace(case, programs=tuple(checked), tags=tuple(dict.fromkeys(tags))), blobs)
+    return draft.amend(recording, plain) if draft.amend else recording
 
 
-def _plain_run(computation: _Computation) -> tuple[list[Program], list[torch.Tensor]]:
+def _plain_run(
+    computation: _Computation, only: Input | Output | None = None
+) -> tuple[list[Program], list[torch.Tensor]]:
     """Runs once in the case's own dtypes, to learn what is returned and what is written to."""
     placed = [place(program, computation.blobs) for program in computation.programs]
     versions = [[view._version for view in one.views] for one in placed]
@@ -114,6 +117,8 @@ def _plain_run(computation: _Computation) -> tuple[list[Program], list[torch.Ten
             for step, result in zip(program.steps, run.results, strict=True)
         )
         programs.append(replace(program, steps=steps, checks=(*program.checks, *returned), writes=tuple(writes)))
+    if only is not None:
+        computation.judged = [one for one in computation.judged if one.of == only] or [_Judged(0, "output", only)]
     return programs, computation.tensors(runs)
 
 

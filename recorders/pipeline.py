@@ -23,6 +23,9 @@ from goldenstore.result import Report, Result
 from goldenstore.selection import matcher, nothing_matches
 from goldenstore.workers import Done, Lost, Pool, Sent
 
+# Where it sees a GPU, autograd starts threads, and then refuses to run in the process that a test file is forked into.
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+
 
 def record(sources: Sequence[str], target: Path, options: RecordOptions, progress: Progress | None = None) -> Report:
     """Writes `target` unless no case could be recorded, in which case an old bundle stays."""
@@ -84,7 +87,7 @@ def _record_plans(
     checks = [plan.verify for plan in listed if plan.verify and plan.op in ops]
     opener = functools.partial(RecordingWorker, options, journal.folder, target, checks)
     progress.begin(job.plan.input_bytes for job in jobs)
-    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout) as pool:
+    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout, environment=_NO_GPU) as pool:
         for event in pool.run(jobs):
             if isinstance(event, Sent):
                 kept[event.task.number].append(event.reply)

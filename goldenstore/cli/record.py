@@ -52,6 +52,17 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
     show_default=True,
     help="For opinfo: samples of each operator, dtype and form.",
 )
+@click.option(
+    "--max-comparisons", type=click.IntRange(min=1), help="Stop each test of a .py file after this many cases."
+)
+@click.option("--include-skipped", is_flag=True, help="Also record the tests that a test file marks as skipped.")
+@click.option(
+    "--file-timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=SourceOptions.file_timeout,
+    show_default=True,
+    help="Seconds that the tests of one .py file may run.",
+)
 @options.imports
 @click.option(
     "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Worker processes, of one thread each."
@@ -70,6 +81,9 @@ def command(
     edges: bool,
     dtypes: tuple[str, ...],
     max_samples: int,
+    include_skipped: bool,
+    file_timeout: float,
+    max_comparisons: int | None,
     imports: tuple[str, ...],
     jobs: int,
     timeout: float | None,
@@ -85,7 +99,15 @@ def command(
         raise click.UsageError("--dtype is for opinfo: sources; -k selects among the cases of others")
     prepare_outputs([json_file], [output, *sources])
     asked = RecordOptions(
-        SourceOptions(seed, soc, dtypes=dtypes, max_samples=max_samples),
+        SourceOptions(
+            seed,
+            soc,
+            dtypes=dtypes,
+            max_samples=max_samples,
+            include_skipped=include_skipped,
+            file_timeout=file_timeout,
+            max_comparisons=max_comparisons,
+        ),
         patterns,
         max_case_bytes,
         imports,

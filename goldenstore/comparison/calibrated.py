@@ -10,9 +10,10 @@ from goldenstore.comparison.elements import load_shaped
 from goldenstore.comparison.exact import judge_exact, judge_interval
 from goldenstore.comparison.randomness import judge_coin_flips, judge_distribution, judge_draws
 from goldenstore.comparison.selection import judge_selection
+from goldenstore.comparison.stated import judge_stated
 from goldenstore.errors import BundleError
 from goldenstore.execution.tensors import load
-from goldenstore.expectation import Budget, CoinFlip, Distribution, Draws, Exact, Interval, Selection, Value
+from goldenstore.expectation import AsStated, Budget, CoinFlip, Distribution, Draws, Exact, Interval, Selection, Value
 from goldenstore.result import Finding
 
 
@@ -53,6 +54,10 @@ def _apply_rule(actual: torch.Tensor, value: Value, context: Context) -> Finding
     match rule:
         case Budget():
             return judge_budget(actual, value, rule, context)
+        case AsStated():
+            if value.stated is None:
+                raise ValueError("nothing is stated")
+            return judge_stated(actual, value.stated, context.blobs, value.name)
         case Exact():
             return judge_exact(actual, value, rule, context)
         case Interval():

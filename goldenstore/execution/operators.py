@@ -2,13 +2,14 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 
-from goldenstore.case import GRADIENT_OP, Step
+from goldenstore.case import GRADIENT_OP, ITEM_OP, Step
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Operator, find_operator, inplace_names
 
@@ -41,6 +42,8 @@ class Operators:
             return self._inplace_form(step.op)
         if step.op in self.kernels:
             return self.kernels[step.op]
+        if step.op == ITEM_OP:
+            return operator.getitem
         return _gradients if step.op == GRADIENT_OP else self._own(step.op)
 
     def _own(self, op: str) -> Operator:

@@ -16,6 +16,8 @@ _COLOURS = {"skipped": "yellow", "unsupported": "yellow", "repaired": "cyan", "w
 _WARNINGS = {
     "cpu-inaccurate": "torch's own CPU kernel is outside the budget, so the self-check rightly fails",
     "device-only-error": "the CPU reference does not raise the expected error, so the self-check fails",
+    "no-reference": "there is no CPU reference, so the test's own expectation and tolerance decide",
+    "test-disagrees": "the test's expectation and the CPU reference differ, so one of them is wrong",
     "weak-": "a wrong kernel could pass; change the data",
 }
 

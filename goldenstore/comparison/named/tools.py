@@ -10,6 +10,7 @@ from goldenstore.comparison.named.atb_rule import atb_new, atb_old
 from goldenstore.comparison.named.standard import NamedStandard, short_name
 from goldenstore.comparison.named.torch_npu_rule import rtol_equal
 from goldenstore.comparison.named.torch_rule import assert_close
+from goldenstore.comparison.stated import judge_stated
 from goldenstore.execution.tensors import load
 from goldenstore.expectation import CoinFlip, Value
 from goldenstore.result import Finding
@@ -25,18 +26,7 @@ class TorchNpu(NamedStandard):
         stated = value.stated
         if stated is None:
             return super().judge(actual, value, context)
-        if (finding := structure_finding(actual, value)) is not None:
-            return finding
-        expected = load(stated.expected, context.blobs)
-        if expected.numel() != actual.numel():
-            shapes = {"actual": str(list(actual.shape)), "expected": str(list(expected.shape))}
-            return Finding(value.name, "shape", figures=dict(shapes))
-        given = {name: x for name, x in (("prec", stated.prec), ("prec16", stated.prec16)) if x is not None}
-        # A test that compares in another dtype has converted the device's result on the way.
-        converted = actual.detach().resolve_conj().resolve_neg().to(expected.dtype).reshape(expected.shape)
-        finding = rtol_equal(converted, expected, **given)
-        finding.name = value.name
-        return finding
+        return structure_finding(actual, value) or judge_stated(actual, stated, context.blobs, value.name)
 
     def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding:
         return rtol_equal(actual, expected)
