@@ -16,6 +16,7 @@ from goldenstore.recorders.atb.rules import Rules
 
 # Within a stage ATB counts the tensors, then looks for empty ones, then matches dtypes and formats, then shapes.
 _CHECKED_FIRST = ("IN_TENSOR_NUM", "TENSOR_SIZE", "INI_MATCH", "TENSOR_DTYPE", "")
+_LARGEST_TENSOR_BYTES = 2**38
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ def walk(operation: Operation, row: Row, soc: str, drawing: Drawing | None = Non
         rules.only_on(*operation.chips, what=row.op)
         reserved = row.params.get("rsv", [])
         rules.require(isinstance(reserved, list) and not any(reserved), "the reserved bytes rsv must be 0")
+        fitting = all(tensor.nbytes <= _LARGEST_TENSOR_BYTES for tensor in row.inputs)
+        rules.require(
+            fitting, "an input is over 256 GiB, and all must total less than 4 GiB", "I:ERROR_INVALID_TENSOR_SIZE"
+        )
         operation.rules(rules)
         rules.finish()
     return rules

@@ -59,10 +59,10 @@ class ParameterRules:
         repair: int | None = None,
     ) -> int:
         def admits(value: Any) -> bool:
-            return _is_number(value) and _within(int(value), low, high) and (one_of is None or int(value) in one_of)
+            return _is_integer(value) and _within(int(value), low, high) and (one_of is None or int(value) in one_of)
 
         if one_of is not None:
-            self.require(len(one_of), f"no value of {key} suits the rest of the row")
+            self.require(one_of, f"no value of {key} suits the rest of the row")
             ends = [one_of[0], one_of[-1]] if isinstance(one_of, range) else one_of
             self.bad_values += [(key, min(ends) - 1), (key, max(ends) + 1)]
         self.bad_values += [(key, limit + step) for limit, step in ((low, -1), (high, 1)) if limit is not None]
@@ -86,7 +86,8 @@ class ParameterRules:
 
         self.bad_values += [(key, 0)] * positive
         wanted = f"a {'positive ' * positive}number{_limits(low, high)}"
-        return float(self._parameter(key, default, admits, wanted, draw or [default]))
+        value = self.call.values[key] = float(self._parameter(key, default, admits, wanted, draw or [default]))
+        return value
 
     def text(self, key: str, default: str, one_of: Sequence[str] | None = None, *, draw: Draw[str] = None) -> str:
         def admits(value: Any) -> bool:
@@ -111,7 +112,7 @@ class ParameterRules:
 
         def admits(value: Any) -> bool:
             listed = isinstance(value, list | tuple) and len(value) in lengths
-            return listed and all(_is_number(item) and _within(item, low, high) for item in value)
+            return listed and all(_is_integer(item) and _within(item, low, high) for item in value)
 
         def usual(drawing: Drawing) -> list[int]:
             first = low or 0
@@ -185,6 +186,11 @@ def with_parameter(params: dict[str, Any], key: str, value: Any) -> dict[str, An
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) < 1e300 and math.isfinite(value)
+
+
+def _is_integer(value: Any) -> bool:
+    # ATB's JSON reader truncates a fraction, and takes true and false for 1 and 0.
+    return _is_number(value) and -(2**63) <= value < 2**63
 
 
 def _within(value: float, low: float | None, high: float | None) -> bool:

@@ -3,15 +3,17 @@
 import csv
 import io
 import json
+import random
 
 import pytest
 import torch
 
 from goldenstore.errors import SourceError
 from goldenstore.execution.placement import place
-from goldenstore.recorders.atb.casefile import COLUMNS, read_rows
+from goldenstore.recorders.atb.casefile import COLUMNS, read_rows, write_rows
 from goldenstore.recorders.atb.checking import check_row
 from goldenstore.recorders.atb.row import Declared
+from goldenstore.result import Result
 from tests.support import golden, record_source, replay_case
 
 HEADER = "|".join(COLUMNS)
@@ -265,3 +267,12 @@ def test_the_real_rows_are_read_and_told_apart(real_rows):
     assert good.count("ok") > 0.88 * len(good)
     assert good.count("invalid") < 0.01 * len(good)
     assert bad.count("ok") < 0.1 * len(bad)
+
+
+def test_a_sample_of_the_real_rows_records_and_passes_the_self_check(real_rows, tmp_path):
+    rows = [row for row in real_rows if not row.damage and row.input_bytes < 2**18 and "rankSize" not in row.params]
+    write_rows(tmp_path / "sample.csv", random.Random(0).sample(rows, 200))
+    outcomes = record_source(tmp_path / "sample.csv", max_case_bytes=2**20)
+    results = [one if isinstance(one, Result) else replay_case(one) for one in outcomes]
+    assert [(result.id, result.reason) for result in results if result.status not in ("passed", "skipped")] == []
+    assert sum(result.status == "passed" for result in results) > 160
