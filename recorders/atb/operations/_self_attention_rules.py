@@ -40,7 +40,7 @@ WITH_SLOPES = (ALIBI_COMPRESSED, ALIBI_SQRT, ALIBI_LEFT)
 HIGH_PRECISION, FAST_EXPONENT = 1, 2
 OFFLINE, ONLINE = 2, 3
 
-_TOKENS = Size(draw=(1, 2, 5, 16, 17, 33, 64, 130))
+_TOKENS = Size(draw=(5, 15, 16, 17, 33, 64, 130))
 _HEAD_SIZES = (16, 32, 64, 128)
 
 
@@ -118,7 +118,7 @@ def state_encoder(c: Rules) -> None:
 
     # Where a row declares more sequences than tokens, a repair leaves them long enough to test something.
     fewest, pair = min(tokens, keys), [2] * cross
-    counts = OneOf([*pair, max(fewest // 8, 1)], [*pair, Size(high=fewest, draw=(1, 2, 3, 5))])
+    counts = OneOf([*pair, max(fewest // 8, 1)], [*pair, Size(high=fewest, draw=range(1, min(fewest // 3, 5) + 1))])
     sequences = c.input("lengths", I32, counts, index=slot, host=True, legal=(1, fewest + 1)).shape[-1]
     dtype = DTYPE_NUMBERS[c.call["outDataType"]] if int8 else q.dtype
     # No parameter of the operation: it tells ATB's tester which lengths to use.
@@ -151,7 +151,7 @@ def state_cached(c: Rules) -> None:
 
     masked = c.call["maskType"] != NO_MASK and not (decoder and c.call["maskType"] == WINDOW)
     slot = (3 if bypass else 5) + masked
-    count = tokens if decoder else Size(high=tokens, draw=few.draw)
+    count = tokens if decoder else Size(high=tokens, draw=range(1, min(tokens // 3 + 1, 5) + 1))
     (sequences,) = c.input("ends", I32, [count], index=slot, host=True, legal=(1, tokens + 1)).shape
     c.input("lengths", I32, [sequences], index=slot + 1, host=True, legal=(1, tokens + 1))
     longest, layout = -(-tokens // sequences), ND if c.chip == A2 else NZ
@@ -268,7 +268,7 @@ def _mask(c: Rules, slot: int, dtype: str, sequences: int, longest: int, most_ke
 
 def _full_masks(c: Rules, tiled: bool, sequences: int, longest: int, most_keys: int, snug: bool) -> list[Pattern]:
     kind, heads, decoder = c.call["maskType"], c.call["heads"], c.call["calcType"] == DECODER
-    side = max(longest, most_keys, snug)
+    side = max(longest, most_keys)
     drawn = [side if snug and not tiled else round_up(side if snug else 2 * side, 16)]
     leads: list[list[int]] = {ALIBI: [[sequences, heads], [heads]], WINDOW: [[]]}.get(kind, [[], [sequences], [1]])
     if tiled:
@@ -278,7 +278,8 @@ def _full_masks(c: Rules, tiled: bool, sequences: int, longest: int, most_keys: 
         leads.append([sequences, 1])
     rows = Size(draw=[1]) if decoder else Size(longest, draw=drawn)
     triangle: list[Pattern] = [[128, 128]] * (c.chip == A2 and kind == NORMAL and c.call["isTriuMask"])
-    return [*([*lead, rows, Size(most_keys, draw=drawn)] for lead in leads), *triangle]
+    whole: list[Pattern] = [[*lead, rows, Size(most_keys, draw=drawn)] for lead in leads]
+    return whole + triangle
 
 
 def _implies_triangle(c: Rules, mask: Operand) -> bool:

@@ -25,6 +25,7 @@ from goldenstore.recorders.atb.operation import (
     Rules,
     Size,
 )  # fmt: skip
+from goldenstore.recorders.atb.shapes import Pattern
 from goldenstore.recorders.references.maths import quantisation, widen
 
 UP, DOWN = 0, 1
@@ -69,7 +70,7 @@ class GroupedMatmulWithRouting(Operation):
         rows = Size(128 * step, 512 * step, step, draw=[tokens * step for tokens in (128, 129, 143, 160)])
         x = c.input("x", I8 if int8 else HALVES, [rows, narrow if down else wide])
         tokens, columns = x.shape[0] // step, wide if down else narrow
-        matrix = [columns, x.shape[1]] if transposed else [x.shape[1], columns]
+        matrix: Pattern = [columns, x.shape[1]] if transposed else [x.shape[1], columns]
         weight = c.input("weight", x.dtype, [Size(128, 256, draw=(128, 129, 160)), *matrix], [ND, NZ] if int8 else ND)
         experts, n = weight.shape[0], weight.shape[1 if transposed else 2]
         c.input("expert_ends", I32, [experts], legal=(0, tokens * top_k + 1))

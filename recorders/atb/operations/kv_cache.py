@@ -50,7 +50,7 @@ class ReshapeAndCache(Operation):
         key = c.input("key", HALVES if compression == 2 else [*HALVES, I8], [ANY, _FEW, head], bounds=(-100, 100))
         tokens = [key]
         if layout != KEY_ONLY:
-            shape = key.shape if compression or always_tiled else [*key.shape[:2], head]
+            shape: Sequence[int | Size] = [*key.shape[:2], key.shape[2] if compression or always_tiled else head]
             tokens.append(c.input("value", HALVES if layout == TILED else key.dtype, shape, bounds=(-100, 100)))
 
         block_size: int | Size = Size(multiple=16 if tiled else 1, draw=(1, 7, 16, 32, 128))

@@ -30,6 +30,7 @@ from goldenstore.recorders.atb.operation import (
     Rules,
     Size,
 )  # fmt: skip
+from goldenstore.recorders.atb.shapes import Pattern
 from goldenstore.recorders.atb.tiling import from_nz
 from goldenstore.recorders.references.maths import quantisation, widen
 
@@ -53,7 +54,7 @@ class Linear(Operation):
         gate = c.chip == A2 and c.call["transposeB"] and not c.call["transposeA"]
         takes_float32 = gate and not (has_bias or accumulates or einsum or tiled) and c.next_rank(2, 3) == 2
         dtypes = [I8] if int8 else [*HALVES, *[F32] * takes_float32]
-        x = c.input("x", dtypes, [ANY, *matrix] if einsum else [Axes(0, 1), *matrix])
+        x = c.input("x", dtypes, [ANY, *matrix] if einsum else [Axes(0, 1), *matrix], bounds=_bounds(c))
         weight, batches, n = self._weight(c, x, tiled, [ND, NZ] if tiles_allowed and x.dtype != F32 else [ND])
 
         rows = x.shape[-1 if c.call["transposeA"] else -2]
@@ -101,15 +102,15 @@ class Linear(Operation):
         c.require(counts, f"on {c.soc}, this mode takes no transposed batch of x", "INVALID_TENSOR_DIM_NUM")
         if tiled:
             tile = 32 if c.call["int8"] else 16
-            tiles = [k // tile, Size(multiple=16), tile] if transposed else [Size(draw=(1, 2, 3, 5)), k, tile]
-            weight = c.input("weight", x.dtype, [Size(one_of=counts), *tiles], NZ)
+            tiles: Pattern = [k // tile, Size(multiple=16), tile] if transposed else [Size(draw=(1, 2, 3, 5)), k, tile]
+            weight = c.input("weight", x.dtype, [Size(one_of=counts), *tiles], NZ, bounds=_bounds(c))
             return weight, weight.shape[0], weight.shape[2] if transposed else weight.shape[1] * tile
-        matrix = [ANY, k] if transposed else [k, ANY]
+        matrix: Pattern = [ANY, k] if transposed else [k, ANY]
         stacked = x.rank == 3 and batches in counts and not (one_matrix and not c.call["int8"])
         flat = may_share and not einsum and not (c.call["per_token"] and x.rank == 3)
         c.require(stacked or flat, f"no weight suits this x on {c.soc}", "INVALID_TENSOR_DIM_NUM")
         shapes = OneOf(*[matrix] * flat, *[[batches, *matrix]] * stacked)
-        weight = c.input("weight", x.dtype, shapes, ND if einsum else formats)
+        weight = c.input("weight", x.dtype, shapes, ND if einsum else formats, bounds=_bounds(c))
         return weight, batches if weight.rank == 3 else 1, weight.shape[-2 if transposed else -1]
 
     def inputs(self, call: Call, data: Data) -> Inputs:
@@ -139,6 +140,11 @@ class Linear(Operation):
             # A 16-bit bias is added by a second kernel, which reads the product in that dtype.
             return widen(y.to(bias.dtype)) + widen(_over_rows(bias))
         return y if accumulator is None else accumulator + y
+
+
+def _bounds(c: Rules) -> tuple[int, int] | None:
+    """Int8 operands large enough to count beside the bias, and small enough for a float16 output."""
+    return (-16, 16) if c.call["int8"] else None
 
 
 def dequantised_product(x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor) -> Tensor:
