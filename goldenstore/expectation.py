@@ -43,6 +43,8 @@ class Budget(BaseRule, tag="budget"):
     """Limits on the root mean square and on the mean of the errors, each as a share of its permitted error."""
     shared: bool = False
     """One rounded value may scale many elements, so honest errors can lean one way."""
+    factors: tuple[float, ...] | None = None
+    """When such values can only be the operator's constants, the relative errors that rounding them gives."""
     modes: dict[str, "Budget"] = {}
     """The budgets that apply when the matrix unit rounds its operands to `hf32` or `float16`."""
 

@@ -100,7 +100,7 @@ def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: 
         problem, figures = "rms", figures | {"rms": rms, "limit": rule.rms}
     elif count >= FEWEST_ELEMENTS and abs(bias) > rms / 2 and context.widen <= 1:
         # Cutting bits off leaves a mean error of over 0.8 of the root mean square, so nothing else need be looked at.
-        direction = directed_rounding(actuals, real_elements(load(value.expected, context.blobs)), rule.shared)
+        direction = directed_rounding(actuals, real_elements(load(value.expected, context.blobs)), rule)
         if direction is not None:
             problem, figures = "rounding", figures | {"direction": direction}
     if problem is None:

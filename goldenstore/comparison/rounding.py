@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from goldenstore.comparison.elements import Array
+from goldenstore.expectation import Budget
 
 FEWEST_ELEMENTS = 24
 
@@ -19,7 +20,7 @@ _DIRECTIONS = {
 _CHANCE = 1e-8
 
 
-def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, shared: bool) -> str | None:
+def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, rule: Budget) -> str | None:
     """The direction in which a flat output was rounded, if it matches that far too well for chance."""
     stride = len(actual) // _SAMPLE | 1
     limits = torch.finfo(actual.dtype)
@@ -36,9 +37,9 @@ def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, shared: bool
         misses = int(np.count_nonzero(given != directed))
         # A tie may go either way, so only the elements that are nearer their other neighbour are evidence.
         evidence = int(np.count_nonzero(np.abs(directed - exact) > 0.5 + 1 / 64))
-        if misses > 0.1 * evidence or _chance(misses, evidence, 0.3 if shared else 0.5) > _CHANCE:
+        if misses > 0.1 * evidence or _chance(misses, evidence, 0.3 if rule.shared else 0.5) > _CHANCE:
             continue
-        if not shared or _misses_of_one_factor(exact, given) > misses:
+        if not rule.shared or _misses_of_one_factor(exact, given, rule.factors) > misses:
             return direction
     return None
 
@@ -52,8 +53,10 @@ def _chance(misses: int, trials: int, rate: float) -> float:
     return math.exp(-trials * divergence)
 
 
-def _misses_of_one_factor(exact: Array, given: Array) -> int:
+def _misses_of_one_factor(exact: Array, given: Array, factors: tuple[float, ...] | None) -> int:
     """How many elements are left unexplained if all were scaled by one rounded constant, then rounded to nearest."""
+    if factors is not None:
+        return min(int(np.count_nonzero(np.abs(exact * (1 + x) - given) > 0.51)) for x in (0.0, *factors[:64]))
     low, high = np.sort([(given - exact - 0.5) / exact, (given - exact + 0.5) / exact], axis=0)
     low, high = np.sort(low), np.sort(high)
     explained = np.arange(1, len(low) + 1) - np.searchsorted(high, low, side="left")

@@ -56,7 +56,7 @@ class _Analysed:
 
 def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) -> list[Calibrated]:
     """`plain` is what one ordinary run gave. The tensors that the rules need are appended to `blobs`."""
-    inputs, plain = computation.inputs(), [x.detach() for x in plain]
+    inputs, plain = computation.inputs(), [x.detach().clone() if x._is_zerotensor() else x.detach() for x in plain]
     groups: dict[tuple[float, bool], list[int]] = {}
     for place, own in enumerate(plain):
         unit = working_roundoff(own.dtype, [x.dtype for x in inputs])
@@ -68,7 +68,10 @@ def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) 
             precision = Precision(Observations(), unit, counts_to=0.0 if floating else 1.0)
             analysis = _Analysis(computation, inputs, plain, places, blobs)
             analysed, seen = analysis.run(precision), precision.seen
-            rules = [x.rule or rule_for(x.envelope, seen, blobs) for x in analysed]
+            rules = [
+                x.rule or rule_for(x.envelope, plain[place].dtype, seen, blobs)
+                for place, x in zip(places, analysed, strict=True)
+            ]
             if seen.matrix_unit and unit == FLOAT32 and any(x.dtype == torch.float32 for x in inputs):
                 analysis.add_modes(rules, precision)
             for place, found, rule in zip(places, analysed, rules, strict=True):
@@ -121,8 +124,11 @@ class _Analysis:
             return
         for modes in [("hf32",), ("float16",)] if precision.seen.strains_float16 else [("hf32", "float16")]:
             seen = replace(precision.seen, leans=True)
-            for rule, found in zip(rules, self.run(precision._replace(seen=seen, mode=modes[-1])), strict=True):
-                if isinstance(rule, Budget) and isinstance(wider := rule_for(found.envelope, seen, self.blobs), Budget):
+            analysed = self.run(precision._replace(seen=seen, mode=modes[-1]))
+            for place, rule, found in zip(self.places, rules, analysed, strict=True):
+                if not isinstance(rule, Budget):
+                    continue
+                if isinstance(wider := rule_for(found.envelope, self.plain[place].dtype, seen, self.blobs), Budget):
                     rule.modes = rule.modes | dict.fromkeys(modes, wider)
 
     def _sliced(self, precision: Precision) -> list[_Analysed] | None:

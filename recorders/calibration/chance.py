@@ -36,6 +36,7 @@ class Chance:
     ) -> None:
         self._computation, self._plain, self._traces, self._fixed = computation, plain, traces, fixed
         self._first = traces[0]
+        self._done: list[list[Tensor]] = []
 
     def expectation(self, place: int, blobs: list[Blob]) -> tuple[Tensor, Rule] | None:
         """None for an output that turns out not to vary."""
@@ -101,7 +102,7 @@ class Chance:
 
     def _distribution(self, place: int, blobs: list[Blob]) -> tuple[Tensor, Rule] | None:
         own = self._plain[place]
-        count = max(2, min(256, math.ceil(_SAMPLE / own.numel())))
+        count = max(2, min(64, math.ceil(_SAMPLE / own.numel())))
         found, rows = self._first.choices.behind(self._first.estimates[place].origin)
         independent = min(own.numel(), sum(shape.numel() for _, shape in self._first.dice.rolls))
         if len(found) == 1 and isinstance(law := found[0], Law) and (rows >= 0).all():
@@ -109,14 +110,14 @@ class Chance:
             whole = law.permutation and independent == self._first.dice.rolls[0][1].numel() == own.numel()
             pooled = store(sample(runs, _SAMPLE), blobs)
             return own, Distribution(pooled, None, None, independent, law.low, law.high, whole)
-        learning = 32 if own.numel() < 1 << 18 else 8
-        outputs = [run[place] for run in self._runs(learning + min(count, 64))]
+        learning = 16 if own.numel() < 1 << 18 else 8
+        outputs = [run[place] for run in self._runs(learning + count)]
         runs = torch.stack([widen(output).real for output in outputs if output.shape == own.shape] or [widen(own).real])
         if (runs == widen(own).real).all():
             return None
         centre, spread = runs[:learning].mean(0), runs[:learning].std(0, correction=0)
         spread = spread + 0.05 * runs.nan_to_num(0.0, 0.0, 0.0).std(0, correction=0).mean() + 1e-30
-        scores = (runs[-min(count, 64) :] - centre) / spread
+        scores = (runs[-count:] - centre) / spread
         # Elements that share a draw, or mix several, are fewer pieces of evidence than there are of them.
         if scores[0].numel() > 1:
             halves = (scores < scores.nanmedian()).double().flatten(1).mean(1)
@@ -128,7 +129,8 @@ class Chance:
         return own, rule
 
     def _runs(self, count: int) -> list[list[Tensor]]:
-        return [self._run(Dice(seed)) for seed in range(1, count + 1)]
+        self._done += [self._run(Dice(seed + 1)) for seed in range(len(self._done), count)]
+        return self._done[:count]
 
     def _run(self, dice: Dice) -> list[Tensor]:
         inputs = self._computation.inputs()

@@ -1,5 +1,6 @@
 """Turns an estimate into what a bundle stores: the expected values, and the room around them."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from goldenstore.case import Blob
 from goldenstore.execution.tensors import as_integers, same_bits, store
 from goldenstore.expectation import Budget, Exact, Interval, Rule
-from goldenstore.recorders.calibration.estimate import Estimate, sample, square
+from goldenstore.recorders.calibration.estimate import MOST_CONSTANTS, Estimate, sample, square
 from goldenstore.recorders.calibration.precision import (
     FLOAT64,
     REACH,
@@ -116,10 +117,10 @@ def narrowest(expected: Tensor, dtype: torch.dtype) -> Tensor:
     return expected.to(dtype)
 
 
-def rule_for(envelope: Envelope, seen: Observations, blobs: list[Blob]) -> Rule:
+def rule_for(envelope: Envelope, dtype: torch.dtype, seen: Observations, blobs: list[Blob]) -> Rule:
     rule: Rule = Exact(signed_zeros=not seen.computed and envelope.expected.is_floating_point())
     if envelope.permitted is not None and (count := int(as_integers(envelope.permitted).count_nonzero())):
-        rule = budget_for(envelope, count, seen, blobs)
+        rule = _budget_rule(envelope, dtype, count, seen, blobs)
     elif envelope.low is not None and envelope.high is not None and not same_bits(envelope.low, envelope.high):
         rule = Interval(store(envelope.low, blobs), store(envelope.high, blobs))
     if envelope.unspecified is not None and envelope.unspecified.any():
@@ -127,13 +128,25 @@ def rule_for(envelope: Envelope, seen: Observations, blobs: list[Blob]) -> Rule:
     return rule
 
 
-def budget_for(envelope: Envelope, count: int, seen: Observations, blobs: list[Blob]) -> Budget:
+def _budget_rule(envelope: Envelope, dtype: torch.dtype, count: int, seen: Observations, blobs: list[Blob]) -> Budget:
     assert envelope.permitted is not None
     # Both limits are on averages, which say less the fewer independent errors they are taken over.
     luck = 2.5 / _independent(envelope, count) ** 0.5 + 1.2 / seen.shared_draws**0.5
     rms, bias = 1.0 + luck, (0.8 if seen.leans else 0.45) + luck
     permitted = store(envelope.permitted, blobs)
-    return Budget(permitted, count, round(rms / REACH, 4), round(bias / REACH, 4), shared=seen.leans)
+    factors = _factors(seen, dtype) if seen.leans else None
+    return Budget(permitted, count, round(rms / REACH, 4), round(bias / REACH, 4), seen.leans, factors)
+
+
+def _factors(seen: Observations, dtype: torch.dtype) -> tuple[float, ...] | None:
+    """A kernel may round a constant or its reciprocal, and multiply or divide by it."""
+    if seen.shared_draws < math.inf or len(seen.constants) > MOST_CONSTANTS or dtype.is_complex:
+        return None
+    constants = torch.tensor(sorted(seen.constants), dtype=torch.float64)
+    constants = torch.cat([constants, 1 / constants])
+    errors = (constants.to(dtype) / constants - 1).tolist()
+    sizes = {float(f"{abs(error):.3g}") for error in errors if 0 < abs(error) < 1}
+    return tuple(sorted(sign * size for size in sizes for sign in (-1, 1)))
 
 
 def _independent(envelope: Envelope, count: int) -> float:

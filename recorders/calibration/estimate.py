@@ -16,6 +16,8 @@ from goldenstore.recorders.calibration.precision import FLOAT16, REACH, Precisio
 UNSPECIFIED = math.inf
 """The variance of an element that may hold anything. NaN means the same, so that it survives a product with 0."""
 
+MOST_CONSTANTS = 2
+
 _ILL_CONDITIONED = 1e200
 """The variance of an element that may hold any number."""
 
@@ -71,7 +73,11 @@ class Estimate:
         if not isinstance(other, Estimate):
             kind = torch.complex128 if isinstance(other, complex) else torch.float64
             other = Estimate(self.precision, other if isinstance(other, Tensor) else torch.tensor(other, dtype=kind))
-        if other.variance is not None or other.value.numel() != 1 or other._is_held():
+        if other.variance is not None or other.value.numel() != 1:
+            return other
+        if len(self.precision.seen.constants) <= MOST_CONSTANTS:
+            self.precision.seen.constants.add(abs(other.value.item()))
+        if other._is_held():
             return other
         self.precision.seen.leans = True
         return Estimate(self.precision, other.wide, square(other.wide, self.precision.unit), shared=True)

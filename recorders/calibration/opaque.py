@@ -117,7 +117,7 @@ def _holds_copies(result: Tensor, arguments: Sequence[Tensor]) -> bool:
     for argument in arguments:
         if is_inexact(argument.dtype) and len(picked):
             parts = torch.view_as_real(argument.resolve_conj()) if argument.is_complex() else argument
-            picked = picked[~torch.isin(picked, parts.double())]
+            picked = picked[~torch.isin(picked, parts.double().contiguous())]
     return len(picked) == 0
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -49,6 +49,8 @@ class Observations:
     """Something was done whose honest errors may lean one way, such as an approximation or a rounded constant."""
     shared_draws: float = math.inf
     """The fewest rounded values that were spread over a larger tensor."""
+    constants: set[float] = field(default_factory=set)
+    """The first few lone numbers that were operands."""
     computed: bool = False
     """Values were worked out, not only moved or cast."""
     cast: bool = False

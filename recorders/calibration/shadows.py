@@ -111,7 +111,7 @@ class Shadows:
 
 def key(tensor: Tensor) -> StorageWeakRef:
     if tensor.layout != torch.strided or tensor.is_quantized:
-        raise Untraceable(f"a {tensor.layout} tensor")
+        raise Untraceable(f"a {tensor.layout} or quantised tensor")
     return StorageWeakRef(tensor.untyped_storage())
 
 

@@ -1,0 +1,1 @@
+"""Honest and faulty kernels, judged by every standard. Run `python -m benchmarks.verdicts`."""

@@ -1,0 +1,1 @@
+"""Kernels written after the rule was settled."""

@@ -1,0 +1,49 @@
+"""Runs each kernel over its operator's suite, and counts each standard's wrong verdicts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+
+from benchmarks.verdicts.catalogue import Entry
+from benchmarks.verdicts.subjects import FLOATS, SUBJECTS, Data
+from benchmarks.verdicts.trial import Trial
+from goldenstore.result import Finding
+
+
+class Outcome(NamedTuple):
+    entry: Entry
+    dtype: torch.dtype
+    seed: int
+    case: str
+    findings: dict[str, list[Finding]]
+    """By standard."""
+
+    def fails(self, standard: str) -> bool:
+        return any(finding.problem for finding in self.findings[standard])
+
+
+def outcomes(kernels: Sequence[Entry], seeds: Sequence[int], standards: Sequence[str]) -> Iterator[Outcome]:
+    for name, subject in SUBJECTS.items():
+        for dtype in FLOATS:
+            entries = [entry for entry in kernels if entry.subject == name and dtype in entry.dtypes]
+            for seed in seeds if entries else ():
+                for case, inputs in subject.cases(Data(dtype, seed)).items():
+                    trial = Trial(subject.reference, *inputs, op=f"torch.{name}")
+                    for entry in entries:
+                        torch.manual_seed(1000 + seed)
+                        outputs = trial.run(entry.kernel)
+                        findings = {standard: trial.findings(outputs, standard) for standard in standards}
+                        yield Outcome(entry, dtype, seed, case, findings)
+
+
+def wrongly_judged(results: Sequence[Outcome], standard: str, each_dtype: bool = False) -> set[Entry]:
+    """Honest kernels that fail any case, and faulty ones that pass their whole suite, on any seed.
+
+    A suite has every dtype that the kernel is written for, or with `each_dtype` only one.
+    """
+    failed: dict[tuple[Entry, int, object], bool] = defaultdict(bool)
+    for result in results:
+        failed[result.entry, result.seed, result.dtype if each_dtype else None] |= result.fails(standard)
+    return {entry for (entry, _, _), fails in failed.items() if fails == (entry.kind is None)}
