@@ -1,7 +1,7 @@
 """Measures golden on ATB's own case files, through its command line.
 
 python benchmarks/atb_rows.py check CSV_FOLDER
-python benchmarks/atb_rows.py record CSV_FOLDER [--sample 20] [--errors] [--keep DIR]
+python benchmarks/atb_rows.py record CSV_FOLDER [--sample 20] [--above 1MiB] [--up-to 8MiB] [--errors] [--keep DIR]
 python benchmarks/atb_rows.py generated [-n 200] [--keep DIR]
 
 Each prints a Markdown table, and exits with 1 when a target is missed.
@@ -22,10 +22,11 @@ from goldenstore.recorders.atb.checking import check_row
 from goldenstore.recorders.atb.generating import generate
 from goldenstore.recorders.atb.operations import all_operations
 from goldenstore.recorders.atb.row import NO_ERROR
+from goldenstore.sizes import parse_size
 from goldenstore.soc import FAMILIES
 
 SMALL_INPUT_BYTES = 16 * 2**20
-BATCH_BYTES = 1024 * 2**20
+BATCH_BYTES = 512 * 2**20
 # The targets speak of the operations that ATB's case generator has.
 OPERATIONS = sorted(set(all_operations()) - {"SoftmaxOperation"})
 
@@ -81,13 +82,19 @@ def measure_check(arguments, scratch):
     )
 
 
+def case_bytes(row):
+    """Inputs and outputs, on all ranks."""
+    call = check_row(row).call if row.expected == NO_ERROR else None
+    if call is None:
+        return row.input_bytes
+    return sum(tensor.nbytes for tensor in [*call.inputs.values(), *call.results]) * call.values.get("rankSize", 1)
+
+
 def batches(rows):
     """Runs of rows whose bundle stays small."""
     batch, size = [], 0
     for row in rows:
-        call = check_row(row).call
-        tensors = [*call.inputs.values(), *call.results] if call else row.inputs
-        size += min(sum(tensor.nbytes for tensor in tensors), BATCH_BYTES // 16)
+        size += max(case_bytes(row), BATCH_BYTES // 2000)
         batch.append(row)
         if size > BATCH_BYTES:
             yield batch
@@ -130,7 +137,8 @@ def measure_record(arguments, scratch):
     by_operation = defaultdict(list)
     for row in real_rows(arguments.folder):
         wanted = ":" in row.expected if arguments.errors else row.expected == NO_ERROR
-        if wanted and row.op in OPERATIONS and row.input_bytes <= SMALL_INPUT_BYTES:
+        wanted = wanted and row.op in OPERATIONS and row.input_bytes <= SMALL_INPUT_BYTES
+        if wanted and arguments.above < case_bytes(row) <= arguments.up_to:
             by_operation[row.op].append(row)
     rows = []
     for op, own in sorted(by_operation.items()):
@@ -138,10 +146,7 @@ def measure_record(arguments, scratch):
     # Collectives go apart, and by their number of ranks, since each change of that number starts new processes.
     together = sorted((row for row in rows if "rankSize" in row.params), key=lambda row: str(row.params["rankSize"]))
     groups = {"alone": [row for row in rows if "rankSize" not in row.params], "together": together}
-    limit = ("--max-case-bytes", arguments.max_case_bytes)
-    total = tally(
-        (pair for name, own in groups.items() for pair in outcomes(own, scratch, name, True, *limit)), "passed"
-    )
+    total = tally((pair for name, own in groups.items() for pair in outcomes(own, scratch, name, True)), "passed")
     enough = arguments.errors or meets("recorded and passed the self-check", total["passed"], total["rows"], 0.98)
     return enough and not total["bad"]
 
@@ -167,7 +172,8 @@ def main():
     parser.add_argument("folder", type=Path, nargs="?", help="ATB's case files")
     parser.add_argument("--sample", type=int, default=0, help="seeded rows for each operation; 0 takes all")
     parser.add_argument("--errors", action="store_true", help="take the rows that expect a status")
-    parser.add_argument("--max-case-bytes", default="64MiB")
+    parser.add_argument("--above", type=parse_size, default=-1, help="take only cases with more input and output")
+    parser.add_argument("--up-to", type=parse_size, default=2**63, help="take only cases with at most this much")
     parser.add_argument("-n", type=int, default=200, help="generated cases for each operation and SoC")
     parser.add_argument("--keep", type=Path, help="keep the reports here, and go on from those already there")
     arguments = parser.parse_args()

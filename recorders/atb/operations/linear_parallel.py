@@ -157,7 +157,7 @@ def _weight(c: Rules, x: Operand, quant: int, backend: str, experts: bool) -> in
     strip = 32 if dtype == I8 else 16
     bounds = (-5, 5) if dtype == I8 else (-1, 1)
     if layout == NZ and k % (strip if transposed else 16) == 0 and c.next_rank(2, 4) == 4:
-        pattern = [1, k // strip, Size(multiple=16), strip] if transposed else [1, ANY, k, strip]
+        pattern: list[int | Size] = [1, k // strip, Size(multiple=16), strip] if transposed else [1, ANY, k, strip]
         weight = c.input("weight", dtype, pattern, NZ, bounds=bounds)
         return weight.shape[2] if transposed else weight.shape[1] * strip
     batch = Axes(0, int(layout == ND and backend != "mc2"), ANY if experts else Size(high=1))
