@@ -17,6 +17,7 @@ SOURCES: Registry[Source] = Registry(
     "source",
     {
         ".csv": "goldenstore.recorders.atb.source:case_file_plans",
+        ".py": "goldenstore.recorders.npu_tests:file_plans",
         ".yaml": "goldenstore.recorders.suites:suite_plans",
         ".yml": "goldenstore.recorders.suites:suite_plans",
         "opinfo": "goldenstore.recorders.opinfo:opinfo_plans",

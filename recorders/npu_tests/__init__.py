@@ -1,0 +1,35 @@
+"""Unmodified torch_npu test files as a source. The file's code is run, with the CPU playing the device.
+
+`isolation` forks a process, in which `running` imports the file against `stand_in`. There `tracer` notes each call on
+a device tensor in a `graph`, and `collector` turns each comparison into a case.
+"""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import xxhash
+
+from goldenstore.errors import SourceError
+from goldenstore.recorders.draft import Draft, Plan, SourceOptions
+from goldenstore.result import Result
+
+
+def file_plans(source: str, options: SourceOptions) -> Iterator[Plan]:
+    path = Path(source)
+    try:
+        text = path.read_bytes()
+    except OSError as error:
+        raise SourceError(f"{source}: {error.strerror}") from error
+    # A folder of suites may hold other tests, which nobody meant to run.
+    if options.folder and b"npu" not in text:
+        return
+    file_id = (path.relative_to(options.folder) if options.folder else Path(path.name)).with_suffix("").as_posix()
+    build = functools.partial(_drafts, path.resolve(), file_id, options)
+    yield Plan(file_id, "", build, xxhash.xxh3_128_hexdigest(text), expands=True)
+
+
+def _drafts(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draft | Result]:
+    from goldenstore.recorders.npu_tests.isolation import drafts_of
+
+    return drafts_of(path, file_id, options)
