@@ -1,3 +1,33 @@
-"""Record CPU references anywhere, replay them on Ascend NPUs."""
+"""Record CPU references anywhere, replay them on Ascend NPUs.
+
+The public API is what `__all__` lists. Each name is imported when first used.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from goldenstore.api import assert_calibrated, open_bundle, record_bundle, replay_bundle
+    from goldenstore.errors import GoldenError, Unsupported
+    from goldenstore.result import Report, Result
 
 __version__ = "1.0.0"
+
+__all__ = [
+    "GoldenError",
+    "Report",
+    "Result",
+    "Unsupported",
+    "assert_calibrated",
+    "open_bundle",
+    "record_bundle",
+    "replay_bundle",
+]
+
+_HOMES = {"GoldenError": "errors", "Unsupported": "errors", "Report": "result", "Result": "result"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'goldenstore' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"goldenstore.{_HOMES.get(name, 'api')}"), name)

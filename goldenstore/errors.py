@@ -17,6 +17,10 @@ class BundleError(GoldenError):
     """A bundle that is missing, foreign, damaged, unsafe or cannot be written."""
 
 
+class TransferError(GoldenError):
+    """A bundle that could not be fetched or published whole."""
+
+
 class DeviceError(GoldenError):
     """The requested device cannot be used on this host."""
 

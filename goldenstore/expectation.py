@@ -140,6 +140,8 @@ class Value(Model, tag="value"):
     rule: Rule
     stated: Stated | None = None
     facts: Facts = msgspec.field(default_factory=Facts)
+    actual: Stored | None = None
+    """What a device gave, kept by `--save-failures`."""
 
 
 class SameBits(Model, tag="same-bits"):

@@ -16,3 +16,13 @@ class Progress:
 
     def advance(self, size: int) -> None:
         """A piece of work has ended."""
+
+
+class Transfer:
+    """Shows nothing of a download or upload. The terminal has a subclass."""
+
+    def begin(self, size: int | None, done: int) -> None:
+        """The whole file's bytes, if known, and those that an earlier attempt moved."""
+
+    def advance(self, size: int) -> None:
+        """More bytes have been moved."""

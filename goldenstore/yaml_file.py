@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.scanner import Scanner
 
@@ -27,6 +27,11 @@ class Section(dict[Any, Any]):
 
     def error(self, key: object, message: str) -> SourceError:
         return SourceError(f"{self.place(key)}: {message}")
+
+    def words(self, key: str) -> list[str]:
+        """A list, or one word where a list belongs."""
+        value = self.get(key) or []
+        return [str(word).strip() for word in (value if isinstance(value, list) else [value])]
 
     def with_keys(self, known: Collection[str]) -> "Section":
         """The same section with its keys in lower case, all of which must be known."""

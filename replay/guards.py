@@ -64,7 +64,8 @@ def _guardable(program: Program) -> list[int]:
 def _guarded(
     program: Program, blobs: Sequence[Blob], guarded: list[int], between_rows: bool
 ) -> tuple[Program, Sequence[Blob]]:
-    buffers, views, guards = list(program.buffers), list(program.views), []
+    buffers, views = list(program.buffers), list(program.views)
+    guards: list[Blob] = []
     for number in guarded:
         view = views[number]
         dtype = program.dtype_of(view)

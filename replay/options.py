@@ -1,11 +1,14 @@
 """What `golden replay` was asked for."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from goldenstore.comparison.widening import Widening
+from goldenstore.errors import UsageError
+from goldenstore.replay.waivers import Waiver
 
 KernelTable = Callable[[], Mapping[str, Callable[..., Any]]]
 
@@ -50,6 +53,15 @@ class ReplayOptions:
     repeat: int = 1
     timeout: float = 600.0
     jobs: int = 1
+    only: frozenset[str] | None = None
+    """Replay no case but those with these ids."""
+    waivers: tuple[Waiver, ...] = ()
+    save_failures: Path | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What to call a bundle that is the local copy of a URL."""
+
+    def name_of(self, path: str) -> str:
+        return self.names.get(path, path)
 
     def rerun_command(self, bundle: str, case_id: str) -> str:
         """Replays one case as this run did."""
@@ -60,3 +72,15 @@ class ReplayOptions:
         words += ["--repeat", str(self.repeat)] * (self.repeat > 1)
         words += ["--timeout", f"{self.timeout:g}"] * (self.timeout != ReplayOptions.timeout)
         return shlex.join(words)
+
+
+def kernel_table(given: Iterable[str]) -> dict[str, str]:
+    """Reads `OP=FILE.py:FUNC` texts."""
+    table: dict[str, str] = {}
+    for text in given:
+        op, _, target = (part.strip() for part in text.partition("="))
+        if not op or ":" not in target:
+            raise UsageError(f"--kernel '{text}' should have the form OP=FILE.py:FUNC")
+        if table.setdefault(op, target) != target:
+            raise UsageError(f"--kernel: {op} is given two kernels")
+    return table

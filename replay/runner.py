@@ -28,12 +28,15 @@ class CaseRunner:
         self._repeat = repeat
         self.trusted = True
         """False once the device has faulted. Later results from this process would mean nothing."""
+        self.wrong_outputs: Observation | None = None
+        """What the last case's first failing run gave."""
 
     def run(self, recording: Recording, rank: int = 0) -> Result:
         """Raises `BundleError` if the case's bytes are damaged."""
         case, blobs = recording
         program = case.programs[rank]
         started = time.perf_counter()
+        self.wrong_outputs = None
         unmet = self._device.unmet(case.requires)
         if unmet:
             result = _result(case, "skipped", unmet)
@@ -106,6 +109,8 @@ class CaseRunner:
             return _raised(case, f"expected {wanted}, but got {describe_error(seen.error)}", seen.error, "failed")
         verdict = self._judge.verdict(case, program, blobs, seen)
         reason = verdict.reason
+        if reason and not seen.error:
+            self.wrong_outputs = self.wrong_outputs or seen
         result = _result(case, "failed" if reason else "passed", reason)
         result.outputs = tuple(verdict.findings)
         if len(verdict.standards) > 1:

@@ -2,12 +2,15 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import BundleError, DeviceError
 from goldenstore.replay.devices import DEVICES, DeviceSpec
+from goldenstore.replay.failures import keep_failure
 from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.tickets import Ticket
 from goldenstore.result import Result
 from goldenstore.workers import Retire
 
@@ -15,21 +18,9 @@ if TYPE_CHECKING:
     from goldenstore.replay.runner import CaseRunner
 
 
-class Ticket(NamedTuple):
-    """Names a case to replay."""
-
-    position: int
-    """In the report."""
-    bundle: str
-    number: int
-    id: str
-    op: str
-    bytes: int
-    ranks: int
-
-
 class ReplayWorker:
-    def __init__(self, spec: DeviceSpec, options: ReplayOptions) -> None:
+    def __init__(self, spec: DeviceSpec, options: ReplayOptions, failures: Path | None = None) -> None:
+        self._failures = failures
         self._spec = spec
         self._options = options
         self._bundles: dict[str, Bundle] = {}
@@ -55,7 +46,10 @@ class ReplayWorker:
             bundle = self._bundles[ticket.bundle]
             if ticket.number >= len(bundle) or bundle.entry(ticket.number).id != ticket.id:
                 raise BundleError(f"{ticket.bundle} was replaced during the replay")
-            result = self._runner.run(bundle.read(ticket.number))
+            recording = bundle.read(ticket.number)
+            result = self._runner.run(recording)
+            if self._failures and self._runner.wrong_outputs:
+                keep_failure(self._failures, ticket.position, recording, self._runner.wrong_outputs)
         except BundleError as error:
             result = Result(ticket.id, ticket.op, "error", str(error), damaged=True)
         except MemoryError:

@@ -9,6 +9,7 @@ settings.load_profile("golden")
 
 # Test processes run side by side, and their tensors are too small for threads to help.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,8 @@ import pytest
 import safetensors.torch
 
 from goldenstore.bundle import Bundle
-from goldenstore.replay.engine import select_cases
 from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.tickets import list_cases, select_cases
 from tests.support import ROOT, golden, record_suite, write, write_bundle
 
 SUITE = """
@@ -111,7 +111,10 @@ def test_an_imported_module_supplies_an_operator(tmp_path):
 
 
 def test_shards_cover_the_bundle_once(bundle):
-    shards = [[ticket.id for ticket in select_cases([str(bundle)], ReplayOptions(shard=(n, 3)))] for n in (1, 2, 3)]
+    shards = [
+        [ticket.id for ticket in select_cases(list_cases([str(bundle)])[0], ReplayOptions(shard=(n, 3)), "")]
+        for n in (1, 2, 3)
+    ]
     assert sorted(case_id for shard in shards for case_id in shard) == sorted(digests(bundle))
     assert sorted(map(len, shards)) == [2, 2, 3]
 

@@ -40,9 +40,10 @@ class StoredBlobs(Sequence[Blob]):
 class Bundle:
     """An open bundle. Every method raises `BundleError` rather than return anything that was not written."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], file: BinaryIO | None = None) -> None:
+        """With a `file`, which the bundle takes over, `path` is only its name in messages."""
         self.name = os.fspath(path)
-        self._file = _open(self.name)
+        self._file = _open(self.name) if file is None else file
         try:
             self._container = Container(self._file, self.name)
         except BaseException:
@@ -95,9 +96,8 @@ class Bundle:
         """The case at a position in the listing."""
         entry = self.entry(number)
         page, row = divmod(number, CASES_PER_PAGE)
-        descriptions, rows, starts = self._page(page)
-        case = self._decode(_CASE, descriptions[row])
-        locations = list(map(Location._make, rows[starts[row] : starts[row + 1]]))
+        case = self._decode(_CASE, self._page(page)[0][row])
+        locations = self.locations(number)
         try:
             if (case.id, case.op, len(case.programs)) != (entry.id, entry.op, entry.ranks):
                 raise ValueError("its description is another case's")
@@ -105,6 +105,12 @@ class Bundle:
         except ValueError as error:
             raise self._container.damaged(f"case {entry.id}: {error}") from error
         return Recording(case, StoredBlobs(self._container, locations))
+
+    def locations(self, number: int) -> list[Location]:
+        """Where a case's blobs lie, with their hashes."""
+        page, row = divmod(number, CASES_PER_PAGE)
+        _, rows, starts = self._page(page)
+        return list(map(Location._make, rows[starts[row] : starts[row + 1]]))
 
     @property
     def _pages(self) -> int:

@@ -36,4 +36,4 @@ def command(
         write_rows(output, rows)
     for result in [result for result in report.cases if result.status == "repaired"][:_MOST_REPAIRS_SHOWN]:
         click.echo(f"REPAIRED {printable(result.id)}\n  {printable(result.reason)}\n", err=str(json_file) == "-")
-    conclude(report, json_file, last_word=f"Wrote {output}." if output else "")
+    conclude(report, {"json": json_file}, last_word=f"Wrote {output}." if output else "")

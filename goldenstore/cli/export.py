@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from goldenstore.bundle import Bundle
 from goldenstore.bundle.listing import selected
 from goldenstore.cli import options
+from goldenstore.sharing.opening import open_anywhere
 
 
 @click.command("export")
@@ -22,7 +22,7 @@ from goldenstore.cli import options
 )
 def command(path: str, output: Path, patterns: tuple[str, ...], file_format: str) -> None:
     """Write each case's inputs and expected outputs as plain files, in a folder of its own."""
-    with Bundle(path) as bundle:
+    with open_anywhere(path) as bundle:
         numbers = [number for number, _ in selected(bundle, patterns)]
         from goldenstore.exchange.export import export_case
 

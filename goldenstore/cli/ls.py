@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 import msgspec
 
-from goldenstore.bundle import Bundle
 from goldenstore.bundle.listing import selected
 from goldenstore.cli import options
 from goldenstore.cli.outcome import STDOUT, prepare_outputs
 from goldenstore.reports.text import printable
+from goldenstore.sharing.opening import open_anywhere
 from goldenstore.sizes import format_size
 
 
@@ -20,7 +20,7 @@ from goldenstore.sizes import format_size
 def command(path: str, patterns: tuple[str, ...], long: bool, json_file: Path | None) -> None:
     """List the ids of a bundle's cases."""
     prepare_outputs([json_file], [path])
-    with Bundle(path) as bundle:
+    with open_anywhere(path) as bundle:
         if json_file:
             fields = ("id", "op", "bytes", "ranks", "tags", "digest")
             cases = [{name: getattr(entry, name) for name in fields} for _, entry in selected(bundle, patterns)]

@@ -1,21 +1,22 @@
 """Options that several commands share."""
 
-import dataclasses
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from goldenstore.comparison.widening import load_widenings
-from goldenstore.errors import UsageError
-from goldenstore.replay.options import Judging
+from goldenstore.replay.options import Judging, kernel_table
+from goldenstore.reports.files import FORMATS
 from goldenstore.sizes import parse_size
 from goldenstore.soc import FAMILIES, soc_family
 
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
-class Size(click.ParamType):
+class Size(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer click.
     name = "size"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
@@ -25,22 +26,11 @@ class Size(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
-class Soc(click.ParamType):
+class Soc(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer click.
     name = "soc"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         return soc_family(value) or self.fail(f"'{value}' is none of {', '.join(FAMILIES)}", param, ctx)
-
-
-def _kernel_table(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    table: dict[str, str] = {}
-    for text in given:
-        op, _, target = (part.strip() for part in text.partition("="))
-        if not op or ":" not in target:
-            raise click.BadParameter(f"'{text}' should have the form OP=FILE.py:FUNC")
-        if table.setdefault(op, target) != target:
-            raise click.BadParameter(f"{op} is given two kernels")
-    return table
 
 
 def judging(standards: tuple[str, ...], rtol: float | None, atol: float | None, widen: Path | None) -> Judging:
@@ -53,6 +43,22 @@ def judging(standards: tuple[str, ...], rtol: float | None, atol: float | None, 
     return dataclasses.replace(asked, widen_file=str(widen), widenings=load_widenings(widen))
 
 
+def report_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds an option for each format of report, and passes those that are given as `files`."""
+
+    @functools.wraps(command)
+    def with_files(**arguments: Any) -> None:
+        given = {name: arguments.pop(f"{name}_file") for name in FORMATS}
+        command(files={name: path for name, path in given.items() if path}, **arguments)
+
+    decorated: Callable[..., None] = with_files
+    for name, (_, description) in reversed(FORMATS.items()):
+        decorated = click.option(f"--{name}", f"{name}_file", type=OUTPUT_FILE, help=description)(decorated)
+    return decorated
+
+
+bundle_output = click.option("-o", "--output", required=True, type=OUTPUT_FILE, help="The bundle to write.")
+strict = click.option("--strict", is_flag=True, help="Exit 1 for a skip that the case's own `requires` did not cause.")
 patterns = click.option(
     "-k",
     "patterns",
@@ -74,7 +80,7 @@ kernels = click.option(
     "kernels",
     multiple=True,
     metavar="OP=FILE.py:FUNC",
-    callback=_kernel_table,
+    callback=lambda context, option, given: kernel_table(given),
     help="Run your function in the place of an operator. Repeats.",
 )
 standards = click.option(

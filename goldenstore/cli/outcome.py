@@ -1,13 +1,14 @@
 """How a command that made a report ends: the files, the summary and the exit status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import click
 
 from goldenstore.cli import INTERRUPTED_STATUS, Refusal
 from goldenstore.errors import UsageError
-from goldenstore.reports.json_report import encode_report, write_json
+from goldenstore.reports.files import write_report
+from goldenstore.reports.json_report import encode_report
 from goldenstore.reports.terminal import print_report
 from goldenstore.result import Report
 
@@ -25,12 +26,15 @@ def prepare_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]
             path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def conclude(report: Report, json_file: Path | None = None, strict: bool = False, last_word: str = "") -> None:
-    if json_file == STDOUT:
+def conclude(report: Report, files: Mapping[str, Path | None], strict: bool = False, last_word: str = "") -> None:
+    """`files` has a path for each format of report that was asked for."""
+    to_stdout = files.get("json") == STDOUT
+    if to_stdout:
         click.echo(encode_report(report))
-    elif json_file:
-        write_json(report, json_file)
-    print_report(report, stderr=json_file == STDOUT, last_word=last_word)
+    for file_format, path in files.items():
+        if path and not (to_stdout and file_format == "json"):
+            write_report(report, file_format, path)
+    print_report(report, stderr=to_stdout, last_word=last_word)
 
     if report.stopped_by == "interrupted":
         raise click.exceptions.Exit(INTERRUPTED_STATUS)

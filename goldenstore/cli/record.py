@@ -25,7 +25,7 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 
 @click.command("record")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, type=options.OUTPUT_FILE, help="The bundle to write.")
+@options.bundle_output
 @options.patterns
 @options.seed
 @options.soc
@@ -121,4 +121,4 @@ def command(
         report = record(sources, output, asked, progress)
     written = "recorded" in report.summary
     last_word = f"Wrote {output} ({format_size(output.stat().st_size)})." if written else f"{output} was not written."
-    conclude(report, json_file, last_word=last_word)
+    conclude(report, {"json": json_file}, last_word=last_word)

@@ -1,3 +1,5 @@
+import contextlib
+import dataclasses
 from pathlib import Path
 
 import click
@@ -7,7 +9,10 @@ from goldenstore.cli.outcome import conclude, prepare_outputs
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.engine import replay
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.reports.live import live_progress
+from goldenstore.replay.waivers import load_waivers
+from goldenstore.reports.json_report import read_report
+from goldenstore.reports.live import live_progress, live_transfer
+from goldenstore.sharing.opening import local_copies
 
 
 def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, int]:
@@ -40,8 +45,13 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
     help="Seconds after which a case counts as crashed.",
 )
 @click.option("--jobs", type=click.IntRange(min=1), default=1, help="Worker processes on the CPU device.")
-@click.option("--strict", is_flag=True, help="Exit 1 for a skip that the case's own `requires` did not cause.")
-@options.json_file
+@options.strict
+@click.option("--waivers", type=click.Path(path_type=Path), help="A YAML file of known failures.")
+@click.option(
+    "--failed-from", type=click.Path(path_type=Path), help="Only the cases that were bad in this JSON report."
+)
+@click.option("--save-failures", type=options.OUTPUT_FILE, help="Write the bad cases, with their outputs, as a bundle.")
+@options.report_files
 def command(
     bundles: tuple[str, ...],
     device: str,
@@ -58,10 +68,13 @@ def command(
     timeout: float,
     jobs: int,
     strict: bool,
-    json_file: Path | None,
+    waivers: Path | None,
+    failed_from: Path | None,
+    save_failures: Path | None,
+    files: dict[str, Path],
 ) -> None:
     """Run a bundle's cases on a device and judge the outputs."""
-    prepare_outputs([json_file], [*bundles, *filter(None, [widen])])
+    prepare_outputs([*files.values(), save_failures], [*bundles, *filter(None, [widen, waivers])])
     asked = ReplayOptions(
         device=device,
         device_defaults=device_defaults,
@@ -74,7 +87,13 @@ def command(
         repeat=repeat,
         timeout=timeout,
         jobs=jobs,
+        only=frozenset(result.id for result in read_report(failed_from).bad(strict)) if failed_from else None,
+        waivers=load_waivers(waivers) if waivers else (),
+        save_failures=save_failures,
     )
-    with live_progress("replaying") as progress:
-        report = replay(bundles, asked, progress)
-    conclude(report, json_file, strict)
+    with contextlib.ExitStack() as held:
+        with live_transfer("fetching") as transfer:
+            names = held.enter_context(local_copies(bundles, patterns, transfer))
+        with live_progress("replaying") as progress:
+            report = replay(list(names), dataclasses.replace(asked, names=names), progress)
+    conclude(report, files, strict)

@@ -1,8 +1,8 @@
 import click
 
-from goldenstore.bundle import Bundle
 from goldenstore.bundle.listing import selected
 from goldenstore.cli import options
+from goldenstore.sharing.opening import open_anywhere
 
 
 @click.command("show")
@@ -11,9 +11,9 @@ from goldenstore.cli import options
 @options.patterns
 def command(path: str, ids: tuple[str, ...], patterns: tuple[str, ...]) -> None:
     """Print a case: its steps, inputs and expectations."""
-    with Bundle(path) as bundle:
+    with open_anywhere(path) as bundle:
         if not ids + patterns and len(bundle) > 1:
-            raise click.UsageError(f"{path} has {len(bundle):,} cases; name one. `golden ls` lists the ids.")
+            raise click.UsageError(f"{bundle.name} has {len(bundle):,} cases; name one. `golden ls` lists the ids.")
         numbers = [number for number, _ in selected(bundle, ids + patterns)]
         from goldenstore.reports.case_text import case_lines
 

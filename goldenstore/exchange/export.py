@@ -57,6 +57,8 @@ def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str
         for number, value in enumerate(program.values()):
             expected = load(value.expected, blobs).to(torch_dtype(value.dtype))
             yield f"{prefix}expected.{number}", expected, {"name": value.name}
+            if value.actual:
+                yield f"{prefix}actual.{number}", load(value.actual, blobs), {"name": value.name}
 
 
 def _storable(tensor: torch.Tensor) -> torch.Tensor:

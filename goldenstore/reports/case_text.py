@@ -53,6 +53,8 @@ def _program_lines(program: Program, blobs: Sequence[Blob]) -> Iterator[str]:
         else:
             shape, rule = ",".join(map(str, check.expected.shape)), check.rule.__struct_config__.tag
             yield f"    {check.name}  {check.dtype}[{shape}] {rule}  {_elements(load(check.expected, blobs))}"
+            if check.actual:
+                yield f"      the device gave {_elements(load(check.actual, blobs))}"
     if program.raises:
         yield f"    {program.raises.type} matching '{program.raises.match}'"
 

@@ -1,10 +1,12 @@
 """The JSON report, which docs/commands.md specifies."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from goldenstore.result import Report
+from goldenstore.errors import UsageError
+from goldenstore.result import Report, Result
 
 
 def encode_report(report: Report) -> bytes:
@@ -14,3 +16,30 @@ def encode_report(report: Report) -> bytes:
 
 def write_json(report: Report, path: Path) -> None:
     path.write_bytes(encode_report(report) + b"\n")
+
+
+def read_report(path: Path) -> Report:
+    try:
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Report)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not a report that --json wrote: {error}") from error
+
+
+def join_reports(reports: Sequence[Report]) -> Report:
+    """Shards become one report. Where a case ran twice, the later report's result stands."""
+    cases: dict[tuple[str, str], Result] = {}
+    values: dict[str, dict[str, None]] = {}
+    for report in reports:
+        # Shards run on different hosts, which may keep the bundle in different folders.
+        cases.update(((Path(result.bundle).name, result.id), result) for result in report.cases)
+        for name, value in report.environment.items():
+            values.setdefault(name, {})[value] = None
+    stopped_by = "; ".join(dict.fromkeys(report.stopped_by for report in reports if not report.complete))
+    return Report(
+        reports[0].command,
+        list(cases.values()),
+        {name: " | ".join(seen) for name, seen in values.items()},
+        complete=all(report.complete for report in reports),
+        stopped_by=stopped_by and f"part of it was cut short ({stopped_by})",
+        seconds=sum(report.seconds for report in reports),
+    )

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 import rich.progress
 from rich.console import Console
 
-from goldenstore.progress import Progress
+from goldenstore.progress import Progress, Transfer
 from goldenstore.result import BAD_STATUSES, Result
+from goldenstore.sizes import format_size
 
 # What a case costs besides its data, in bytes' worth of time, so that the estimate suits both small and large cases.
 _OVERHEAD_BYTES = 1 << 17
@@ -44,16 +45,39 @@ class _Display(Progress):
 
 @contextlib.contextmanager
 def live_progress(verb: str) -> Iterator[Progress]:
+    with _bar("{task.fields[counts]}") as bar:
+        yield _Display(bar, verb)
+
+
+class _TransferDisplay(Transfer):
+    def __init__(self, bar: rich.progress.Progress, verb: str) -> None:
+        self._bar, self._verb = bar, verb
+
+    def begin(self, size: int | None, done: int) -> None:
+        self._task = self._bar.add_task(self._verb, total=size, completed=done)
+        if done:
+            self._bar.console.print(f"Resuming after {format_size(done)}.")
+
+    def advance(self, size: int) -> None:
+        self._bar.advance(self._task, size)
+
+
+@contextlib.contextmanager
+def live_transfer(verb: str) -> Iterator[Transfer]:
+    with _bar(rich.progress.DownloadColumn(binary_units=True), rich.progress.TransferSpeedColumn()) as bar:
+        yield _TransferDisplay(bar, verb)
+
+
+def _bar(*columns: str | rich.progress.ProgressColumn) -> rich.progress.Progress:
     console = Console(stderr=True, highlight=False)
-    with rich.progress.Progress(
+    return rich.progress.Progress(
         "{task.description}",
         rich.progress.BarColumn(),
-        "{task.fields[counts]}",
+        *columns,
         rich.progress.TimeRemainingColumn(),
         "left",
         console=console,
         transient=True,
         disable=not console.is_terminal,
         speed_estimate_period=600,
-    ) as bar:
-        yield _Display(bar, verb)
+    )

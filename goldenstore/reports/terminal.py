@@ -34,6 +34,13 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
     _print_counts(console, "Skipped", Counter(report.skips))
     _print_counts(console, "Other standards disagree", Counter(_disagreements(report)))
     _print_counts(console, "Noted", Counter(_remarks(report)))
+    _print_counts(
+        console,
+        "Waived",
+        Counter(one.reason.partition(f" ({one.notes['waived']}: ")[0] for one in report.cases if "waived" in one.notes),
+    )
+    for result in [one for one in report.cases if "waiver" in one.notes][:_MOST_DETAILED]:
+        console.print(printable(f"{result.id} {result.notes['waiver']}"), style="cyan")
     if report.command == "record":
         _print_warnings(console, report)
     console.print()

@@ -123,7 +123,7 @@ def _read_case(entry: Section, labels: list[str], path: Path) -> Iterator[CaseSp
             reference=_reference(entry, path),
             requires=_requirements(entry),
             settings=_settings(entry),
-            tags=tuple(_words(entry, "tags")),
+            tags=tuple(entry.words("tags")),
             place=entry.place("reference" if "reference" in entry else "op"),
         )
 
@@ -133,12 +133,6 @@ def _text(section: Section, key: str) -> str:
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise section.error(key, f"a case needs '{key}', as text")
     return str(value).strip()
-
-
-def _words(section: Section, key: str) -> list[str]:
-    """A list, or one word where a list belongs."""
-    value = section.get(key) or []
-    return [str(word).strip() for word in (value if isinstance(value, list) else [value])]
 
 
 def _mapping(entry: Section, key: str, example: str) -> Section:
@@ -186,7 +180,7 @@ def _check_buffers(entry: Section, tensors: list[TensorSpec]) -> None:
 
 
 def _forms(entry: Section, args: list[Any], kwargs: dict[str, Any]) -> list[str]:
-    forms = [word.lower().replace("-", "").replace("_", "") for word in _words(entry, "forms")] or ["call"]
+    forms = [word.lower().replace("-", "").replace("_", "") for word in entry.words("forms")] or ["call"]
     for form in forms:
         if form not in FORMS:
             raise entry.error("forms", f"unknown form '{form}'; the forms are {', '.join(FORMS)}")
@@ -218,13 +212,13 @@ def _reference(entry: Section, suite: Path) -> str | None:
 def _requirements(entry: Section) -> Requirements:
     section = _mapping(entry, "requires", "{soc: [Ascend910B]}").with_keys(("soc", "devices", *VERSIONED))
     families = []
-    for name in _words(section, "soc"):
+    for name in section.words("soc"):
         family = soc_family(name)
         if family is None:
             raise section.error("soc", f"unknown SoC '{name}'; the families are {', '.join(FAMILIES)}")
         families.append(family)
     versions = {key: _minimum_version(section, key) for key in VERSIONED if key in section}
-    return Requirements(tuple(families), versions, tuple(kind.lower() for kind in _words(section, "devices")))
+    return Requirements(tuple(families), versions, tuple(kind.lower() for kind in section.words("devices")))
 
 
 def _minimum_version(section: Section, key: str) -> str:

@@ -1,0 +1,161 @@
+"""The Python API, which `goldenstore` exports and docs/python.md describes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from goldenstore.bundle import Bundle
+from goldenstore.errors import UsageError
+from goldenstore.recorders.draft import SourceOptions
+from goldenstore.recorders.options import RecordOptions
+from goldenstore.recorders.pipeline import record
+from goldenstore.recorders.references import all_references
+from goldenstore.replay.engine import replay
+from goldenstore.replay.options import Judging, ReplayOptions
+from goldenstore.replay.waivers import load_waivers
+from goldenstore.result import Report
+from goldenstore.sharing.opening import local_copies, open_anywhere
+from goldenstore.soc import FAMILIES, soc_family
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Name: TypeAlias = "str | os.PathLike[str]"
+
+
+def record_bundle(
+    sources: Name | Sequence[Name],
+    output: Name,
+    *,
+    seed: int = 0,
+    select: str | Sequence[str] = (),
+    soc: str | None = None,
+    max_case_bytes: int = RecordOptions.max_case_bytes,
+    imports: str | Sequence[str] = (),
+    edges: bool = False,
+    jobs: int = 1,
+) -> Report:
+    """Does what `golden record` does. `select` is `-k`."""
+    if soc and not soc_family(soc):
+        raise UsageError(f"unknown SoC '{soc}'; the families are {', '.join(FAMILIES)}")
+    source = SourceOptions(seed, soc_family(soc) if soc else None)
+    asked = RecordOptions(source, _several(select), max_case_bytes, _several(imports), edges, max(jobs, 1))
+    return record(_several(sources), Path(output), asked)
+
+
+def replay_bundle(
+    bundles: Name | Sequence[Name],
+    *,
+    device: str = ReplayOptions.device,
+    select: str | Sequence[str] = (),
+    standard: str | Sequence[str] = (),
+    kernels: Mapping[str, str] | None = None,
+    imports: str | Sequence[str] = (),
+    waivers: Name | None = None,
+    repeat: int = 1,
+    timeout: float = ReplayOptions.timeout,
+) -> Report:
+    """Does what `golden replay` does. Kernels run in a worker, so each is named as `FILE.py:FUNC`."""
+    if not all(isinstance(target, str) for target in (kernels or {}).values()):
+        raise UsageError("kernels run in a worker process, so name each one as 'FILE.py:FUNC'")
+    with local_copies(_several(bundles), _several(select)) as names:
+        asked = ReplayOptions(
+            device=device,
+            judging=Judging(_several(standard)),
+            kernels=dict(kernels or {}),
+            imports=_several(imports),
+            references=all_references,
+            patterns=_several(select),
+            waivers=load_waivers(Path(waivers)) if waivers else (),
+            repeat=max(repeat, 1),
+            timeout=timeout,
+            names=names,
+        )
+        report = replay(list(names), asked)
+    if report.stopped_by == "interrupted":
+        raise KeyboardInterrupt
+    return report
+
+
+@dataclass(frozen=True)
+class StoredCase:
+    """A case's tensors, on the host. Of a case with several ranks, they are one rank's."""
+
+    id: str
+    op: str
+    tags: tuple[str, ...]
+    inputs: list[Tensor]
+    args: list[Any]
+    """Of the first step, with `inputs` in their places."""
+    kwargs: dict[str, Any]
+    expected: dict[str, Tensor]
+    """By output name, rounded to the output's dtype."""
+    actual: dict[str, Tensor]
+    """What the device gave, in a bundle from `--save-failures`."""
+
+
+class OpenBundle(Mapping[str, StoredCase]):
+    """A bundle's cases by id, each read when it is asked for."""
+
+    def __init__(self, source: Name, rank: int) -> None:
+        self._opening = open_anywhere(os.fspath(source))
+        self._bundle: Bundle = self._opening.__enter__()
+        self._numbers = {entry.id: number for number, entry in enumerate(self._bundle.entries())}
+        self._rank = rank
+
+    def __enter__(self) -> OpenBundle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._opening.__exit__(None, None, None)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __contains__(self, case_id: object) -> bool:
+        return case_id in self._numbers
+
+    def __getitem__(self, case_id: str) -> StoredCase:
+        from goldenstore.execution.executor import Run
+        from goldenstore.execution.placement import place
+        from goldenstore.execution.tensors import load, torch_dtype
+
+        case, blobs = self._bundle.read(self._numbers[case_id])
+        program = case.programs[self._rank]
+        inputs = place(program, blobs).views
+        args, kwargs = Run(inputs).call(program.steps[0]) if program.steps else ([], {})
+        expected = {one.name: load(one.expected, blobs).to(torch_dtype(one.dtype)) for one in program.values()}
+        actual = {one.name: load(one.actual, blobs) for one in program.values() if one.actual}
+        return StoredCase(case.id, case.op, case.tags, inputs, args, kwargs, expected, actual)
+
+
+def open_bundle(bundle: Name, *, rank: int = 0) -> OpenBundle:
+    """Opens a path or URL as a mapping from ids to cases. Close it, or use it in a `with` block."""
+    return OpenBundle(bundle, rank)
+
+
+def assert_calibrated(actual: Any, reference: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Asserts that `actual` is a sound result of `reference(*args, **kwargs)`, by the calibrated verdict.
+
+    The tensors may be on any device. The reference runs on host copies of them, in their own dtypes.
+    """
+    __tracebackhide__ = True
+    from goldenstore.assertion import complaints
+
+    found = complaints(actual, reference, args, kwargs)
+    if found:
+        raise AssertionError(found)
+
+
+def _several(given: Name | Sequence[Name]) -> tuple[str, ...]:
+    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))

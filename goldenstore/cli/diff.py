@@ -1,0 +1,67 @@
+import json
+from pathlib import Path
+
+import click
+
+from goldenstore.cli import options
+from goldenstore.cli.outcome import STDOUT, prepare_outputs
+from goldenstore.errors import UsageError
+from goldenstore.reports.changes import KINDS, Change, bundle_changes, report_changes
+from goldenstore.reports.json_report import read_report
+from goldenstore.reports.text import printable
+from goldenstore.sharing.opening import open_anywhere
+from goldenstore.sharing.remote import is_remote
+
+_STRICT_KINDS = {"no longer runs", "less accurate", "slower", "removed"}
+
+
+@click.command("diff")
+@click.argument("old")
+@click.argument("new")
+@click.option("--strict", is_flag=True, help="Also exit 1 for lost accuracy, speed or cases, or bundles that differ.")
+@options.json_file
+def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
+    """Compare two JSON reports, and exit 1 if a case broke; or compare two bundles."""
+    prepare_outputs([json_file], [old, new])
+    if _is_bundle(old) != _is_bundle(new):
+        raise UsageError("one of these is a bundle and the other is not; compare two bundles or two JSON reports")
+    if _is_bundle(old):
+        with open_anywhere(old) as old_bundle, open_anywhere(new) as new_bundle:
+            changes = list(bundle_changes(old_bundle, new_bundle))
+            before, after = old_bundle.manifest.environment, new_bundle.manifest.environment
+        regressed = strict and bool(changes)
+    else:
+        old_report, new_report = read_report(Path(old)), read_report(Path(new))
+        changes = list(report_changes(old_report, new_report))
+        before, after = old_report.environment, new_report.environment
+        regressed = any(change.kind == "broke" or (strict and change.kind in _STRICT_KINDS) for change in changes)
+
+    moved = {key: [before.get(key), after.get(key)] for key in before | after if before.get(key) != after.get(key)}
+    by_kind = {kind: [change for change in changes if change.kind == kind] for kind in KINDS}
+    summary = {kind: len(some) for kind, some in by_kind.items() if some}
+    if json_file:
+        with click.open_file(json_file, "w", encoding="utf-8") as file:
+            content = {"changes": [change._asdict() for change in changes], "summary": summary, "environment": moved}
+            json.dump(content, file, ensure_ascii=False, indent=1)
+    if json_file != STDOUT:
+        _print(moved, by_kind)
+        click.echo(", ".join(f"{count:,} {kind}" for kind, count in summary.items()) or "No case differs.")
+    if regressed:
+        raise click.exceptions.Exit(1)
+
+
+def _is_bundle(source: str) -> bool:
+    if is_remote(source):
+        return True
+    with Path(source).open("rb") as file:
+        return file.read(4) == b"\x89HDF"
+
+
+def _print(moved: dict[str, list[str | None]], by_kind: dict[str, list[Change]]) -> None:
+    for key, (before, after) in moved.items():
+        click.echo(printable(f"{key}: {before or 'none'} -> {after or 'none'}"))
+    for kind, changes in by_kind.items():
+        if changes:
+            click.secho(f"{kind}:", bold=True)
+        for change in changes:
+            click.echo(printable(f"  {change.id}  {change.detail}".rstrip()))

@@ -1,0 +1,28 @@
+import contextlib
+from pathlib import Path
+
+import click
+
+from goldenstore.bundle.merging import merge, readable_entries
+from goldenstore.cli import options
+from goldenstore.reports.text import printable
+from goldenstore.selection import matcher
+from goldenstore.sharing.opening import open_anywhere
+from goldenstore.sizes import format_size
+
+
+@click.command("merge")
+@click.argument("sources", metavar="BUNDLE...", nargs=-1, required=True)
+@options.bundle_output
+@options.patterns
+@click.option("--salvage", is_flag=True, help="Leave out damaged cases instead of stopping at them.")
+def command(sources: tuple[str, ...], output: Path, patterns: tuple[str, ...], salvage: bool) -> None:
+    """Join bundles, or with -k take some of their cases."""
+    with contextlib.ExitStack() as held:
+        bundles = [held.enter_context(open_anywhere(source)) for source in sources]
+        ids = (entry.id for bundle in bundles for _, entry in readable_entries(bundle, []))
+        output.parent.mkdir(parents=True, exist_ok=True)
+        merged = merge(bundles, output, matcher(patterns, ids), salvage)
+    for name in merged.lost:
+        click.echo(f"left out as damaged: {printable(name)}")
+    click.echo(f"Wrote {merged.cases:,} cases to {output} ({format_size(output.stat().st_size)}).")

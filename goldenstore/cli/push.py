@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import click
+
+from goldenstore.reports.live import live_transfer
+from goldenstore.sharing.push import push
+
+
+@click.command("push")
+@click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path))
+@click.argument("url")
+@click.option("--force", is_flag=True, help="Replace a bundle that is there already.")
+def command(path: Path, url: str, force: bool) -> None:
+    """Publish a bundle, and its SHA-256, in a folder or an S3-compatible store."""
+    with live_transfer("pushing") as progress:
+        address = push(path, url, force, progress)
+    click.echo(address)

@@ -1,0 +1,91 @@
+"""The collector and the items, which share one supervised worker in each pytest process."""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from goldenstore.errors import GoldenError
+from goldenstore.recorders.references import all_references
+from goldenstore.replay.cards import each_card
+from goldenstore.replay.devices import parse_devices
+from goldenstore.replay.options import Judging, ReplayOptions, kernel_table
+from goldenstore.replay.session import Session
+from goldenstore.replay.tickets import Ticket, list_cases, require_called
+from goldenstore.replay.waivers import Waivers, load_waivers
+from goldenstore.reports.text import printable
+from goldenstore.result import BAD_STATUSES
+
+_SESSION = pytest.StashKey[Session]()
+_OPS = pytest.StashKey[set[str]]()
+_REFUSAL = pytest.StashKey[str]()
+
+
+class BundleFile(pytest.File):
+    def collect(self) -> Iterator["CaseItem"]:
+        waivers_file = self.config.getoption("golden_waivers")
+        try:
+            tickets, ops = list_cases([str(self.path)])
+            waivers = Waivers(load_waivers(waivers_file) if waivers_file else (), (ticket.id for ticket in tickets))
+        except GoldenError as error:
+            raise self.CollectError(str(error)) from None
+        self.config.stash.setdefault(_OPS, set()).update(ops)
+        for ticket in tickets:
+            yield CaseItem.from_parent(self, name=printable(ticket.id), ticket=ticket, waivers=waivers)
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, ticket: Ticket, waivers: Waivers, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._ticket, self._waivers = ticket, waivers
+        self.extra_keyword_matches.add(ticket.op)
+
+    def runtest(self) -> None:
+        stash = self.config.stash
+        if _REFUSAL not in stash:
+            try:
+                session = _session(self.config)
+                ((_, result),) = session.run([self._ticket])
+            except GoldenError as error:
+                stash[_REFUSAL] = str(error)  # Every later case would only wait for the same answer.
+        if _REFUSAL in stash:
+            pytest.fail(stash[_REFUSAL], pytrace=False)
+        self._waivers.apply(result, session.environment)
+        self.user_properties.append(("device", session.environment.get("device", "")))
+        reason = printable(result.reason)
+        if result.status in BAD_STATUSES:
+            pytest.fail(
+                f"{result.status}: {reason}\nrerun: {printable(result.rerun)}\n{result.traceback}", pytrace=False
+            )
+        if result.status == "skipped":
+            pytest.skip(reason)
+        if result.status == "waived":
+            pytest.xfail(reason)
+        if "waiver" in result.notes:
+            self.warn(pytest.PytestWarning(f"{self.name} {reason}"))
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def _session(config: pytest.Config) -> Session:
+    if _SESSION not in config.stash:
+        options = ReplayOptions(
+            device=config.getoption("golden_device") or ReplayOptions.device,
+            judging=Judging(tuple(config.getoption("golden_standard"))),
+            kernels=kernel_table(config.getoption("golden_kernel")),
+            imports=tuple(config.getoption("golden_import")),
+            references=all_references,
+            timeout=config.getoption("golden_timeout") or ReplayOptions.timeout,
+        )
+        require_called(options.kernels, config.stash[_OPS], "the collected bundles")
+        if "PYTEST_XDIST_WORKER" in os.environ and hasattr(config, "workerinput"):  # Each takes a card of its own.
+            cards = each_card(parse_devices(options.device))
+            number = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+            options = dataclasses.replace(options, device=str(cards[number % len(cards)]))
+        session = config.stash[_SESSION] = Session(options).__enter__()
+        config.add_cleanup(session.__exit__)
+    return config.stash[_SESSION]

@@ -1,0 +1,81 @@
+"""What differs between two runs, or between two bundles."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from goldenstore.bundle import Bundle
+from goldenstore.case import Case
+from goldenstore.result import BAD_STATUSES, Report, Result
+
+KINDS = ("broke", "no longer runs", "less accurate", "slower", "mended", "more accurate", "changed", "added", "removed")
+
+# Rounding alone moves a small case's worst error about, so a change must be large both as a ratio and in itself.
+_ACCURACY_RATIO = 2.0
+_ACCURACY_STEP = 0.1
+
+
+class Change(NamedTuple):
+    kind: str
+    id: str
+    detail: str = ""
+
+
+def report_changes(old: Report, new: Report) -> Iterator[Change]:
+    before, after = ({result.id: result for result in report.cases} for report in (old, new))
+    for case_id, result in after.items():
+        earlier = before.get(case_id)
+        if earlier is None:
+            yield Change("added", case_id, result.status)
+        elif _is_wrong(result) and not _is_wrong(earlier):
+            kind = "changed" if result.status == "waived" and earlier.status == "skipped" else "broke"
+            yield Change(kind, case_id, f"{earlier.status} -> {result.status}: {result.reason}")
+        elif result.status == earlier.status == "passed":
+            yield from _measured_changes(earlier, result)
+        elif result.status != earlier.status:
+            mended = _is_wrong(earlier) and result.status in ("passed", "recorded", "ok")
+            kind = "mended" if mended else "no longer runs" if result.status == "skipped" else "changed"
+            yield Change(
+                kind, case_id, f"{earlier.status} -> {result.status}" + f": {result.reason}" * bool(result.reason)
+            )
+    yield from (Change("removed", case_id, result.status) for case_id, result in before.items() if case_id not in after)
+
+
+def bundle_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
+    before = {entry.id: (number, entry.digest) for number, entry in enumerate(old.entries())}
+    for number, entry in enumerate(new.entries()):
+        earlier, digest = before.pop(entry.id, (None, ""))
+        if earlier is None:
+            yield Change("added", entry.id)
+        elif digest != entry.digest:
+            parts, other_parts = _parts(old, earlier), _parts(new, number)
+            differing = [name for name in parts if parts[name] != other_parts[name]]
+            yield Change("changed", entry.id, ", ".join(differing))
+    yield from (Change("removed", case_id) for case_id in before)
+
+
+def _is_wrong(result: Result) -> bool:
+    return result.status in BAD_STATUSES or result.status == "waived"
+
+
+def _measured_changes(old: Result, new: Result) -> Iterator[Change]:
+    before, after = (max((finding.used or 0.0 for finding in result.outputs), default=0.0) for result in (old, new))
+    if abs(after - before) > _ACCURACY_STEP and max(before, after) > _ACCURACY_RATIO * min(before, after):
+        kind = "less accurate" if after > before else "more accurate"
+        yield Change(kind, new.id, f"{before:.0%} -> {after:.0%} of the budget")
+
+
+def _parts(bundle: Bundle, number: int) -> dict[str, object]:
+    case: Case = bundle.read(number).case
+    digests = [location.digest for location in bundle.locations(number)]
+    inputs = {buffer.data for program in case.programs for buffer in program.buffers if buffer.data is not None}
+    return {
+        "steps": [program.steps for program in case.programs],
+        "input layouts": [(program.buffers, program.views) for program in case.programs],
+        "input data": [digests[data] for data in sorted(inputs)],
+        "expectations": [
+            [(program.checks, program.raises, program.writes) for program in case.programs],
+            [digest for data, digest in enumerate(digests) if data not in inputs],
+        ],
+        "requirements": (case.requires, case.settings),
+        "tags or notes": (case.tags, case.notes),
+    }

@@ -1,0 +1,44 @@
+"""One row for each case, for a spreadsheet."""
+
+import csv
+from pathlib import Path
+
+from goldenstore.reports.text import printable
+from goldenstore.result import Finding, Report, Result
+
+_COLUMNS = (
+    "id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "budget_used",
+    "worst_index", "actual", "expected", "permitted", "seconds", "rerun",
+)  # fmt: skip
+
+
+def write_csv(report: Report, path: Path) -> None:
+    # Without the byte-order mark, Excel reads Chinese text in the system's code page.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, _COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writeheader()
+        writer.writerows({name: _cell(value) for name, value in _row(result).items()} for result in report.cases)
+
+
+def _row(result: Result) -> dict[str, object]:
+    row: dict[str, object] = {
+        name: getattr(result, name) for name in ("id", "op", "status", "reason", "seconds", "rerun")
+    }
+    row |= {"inputs": "; ".join(result.inputs), "tags": " ".join(result.tags)}
+    finding: Finding | None = max(result.outputs, key=lambda one: (bool(one.problem), one.used or 0), default=None)
+    if finding:
+        row |= {"output": finding.name, "mismatches": finding.mismatches, "elements": finding.elements}
+        row["budget_used"] = finding.used
+    if finding and finding.worst:
+        worst = finding.worst
+        row |= {"worst_index": str(list(worst.index)), "actual": worst.actual, "expected": worst.expected}
+        row["permitted"] = worst.permitted
+    return row
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,57 @@
+"""JUnit XML, in the dialect that both Jenkins and GitLab read: a suite for each operator."""
+
+from collections import defaultdict
+from pathlib import Path
+from xml.etree import ElementTree
+
+from goldenstore.reports.text import printable
+from goldenstore.result import Report, Result
+
+_ELEMENTS = {
+    "failed": "failure", "flaky": "failure", "invalid": "failure",
+    "error": "error", "crashed": "error",
+    "skipped": "skipped", "waived": "skipped", "unsupported": "skipped",
+}  # fmt: skip
+
+
+def write_junit(report: Report, path: Path) -> None:
+    by_op: dict[str, list[Result]] = defaultdict(list)
+    for result in report.cases:
+        by_op[result.op].append(result)
+    if not report.complete:  # Otherwise half a run would show as green.
+        by_op["golden"].append(Result("the run is complete", "golden", "error", report.stopped_by))
+    everything = [result for results in by_op.values() for result in results]
+    totals = _counts(everything)
+    del totals["skipped"]  # Jenkins's schema has no such attribute on the root.
+    root = ElementTree.Element("testsuites", name=f"golden {report.command}", **totals)
+    for op, results in by_op.items():
+        suite = ElementTree.SubElement(root, "testsuite", name=printable(op), **_counts(results))
+        properties = ElementTree.SubElement(suite, "properties")
+        for name, value in report.environment.items():
+            ElementTree.SubElement(properties, "property", name=printable(name), value=printable(value))
+        for result in results:
+            _add_case(suite, result)
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _counts(results: list[Result]) -> dict[str, str]:
+    kinds = [_ELEMENTS.get(result.status) for result in results]
+    return {
+        "tests": str(len(results)),
+        "failures": str(kinds.count("failure")),
+        "errors": str(kinds.count("error")),
+        "skipped": str(kinds.count("skipped")),
+        "time": f"{sum(result.seconds for result in results):.3f}",
+    }
+
+
+def _add_case(suite: ElementTree.Element, result: Result) -> None:
+    names = {"classname": printable(result.op), "name": printable(result.id), "time": f"{result.seconds:.3f}"}
+    case = ElementTree.SubElement(suite, "testcase", names)
+    if result.status in _ELEMENTS:
+        outcome = ElementTree.SubElement(case, _ELEMENTS[result.status], message=printable(result.reason))
+        if outcome.tag != "skipped":
+            outcome.set("type", result.status)
+        lines = [result.reason, *([f"rerun: {result.rerun}"] if result.rerun else []), *result.traceback.splitlines()]
+        outcome.text = "\n".join(map(printable, lines))

@@ -1,0 +1,1 @@
+"""Bundles at other places: a folder, an HTTP server or an S3-compatible store."""

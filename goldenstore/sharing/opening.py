@@ -1,0 +1,81 @@
+"""Lets a command take a URL where it takes a bundle, fetching no more than it needs."""
+
+import contextlib
+import io
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.merging import merge
+from goldenstore.progress import Transfer
+from goldenstore.selection import matcher
+from goldenstore.sharing.pull import pull
+from goldenstore.sharing.remote import Remote, is_remote
+
+
+class _RemoteFile(io.RawIOBase):
+    """Names a failed transfer as one, where the reader would call it damage."""
+
+    def __init__(self, remote: Remote, file: BinaryIO) -> None:
+        self._remote, self._file = remote, file
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        with self._remote.errors_named("read"):
+            content = self._file.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+@contextlib.contextmanager
+def open_anywhere(source: str, progress: Transfer | None = None) -> Iterator[Bundle]:
+    """A pinned bundle is fetched whole, since a SHA-256 covers nothing less."""
+    if not is_remote(source):
+        with Bundle(source) as bundle:
+            yield bundle
+        return
+    remote = Remote(source)
+    ranged = _open_ranged(remote)
+    with tempfile.TemporaryDirectory(prefix="golden-") as folder:
+        if ranged is None:
+            pull(remote, Path(folder, "whole.h5"), progress)
+        with ranged or Bundle(remote.name, Path(folder, "whole.h5").open("rb")) as bundle:
+            yield bundle
+
+
+@contextlib.contextmanager
+def local_copies(
+    sources: Sequence[str], patterns: Sequence[str], progress: Transfer | None = None
+) -> Iterator[dict[str, str]]:
+    """A local path for each source, with the name to report it under. Workers never see a URL or its credentials."""
+    names = {}
+    with tempfile.TemporaryDirectory(prefix="golden-") as folder:
+        for number, source in enumerate(dict.fromkeys(sources)):
+            if not is_remote(source):
+                names[source] = source
+                continue
+            remote, copy = Remote(source), Path(folder, f"{number}.h5")
+            ranged = _open_ranged(remote) if patterns else None
+            if ranged is None:
+                pull(remote, copy, progress)
+            else:
+                with ranged:
+                    merge([ranged], copy, matcher(patterns, (entry.id for entry in ranged.entries())), allow_empty=True)
+            names[str(copy)] = remote.name + (f"#sha256={remote.pin}" if remote.pin else "")
+        yield names
+
+
+def _open_ranged(remote: Remote) -> Bundle | None:
+    file = None if remote.pin else remote.open_ranged()
+    return None if file is None else Bundle(remote.name, cast(BinaryIO, _RemoteFile(remote, file)))

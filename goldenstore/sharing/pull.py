@@ -1,0 +1,104 @@
+"""Fetches a bundle whole, or refuses it."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import xxhash
+
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.verifying import damaged_cases
+from goldenstore.errors import BundleError, TransferError
+from goldenstore.progress import Transfer
+from goldenstore.sharing.remote import Remote
+
+_FIRST_PIECE_BYTES = 1 << 16
+_LARGEST_PIECE_BYTES = 16 << 20
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
+def pull(remote: Remote, target: Path, progress: Transfer | None = None) -> str:
+    """Returns what the download was checked against. A cut one is kept, hidden, for the next call to go on with."""
+    with remote.errors_named("read"):
+        info = remote.files.info(remote.path)
+    published = remote.published_checksum()
+    version = (remote.name, published, *(info.get(key) for key in ("size", "ETag", "Last-Modified", "mtime")))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{xxhash.xxh3_64_hexdigest(repr(version).encode())}.download")
+    with _held(partial, target) as file:
+        _download(remote, file, info.get("size"), progress or Transfer())
+        file.flush()
+        os.fsync(file.fileno())
+        try:
+            checked = _check(remote, partial, published)
+        except (BundleError, TransferError):
+            partial.unlink()
+            raise
+        partial.replace(target)
+    return checked
+
+
+@contextlib.contextmanager
+def _held(partial: Path, target: Path) -> Iterator[BinaryIO]:
+    with partial.open("ab") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise TransferError(f"another golden is pulling {target}; wait for it") from None
+        except OSError:
+            pass  # No locks on this file system. The checks still refuse a mixed file.
+        try:
+            yield file
+        finally:
+            if partial.exists() and not file.tell():
+                partial.unlink()
+
+
+def _download(remote: Remote, file: BinaryIO, size: int | None, progress: Transfer) -> None:
+    source = remote.open_ranged() if size else None
+    if source is None:
+        file.seek(file.truncate(0))
+    progress.begin(size, file.tell())
+    try:
+        with remote.errors_named("read"), source or remote.open_stream() as opened:
+            if source:
+                opened.seek(file.tell())
+            # A bad link loses at most one piece, and a good one soon gets large ones.
+            piece_bytes = _FIRST_PIECE_BYTES
+            while piece := opened.read(piece_bytes):
+                file.write(piece)
+                progress.advance(len(piece))
+                piece_bytes = min(2 * piece_bytes, _LARGEST_PIECE_BYTES)
+    except TransferError as error:
+        if source is None:
+            file.seek(file.truncate(0))
+            raise
+        raise TransferError(f"{error}. Run the same `golden pull` again to go on from there.") from None
+
+
+def _check(remote: Remote, path: Path, published: str | None) -> str:
+    claims = {"its pin": remote.pin, f"{remote.file_name}.sha256": published}
+    claims = {origin: digest for origin, digest in claims.items() if digest}
+    actual = sha256_of(path) if claims else None
+    for origin, expected in claims.items():
+        if actual != expected:
+            raise TransferError(
+                f"{remote.name} does not match {origin}: its SHA-256 is {actual}, not {expected}. "
+                "Nothing was kept. Try again, or ask for it to be pushed again."
+            )
+    with Bundle(remote.name, path.open("rb")) as bundle:
+        lost = None if claims else next(damaged_cases(bundle), None)
+    if lost:
+        raise TransferError(f"{remote.name} arrived damaged, first in {lost}. Nothing was kept. Try again.")
+    return " and ".join(claims) or "its own hashes, since there is no .sha256 file"

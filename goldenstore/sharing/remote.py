@@ -1,0 +1,141 @@
+"""A file behind a URL. Only `Remote.name`, which has no credentials, may reach a message or a report."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any, BinaryIO
+from urllib.parse import unquote, urlsplit
+
+from goldenstore.errors import GoldenError, TransferError, UsageError
+
+SCHEMES = ("file", "http", "https", "s3")
+
+_URL = re.compile(r"[A-Za-z][\w+.-]*://")
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_READ_AHEAD_BYTES = 1 << 14
+_SILENCE_SECONDS = 60
+
+
+def is_remote(source: str) -> bool:
+    """A path with a pin counts too, since it has to be checked."""
+    return bool(_URL.match(source)) or "#sha256=" in source
+
+
+def without_credentials(text: str) -> str:
+    """Drops the user, password and query, where presigned links keep their token, from each URL in the text."""
+    text = re.sub(r"(://)[^/\s]*@", r"\1", text)
+    text = re.sub(r"(://[^?\s]*)\?[^\s#'\"]*", r"\1", text)
+    for secret in filter(None, map(os.environ.get, _SECRET_VARIABLES)):
+        text = re.sub(rf"(?<![\w/]){re.escape(secret)}(?![\w/])", "***", text)
+    return text
+
+
+class Remote:
+    def __init__(self, source: str) -> None:
+        self._url, pinned, pin = source.partition("#sha256=")
+        self.name = without_credentials(self._url)
+        self.pin = pin.lower() if pinned else None
+        if self.pin is not None and not _SHA256.fullmatch(self.pin):
+            raise UsageError(f"{self.name}: '#sha256=' takes the 64 hexadecimal digits that `sha256sum` prints")
+        self.scheme = self._url.partition("://")[0].lower() if _URL.match(self._url) else "file"
+        if self.scheme not in SCHEMES:
+            self._require_plugin()
+        with self.errors_named("reach"):
+            import fsspec
+
+            self.files, self.path = fsspec.url_to_fs(self._url, skip_instance_cache=True, **self._settings())
+
+    @property
+    def file_name(self) -> str:
+        return PurePosixPath(unquote(urlsplit(self.name).path) if self.is_http else self.name).name
+
+    @property
+    def is_http(self) -> bool:
+        return self.scheme in ("http", "https")
+
+    @property
+    def checksum_path(self) -> str:
+        location, mark, query = self.path.partition("?") if self.is_http else (self.path, "", "")
+        return f"{location}.sha256{mark}{query}"
+
+    def published_checksum(self) -> str | None:
+        """The SHA-256 in the file beside this one, if there is such a file."""
+        with self.errors_named("read the checksum of"):
+            try:
+                with self.files.open(self.checksum_path, block_size=0 if self.is_http else None) as file:
+                    words = file.read(1024).decode("utf-8-sig", "replace").lower().split()
+            except (FileNotFoundError, PermissionError) as error:
+                # Stores answer "forbidden" for what is absent, and for what a presigned link does not cover.
+                if not self.is_http or _http_status(error) in (401, 403, 404, 410):
+                    return None
+                raise
+        if not words or not _SHA256.fullmatch(words[0]):
+            raise TransferError(f"{self.name}.sha256 does not start with a SHA-256; push the bundle again")
+        return words[0]
+
+    def open_ranged(self) -> BinaryIO | None:
+        """The file, fetched only where it is read. None if the server cannot send parts of it."""
+        with self.errors_named("read"):
+            file = self.files.open(self.path, block_size=_READ_AHEAD_BYTES, cache_type="readahead")
+            try:
+                file.seek(1)
+                file.read(1)
+                file.seek(0)
+            except ValueError:
+                file.close()
+                return None
+        return file
+
+    def open_stream(self) -> BinaryIO:
+        return self.files.open(self.path, block_size=0)
+
+    @contextlib.contextmanager
+    def errors_named(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except GoldenError:
+            raise
+        except Exception as error:  # Each store's client has its own errors, whose texts hold the whole URL.
+            raise TransferError(f"cannot {verb} {self.name}: {without_credentials(self._explained(error))}") from None
+
+    def _explained(self, error: BaseException) -> str:
+        status = _http_status(error)
+        if isinstance(error, ImportError) and self.scheme == "s3":
+            return "S3 needs the extra, as in pip install '.[s3]'"
+        if type(error).__name__ == "NoCredentialsError":
+            return "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_ENDPOINT_URL for a store other than AWS"
+        if status not in (None, 404):
+            return f"the server answered with status {status}"
+        if isinstance(error, FileNotFoundError):
+            # fsspec reports any HTTP failure as a missing file.
+            unreachable = self.is_http and status is None and error.__cause__
+            return str(error.__cause__) if unreachable else "no such file or bucket"
+        return str(error) or type(error).__name__
+
+    def _settings(self) -> dict[str, Any]:
+        if self.is_http:
+            import aiohttp
+
+            patience = aiohttp.ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
+            # Byte ranges count in the file as stored, so it must not be compressed on the way.
+            return {
+                "client_kwargs": {"timeout": patience, "trust_env": True},
+                "headers": {"Accept-Encoding": "identity"},
+            }
+        if self.scheme == "s3":
+            # Without keys, boto would wait on a cloud metadata address that NPU hosts do not have.
+            os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+        return {}
+
+    def _require_plugin(self) -> None:
+        import fsspec
+
+        if self.scheme not in fsspec.available_protocols():
+            raise UsageError(f"{self.name}: unknown kind of URL; use a path or one of {', '.join(SCHEMES)}")
+
+
+def _http_status(error: BaseException) -> int | None:
+    return getattr(error, "status", None) or getattr(error.__cause__, "status", None)

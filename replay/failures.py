@@ -1,0 +1,54 @@
+"""`--save-failures`: the bad cases as a bundle of their own, with what the device gave."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from goldenstore.bundle import Bundle, BundleWriter, Manifest
+from goldenstore.case import Recording
+from goldenstore.errors import Unsupported
+from goldenstore.expectation import Value
+from goldenstore.replay.tickets import Ticket
+from goldenstore.result import Result
+
+if TYPE_CHECKING:
+    from goldenstore.replay.devices import Observation
+
+
+def keep_failure(folder: Path, position: int, recording: Recording, seen: Observation) -> None:
+    """Called in a worker, which leaves one file for each case so that no tensor crosses a pipe."""
+    from goldenstore.execution.tensors import store
+
+    case, blobs = recording.case, list(recording.blobs)
+    (program,) = case.programs
+    checks = []
+    for check in program.checks:
+        if isinstance(check, Value):
+            actual = seen.tensor(check.of)
+            with contextlib.suppress(Unsupported):  # The kernel returned a kind of tensor that cannot be stored.
+                check = replace(check, actual=None if actual is None else store(actual, blobs))
+        checks.append(check)
+    case = replace(case, programs=(replace(program, checks=tuple(checks)),))
+    with BundleWriter.create(folder / f"{position}.h5", Manifest()) as writer:
+        writer.add(Recording(case, blobs))
+
+
+def save_failures(target: Path, folder: Path, failures: Iterable[tuple[Ticket, Result]], manifest: Manifest) -> None:
+    """A case that gave no outputs is copied as it is."""
+    saved = set()
+    with contextlib.ExitStack() as held, BundleWriter.create(target, manifest) as writer:
+        sources: dict[str, Bundle] = {}
+        for (position, name, number, *_), result in failures:
+            kept = folder / f"{position}.h5"
+            if name not in sources:
+                sources[name] = held.enter_context(Bundle(name))
+            with Bundle(kept) if kept.exists() else contextlib.nullcontext(sources[name]) as bundle:
+                case, blobs = bundle.read(0 if kept.exists() else number)
+                if case.id not in saved:
+                    saved.add(case.id)
+                    writer.add(Recording(replace(case, notes={**case.notes, "failure": result.reason}), blobs))

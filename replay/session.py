@@ -1,0 +1,70 @@
+"""The workers of one replay, which can be given cases more than once."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import goldenstore
+from goldenstore.comparison import STANDARDS
+from goldenstore.errors import UsageError
+from goldenstore.replay.cards import each_card
+from goldenstore.replay.devices import parse_devices
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.tickets import Ticket
+from goldenstore.replay.worker import ReplayWorker
+from goldenstore.result import BAD_STATUSES, Result
+from goldenstore.workers import Lost, Pool, Ready, Sent
+
+_TICKETS_AHEAD = 16
+
+
+class Session:
+    """`failures` is a folder in which workers leave the outputs of each bad case."""
+
+    def __init__(self, options: ReplayOptions, failures: Path | None = None) -> None:
+        for name in options.judging.standards:
+            STANDARDS.require(name)
+        self._options = options
+        self._devices: set[str] = set()
+        self.environment = {"golden": goldenstore.__version__, "standard": ", ".join(options.judging.names)}
+        if options.judging.widenings:
+            self.environment["widened"] = "; ".join(map(str, options.judging.widenings))
+        specs = each_card(parse_devices(options.device, options.device_defaults))
+        variables = {}
+        if options.jobs > 1:
+            if specs[0].kind != "cpu":
+                raise UsageError("--jobs is for --device cpu; an accelerator has one worker for each card")
+            specs *= options.jobs
+            variables["OMP_NUM_THREADS"] = str(max((os.cpu_count() or 1) // options.jobs, 1))
+        openers = [functools.partial(ReplayWorker, spec, options, failures) for spec in specs]
+        self._pool = Pool[Ticket](openers, options.timeout, _TICKETS_AHEAD, variables)
+
+    def __enter__(self) -> "Session":
+        self._pool.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.__exit__(*exception)
+
+    def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+        """One result for each ticket, in the order in which they end."""
+        for ticket, result in self._results(tickets):
+            result.bundle = self._options.name_of(ticket.bundle)
+            if result.status in BAD_STATUSES:
+                result.rerun = self._options.rerun_command(result.bundle, ticket.id)
+            yield ticket, result
+
+    def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+        for ticket in tickets:
+            if ticket.ranks > 1:
+                yield ticket, Result(ticket.id, ticket.op, "skipped", f"needs {ticket.ranks} ranks")
+        for event in self._pool.run(ticket for ticket in tickets if ticket.ranks == 1):
+            if isinstance(event, Ready):
+                self._devices.add(event.greeting.get("device", self._options.device))
+                self.environment.update(event.greeting, device=", ".join(sorted(self._devices)))
+            elif isinstance(event, Sent):
+                yield event.task, event.reply
+            elif isinstance(event, Lost):
+                ticket = event.task
+                yield ticket, Result(ticket.id, ticket.op, "crashed", event.reason, traceback=event.traceback)
