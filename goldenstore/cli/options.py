@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from goldenstore.comparison.widening import load_widenings
+from goldenstore.errors import UsageError
 from goldenstore.replay.options import Judging, kernel_table
 from goldenstore.reports.files import FORMATS
 from goldenstore.sizes import parse_size

@@ -43,7 +43,6 @@ class WorkerProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=_STDERR,  # What a kernel prints must not mix with a report on standard output.
                 env=variables,
-                start_new_session=True,  # So that whatever a kernel starts is stopped with it.
             )
         self.connection = Connection(ours.detach())
         self.send(sys.path)
@@ -67,6 +66,7 @@ class WorkerProcess:
             self._process.wait(patience)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()  # In case it had not yet made its group.
         self._process.wait()
         if not self._held.closed:
             with self._held:
