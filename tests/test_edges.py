@@ -7,8 +7,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from goldenstore.case import Case
+from goldenstore.execution.operators import Collective
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import to_blob
+from goldenstore.recorders.draft import Draft
+from goldenstore.recorders.edges import derive
+from goldenstore.recorders.program_builder import ProgramBuilder
 from tests.support import golden, record_source, record_suite, replay_case, write
 
 
@@ -212,6 +217,20 @@ def test_a_users_reference_with_sizes_in_a_ratio(tmp_path):
     args = f"[{tensor([4, 64])}, {tensor([32])}]"
     suite = write(tmp_path / "s.yaml", f"cases: [{{name: p, op: mylib.gate, reference: 'gate.py:gate', args: {args}}}]")
     assert [(4, 34), (17,)] in [shapes(one) for one in record_source(suite, edges=True)]
+
+
+def test_ranks_keep_equal_shapes():
+    def rank():
+        builder = ProgramBuilder()
+        builder.step("mylib.gather", [torch.randn(4, 8)])
+        return builder.finish(blobs)
+
+    blobs = []
+    gather = Collective(lambda calls: [torch.cat([call.args[0] for call in calls])] * len(calls))
+    draft = Draft(Case("p", "mylib.gather", (rank(), rank())), blobs, {"mylib.gather": gather})
+    found = [[program.views[0].shape for program in one.case.programs] for one in derive(draft, 0)]
+    assert [(17, 8), (17, 8)] in found
+    assert all(first == second for first, second in found)
 
 
 def test_cases_on_which_sound_kernels_differ_are_dropped():

@@ -27,7 +27,9 @@ def plain_integers(parent: Parent, base: Variant, outcome: Outcome) -> list[int]
             else:
                 changed = tensor + min(beyond, torch.iinfo(tensor.dtype).max // 2)
             tried = parent.outcome(base.with_tensors({number: changed}))
-            if tried and all(new.numel() <= 2 * old.numel() for new, old in zip(tried.outputs, outcome.outputs)):  # noqa: B905
+            if tried and all(
+                new.numel() <= 2 * old.numel() for new, old in zip(tried.outputs, outcome.outputs, strict=False)
+            ):
                 plain.append(number)
     return plain
 

@@ -65,7 +65,9 @@ class Parent:
             for number, view in enumerate(program.views)
             for buffer in [program.buffers[view.buffer]]
         ]
-        self._outs = {start + view for start, program in zip(self._starts, programs) for view in program.out_views()}  # noqa: B905
+        self._outs = {
+            start + view for start, program in zip(self._starts, programs, strict=False) for view in program.out_views()
+        }
         followers = {
             self._starts[rank] + view.view
             for rank, program in enumerate(programs)
@@ -79,10 +81,27 @@ class Parent:
             for number in self.free
             if (operand := self.operands[number]).may_index and operand.values.numel()
         }
+        # What is alike on every rank must stay so, though a collective's reference may not insist.
+        self._twins = {
+            start + number: number
+            for start, program in zip(self._starts[1:], programs[1:], strict=False)
+            for number, (view, first) in enumerate(zip(program.views, programs[0].views, strict=False))
+            if view.shape == first.shape and number in self.free
+        }
         integers: list[int] = []
-        self._with_integers(lambda value: integers.append(value) or value)  # type: ignore[func-returns-value]
+
+        def listed(value: int) -> int:
+            integers.append(value)
+            return value
+
+        self._with_integers(listed)
         self.sizes: Sizes = {
-            **{Slot(n, axis): size for n in self.free for axis, size in enumerate(self.operands[n].view.shape)},
+            **{
+                Slot(number, axis): size
+                for number in self.free
+                if number not in self._twins
+                for axis, size in enumerate(self.operands[number].view.shape)
+            },
             **{Slot(None, position): value for position, value in enumerate(integers) if value > 1},
         }
         self._operators = reference_operators(draft.references)
@@ -90,6 +109,7 @@ class Parent:
         """The reference is torch's own operator."""
 
     def shape(self, number: int, sizes: Sizes) -> Shape:
+        number = self._twins.get(number, number)
         return tuple(sizes[Slot(number, axis)] for axis in range(len(self.operands[number].view.shape)))
 
     def elements(self, sizes: Sizes) -> int:
@@ -110,10 +130,10 @@ class Parent:
         runs = self._attempt(variant, shapes_only=True)
         if runs is None:
             return None
-        for start, program, run in zip(self._starts, self._draft.case.programs, runs):  # noqa: B905
+        for start, program, run in zip(self._starts, self._draft.case.programs, runs, strict=False):
             for step, result in zip(program.steps, run.results, strict=True):
                 models = leaves(run.value(step.args[0]) if step.op == GRADIENT_OP else result)
-                for view, model in zip(_followers(step), models):  # noqa: B905
+                for view, model in zip(_followers(step), models, strict=False):
                     if model.numel() > _TRIAL_ELEMENTS:
                         return None
                     number = start + view.view
@@ -151,7 +171,7 @@ class Parent:
     def draft(self, label: str, variant: Variant) -> Draft:
         blobs: list[Blob] = []
         programs = []
-        for start, program in zip(self._starts, self._programs(variant.sizes)):  # noqa: B905
+        for start, program in zip(self._starts, self._programs(variant.sizes), strict=False):
             buffers, views = [], []
             for position in range(len(program.views)):
                 operand, tensor = self.operands[start + position], variant.tensors[start + position]
