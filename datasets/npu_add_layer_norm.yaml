@@ -2,7 +2,9 @@ op: torch_npu.npu_add_layer_norm
 requires: {soc: [Ascend910B, Ascend910_93]}
 cases:
   - name: models
-    matrix: {model: [{name: qwen2-vl-vision, hidden: 1280}, {name: bert-large, hidden: 1024}], dtype: [float16, bfloat16, float32]}
+    matrix:
+      model: [{name: qwen2-vl-vision, hidden: 1280}, {name: bert-large, hidden: 1024}]
+      dtype: [float16, bfloat16, float32]
     args:
       - {shape: [2, 16, $model.hidden], dtype: $dtype, normal: [0, 1]}
       - {shape: [2, 16, $model.hidden], dtype: $dtype, normal: [0, 1]}

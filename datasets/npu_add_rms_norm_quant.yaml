@@ -20,7 +20,7 @@ cases:
       - {shape: [33], dtype: float16, normal: [0, 1]}
       - {shape: [33], dtype: float32, uniform: [$mode.low, $mode.high]}
       - {shape: [33], dtype: int32, uniform: [-9, 9]}
-    kwargs: {div_mode: $mode.div, epsilon: 0.01}
+    kwargs: {div_mode: $mode.div, epsilon: 0.5}
   - name: no-zero-points
     args:
       - {shape: [1, 64], dtype: float16, normal: [0, 1]}

@@ -2,7 +2,9 @@ op: torch_npu.npu_apply_rotary_pos_emb
 requires: {soc: [Ascend910B, Ascend910_93]}
 cases:
   - name: models
-    matrix: {model: [{name: llama3-8b, heads: 32, kv: 8}, {name: qwen2.5-7b, heads: 28, kv: 4}], dtype: [float16, bfloat16]}
+    matrix:
+      model: [{name: llama3-8b, heads: 32, kv: 8}, {name: qwen2.5-7b, heads: 28, kv: 4}]
+      dtype: [float16, bfloat16]
     args:
       - {shape: [1, 16, $model.heads, 128], dtype: $dtype, normal: [0, 1]}
       - {shape: [1, 16, $model.kv, 128], dtype: $dtype, normal: [0, 1]}

@@ -22,6 +22,9 @@ cases:
       activate_left: $left
       quant_mode: 1
       swiglu_mode: $swiglu
+      clamp_limit: 5.0
+      glu_alpha: 1.3
+      glu_bias: 0.5
   - name: static-with-bias
     args: [{shape: [5, 66], dtype: int32, uniform: [-2000, 2000]}]
     kwargs:

@@ -18,7 +18,9 @@ cases:
       - $activation
     kwargs: {inner_precise: 1}
   - name: experts
-    matrix: {activation: [relu, silu, gelu, fastgelu], types: [{name: float16, bias: float16}, {name: bfloat16, bias: float32}]}
+    matrix:
+      activation: [relu, silu, gelu, fastgelu]
+      types: [{name: float16, bias: float16}, {name: bfloat16, bias: float32}]
     args:
       - {shape: [7, 32], dtype: $types.name, normal: [0, 1]}
       - {shape: [3, 32, 48], dtype: $types.name, uniform: [-0.3, 0.3]}
@@ -29,3 +31,10 @@ cases:
       bias1: {shape: [3, 48], dtype: $types.bias, normal: [0, 1]}
       bias2: {shape: [3, 32], dtype: $types.bias, normal: [0, 1]}
       inner_precise: 0
+  - name: experts-by-running-total
+    args:
+      - {shape: [7, 32], dtype: float16, normal: [0, 1]}
+      - {shape: [3, 32, 48], dtype: float16, uniform: [-0.3, 0.3]}
+      - {shape: [3, 48, 32], dtype: float16, uniform: [-0.3, 0.3]}
+      - relu
+    kwargs: {expert_tokens_index: [2, 3, 7], inner_precise: 0}

@@ -71,7 +71,8 @@ cases:
       - {shape: $layout.key, dtype: $dtype, normal: [0, 1]}
     kwargs: {input_layout: $layout.name, num_heads: 4, num_key_value_heads: 2, scale: 0.25, softmax_lse_flag: true}
   - name: packed
-    matrix: {layout: [{name: TND, query: [9, 2, 128], key: [21, 1, 128]}, {name: NTD_TND, query: [2, 9, 128], key: [1, 21, 128]}]}
+    matrix:
+      layout: [{name: TND, query: [9, 2, 128], key: [21, 1, 128]}, {name: NTD_TND, query: [2, 9, 128], key: [1, 21, 128]}]
     args:
       - {shape: $layout.query, dtype: bfloat16, normal: [0, 1]}
       - {shape: $layout.key, dtype: bfloat16, normal: [0, 1]}
@@ -121,6 +122,15 @@ cases:
       actual_seq_lengths_kv: [33, 7]
       key_antiquant_scale: {shape: $scales, dtype: bfloat16, uniform: [0.005, 0.02]}
       value_antiquant_scale: {shape: $scales, dtype: bfloat16, uniform: [0.005, 0.02]}
+      key_antiquant_offset: {shape: $scales, dtype: bfloat16, uniform: [-30, 30]}
+      value_antiquant_offset: {shape: $scales, dtype: bfloat16, uniform: [-30, 30]}
+  - name: int8-result
+    args: *small
+    kwargs:
+      num_heads: 3
+      scale: 0.18
+      quant_scale2: {values: [90], dtype: float32}
+      quant_offset2: {values: [-7], dtype: float32}
   - name: paged-nz
     args:
       - {shape: [1, 1, 2, 512], dtype: float16, normal: [0, 1]}

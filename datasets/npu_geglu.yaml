@@ -2,7 +2,9 @@ op: torch_npu.npu_geglu
 requires: {soc: [Ascend910B, Ascend910_93]}
 cases:
   - name: models
-    matrix: {model: [{name: stable-diffusion, width: 2560}, {name: gemma2-9b, width: 28672}], dtype: [float16, bfloat16]}
+    matrix:
+      model: [{name: stable-diffusion, width: 2560}, {name: gemma2-9b, width: 28672}]
+      dtype: [float16, bfloat16]
     args: [{shape: [4, $model.width], dtype: $dtype, normal: [0, 1]}]
     grad: true
   - name: awkward

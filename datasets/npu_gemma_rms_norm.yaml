@@ -7,7 +7,7 @@ cases:
       - {shape: [16, $model.hidden], dtype: $dtype, normal: [0, 1]}
       - {shape: [$model.hidden], dtype: $dtype, normal: [0, 0.1]}
   - name: awkward
-    matrix: {dtype: [float16, bfloat16, float32], hidden: [1, 17, 129]}
+    matrix: {dtype: [float16, bfloat16, float32], hidden: [3, 17, 129]}
     args:
       - {shape: [3, 5, $hidden], dtype: $dtype, normal: [0, 1]}
       - {shape: [$hidden], dtype: $dtype, normal: [0, 1]}

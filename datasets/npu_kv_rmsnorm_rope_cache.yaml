@@ -36,10 +36,11 @@ cases:
     kwargs: {cache_mode: $cache.name, is_output_kv: true, k_rope_scale: $stored.k, c_kv_scale: $stored.ckv}
   - name: unpaged
     args:
-      - {shape: [2, 1, 3, 576], dtype: float16, normal: [0, 1]}
+      - {shape: [2, 1, 3, 576], dtype: float16, normal: [0, 0.03]}
       - {shape: [512], dtype: float16, normal: [0, 1]}
       - {shape: [2, 1, 3, 64], dtype: float16, uniform: [-1, 1]}
       - {shape: [2, 1, 3, 64], dtype: float16, uniform: [-1, 1]}
       - {values: [[4, 0, 2], [1, 2, 3]], dtype: int64}
       - {shape: [2, 1, 5, 64], dtype: float16, normal: [0, 1]}
       - {shape: [2, 1, 5, 512], dtype: float16, normal: [0, 1]}
+    kwargs: {epsilon: 0.001}

@@ -9,7 +9,9 @@ cases:
       - {shape: [8, 8], dtype: $dtype, uniform: [0, 0.25]}
     grad: true
   - name: awkward
-    matrix: {dtype: [float16, bfloat16, float32], probs: [{name: none, value: null}, {name: given, value: {shape: [5, 3], dtype: $dtype, uniform: [0, 1]}}]}
+    matrix:
+      dtype: [float16, bfloat16, float32]
+      probs: [{name: none, value: null}, {name: given, value: {shape: [5, 3], dtype: $dtype, uniform: [0, 1]}}]
     args:
       - {shape: [15, 17], dtype: $dtype, normal: [0, 1]}
       - {shape: [15], dtype: int32, pattern: permutation}

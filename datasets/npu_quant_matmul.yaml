@@ -34,7 +34,8 @@ cases:
       - {shape: [19], dtype: float32, uniform: [0.001, 0.003]}
     kwargs: {offset: {shape: [19], dtype: float32, uniform: [-20, 20]}}
   - name: int4
-    matrix: {weight: [{name: plain, shape: [64, 2], strides: [2, 1]}, {name: transposed, shape: [8, 16], strides: [1, 8]}]}
+    matrix:
+      weight: [{name: plain, shape: [64, 2], strides: [2, 1]}, {name: transposed, shape: [8, 16], strides: [1, 8]}]
     args:
       - {shape: [5, 8], dtype: int32, uniform: [-2147483648, 2147483648]}
       - {shape: $weight.shape, strides: $weight.strides, dtype: int32, uniform: [-2147483648, 2147483648]}

@@ -15,7 +15,8 @@ cases:
       ssm_state_indices: {values: [2, 0], dtype: int32}
       g: {shape: [2, 8], dtype: float32, uniform: [-1, 0]}
   - name: speculative
-    matrix: {gk: [{name: none, value: null}, {name: given, value: {shape: [5, 4, 32], dtype: float32, uniform: [-1, 0]}}]}
+    matrix:
+      gk: [{name: none, value: null}, {name: given, value: {shape: [5, 4, 32], dtype: float32, uniform: [-1, 0]}}]
     args:
       - {shape: [5, 2, 32], dtype: bfloat16, normal: [0, 0.18]}
       - {shape: [5, 2, 32], dtype: bfloat16, normal: [0, 0.18]}

@@ -10,7 +10,9 @@ cases:
       activate_left: true
       quant_mode: 1
   - name: dynamic
-    matrix: {left: [false, true], groups: [{name: totals, type: 0, list: [2, 7]}, {name: counts, type: 1, list: [2, 5]}]}
+    matrix:
+      left: [false, true]
+      groups: [{name: totals, type: 0, list: [2, 7]}, {name: counts, type: 1, list: [2, 5]}]
     args: [{shape: [7, 66], dtype: float32, normal: [0, 1]}]
     kwargs:
       smooth_scales: {shape: [2, 33], dtype: float32, uniform: [0.5, 2]}

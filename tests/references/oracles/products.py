@@ -47,7 +47,7 @@ def _npu_matmul_add_fp32(x, weight, total):
         total.addr_(left, right)
 
 
-def npu_ffn(x, weight1, weight2, activation, expert_tokens=None, bias1=None, bias2=None, inner_precise=None):
+def npu_ffn(x, weight1, weight2, activation, expert_tokens=None, bias1=(0, 0, 0), bias2=(0, 0, 0), **more):
     activate = {
         "relu": F.relu,
         "silu": F.silu,
@@ -56,9 +56,10 @@ def npu_ffn(x, weight1, weight2, activation, expert_tokens=None, bias1=None, bia
         "swiglu": npu_swiglu,
         "reglu": lambda y: F.relu(y[..., : len(weight2)]) * y[..., len(weight2) :],
     }[activation]
-    if expert_tokens is None:
+    groups = more.get("expert_tokens_index", expert_tokens)
+    if groups is None:
         return activate(x @ weight1) @ weight2
-    experts = enumerate(owners(expert_tokens, False))
+    experts = enumerate(owners(groups, expert_tokens is None))
     return torch.stack([activate(x[row] @ weight1[e] + bias1[e]) @ weight2[e] + bias2[e] for row, e in experts])
 
 

@@ -110,13 +110,14 @@ def npu_swiglu_quant(x, smooth_scales, group_index, offsets=None, activate_left=
 
 
 def npu_dequant_swiglu_quant(x, activate_left=False, quant_mode=0, swiglu_mode=0, **more):
-    rows = []
+    rows, settings = [], [more[name] for name in ("glu_alpha", "clamp_limit", "glu_bias") if name in more]
     for token, group in enumerate(owners(more.get("group_index", [len(x)]), False)):
         row = x[token].double() + more.get("bias", 0)
         if "weight_scale" in more:
             row = row * more["weight_scale"][group] * more["activation_scale"][token]
         halves = row.reshape(2, -1) if activate_left else row.reshape(2, -1).flip(0)
-        row = [npu_swiglu(halves.flatten()), _clipped(*row.reshape(-1, 2).T), _clipped(*halves)][swiglu_mode]
+        halves = row.reshape(-1, 2).T if swiglu_mode == 1 else halves
+        row = _clipped(*halves, *settings) if swiglu_mode else npu_swiglu(halves.flatten())
         smooth = more["quant_scale"][group] if "quant_scale" in more else 1
         rows.append(row * smooth if quant_mode else row / smooth + more["quant_offset"])
     return per_token(torch.stack(rows)) if quant_mode else (clip(torch.stack(rows)), None)
