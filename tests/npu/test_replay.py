@@ -80,6 +80,11 @@ def test_private_formats_pass_where_the_device_gives_them(seeds):
     assert set(statuses(report)) == {"passed"}
 
 
+def test_the_wide_addmm_passes_under_its_cube_math_type(tmp_path):
+    assert golden("record", "builtin:addmm", "-k", "cube-math-type", "-o", tmp_path / "wide.h5").returncode == 0
+    assert statuses(replay(tmp_path / "wide.h5", *HOST_KERNELS)[1]) == ["passed"]
+
+
 def test_a_310p_skips_the_910b_cases(seeds):
     finished, report = replay(
         seeds, "-k", "rotary_mul/", "-k", "addmm/", "--strict", *HOST_KERNELS, PRETEND_SOC="Ascend310P3"
