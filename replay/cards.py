@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
 
 from goldenstore.errors import DeviceError, UsageError
@@ -17,7 +16,7 @@ def each_card(specs: Sequence[DeviceSpec]) -> list[DeviceSpec]:
     if everything is None:
         return list(specs)
     count = 0
-    with Pool[DeviceSpec]([functools.partial(contextlib.nullcontext, _Counter())], _COUNT_SECONDS) as pool:
+    with Pool[DeviceSpec]([_Counter], _COUNT_SECONDS) as pool:
         for event in pool.run([everything]):
             if isinstance(event, Sent):
                 count = event.reply
@@ -26,7 +25,10 @@ def each_card(specs: Sequence[DeviceSpec]) -> list[DeviceSpec]:
     return [dataclasses.replace(everything, place=str(index)) for index in range(count)]
 
 
-class _Counter:
+class _Counter(contextlib.AbstractContextManager["_Counter"]):
+    def __exit__(self, *exception: object) -> None:
+        return None
+
     def greeting(self) -> None:
         return None
 

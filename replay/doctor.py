@@ -73,7 +73,7 @@ def diagnose_cann(cann: str, torch_npu: str) -> Diagnosis:
 def _probe(
     tasks: Sequence[str | DeviceSpec], imports: Sequence[str], timeout: float
 ) -> Iterator[Diagnosis | DeviceSpec]:
-    opener = functools.partial(contextlib.nullcontext, _Prober(imports))
+    opener = functools.partial(_Prober, imports)
     with Pool[str | DeviceSpec]([opener] * min(len(tasks), _MOST_WORKERS), timeout) as pool:
         for event in pool.run(tasks):
             if isinstance(event, Sent):
@@ -83,9 +83,12 @@ def _probe(
                 yield Diagnosis(str(event.task), "problem", f"{event.reason.rstrip('.')}. {advice}")
 
 
-class _Prober:
+class _Prober(contextlib.AbstractContextManager["_Prober"]):
     def __init__(self, imports: Sequence[str]) -> None:
         self._imports = imports
+
+    def __exit__(self, *exception: object) -> None:
+        return None
 
     def greeting(self) -> None:
         return None
