@@ -32,11 +32,19 @@ def record(sources: Sequence[str], target: Path, options: RecordOptions, progres
     started = time.perf_counter()
     if target.is_dir() or any(Path(source).resolve() == target.resolve() for source in sources):
         raise UsageError(f"-o {target} is a folder or a source; name the bundle to write, such as cases.h5")
-    listed = list_plans(sources, options.source)
+    report = record_plans(list_plans(sources, options.source), sources, target, options, progress)
+    report.seconds = round(time.perf_counter() - started, 3)
+    return report
+
+
+def record_plans(
+    listed: list[Plan], sources: Sequence[str], target: Path, options: RecordOptions, progress: Progress | None = None
+) -> Report:
+    started = time.perf_counter()
     plans = _selected(listed, options)
     manifest = Manifest(options.source.seed, tuple(map(source_label, sources)), recording_environment())
     with Journal(target, options.resume) as journal:
-        kept = _record_plans(plans, listed, journal, target, options, progress or Progress()) if plans else []
+        kept = _run_plans(plans, listed, journal, target, options, progress or Progress()) if plans else []
         if not kept:
             raise nothing_matches(options.patterns, ", ".join(sources), "record without -k to see the ids")
         if any(one.file for one in kept):
@@ -69,7 +77,7 @@ def _selected(plans: list[Plan], options: RecordOptions) -> list[Plan]:
     ]
 
 
-def _record_plans(
+def _run_plans(
     plans: list[Plan], listed: list[Plan], journal: Journal, target: Path, options: RecordOptions, progress: Progress
 ) -> list[Kept]:
     finished, earlier = journal.finished_plans(), {} if options.fresh else _earlier_cases(target)

@@ -20,10 +20,13 @@ SOURCES: Registry[Source] = Registry(
         ".py": "goldenstore.recorders.npu_tests:file_plans",
         ".yaml": "goldenstore.recorders.suites:suite_plans",
         ".yml": "goldenstore.recorders.suites:suite_plans",
+        "msprobe": "goldenstore.recorders.msprobe:dump_plans",
         "opinfo": "goldenstore.recorders.opinfo:opinfo_plans",
     },
 )
 """By scheme, or by file suffix with its dot."""
+
+_DUMP_INDEX = "dump.json"
 
 
 def list_plans(sources: Sequence[str], options: SourceOptions) -> list[Plan]:
@@ -66,10 +69,14 @@ def expand_source(source: str) -> Iterator[tuple[str, str, Path | None]]:
     if not path.exists():
         raise SourceError(f"{source}: no such file or folder. A source is {forms}, or a folder.")
     files = list(_files_under(path, known)) if path.is_dir() else [path]
-    if not files or files[0].suffix.lower() not in known:
+    if not files or _kind(files[0]) not in known:
         raise SourceError(f"{source} holds nothing that golden can record. A source is {forms}, or a folder.")
     for file in files:
-        yield file.suffix.lower(), str(file), path if path.is_dir() else None
+        yield _kind(file), str(file), path if path.is_dir() else None
+
+
+def _kind(file: Path) -> str:
+    return "msprobe" if file.name == _DUMP_INDEX else file.suffix.lower()
 
 
 def _builtin_matches(pattern: str) -> list[Path]:
@@ -87,6 +94,9 @@ def _plans_of(source: str, options: SourceOptions) -> Iterator[tuple[str, Plan]]
 
 
 def _files_under(folder: Path, suffixes: list[str]) -> Iterator[Path]:
+    if (folder / _DUMP_INDEX).is_file():
+        yield folder / _DUMP_INDEX
+        return
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "~$")):
             continue

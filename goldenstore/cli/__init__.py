@@ -13,6 +13,7 @@ from goldenstore.plugins import did_you_mean
 
 COMMANDS = (
     "record",
+    "capture",
     "replay",
     "ls",
     "show",
@@ -28,6 +29,10 @@ COMMANDS = (
     "export",
     "doctor",
 )
+
+AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
+USERS_AUTOLOAD = os.environ.get(AUTOLOAD)
+"""As it was before `main`, for the programs that `capture` runs."""
 
 USAGE_STATUS = 2
 INTERRUPTED_STATUS = 130
@@ -78,6 +83,6 @@ def golden() -> None:
 
 def main() -> None:
     # Only the NPU device may load torch_npu: without CANN, its autoload makes `import torch` fail.
-    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    os.environ[AUTOLOAD] = "0"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     golden(prog_name="golden")

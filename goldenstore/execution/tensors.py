@@ -37,7 +37,7 @@ def to_blob(tensor: torch.Tensor) -> Blob:
     """A host tensor's elements in row-major order. Shares memory with a contiguous tensor."""
     if tensor.layout != torch.strided:
         raise Unsupported(f"{tensor.layout} tensors cannot be stored")
-    integers = as_integers(tensor.detach().resolve_conj().resolve_neg()).contiguous().numpy()
+    integers = as_integers(tensor.detach().resolve_conj().resolve_neg()).contiguous().numpy(force=True)
     return integers.reshape(-1).view(f"<u{integers.itemsize}")
 
 

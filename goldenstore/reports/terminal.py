@@ -10,8 +10,10 @@ from rich.text import Text
 from goldenstore.reports.text import printable
 from goldenstore.result import BAD_STATUSES, Report, Result
 
+_RECORDING = ("record", "capture")
 _MOST_DETAILED = 50
 _MOST_ROWS = 40
+_REMARKS = ("mode", "widened", "repeat", "data")
 _COLOURS = {"skipped": "yellow", "unsupported": "yellow", "repaired": "cyan", "waived": "cyan"}
 _WARNINGS = {
     "cpu-inaccurate": "torch's own CPU kernel is outside the budget, so the self-check rightly fails",
@@ -41,10 +43,10 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
     )
     for result in [one for one in report.cases if "waiver" in one.notes][:_MOST_DETAILED]:
         console.print(printable(f"{result.id} {result.notes['waiver']}"), style="cyan")
-    if report.command == "record":
+    if report.command in _RECORDING:
         _print_warnings(console, report)
     console.print()
-    if report.command != "record" and report.environment:
+    if report.command not in _RECORDING and report.environment:
         console.print(
             printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim"
         )
@@ -108,9 +110,7 @@ def _disagreements(report: Report) -> Iterable[str]:
 
 def _remarks(report: Report) -> Iterable[str]:
     """What a pass should not be read without."""
-    return (
-        result.notes[key] for result in report.cases for key in ("mode", "widened", "repeat") if key in result.notes
-    )
+    return (result.notes[key] for result in report.cases for key in _REMARKS if key in result.notes)
 
 
 def _print_warnings(console: Console, report: Report) -> None:

@@ -16,15 +16,14 @@ from goldenstore import limits
 from goldenstore.arguments import Constant, Input, Output
 from goldenstore.case import GRADIENT_OP, Blob, Case
 from goldenstore.errors import Unsupported
-from goldenstore.execution.executor import Run, is_expected_error, leaves, run_program
-from goldenstore.execution.operators import Operators
-from goldenstore.execution.placement import place
+from goldenstore.execution.executor import Run, is_expected_error, leaves
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.expectation import Raises
 from goldenstore.recorders.draft import Draft, SourceOptions
 from goldenstore.recorders.opinfo.entries import entries, operator_name, public_call
 from goldenstore.recorders.opinfo.invariants import INVARIANTS, Algebra
 from goldenstore.recorders.program_builder import ProgramBuilder
+from goldenstore.recorders.trial import trial
 from goldenstore.result import Result
 
 _TARGET = Constant("device", "target")
@@ -134,9 +133,9 @@ def _error(case_id: str, entry: Any, error: Any) -> Draft:
     builder = _program(entry, error.sample_input)
     builder.raises = Raises(error.error_type.__name__, getattr(error.error_regex, "pattern", error.error_regex))
     try:
-        _run(builder)
-    except Exception as raised:  # The point of the case.
-        if is_expected_error(raised, builder.raises):
+        _trial(builder)
+    except Unsupported as refusal:
+        if is_expected_error(refusal.__cause__ or refusal, builder.raises):
             return _draft(case_id, builder)
     raise Unsupported("the CPU does not raise the error that OpInfo expects")
 
@@ -183,17 +182,9 @@ def _judged_results(builder: ProgramBuilder) -> list[tuple[Output, Any]]:
     return [(of, run.value(of)) for name, of in judged.items() if not name.startswith("gram")]
 
 
-def _run(builder: ProgramBuilder) -> Run:
-    blobs: list[Blob] = []
-    program = builder.finish(blobs)
-    return run_program(program, place(program, blobs).views, Operators())
-
-
 def _trial(builder: ProgramBuilder) -> Run:
-    try:
-        return _run(builder)
-    except (AssertionError, IndexError, RuntimeError, TypeError, ValueError) as error:
-        raise Unsupported(f"the CPU refuses the sample with {type(error).__name__}") from error
+    blobs: list[Blob] = []
+    return trial(builder.finish(blobs), blobs)
 
 
 def _draft(case_id: str, builder: ProgramBuilder) -> Draft:

@@ -1,0 +1,86 @@
+import os
+from pathlib import Path
+
+import click
+
+from goldenstore.cli import AUTOLOAD, USERS_AUTOLOAD, options
+from goldenstore.cli.outcome import STDOUT, prepare_outputs
+from goldenstore.errors import GoldenError, UsageError
+from goldenstore.recorders.capture.launch import program_name, program_words, run_observed
+from goldenstore.recorders.capture.recording import record_spool, spool_folder
+from goldenstore.recorders.capture.spool import Caps, Spool
+from goldenstore.recorders.options import RecordOptions
+from goldenstore.reports.json_report import encode_report, write_json
+from goldenstore.reports.live import live_progress
+from goldenstore.reports.terminal import print_report
+from goldenstore.result import Report
+from goldenstore.sizes import format_size
+
+
+@click.command("capture", context_settings={"allow_interspersed_args": False})
+@click.argument("program", metavar="-- SCRIPT.py [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.option("-o", "--output", required=True, type=options.OUTPUT_FILE, help="The bundle to write.")
+@click.option(
+    "--max-calls",
+    type=click.IntRange(min=1),
+    default=Caps().max_calls,
+    show_default=True,
+    help="Calls to keep of each signature.",
+)
+@click.option(
+    "--max-bytes", type=options.Size(), default="2GiB", show_default=True, help="Inputs and outputs to keep in all."
+)
+@options.imports
+@click.option(
+    "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Processes that run the references."
+)
+@options.json_file
+def command(
+    program: tuple[str, ...],
+    output: Path,
+    max_calls: int,
+    max_bytes: int,
+    imports: tuple[str, ...],
+    jobs: int,
+    json_file: Path | None,
+) -> None:
+    """Record the operator calls of a running program.
+
+    The program runs as it would under `python`, and its exit status is this command's. `-- -m MODULE` runs a module.
+    """
+    words = program_words(program)
+    if output.resolve() == Path(words[0]).resolve():
+        raise UsageError(f"-o {output} is the script; name the bundle to write, such as calls.h5")
+    prepare_outputs([json_file], [output, words[0]])
+    with spool_folder(output) as folder:
+        status = run_observed(words, folder, Caps(max_calls, max_bytes), _users_environment())
+        try:
+            asked = RecordOptions(max_case_bytes=max_bytes, imports=imports, jobs=jobs)
+            with live_progress("recording") as progress:
+                report = record_spool(Spool(folder), program_name(words), output, asked, progress)
+        except GoldenError as error:
+            if not status:
+                raise
+            click.echo(f"Error: {error}", err=True)
+        else:
+            _tell(report, output, json_file)
+    raise click.exceptions.Exit(status)
+
+
+def _users_environment() -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if name != AUTOLOAD}
+    return environment if USERS_AUTOLOAD is None else {**environment, AUTOLOAD: USERS_AUTOLOAD}
+
+
+def _tell(report: Report, output: Path, json_file: Path | None) -> None:
+    if json_file == STDOUT:
+        click.echo(encode_report(report))
+    elif json_file:
+        write_json(report, json_file)
+    if not report.cases:
+        click.echo(f"The program's main thread called no operator, so {output} was not written.", err=True)
+        return
+    written = "recorded" in report.summary
+    last_word = f"Wrote {output} ({format_size(output.stat().st_size)})." if written else f"{output} was not written."
+    # Standard output is the program's.
+    print_report(report, stderr=True, last_word=last_word)

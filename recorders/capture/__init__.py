@@ -1,0 +1,1 @@
+"""Records the operator calls of a running program."""

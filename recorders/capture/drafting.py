@@ -1,0 +1,42 @@
+"""Makes a draft of a spooled call. Runs in a recording worker."""
+
+import contextlib
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from goldenstore.case import Case
+from goldenstore.errors import Unsupported
+from goldenstore.execution.allow_list import Forbidden
+from goldenstore.recorders.capture.relevance import short_name
+from goldenstore.recorders.capture.spool import Entry, Spool
+from goldenstore.recorders.draft import Draft
+from goldenstore.recorders.operator_names import is_allowed
+from goldenstore.recorders.references import all_references
+from goldenstore.recorders.trial import trial
+
+_OTHER_ORDER = frozenset({"where", "polygamma"})
+"""The method's tensor is not the function's first argument."""
+
+
+def spooled_drafts(spool: Spool, entry: Entry) -> Iterator[Draft]:
+    case, blobs = spool.read(entry)
+    name = short_name(case.op)
+    if case.op == f"torch.Tensor.{name}" and name[-1] != "_" and name not in _OTHER_ORDER:
+        # `a @ b`, `a.matmul(b)` and `torch.matmul(a, b)` are one operator to whoever writes its kernel.
+        with contextlib.suppress(Unsupported, Forbidden):
+            as_function = _renamed(case, f"torch.{name}")
+            trial(as_function.programs[0], blobs)
+            yield Draft(as_function, blobs)
+            return
+    if case.op.startswith("torch.ops.npu.") and f"torch_npu.{name}" in all_references():
+        case = _renamed(case, f"torch_npu.{name}")
+    elif not is_allowed(case.op):
+        raise Unsupported(f"there is no CPU reference for {case.op}")
+    trial(case.programs[0], blobs)
+    yield Draft(case, blobs)
+
+
+def _renamed(case: Case, op: str) -> Case:
+    (program,) = case.programs
+    return replace(case, op=op, programs=(replace(program, steps=(replace(program.steps[0], op=op),)),))

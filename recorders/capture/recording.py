@@ -1,0 +1,55 @@
+"""From the calls that a program left to a bundle. References run in workers, away from the program's own state."""
+
+import contextlib
+import functools
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from goldenstore.errors import BundleError, UsageError
+from goldenstore.progress import Progress
+from goldenstore.recorders.capture.spool import Entry, Spool
+from goldenstore.recorders.draft import Draft, Plan
+from goldenstore.recorders.options import RecordOptions
+from goldenstore.recorders.pipeline import record_plans
+from goldenstore.result import Report, Result
+
+
+@contextlib.contextmanager
+def spool_folder(target: Path) -> Iterator[Path]:
+    """Beside the bundle, so that a place that cannot be written to is found before the program runs."""
+    if target.is_dir():
+        raise UsageError(f"{target} is a folder; name the bundle to write, such as calls.h5")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent)
+    except OSError as error:
+        raise BundleError(f"cannot write {target}: {error.strerror}") from error
+    owner = os.getpid()
+    try:
+        yield Path(folder).resolve()
+    finally:
+        if os.getpid() == owner:  # A forked child may leave through here too.
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def record_spool(
+    spool: Spool, label: str, target: Path, options: RecordOptions, progress: Progress | None = None
+) -> Report:
+    plans = [
+        Plan(
+            entry.id, entry.op, functools.partial(_build, spool, entry), input_bytes=entry.nbytes * (not entry.skipped)
+        )
+        for entry in spool.entries()
+    ]
+    report = record_plans(plans, [label], target, options, progress) if plans else Report("capture", [])
+    report.command = "capture"
+    return report
+
+
+def _build(spool: Spool, entry: Entry) -> Iterable[Draft | Result]:
+    from goldenstore.recorders.capture.drafting import spooled_drafts
+
+    return [Result(entry.id, entry.op, "skipped", entry.skipped)] if entry.skipped else spooled_drafts(spool, entry)

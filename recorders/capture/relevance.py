@@ -1,0 +1,59 @@
+"""Which calls run a kernel, and so are worth a case."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+_BOOKKEEPING = re.compile(
+    r"(new_)?empty\w*|(as_)?tensor|new_tensor|requires_grad_|pin_memory|_pin_memory|nelement|ndimension|is_\w+|_?m?[TH]"
+)
+_MAY_COPY = frozenset({"contiguous", "flatten", "ravel", "reshape", "reshape_as", "to", "resolve_conj", "resolve_neg"})
+_TRANSFERS = frozenset({"to", "type_as", "_to_copy", "copy_"})
+_WRITES = re.compile(r".*[a-z0-9]_|__(setitem|i(add|sub|mul|\w*div|mod|pow|matmul|and|or|xor|[lr]shift))__")
+
+
+def short_name(op: str) -> str:
+    """`addmm` for both `torch.addmm` and `torch.ops.aten.addmm.default`."""
+    return op.split(".")[3] if op.startswith("torch.ops.") else op.rpartition(".")[2]
+
+
+@functools.cache
+def may_run_kernel(op: str) -> bool:
+    """Judged by name, so that nothing is copied for a view or a question about a shape."""
+    name = short_name(op)
+    if _BOOKKEEPING.fullmatch(name) or op.startswith(("torch.ops.profiler.", "torch.ops.prim.", "torch.ops.c10d.")):
+        return False
+    # torch.nn.functional.unfold computes, though the operator of that name is a view.
+    if name in _MAY_COPY or name.startswith("__") or op.startswith("torch.nn."):
+        return True
+    packet = getattr(torch.ops.aten, name, None)
+    overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    return not overloads or any(map(_computes, overloads))
+
+
+def _computes(overload: Any) -> bool:
+    schema = overload._schema
+    if schema.is_mutable:
+        return torch.Tag.inplace_view not in overload.tags
+    return any("Tensor" in str(result.type) and result.alias_info is None for result in schema.returns)
+
+
+def ran_kernel(
+    op: str, kwargs: Mapping[str, Any], inputs: Sequence[torch.Tensor], results: Sequence[torch.Tensor]
+) -> bool:
+    """False for a call that turned out to give its input back, or only to move it between devices."""
+    name = short_name(op)
+    if name in _TRANSFERS and len({x.device for x in (*inputs, *results)}) > 1:
+        return False
+    writes_keyword = op.startswith("torch.ops.") and any(
+        x is given for x in results for given in kwargs.values() if isinstance(given, torch.Tensor)
+    )
+    if _WRITES.fullmatch(name) or kwargs.get("inplace") or kwargs.get("out") is not None or writes_keyword:
+        return True
+    if not op.startswith(("torch.ops.", "torch_npu.")) or op.startswith("torch.ops.aten."):
+        given = {x.untyped_storage()._cdata for x in inputs}
+        return any(x.layout != torch.strided or x.untyped_storage()._cdata not in given for x in results)
+    return True  # Other libraries' operators write to their arguments without saying so.

@@ -1,0 +1,65 @@
+"""Copies a call's tensors to the host, with their strides and aliasing, before the call can change them."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+
+from goldenstore.case import Layout
+from goldenstore.errors import Unsupported
+from goldenstore.execution.placement import DIRTY_BYTE, strided
+from goldenstore.execution.tensors import as_integers
+from goldenstore.recorders.program_builder import has_huge_gaps
+
+_ALIGNMENT = 512
+"""An offset deep inside a flat buffer of parameters is kept only as far as it bears on alignment."""
+_PLAIN_FORMATS = frozenset({0, 1, 2, 30})
+
+
+def require_plain(tensors: Sequence[torch.Tensor]) -> None:
+    for tensor in tensors:
+        if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+            raise Unsupported(f"a {type(tensor).__name__} cannot be stored")
+        if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+            raise Unsupported("sparse, quantized and nested tensors cannot be stored")
+        if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            raise Unsupported("calls under torch.func's transforms cannot be stored")
+
+
+def private_format(tensor: torch.Tensor) -> int | None:
+    if tensor.device.type != "npu":
+        return None
+    number = int(sys.modules["torch_npu"].get_npu_format(tensor))
+    return None if number in _PLAIN_FORMATS else number
+
+
+def host_copies(tensors: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
+    """By the identity of each original."""
+    sharing = defaultdict(list)
+    copies = {}
+    for tensor in tensors:
+        if tensor.numel() and not (tensor.is_conj() or tensor.is_neg() or private_format(tensor)):
+            sharing[tensor.untyped_storage()._cdata, tensor.dtype].append(tensor)
+        else:
+            copies[id(tensor)] = tensor.detach().to("cpu", copy=True).resolve_conj().resolve_neg()
+    for group in sharing.values():
+        copies.update(zip(map(id, group), _copy_together(group), strict=True))
+    return copies
+
+
+def _copy_together(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    """The cells between the views are left dirty: they hold data that the call was not given."""
+    start = min(int(x.storage_offset()) for x in tensors) // _ALIGNMENT * _ALIGNMENT
+    layouts = [Layout(tuple(x.shape), x.stride(), int(x.storage_offset()) - start) for x in tensors]
+    length = max(layout.extent for layout in layouts)
+    # One plain transfer, so that the inputs do not depend on the device's own kernels.
+    source = tensors[0].detach().as_strided((length,), (1,), start).cpu()
+    buffer = torch.empty(length, dtype=source.dtype, device="cpu")
+    if len(tensors) > 1 or not has_huge_gaps(length, tensors[0].numel()):
+        buffer.view(torch.uint8).fill_(1 if buffer.dtype == torch.bool else DIRTY_BYTE)
+    for layout in layouts:
+        once = tuple(size if step else 1 for size, step in zip(layout.shape, layout.steps, strict=True))
+        part = Layout(once, layout.strides, layout.offset)
+        as_integers(strided(buffer, part)).copy_(as_integers(strided(source, part)))
+    return [strided(buffer, layout) for layout in layouts]

@@ -1,0 +1,52 @@
+"""The folder in which a running program leaves its calls. Only whole calls are listed, so a crash loses none."""
+
+import pickle
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from goldenstore.case import Blob, Case
+
+
+class Caps(NamedTuple):
+    max_calls: int = 1
+    """Of each signature."""
+    max_bytes: int = 2 << 30
+    """Of all inputs and outputs together."""
+
+
+class Entry(msgspec.Struct):
+    id: str
+    op: str
+    number: int
+    nbytes: int = 0
+    skipped: str = ""
+    """Why the call was not stored."""
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self._calls = folder / "calls"
+        self._index = self._calls / "index.jsonl"
+
+    def add(self, entry: Entry, call: tuple[Case, list[Blob]] | None = None) -> None:
+        self._calls.mkdir(exist_ok=True)
+        if call:
+            with (self._calls / str(entry.number)).open("wb") as file:
+                pickle.dump(call, file, protocol=5)
+        with self._index.open("ab") as file:
+            file.write(msgspec.json.encode(entry) + b"\n")
+
+    def clear(self) -> None:
+        shutil.rmtree(self._calls, ignore_errors=True)
+
+    def entries(self) -> list[Entry]:
+        lines = self._index.read_bytes().split(b"\n")[:-1] if self._index.exists() else []
+        return [msgspec.json.decode(line, type=Entry) for line in lines]
+
+    def read(self, entry: Entry) -> tuple[Case, list[Blob]]:
+        # The folder is this run's own, and private to its user.
+        with (self._calls / str(entry.number)).open("rb") as file:
+            return pickle.load(file)
