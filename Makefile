@@ -29,7 +29,7 @@ test: $(INSTALLED)
 # Without CANN's libraries the torch-npu wheel breaks `import torch`, so it has a venv of its own.
 $(NPU_VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(NPU_VENV)
-	$(NPU_VENV)/bin/pip install --quiet -c constraints.txt -e '.[npu]' pytest pytest-xdist hypothesis
+	$(NPU_VENV)/bin/pip install --quiet -c constraints.txt -e '.[npu]' pytest pytest-xdist hypothesis expecttest
 	touch $@
 
 test-npu: $(NPU_VENV)/.installed
