@@ -39,6 +39,7 @@ _FAULT = re.compile(
     r"Inner error is reported|called asynchronously|error code(?: is|:) ?5[0-5]\d{4}|(?:UCE|ECC|LINK) ERROR|FORCE STOP"
 )
 _NO_MEMORY = re.compile(r"error code(?: is|:) ?207001|Failed to allocate memory")
+_LOGGED_LAUNCH_FAILURE = re.compile(r"(?m)^\[E[^\]]*\] .*(call acl\w+ failed.*)")
 _HARDWARE_FAULT = re.compile(r"error code(?: is|:) ?507\d{3}")
 _NO_OPERATOR = re.compile(r"not in libopapi|libatb\.so|Could not run '")
 _LACKS = {
@@ -148,7 +149,12 @@ class NpuDevice(TorchDevice):
         try:
             observation = super().execute(case, program, blobs, operators)
         finally:
-            self._refuse_warned(self._hear())
+            heard = self._hear()
+            self._refuse_warned(heard)
+        # torch_npu empties its queue before it marks it as failed, and a synchronise in between succeeds. The log
+        # comes before both.
+        if not observation.faulted and (failure := _LOGGED_LAUNCH_FAILURE.search(heard)):
+            observation.error, observation.faulted = RuntimeError(failure[1]), True
         self._spent |= observation.faulted
         if isinstance(observation.error, Warning):
             self._refuse_warned(str(observation.error))

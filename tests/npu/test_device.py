@@ -1,6 +1,7 @@
 """The NPU device in this process. Whatever would leave torch_npu unusable is in test_replay.py."""
 
 import contextlib
+import os
 import time
 
 import pytest
@@ -229,6 +230,18 @@ def test_trouble_with_the_host_is_not_the_error_that_a_case_expects(message, out
 
     with npu() as device, pytest.raises(outcome):
         run(device, "torch.neg", SQUARE, kernel=kernel, raises=Raises("RuntimeError"))
+
+
+def test_a_failed_launch_that_the_synchronise_missed_is_still_a_fault():
+    def kernel(x):
+        os.write(2, b"[E1225 14:55:34.5 OpParamMaker.cpp:580] NPU function error: call aclnnNeg failed, code 500002\n")
+        return -x
+
+    with npu() as device:
+        seen = run(device, "torch.neg", SQUARE, kernel=kernel)
+        assert seen.faulted
+        assert "call aclnnNeg failed" in str(seen.error)
+        assert not device.healthy()
 
 
 def test_a_device_that_is_not_there():
