@@ -358,14 +358,14 @@ def test_an_atb_class_can_depend_on_parameters(operation, parameters, wanted):
     assert atb_class(operation, parameters) == wanted
 
 
-@pytest.mark.parametrize(("activation", "status"), [(1, "passed"), (4, "failed")])
+@pytest.mark.parametrize(("activation", "status"), [(2, "passed"), (4, "failed")])
 def test_a_recorded_atb_row_is_judged_in_its_own_class(tmp_path, activation, status):
-    """An error of 1.5 * 2^-9 is within ReLU's class, and outside swish's."""
+    """An error of 1.5 * 2^-9 is within GELU's class, and outside swish's."""
     rows = f"""\
     CaseNum|CaseName|OpName|OpParam|InNum|InDType|InFormat|InShape|OutNum|OutDType|OutFormat|OutShape|DataGenType|DataGenRange|ExpectedError
     1|a|ActivationOperation|{{"activationType":{activation}}}|1|float16|nd|4,8|1|float16|nd|4,8|random|-1,1|NO_ERROR
     """
     (recording,) = record_source(write(tmp_path / "rows.csv", rows))
-    function = torch.relu if activation == 1 else torch.nn.functional.silu
+    function = torch.nn.functional.gelu if activation == 2 else torch.nn.functional.silu
     result = replay_case(recording, lambda x, **_: function(x) + 1.5 * 2**-9, standards=["atb", "calibrated"])
     assert (result.status, result.standards["calibrated"]) == (status, False)
