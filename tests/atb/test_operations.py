@@ -342,7 +342,7 @@ def test_collective_agrees_with_numpy_on_every_rank(op):
             inputs = [[own[0], *inputs[0][1:]] for own in inputs]
         expected = COLLECTIVES[op](call, [named_arrays(call, own) for own in inputs])
         for results, wanted in zip(operation.compute_ranks(call, inputs), expected, strict=True):
-            if op == "LinearParallel":
+            if op in ("LinearParallel", "AllReduce", "ReduceScatter") and results[0].is_floating_point():
                 limit = 4 * torch.finfo(results[0].dtype).eps * max(np.abs(wanted).max(), 1)
                 np.testing.assert_allclose(array(results[0]), wanted, atol=limit)
             else:

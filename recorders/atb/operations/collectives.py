@@ -1,5 +1,6 @@
 """AllGather, AllReduce, ReduceScatter, Broadcast and AllToAll."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import torch
@@ -30,11 +31,11 @@ from goldenstore.recorders.atb.operation import (
 from goldenstore.recorders.atb.shapes import MAX_RANK
 
 _DTYPES = (F16, F32, BF16, I8, I16, I32, I64)
-_REDUCTIONS: dict[str, Callable[[Tensor, int], Tensor]] = {
-    "sum": torch.sum,
-    "prod": torch.prod,
-    "max": torch.amax,
-    "min": torch.amin,
+_REDUCTIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "sum": torch.add,
+    "prod": torch.mul,
+    "max": torch.maximum,
+    "min": torch.minimum,
 }
 
 
@@ -55,8 +56,8 @@ def _require_reducible(c: Rules, x: Operand, reduction: str, backend: str) -> No
 
 
 def _reduced(tensors: Sequence[Tensor], reduction: str) -> Tensor:
-    stacked = torch.stack(list(tensors))
-    return _REDUCTIONS[reduction](stacked.float() if stacked.is_floating_point() else stacked, 0)
+    # In the tensors' own dtype, since a ring rounds the partial result each time that it is passed on.
+    return functools.reduce(_REDUCTIONS[reduction], tensors)
 
 
 class AllGather(Collective):
@@ -89,9 +90,9 @@ class AllReduce(Collective):
     def reference(
         self, call: Call, x: Sequence[Tensor], scale: Sequence[Tensor] = (), offset: Sequence[Tensor] = ()
     ) -> Tensor:
-        total = _reduced(x, call["allReduceType"])
         if not scale:
-            return total
+            return _reduced(x, call["allReduceType"])
+        total = _reduced([tensor.int() for tensor in x], "sum")
         return (total.float() + len(x) * offset[0].float()) * scale[0].float().flatten()
 
 

@@ -1,5 +1,6 @@
 """LinearParallel: a matrix product on each rank, with a collective before it, after it, or both."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -115,12 +116,12 @@ class LinearParallel(Collective):
             return _product(call, gather(member), **own)
 
         summed = [rank] if kind == LOCAL else [other for other in ranks if place(other)[1] == place(rank)[1]]
-        # Each rank rounds its product before it is sent.
-        y = torch.stack([product(member).float() for member in summed]).sum(0)
+        # Products and partial sums are rounded before they are sent.
+        y = functools.reduce(torch.add, map(product, summed))
         if call["scattered"] > 1:
             y = y.chunk(scattered, call["scatter_axis"])[place(rank)[0]]
         if residual:
-            y = y + residual[rank].float().flatten()
+            y = y + residual[rank].flatten()
         return [y, gather(rank)] if "gathered_x" in call.outputs else [y]
 
 
