@@ -10,7 +10,7 @@ CUBE_MATH_TYPES = ("KEEP_DTYPE", "ALLOW_FP32_DOWN_PRECISION", "USE_FP16", "USE_H
 """In the order of torch_npu's numbers for them."""
 
 _SWITCH = (False, True)
-_CHOICES: dict[str, tuple[Setting, ...]] = {
+CHOICES: dict[str, tuple[Setting, ...]] = {
     "cube_math_type": CUBE_MATH_TYPES,
     "matmul_allow_hf32": _SWITCH,
     "conv_allow_hf32": _SWITCH,
@@ -39,13 +39,13 @@ def canonical_settings(settings: Mapping[str, object]) -> dict[str, Setting]:
     for written, value in settings.items():
         name = written.lower().removeprefix("torch.npu.").replace(".", "_")
         name = _TORCH_NPU_NAMES.get(name, name)
-        if name not in _CHOICES:
+        if name not in CHOICES:
             raise ValueError(
-                f"unknown setting '{written}' (known: {', '.join(_CHOICES)}){did_you_mean(name, _CHOICES)}"
+                f"unknown setting '{written}' (known: {', '.join(CHOICES)}){did_you_mean(name, CHOICES)}"
             )
-        choices = {str(choice).lower(): choice for choice in _CHOICES[name]} | _OTHER_SPELLINGS.get(name, {})
+        choices = {str(choice).lower(): choice for choice in CHOICES[name]} | _OTHER_SPELLINGS.get(name, {})
         choice = choices.get(str(value).lower().removeprefix("torch.npu.").removeprefix("cubemathtype."))
         if choice is None:
-            raise ValueError(f"the setting {name} is one of {', '.join(map(str, _CHOICES[name]))}, not '{value}'")
+            raise ValueError(f"the setting {name} is one of {', '.join(map(str, CHOICES[name]))}, not '{value}'")
         canonical[name] = choice
     return canonical

@@ -41,6 +41,8 @@ class CaseRunner:
         if unmet:
             result = _result(case, "skipped", unmet)
             result.not_required = True
+        elif not any(one.checks or one.raises for one in case.programs):
+            result = _result(case, "error", "the case expects nothing, so no kernel could fail it")
         else:
             result = self._guarded(case, program, blobs, self._repeated(case, program, blobs))
         result.inputs = program.describe_inputs()

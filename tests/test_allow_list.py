@@ -61,3 +61,12 @@ def test_operators_are_found(name, expected):
 def test_nothing_else_is(name):
     with pytest.raises((Forbidden, Unsupported)):
         find_operator(name)
+
+
+@pytest.mark.parametrize("owner", ["torch_npu", "torch.ops.npu"])
+@pytest.mark.parametrize(
+    "name", ["save_npugraph_tensor", "print_npugraph_tensor", "npu_change_data_ptr", "set_op_timeout_ms"]
+)
+def test_torch_npus_operators_that_reach_files_or_state_are_forbidden(owner, name):
+    with pytest.raises(Forbidden):
+        find_operator(f"{owner}.{name}")

@@ -27,6 +27,7 @@ COMMANDS = (
     "generate",
     "ops",
     "export",
+    "schema",
     "doctor",
 )
 

@@ -22,6 +22,7 @@ _FORBIDDEN = re.compile(
     r"load|save|from_file|frombuffer|from_numpy|from_dlpack|_?print|warn|set_?|set_data|apply_|map2?_|backward"
     r"|_reshape_alias\w*|_unsafe_(?!view$)\w+|_resize_output_?|_cufft_\w+|_nested_\w+|_sparse_\w+|_test_\w+|_foobar"
     r"|_?set_\w+|_(en|dis)able_\w+|_functionalize_\w+|record_stream|share_memory_|manual_seed|seed"
+    r"|(save|print|dump|obfuscation|super_kernel)_\w+|npu_change_data_ptr|npu_prefetch|unsafe_empty\w*|\w+_swapped_memory"
 )
 
 _TENSOR_METHODS = frozenset({
@@ -80,7 +81,7 @@ def find_operator(name: str) -> Operator:
     owner, _, attribute = name.rpartition(".")
     if name.startswith("torch.ops."):
         found = _dispatcher_operator(*name.split(".", 4)[2:])
-    elif name.startswith("torch.") and _FORBIDDEN.fullmatch(attribute):
+    elif name.startswith(("torch.", "torch_npu.")) and _FORBIDDEN.fullmatch(attribute):
         raise Forbidden(f"{name} is not allowed in a case")
     elif owner == "torch":
         found = _torch_function(attribute)
@@ -119,8 +120,8 @@ def _aten_names() -> frozenset[str]:
 def _dispatcher_operator(library: str, name: str = "", overload: str = "") -> Operator | None:
     qualified = f"{library}::{name}"
     if qualified not in _imported_operators:
-        if library == "aten" and _FORBIDDEN.fullmatch(name):
-            raise Forbidden(f"torch.ops.aten.{name} is not allowed in a case")
+        if _FORBIDDEN.fullmatch(name):
+            raise Forbidden(f"torch.ops.{library}.{name} is not allowed in a case")
         # Asking the dispatcher leaves out TorchScript's built-ins, which share the namespace.
         exists = name in _aten_names() if library == "aten" else qualified in registered_operators()
         if library not in _operator_libraries or not exists:

@@ -1,0 +1,11 @@
+import json
+
+import click
+
+from goldenstore.recorders.suites.schema import suite_schema
+
+
+@click.command("schema")
+def command() -> None:
+    """Print the JSON Schema of suites, for an editor to complete them with."""
+    click.echo(json.dumps(suite_schema(), indent=1))

@@ -1,0 +1,133 @@
+"""Bundles that are damaged, or that were made to do harm."""
+
+import io
+import random
+
+import h5py
+import numpy as np
+import pytest
+import torch
+import zstandard
+
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.layout import CHUNK_BYTES
+from goldenstore.case import Case, Program, Recording, Step
+from goldenstore.errors import BundleError
+from tests.support import golden, record_call, replay_case, write_bundle
+
+
+@pytest.fixture
+def path(tmp_path):
+    return write_bundle(tmp_path / "b.h5", [record_call("torch.clone", torch.arange(300, dtype=torch.int32))])
+
+
+def content_of(name, file=None):
+    with Bundle(name, file) as bundle:
+        cases = map(bundle.read, range(len(bundle)))
+        return bundle.manifest, list(bundle.entries()), [(case, [x.tobytes() for x in blobs]) for case, blobs in cases]
+
+
+def replace_data(make):
+    def change(file, outside):
+        del file["data4"]
+        make(file, outside)
+
+    return change
+
+
+def replace_frame(make):
+    def change(file, outside):
+        file["data4"].id.write_direct_chunk((0,), make(file["data4"].id.read_direct_chunk((0,))[1]))
+
+    return change
+
+
+def virtual(file, outside):
+    layout = h5py.VirtualLayout((4,), "<u4")
+    layout[:] = h5py.VirtualSource(outside, "x", (4,))
+    file.create_virtual_dataset("data4", layout)
+
+
+def chunked(shape, **filters):
+    filters = {"shuffle": True, "compression": 32015, "allow_unknown_filter": True} | filters
+    return lambda file, _: file.create_dataset(
+        "data4", shape, "<u4", maxshape=(None,), chunks=(CHUNK_BYTES // 4,), **filters
+    )
+
+
+def huge_index(file, outside):
+    del file["index"]
+    file.create_dataset("index", (1 << 40, 5), "<u8")
+
+
+def huge_row(file, outside):
+    file["index"][0, 2] = 1 << 40
+
+
+HARMS = {
+    "external link": (
+        replace_data(lambda file, at: file.__setitem__("data4", h5py.ExternalLink(at, "x"))),
+        "is a link",
+    ),
+    "soft link": (replace_data(lambda file, _: file.__setitem__("data4", h5py.SoftLink("/index"))), "is a link"),
+    "external storage": (
+        replace_data(lambda file, at: file.create_dataset("data4", (4,), "<u4", external=[(at, 0, 16)])),
+        "stored in another file",
+    ),
+    "virtual dataset": (replace_data(virtual), "virtual dataset"),
+    "a group": (replace_data(lambda file, _: file.create_group("data4")), "damaged"),
+    "unknown filter": (replace_data(chunked((4,), compression=40000)), "40000"),
+    "huge shape": (replace_data(chunked((1 << 48,))), "wrong shape"),
+    "missing chunk": (replace_data(chunked((CHUNK_BYTES // 4,))), "is missing"),
+    "expanding frame": (replace_frame(lambda _: zstandard.compress(bytes(64 << 20))), "wrong size"),
+    "short frame": (replace_frame(lambda _: zstandard.compress(bytes(100))), "wrong size"),
+    "bytes after the frame": (replace_frame(lambda frame: frame + b"more"), "cannot be decoded"),
+    "huge index": (huge_index, "wrong shape"),
+    "huge metadata": (huge_row, "out of range"),
+    "text for a version": (lambda file, _: file.attrs.__setitem__("golden_format", "1"), "not a number"),
+    "newer version": (lambda file, _: file.attrs.__setitem__("golden_format", np.int64(99)), "Upgrade"),
+    "another program's file": (lambda file, _: file.attrs.__delitem__("golden_format"), "not a golden bundle"),
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_a_hostile_file_is_refused(tmp_path, path, harm):
+    change, complaint = HARMS[harm]
+    with h5py.File(tmp_path / "outside.h5", "w") as outside:
+        outside["x"] = np.arange(4, dtype="<u4")
+    with h5py.File(path, "r+") as file:
+        change(file, str(tmp_path / "outside.h5"))
+    with pytest.raises(BundleError, match=complaint):
+        content_of(path)
+    assert golden("verify", path).exit_code == 2
+
+
+def test_no_flipped_bit_or_cut_gives_wrong_data(path):
+    whole, expected, generator = path.read_bytes(), content_of(path), random.Random(0)
+    refused = 0
+    for trial in range(200):
+        damaged = bytearray(whole)
+        place = generator.randrange(len(whole))
+        if trial % 10:
+            damaged[place] ^= 1 << generator.randrange(8)
+        else:
+            del damaged[place:]
+        try:
+            assert content_of("damaged", io.BytesIO(damaged)) == expected
+        except BundleError:
+            refused += 1
+    assert refused > 50
+
+
+@pytest.mark.parametrize("op", ["torch.save", "torch.from_file", "torch.ops.aten.from_file", "os.mkdir", "open"])
+def test_a_program_cannot_reach_a_file(tmp_path, op):
+    target = str(tmp_path / "made")
+    arguments = {"torch.save": (1, target), "open": (target, "w"), "os.mkdir": (target,)}.get(op, (target, True, 4))
+    result = replay_case(Recording(Case("a", "torch.add", (Program((), (), (Step(op, arguments),)),)), []))
+    assert result.status in ("error", "skipped")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_case_that_checks_nothing_does_not_pass():
+    result = replay_case(Recording(Case("a", "torch.ones", (Program((), (), (Step("torch.ones", (1,)),)),)), []))
+    assert result.status == "error"
