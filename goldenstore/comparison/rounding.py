@@ -39,6 +39,9 @@ def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, rule: Budget
         evidence = int(np.count_nonzero(np.abs(directed - exact) > 0.5 + 1 / 64))
         if misses > 0.1 * evidence or _chance(misses, evidence, 0.3 if rule.shared else 0.5) > _CHANCE:
             continue
+        # A coarser intermediate can push all that lies between two neighbouring outputs the same way.
+        if len(np.unique(directed)) < FEWEST_ELEMENTS // 2:
+            continue
         if not rule.shared or _misses_of_one_factor(exact, given, rule.factors) > misses:
             return direction
     return None

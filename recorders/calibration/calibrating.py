@@ -34,7 +34,7 @@ from goldenstore.recorders.calibration.shadows import Untraceable
 from goldenstore.recorders.calibration.slicing import sliced
 from goldenstore.recorders.calibration.ties import allow_for_turns, free_axis, other_turns, selection_rule, tied_keys
 from goldenstore.recorders.calibration.tracing import Trace, trace
-from goldenstore.recorders.calibration.weakness import tags_for
+from goldenstore.recorders.calibration.weakness import UNSPECIFIED_TAG, tags_for
 
 _LOG = logging.getLogger(__name__)
 
@@ -77,7 +77,11 @@ def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) 
             for place, found, rule in zip(places, analysed, rules, strict=True):
                 rule.any_order = found.any_order
                 results[place] = _calibrated(plain[place], found.envelope, rule, seen, inputs, blobs)
-    return [results[place] for place in range(len(plain))]
+    ordered = [results[place] for place in range(len(plain))]
+    if all(UNSPECIFIED_TAG in x.tags or 0 in x.expected.shape for x in ordered):
+        return ordered
+    # Many operators return a placeholder beside what they compute.
+    return [x._replace(tags=tuple(tag for tag in x.tags if tag != UNSPECIFIED_TAG)) for x in ordered]
 
 
 def _calibrated(

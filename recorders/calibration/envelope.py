@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from goldenstore.case import Blob
+from goldenstore.comparison.elements import Array
 from goldenstore.execution.tensors import as_integers, same_bits, store
 from goldenstore.expectation import Budget, Exact, Interval, Rule
-from goldenstore.recorders.calibration.estimate import MOST_CONSTANTS, Estimate, sample, square
+from goldenstore.recorders.calibration.estimate import MOST_CONSTANTS, Estimate, sample
 from goldenstore.recorders.calibration.precision import (
     FLOAT64,
     REACH,
@@ -75,8 +77,7 @@ def _budget(value: Tensor, variance: Tensor, dtype: torch.dtype) -> tuple[Tensor
     if unit == FLOAT64:
         # The expected value errs as much as the kernel's, and variances this far out have left float64's range.
         extreme = (size > 0) & ((size < 1e-130) | (size > 1e130))
-        permitted = torch.where(extreme, torch.maximum(permitted, size * 2.0**-42), permitted * 1.5)
-        inexact |= extreme
+        permitted = torch.where(extreme & (variance < 1e-290), (size * 2.0**-36).clamp_min(1e-300), permitted * 1.5)
     if not inexact.all():
         permitted.mul_(inexact)
         value = torch.where(inexact, value, widen(value.to(dtype)))
@@ -131,8 +132,9 @@ def rule_for(envelope: Envelope, dtype: torch.dtype, seen: Observations, blobs: 
 def _budget_rule(envelope: Envelope, dtype: torch.dtype, count: int, seen: Observations, blobs: list[Blob]) -> Budget:
     assert envelope.permitted is not None
     # Both limits are on averages, which say less the fewer independent errors they are taken over.
-    luck = 2.5 / _independent(envelope, count) ** 0.5 + 1.2 / seen.shared_draws**0.5
-    rms, bias = 1.0 + luck, (0.8 if seen.leans else 0.45) + luck
+    independent, lean = _luck(envelope, dtype, count)
+    luck = 2.5 / independent**0.5 + 1.2 / seen.shared_draws**0.5
+    rms, bias = 1.0 + luck, (0.8 if seen.leans else 0.5) + luck + lean
     permitted = store(envelope.permitted, blobs)
     factors = _factors(seen, dtype) if seen.leans else None
     return Budget(permitted, count, round(rms / REACH, 4), round(bias / REACH, 4), seen.leans, factors)
@@ -149,14 +151,25 @@ def _factors(seen: Observations, dtype: torch.dtype) -> tuple[float, ...] | None
     return tuple(sorted(sign * size for size in sizes for sign in (-1, 1)))
 
 
-def _independent(envelope: Envelope, count: int) -> float:
-    """Equal values have equal errors, so this is the effective number of distinct ones."""
+def _luck(envelope: Envelope, dtype: torch.dtype, count: int) -> tuple[float, float]:
+    """How many independent errors the output has, and the bias that even correct rounding gives it, in sigmas."""
     assert envelope.permitted is not None
-    expected, permitted = envelope.expected, as_integers(envelope.permitted)
+    expected, permitted = envelope.expected, envelope.permitted
     if expected.is_complex():
-        expected, permitted = expected.abs(), permitted[..., 0]
+        expected, dtype = torch.view_as_real(expected.resolve_conj()), dtype.to_real()
     wanted = min(4096 * permitted.numel() // count, 1 << 20) + 1
-    values = sample(expected, wanted)[sample(permitted, wanted) != 0].double().abs()
-    # The mantissa alone decides how a value rounds.
-    repeats = torch.frexp(values).mantissa.unique(return_counts=True)[1].double()
-    return max(float(repeats.sum() ** 2 / square(repeats).sum().clamp_min(1)), 1.0)
+    values, room = sample(expected, wanted).double(), permitted_values(sample(permitted, wanted))
+    rounded = values.to(dtype).double()
+    judged = (room > 0) & rounded.isfinite()
+    values, rounded, room = (x[judged].numpy() for x in (values, rounded, room))
+    if len(values) == 0:
+        return 1.0, 0.0
+    # Values with one mantissa round alike, and so, nearly, do those that give one output.
+    independent = min(_effective_count(np.frexp(np.abs(values))[0]), 16 * _effective_count(rounded))
+    errors = (rounded - values) * REACH / room
+    return independent, max(abs(float(errors.mean())), abs(float((errors * np.sign(values)).mean())))
+
+
+def _effective_count(values: Array) -> float:
+    repeats = np.unique(values, return_counts=True)[1]
+    return float(repeats.sum() ** 2 / (repeats @ repeats))

@@ -11,10 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.precision import FLOAT16, REACH, Precision, roundoff, widen
+from goldenstore.recorders.calibration.precision import FLOAT16, FLOAT32, REACH, Precision, roundoff, widen
 
 UNSPECIFIED = math.inf
 """The variance of an element that may hold anything. NaN means the same, so that it survives a product with 0."""
+
+UNDERFLOW = 2.0**-300
+"""The variance of rounding to a subnormal float32. No kernel is expected to keep its intermediates in a wider range."""
 
 MOST_CONSTANTS = 2
 
@@ -247,7 +250,11 @@ def rounding(value: Tensor, precision: Precision, times: float = 1.0) -> Tensor:
     variance = square(value, precision.unit * times)
     if precision.unit == FLOAT16 and value.dim() and value.numel():
         # The small ones of a row may be subnormal. A row that is tiny throughout must be scaled, not flushed.
-        variance += variance.mean(-1, keepdim=True).clamp_max_(2.0**-50) * (variance > 0)
+        variance += variance.mean(-1, keepdim=True).clamp_max_(2.0**-50 * times**2) * (variance > 0)
+    elif precision.unit < FLOAT32:  # The square may have left float64's range, and must not pass for exactness.
+        variance += (value.isfinite() & (value != 0)).double() * 1e-305
+    elif value.numel() and 0 < sample(variance, 16).max() < UNDERFLOW * 2.0**40:
+        variance += (variance > 0).double() * (UNDERFLOW * times**2)
     return variance
 
 

@@ -49,6 +49,8 @@ class Observations:
     """Something was done whose honest errors may lean one way, such as an approximation or a rounded constant."""
     shared_draws: float = math.inf
     """The fewest rounded values that were spread over a larger tensor."""
+    coarsest: float = 0.0
+    """The roundoff of the narrowest dtype in which the reference itself has rounded so far."""
     constants: set[float] = field(default_factory=set)
     """The first few lone numbers that were operands."""
     computed: bool = False

@@ -9,7 +9,7 @@ from torch import Tensor
 from goldenstore.recorders.calibration.call import Call, names, widened
 from goldenstore.recorders.calibration.choices import Choices, Ties, Unordered
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, extremes, spanning
-from goldenstore.recorders.calibration.precision import REACH, is_inexact, widen
+from goldenstore.recorders.calibration.precision import FLOAT16, REACH, is_inexact, widen
 
 RANKINGS = frozenset({"argmax", "argmin", "kthvalue", "max", "median", "min", "sort", "topk"})
 MONOTONE = names("""
@@ -90,6 +90,9 @@ def rank(call: Call, choices: Choices) -> list[Estimate]:
     slack = None if x.variance is None else as_rows(torch.maximum(*(abs(e - x.wide) for e in extremes(x))))
     if slack is not None:
         slack = slack.nan_to_num(math.inf, math.inf).where(keys.isfinite(), 0.0)
+        if x.span is None:
+            # Keys are compared as finely as they are for an output of indices, and two seldom err fully at once.
+            slack = slack * min(max(FLOAT16, call.precision.seen.coarsest) / call.precision.unit, 1.0) * 0.625
     length = keys.shape[1]
     descending = call.get("descending", call.get("largest", call.name.endswith("max")))
     start = {"kthvalue": call.get("k", 1) - 1, "median": (length - 1) // 2}.get(call.name, 0)

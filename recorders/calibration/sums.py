@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.calibration.estimate import (
+    UNDERFLOW,
     UNSPECIFIED,
     Estimate,
     fits,
@@ -78,6 +79,7 @@ def contract(
         variance += square(function(left.wide, _leaning(right)))
     if not counted:
         variance += rounding(value, precision, (1 + serial * length / 3 / precision.unit**2) ** 0.5)
+        variance = _with_underflow(variance, precision, length)
     return Estimate(precision, value, variance, shared=left.shared or right.shared)
 
 
@@ -96,7 +98,16 @@ def mean_over(x: Estimate, dims: Sequence[int] | int | None, keepdim: bool = Tru
     length = int(np.prod([x.shape[axis] for axis in axes_of(x, dims)]))
     whole = sum_over(x, dims, keepdim)
     # A kernel may divide each term, so a mean of whole numbers is not exact as their sum is.
-    return (whole if whole.variance is not None else _as_rounded(x, dims, keepdim)) / max(length - correction, 0)
+    mean = (whole if whole.variance is not None else _as_rounded(x, dims, keepdim)) / max(length - correction, 0)
+    mean.variance = None if mean.variance is None else _with_underflow(mean.variance, x.precision, length)
+    return mean
+
+
+def _with_underflow(variance: Tensor, precision: Precision, length: int) -> Tensor:
+    """Where the terms are subnormal in float32, each is rounded by itself."""
+    if precision.unit < FLOAT32 or not variance.numel() or sample(variance, 16).max() > UNDERFLOW * 2.0**60:
+        return variance
+    return variance + (variance > 0).double() * (UNDERFLOW * length)
 
 
 def _as_rounded(x: Estimate, dims: Sequence[int] | int | None, keepdim: bool) -> Estimate:

@@ -182,6 +182,8 @@ class Tracer(_Mode):
             # An exact result goes on in its own dtype alone, so it must be the true one even where the CPU's is not.
             if found.value is not own and (found.variance is None or not is_inexact(own.dtype)):
                 own.data.copy_(found.value)
+            if found.variance is not None and not is_move(name, given):
+                seen.coarsest = max(seen.coarsest, roundoff(own.dtype))
             self.shadows.write(output, found, fresh=not written)
             if is_random_now:
                 self._random.add(key(output))

@@ -12,6 +12,8 @@ from goldenstore.recorders.calibration.envelope import Envelope, permitted_value
 from goldenstore.recorders.calibration.estimate import sample
 from goldenstore.recorders.calibration.precision import widen
 
+UNSPECIFIED_TAG = "weak-unspecified"
+
 _SAMPLE = 1024
 
 
@@ -23,7 +25,7 @@ def tags_for(value: Value, envelope: Envelope, own: Tensor, inputs: Sequence[Ten
         return []
     tags = [] if passes(own) else ["cpu-inaccurate"]
     if envelope.unspecified is not None and envelope.unspecified.all():
-        return [*tags, "weak-unspecified"]
+        return [*tags, UNSPECIFIED_TAG]
     if str(own.dtype).startswith("torch.float4"):
         return tags
     expected = widen(sample(envelope.expected, _SAMPLE))
