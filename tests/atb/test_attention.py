@@ -78,11 +78,12 @@ def test_a_small_triangle_stands_for_causal_attention_at_any_length():
     assert_near(y, torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(0, 1))
 
 
-def test_the_encoder_ignores_q_scale_and_uses_the_rows_lengths():
+@pytest.mark.parametrize("ignored", [{"qScale": 0.2}, {"clampType": 1, "clampMax": 0.1}])
+def test_the_encoder_ignores_the_options_of_the_cache_modes(ignored):
     params, tensors = {"headNum": 1, "calcType": 3, "seqLen": [1, 7]}, "h:8,16 h:8,16 h:8,16 i32:2"
-    plain, scaled = (run(row_of("SelfAttention", {**params, "qScale": scale}, tensors)) for scale in (1, 0.2))
+    plain, with_option = (run(row_of("SelfAttention", {**params, **option}, tensors)) for option in ({}, ignored))
     assert list(plain.inputs["lengths"]) == [1, 7]
-    assert torch.equal(scaled.results[0], plain.results[0])
+    assert torch.equal(with_option.results[0], plain.results[0])
 
 
 def paged_tokens(call, given, name, sequence, length):

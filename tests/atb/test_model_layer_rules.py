@@ -72,7 +72,7 @@ def test_a_row_just_past_a_limit_is_repaired(name, params, accepted, broken, soc
         ("LinearSparse", {}, A2, "does not run on"),
         ("GroupedMatmulWithRouting", {"topK": 11}, A2, "topK"),
         ("RmsNorm", POST_INT8, P310, "quantType"),
-        ("RmsNorm", {**RMS, "normParam": {"modelType": 1, "rstd": True}}, A2, "rstd"),
+        ("RmsNorm", {**RMS, "preNormParam": {"rsv": [1]}}, A2, "preNormParam.rsv"),
         ("RmsNorm", {**RMS, "normParam": {"epsilon": 0}}, A2, "epsilon"),
         ("LayerNorm", {"layerType": 2, "preNormParam": {"quantType": 2}}, A2, "quantType"),
         ("DynamicNTK", {"outputType": 27}, P310, "outputType"),
@@ -88,6 +88,11 @@ def test_parameters_that_exclude_one_another_are_refused_at_creation(name, param
     verdict = check_row(row_of(name, params, "", soc))
     assert (verdict.status, verdict.error) == ("invalid", "C:ERROR_INVALID_PARAM")
     assert blamed in verdict.reason
+
+
+def test_rms_norm_options_that_exclude_one_another_are_refused_only_at_inference():
+    verdict = check_row(row_of("RmsNorm", {**RMS, "normParam": {"modelType": 1, "rstd": True}}, "f:2,8 f:8"))
+    assert (verdict.status, verdict.error) == ("invalid", "I:ERROR_INVALID_PARAM")
 
 
 def test_caches_beyond_the_volume_limit_lose_layers():

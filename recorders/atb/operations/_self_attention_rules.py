@@ -66,7 +66,7 @@ def state_parameters(c: Rules) -> None:
     kernel = c.integer(
         "kernelType", 0, kernels + [FAST_EXPONENT] * (c.chip == P310 and encoder and not window), draw=[0]
     )
-    clamp = c.integer("clampType", 0, [0, 1] if c.chip == A2 and not plain else [0], draw=(0, 0, 1))
+    clamp = c.integer("clampType", 0, [0, 1] if c.chip == A2 and not plain else [0], draw=(0, 0, int(not encoder)))
     c.number("clampMin", 0.0, draw=[-0.75 if clamp else 0.0])
     c.number("clampMax", 0.0, draw=[1.25 if clamp else 0.0])
     c.flag("batchRunStatusEnable", False, [False, True] if c.chip == A2 and not plain else [False], draw=[False])

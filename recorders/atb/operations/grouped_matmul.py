@@ -38,6 +38,7 @@ class GroupedMatmulInplaceAdd(Operation):
     def rules(self, c: Rules) -> None:
         transposed = c.flag("transposeA", False)
         c.flag("transposeB", False, [False])
+        c.statuses(rank="TENSOR_DIM")
         side = Size(high=65535, draw=(1, 3, 10, 16, 17, 33, 64))
         x = c.input("x", HALVES, [ANY, side] if transposed else [side, ANY])
         m, k = reversed(x.shape) if transposed else x.shape

@@ -30,7 +30,7 @@ from goldenstore.recorders.atb.operations._norms import (
     per_channel,
     quantisation_inputs,
     quantised,
-    state_epsilon,
+    state_shared_parameters,
     usable_scale,
 )  # fmt: skip
 from goldenstore.recorders.references.maths import norms, widen
@@ -44,7 +44,7 @@ class LayerNorm(Operation):
         kind = c.integer("layerType", 0, kinds, draw=[NORM, *kinds])
         section = SECTIONS[kind]
         int8 = c.integer(f"{section}.quantType", 0, [0] if kind == PRE_NORM or c.chip == A5 else [0, INT8]) == INT8
-        state_epsilon(c, section)
+        state_shared_parameters(c, section)
         dynamic = False
         if kind == NORM:
             dynamic = bool(c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int(int8)])) and int8
@@ -56,6 +56,7 @@ class LayerNorm(Operation):
             return
 
         width = Size(high=MAX_DYNAMIC_WIDTH if dynamic else None, multiple=16, draw=WIDTHS)
+        c.statuses(rank="TENSOR_SIZE", size="TENSOR_SIZE")
         x = c.input("x", F16 if dynamic or kind == POST_NORM else HALVES, [Axes(int(dynamic)), width])
         if kind != NORM:
             c.input("residual", x.dtype, x.shape)
@@ -63,6 +64,7 @@ class LayerNorm(Operation):
         if int8 and not dynamic:
             quantisation_inputs(c, x)
         c.keep(axes=1)
+        c.statuses(rank="TENSOR_DIM")
         c.output("y", I8 if kind == NORM else x.dtype, x.shape)
         if dynamic:
             c.output("row_scale", F32, x.shape[:-1])
@@ -110,6 +112,7 @@ class CohereLayerNorm(Operation):
 
     def rules(self, c: Rules) -> None:
         c.number("epsilon", 1e-5, low=SMALLEST_EPSILON, positive=True, draw=(1e-5, 1e-6, 1e-2, 0.5))
+        c.statuses(rank="TENSOR_DIM")
         x = c.input("x", HALVES, [Axes(2, 3), Size(multiple=4, draw=WIDTHS)])
         c.input("weight", x.dtype, x.shape[-2:])
         c.output("y", x.dtype, x.shape)

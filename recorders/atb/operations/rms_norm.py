@@ -32,7 +32,7 @@ from goldenstore.recorders.atb.operations._norms import (
     per_channel,
     quantisation_inputs,
     quantised,
-    state_epsilon,
+    state_shared_parameters,
     usable_scale,
 )  # fmt: skip
 from goldenstore.recorders.references.maths import norms, widen
@@ -46,7 +46,8 @@ class RmsNorm(Operation):
         kind = c.integer("layerType", 0, kinds, draw=[NORM, *kinds])
         section = SECTIONS[kind]
         int8 = c.integer(f"{section}.quantType", 0, [0] if kind == POST_NORM and c.chip != A2 else [0, INT8]) == INT8
-        state_epsilon(c, section)
+        state_shared_parameters(c, section)
+        c.statuses(rank="TENSOR_DIM")
         c.keep(rstd=False, gemma=False, fast=False)
         if kind == NORM:
             self._plain(c, int8)
@@ -56,6 +57,7 @@ class RmsNorm(Operation):
     def _plain(self, c: Rules, int8: bool) -> None:
         c.number("normParam.layerNormEps", 1e-5, positive=True)
         dynamic = c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int(int8)]) and int8
+        c.after_creation()
         # Quantisation and these three options exclude one another.
         gemma = c.integer("normParam.modelType", 0, [0] if int8 else [0, 1], draw=[0, 0, 0, 1])
         fast = c.integer("normParam.precisionMode", 0, [0] if int8 or gemma else [0, 1], draw=[0, 0, 1])
@@ -80,6 +82,7 @@ class RmsNorm(Operation):
             c.output("row_scale", F32, x.shape[:-1])
 
     def _residual(self, c: Rules, kind: int, int8: bool) -> None:
+        c.after_creation()
         has_bias = c.flag(f"{SECTIONS[kind]}.hasBias", False, [False] if int8 else [False, True])
         post_int8 = int8 and kind == POST_NORM
         width = Size(multiple=32 if post_int8 else 16, draw=WIDTHS)

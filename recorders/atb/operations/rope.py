@@ -35,12 +35,15 @@ class Rope(Operation):
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:
+        if c.chip != A5:
+            c.after_creation()
+        by_position = c.integer("cosFormat", 0, [0] if c.chip == A5 else [0, 1])
+        c.statuses(rank="TENSOR_DIM")
         flat = [ANY, Size(draw=(16, 32, 48, 64, 128, 192, 256, 512))]
         by_head = [_FEW, _FEW, Size(draw=(1, 2, 4, 6)), Size(draw=(16, 32, 64, 128))]
         # ATB's tester would replace the declared shapes of a q that is left to `customize`.
         q = c.input("q", HALVES, OneOf(flat, by_head), fill="random")
         tokens, hidden = math.prod(q.shape[: q.rank // 2]), math.prod(q.shape[q.rank // 2 :])
-        by_position = c.integer("cosFormat", 0, [0] if c.chip == A5 else [0, 1])
         # A generated row has to give its lengths as one constant.
         even = c.choose(divisors(tokens)[:3], lambda _: 1)
         count, length = Size(high=tokens, draw=[even]), tokens // even
@@ -92,6 +95,7 @@ class RopeQConcat(Operation):
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:
+        c.statuses(rank="TENSOR_DIM")
         cos = c.input("cos", HALVES, [_FEW, Size(16, 64, 16)], index=1, bounds=(-1, 1))
         c.input("sin", cos.dtype, cos.shape, index=2, bounds=(-1, 1))
         tokens, size = cos.shape
@@ -117,6 +121,7 @@ class RopeGrad(Operation):
             return drawing.choices(_FEW.draw, k=drawing.randint(1, 5))
 
         lengths = c.integers("qSeqLen", REQUIRED, range(1, 100001), low=1, draw=few_lengths)
+        c.statuses(rank="TENSOR_DIM")
         dq = c.input("dq", F16, [sum(lengths), Size(multiple=128, draw=(128, 256, 640))])
         c.input("dk", F16, dq.shape)
         cos = c.input("cos", F16, [Size(max(lengths)), 128], bounds=(-1, 1))

@@ -92,7 +92,8 @@ def _attend(call: Call, query: Tensor, key: Tensor, value: Tensor, mask: Tensor 
     query = query.reshape(rows, call["heads"], -1).transpose(0, 1)
     key, value = (x.reshape(columns, call["groups"], -1).transpose(0, 1) for x in (key, value))
     scores = widen(query) @ widen(attention.share_heads(key, call["heads"])).mT * call["qkScale"]
-    if call["clampType"]:
+    # The encoder accepts a clamp, and never hands it to its kernel.
+    if call["clampType"] and call["calcType"] != PA_ENCODER:
         scores = scores.clamp(call["clampMin"], call["clampMax"])
     hidden = None
     if call["implied_triangle"]:

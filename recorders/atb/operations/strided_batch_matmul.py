@@ -32,6 +32,7 @@ class StridedBatchMatmul(Operation):
 
     def rules(self, c: Rules) -> None:
         trans_a, trans_b = c.flag("transA", False), c.flag("transB", False)
+        c.after_creation()
         batch = c.integer("batch", 1, low=1, draw=range(1, 5))
         heads = c.integer("headNum", 1, low=1, draw=(1, 2, 3, 8))
 
