@@ -41,7 +41,8 @@ def without_defaults(function: Any, kwargs: Mapping[str, Any]) -> dict[str, Any]
 
 @functools.lru_cache(maxsize=1024)
 def _defaults(function: Any) -> dict[str, Any]:
-    return {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
+    parameters = inspect.signature(function, follow_wrapped=False).parameters
+    return {name: parameter.default for name, parameter in parameters.items()}
 
 
 @functools.cache

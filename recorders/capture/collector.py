@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from msgspec.structs import replace
 from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.case import Blob, Case
@@ -110,14 +111,14 @@ class Collector:
         if not isinstance(taken, str) and self._bytes + size > self._caps.max_bytes:
             taken = self._over_cap()
         self._entries += 1
-        entry = Entry(self._next_id(call, module), call.op, self._entries, size)
+        entry = Entry(self._next_id(call, module), call.op, self._entries)
         if isinstance(taken, str):
             entry.skipped = taken
         else:
             taken[0].id, taken[0].notes = entry.id, {"module": module} if module else {}
             taken[0].tags = ("backward",) if call.backward else ()
             try:
-                self._spool.add(entry, taken)
+                self._spool.add(replace(entry, nbytes=size), taken)
                 self._bytes += size
                 self._wanted[signature] = remaining
                 return

@@ -18,11 +18,12 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from goldenstore.recorders.capture.collector import Call, Collector, tensors_in
 from goldenstore.recorders.capture.module_paths import ModulePaths
-from goldenstore.recorders.capture.relevance import may_run_kernel, short_name
+from goldenstore.recorders.capture.relevance import may_run_kernel
 from goldenstore.recorders.operator_names import public_name, without_defaults
 
-_SENSITIVE_NODES = re.compile(r"NOTHING|CompiledFunction|.*AccumulateGrad")
-_SENSITIVE_CALLS = re.compile(r"NOTHING")
+# benchmarks/capture_fidelity.py finds these among OpInfo's operators.
+_SENSITIVE_NODES = re.compile(r"ProdBackward|CumprodBackward|MaskedFillBackward1|CompiledFunction|.*AccumulateGrad")
+_SENSITIVE_CALLS = re.compile(r"torch\.(linalg\.(?!matmul)|(Tensor\.)?(nuclear_)?norm$)")
 _BACKWARD_CALLS = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 _is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", torch._utils.is_compiling)
 
@@ -75,7 +76,7 @@ class _Functions(TorchFunctionMode):
         module = self._last_module = self._paths.current()
         if op is None or not may_run_kernel(op):
             result = func(*args, **kwargs)
-        elif torch._C._is_any_autocast_enabled() and _may_be_cast(op):
+        elif torch._C._is_any_autocast_enabled() and not _SENSITIVE_CALLS.match(op):
             with _Operators(self._collector, module, backward=False):
                 result = func(*args, **kwargs)
         else:
@@ -109,10 +110,6 @@ def _node_of(tensor: torch.Tensor) -> Any:
         return tensor.grad_fn
     except RuntimeError:  # A view whose base was since written to. The program's own call will complain.
         return None
-
-
-def _may_be_cast(op: str) -> bool:
-    return not _SENSITIVE_CALLS.fullmatch(short_name(op))
 
 
 class _Operators(TorchDispatchMode):

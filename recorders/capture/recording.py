@@ -38,15 +38,17 @@ def spool_folder(target: Path) -> Iterator[Path]:
 def record_spool(
     spool: Spool, label: str, target: Path, options: RecordOptions, progress: Progress | None = None
 ) -> Report:
-    plans = [
-        Plan(
-            entry.id, entry.op, functools.partial(_build, spool, entry), input_bytes=entry.nbytes * (not entry.skipped)
-        )
-        for entry in spool.entries()
-    ]
+    plans = spool_plans(spool)
     report = record_plans(plans, [label], target, options, progress) if plans else Report("capture", [])
     report.command = "capture"
     return report
+
+
+def spool_plans(spool: Spool) -> list[Plan]:
+    return [
+        Plan(entry.id, entry.op, functools.partial(_build, spool, entry), input_bytes=entry.nbytes)
+        for entry in spool.entries()
+    ]
 
 
 def _build(spool: Spool, entry: Entry) -> Iterable[Draft | Result]:

@@ -60,6 +60,6 @@ def _copy_together(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
         buffer.view(torch.uint8).fill_(1 if buffer.dtype == torch.bool else DIRTY_BYTE)
     for layout in layouts:
         once = tuple(size if step else 1 for size, step in zip(layout.shape, layout.steps, strict=True))
-        part = Layout(once, layout.strides, layout.offset)
-        as_integers(strided(buffer, part)).copy_(as_integers(strided(source, part)))
+        values = source.as_strided(once, layout.steps, int(source.storage_offset()) + layout.offset)
+        as_integers(buffer.as_strided(once, layout.steps, layout.offset)).copy_(as_integers(values))
     return [strided(buffer, layout) for layout in layouts]

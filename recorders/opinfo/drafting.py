@@ -21,7 +21,7 @@ from goldenstore.execution.tensors import torch_dtype
 from goldenstore.expectation import Raises
 from goldenstore.recorders.draft import Draft, SourceOptions
 from goldenstore.recorders.opinfo.entries import entries, operator_name, public_call
-from goldenstore.recorders.opinfo.invariants import INVARIANTS, Algebra
+from goldenstore.recorders.opinfo.invariants import INVARIANTS, Algebra, seen_from_outside
 from goldenstore.recorders.program_builder import ProgramBuilder
 from goldenstore.recorders.trial import trial
 from goldenstore.result import Result
@@ -43,7 +43,7 @@ def sample_drafts(plan_id: str, name: str, dtype: str, options: SourceOptions) -
     def samples(requires_grad: bool) -> list[tuple[int, Any]]:
         _seed(options.seed, plan_id)
         # `sample_inputs` would reset the seed to torch's own for every sample.
-        return _spread(entry.sample_inputs_func(entry, "cpu", torch_dtype(dtype), requires_grad), options.max_samples)
+        return _choose(entry.sample_inputs_func(entry, "cpu", torch_dtype(dtype), requires_grad), options.max_samples)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -59,7 +59,7 @@ def error_drafts(plan_id: str, name: str, options: SourceOptions) -> Iterator[Dr
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         _seed(options.seed, plan_id)
-        errors = _spread(entry.error_inputs_func(entry, "cpu"), options.max_samples)
+        errors = _choose(entry.error_inputs_func(entry, "cpu"), options.max_samples)
         yield from _drafts(f"{plan_id}/raises", entry, errors, _error)
 
 
@@ -71,12 +71,18 @@ def _seed(seed: int, name: str) -> None:
     random.seed(number)
 
 
-def _spread(samples: Iterable[Any], most: int) -> list[tuple[int, Any]]:
-    """Evenly, since an entry's first samples tend to be its scalars and empty tensors."""
-    numbered = list(enumerate(samples))
-    if len(numbered) <= most:
-        return numbered
-    return [numbered[(2 * place + 1) * len(numbered) // (2 * most)] for place in range(most)]
+def _choose(samples: Iterable[Any], most: int) -> list[tuple[int, Any]]:
+    """With their numbers. Most samples of some entries are empty or scalar, and those get a fifth of the places."""
+    slight, full = [], []
+    for number, sample in enumerate(samples):
+        given = _tensors(getattr(sample, "sample_input", sample))
+        (slight if given and given[0].numel() < 2 else full).append((number, sample))
+    chosen = _spread(full, most - min(most // 5, len(slight)))
+    return sorted(chosen + _spread(slight, most - len(chosen)), key=lambda pair: pair[0])
+
+
+def _spread(items: list[Any], most: int) -> list[Any]:
+    return items if len(items) <= most else [items[(2 * at + 1) * len(items) // (2 * most)] for at in range(most)]
 
 
 def _drafts(prefix: str, entry: Any, samples: list[tuple[int, Any]], make: _Maker) -> Iterator[Draft | Result]:
@@ -189,4 +195,6 @@ def _trial(builder: ProgramBuilder) -> Run:
 
 def _draft(case_id: str, builder: ProgramBuilder) -> Draft:
     blobs: list[Blob] = []
-    return Draft(Case(case_id, builder.steps[0].op, (builder.finish(blobs),)), blobs)
+    op = builder.steps[0].op
+    references = {op: seen_from_outside(op)} if op in INVARIANTS and len(builder.steps) > 1 else {}
+    return Draft(Case(case_id, op, (builder.finish(blobs),)), blobs, references)

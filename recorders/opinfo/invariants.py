@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from goldenstore.arguments import Output
+from goldenstore.execution.allow_list import Operator, find_operator
 from goldenstore.recorders.program_builder import ProgramBuilder
 
 Invariant = Callable[["Algebra", Sequence[Output], Sequence[Any]], dict[str, Output]]
@@ -29,6 +30,19 @@ class Algebra:
     def gram(self, matrix: Output) -> Output:
         """The identity, if the columns are orthonormal."""
         return self("matmul", self("adjoint", matrix), matrix)
+
+
+def seen_from_outside(op: str) -> Operator:
+    """The operator as a reference whose whole program is calibrated as one function, not operator by operator.
+
+    Taken alone, a factor is unspecified, and so would be all that is computed from it.
+    """
+
+    def reference(matrix: Any, *args: Any, **kwargs: Any) -> Any:
+        matrix.numpy(force=True)  # Calibration does not try to follow values that have left torch.
+        return find_operator(op)(matrix, *args, **kwargs)
+
+    return reference
 
 
 def _singular(do: Algebra, u: Output, s: Output, vh: Output, rank: int) -> dict[str, Output]:
