@@ -72,7 +72,9 @@ cases:
     kwargs: {input_layout: $layout.name, num_heads: 4, num_key_value_heads: 2, scale: 0.25, softmax_lse_flag: true}
   - name: packed
     matrix:
-      layout: [{name: TND, query: [9, 2, 128], key: [21, 1, 128]}, {name: NTD_TND, query: [2, 9, 128], key: [1, 21, 128]}]
+      layout:
+        - {name: TND, query: [9, 2, 128], key: [21, 1, 128]}
+        - {name: NTD_TND, query: [2, 9, 128], key: [1, 21, 128]}
     args:
       - {shape: $layout.query, dtype: bfloat16, normal: [0, 1]}
       - {shape: $layout.key, dtype: bfloat16, normal: [0, 1]}

@@ -66,7 +66,9 @@ cases:
     matrix:
       weight:
         - {name: int8, value: {shape: [2, 64, 16], dtype: int8, uniform: [-128, 128]}, scales: [2, 16]}
-        - {name: int4-groups, value: {shape: [2, 64, 2], dtype: int32, uniform: [-2147483648, 2147483648]}, scales: [2, 2, 16]}
+        - name: int4-groups
+          value: {shape: [2, 64, 2], dtype: int32, uniform: [-2147483648, 2147483648]}
+          scales: [2, 2, 16]
     args: [[{shape: [7, 64], dtype: float16, normal: [0, 1]}], [$weight.value]]
     kwargs:
       antiquant_scale: [{shape: $weight.scales, dtype: float16, uniform: [0.005, 0.02]}]

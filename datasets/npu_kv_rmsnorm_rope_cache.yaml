@@ -44,3 +44,16 @@ cases:
       - {shape: [2, 1, 5, 64], dtype: float16, normal: [0, 1]}
       - {shape: [2, 1, 5, 512], dtype: float16, normal: [0, 1]}
     kwargs: {epsilon: 0.001}
+  - name: separate-values
+    args:
+      - {shape: [2, 1, 3, 192], dtype: float16, normal: [0, 1]}
+      - {shape: [192], dtype: float16, normal: [0, 1]}
+      - {shape: [2, 1, 3, 64], dtype: float16, uniform: [-1, 1]}
+      - {shape: [2, 1, 3, 64], dtype: float16, uniform: [-1, 1]}
+      - {values: [17, 3, 9, 31, 0, 16], dtype: int64}
+      - {shape: [2, 16, 1, 192], dtype: float16, normal: [0, 1]}
+      - {shape: [2, 16, 1, 128], dtype: float16, normal: [0, 1]}
+    kwargs:
+      v: {shape: [2, 1, 3, 128], dtype: float16, normal: [0, 1]}
+      cache_mode: PA
+      is_output_kv: true

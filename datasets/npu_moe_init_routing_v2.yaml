@@ -44,4 +44,8 @@ cases:
   - name: smoothed-int8
     matrix: {scales: [1, 4]}
     args: *small
-    kwargs: {expert_num: 8, active_expert_range: [2, 6], quant_mode: 1, scale: {shape: [$scales, 17], dtype: float32, uniform: [0.5, 2]}}
+    kwargs:
+      expert_num: 8
+      active_expert_range: [2, 6]
+      quant_mode: 1
+      scale: {shape: [$scales, 17], dtype: float32, uniform: [0.5, 2]}

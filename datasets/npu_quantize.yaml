@@ -21,7 +21,13 @@ cases:
       - $result.number
       - $axis.index
   - name: halves-round-to-even
-    args: [{values: [[-200, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 200]], dtype: float16}, {values: [1], dtype: float16}, null, *qint8, -1, false]
+    args:
+      - {values: [[-200, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 200]], dtype: float16}
+      - {values: [1], dtype: float16}
+      - null
+      - *qint8
+      - -1
+      - false
   - name: int4
     args:
       - {shape: [5, 24], dtype: float32, normal: [0, 1]}

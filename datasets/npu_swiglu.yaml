@@ -3,7 +3,10 @@ requires: {soc: [Ascend910B, Ascend910_93]}
 cases:
   - name: models
     matrix:
-      model: [{name: llama3-8b, width: 28672}, {name: qwen2.5-7b, width: 37888}, {name: deepseek-v3-expert, width: 4096}]
+      model:
+        - {name: llama3-8b, width: 28672}
+        - {name: qwen2.5-7b, width: 37888}
+        - {name: deepseek-v3-expert, width: 4096}
       dtype: [float16, bfloat16]
     args: [{shape: [4, $model.width], dtype: $dtype, normal: [0, 2]}]
     grad: true

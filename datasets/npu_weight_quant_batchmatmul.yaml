@@ -17,7 +17,9 @@ cases:
     kwargs: {bias: {shape: [19], dtype: $types.bias, normal: [0, 1]}}
   - name: groups
     matrix:
-      weight: [{name: int8, value: {shape: [80, 16], dtype: int8, uniform: [-128, 128]}}, {name: int4, value: {shape: [80, 2], dtype: int32, uniform: [-2147483648, 2147483648]}}]
+      weight:
+        - {name: int8, value: {shape: [80, 16], dtype: int8, uniform: [-128, 128]}}
+        - {name: int4, value: {shape: [80, 2], dtype: int32, uniform: [-2147483648, 2147483648]}}
     args:
       - {shape: [5, 80], dtype: float16, normal: [0, 1]}
       - $weight.value

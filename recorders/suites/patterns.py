@@ -21,8 +21,8 @@ PATTERNS: dict[str, Pattern] = {
     "arange-by-column": lambda shape, _: np.arange(math.prod(shape)).reshape(shape, order="F"),
     "permutation": lambda shape, generator: generator.permutation(math.prod(shape)).reshape(shape),
     "identity": lambda shape, _: np.eye(*shape[-2:], dtype=np.int8),
-    "causal": lambda shape, _: ~np.tri(*shape[-2:], dtype=bool),
-    "causal-bias": lambda shape, _: np.where(np.tri(*shape[-2:], dtype=bool), 0, -10000),
+    "causal": lambda shape, _: ~np.tri(*shape[-2:], dtype=np.bool_),
+    "causal-bias": lambda shape, _: np.where(np.tri(*shape[-2:], dtype=np.bool_), 0, -10000),
     "rotate-half": _rotate_half,
 }
 """Each gives an array that broadcasts to the shape."""

@@ -181,20 +181,27 @@ def npu_kv_rmsnorm_rope_cache(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """DeepSeek's latent key: normalises one part, turns the other, and writes both to their caches.
 
-    Modes: Norm, PA, PA_BNSD, PA_NZ, PA_BLK_BNSD and PA_BLK_NZ caches; int8 caches; is_output_kv.
+    Modes: Norm, PA, PA_BNSD, PA_NZ, PA_BLK_BNSD and PA_BLK_NZ caches; int8 caches; is_output_kv; a separate v,
+    which is stored as it is while the whole key is normalised and its first 64 values turned.
 
-    Refuses: offsets; a separate v.
+    Refuses: offsets.
     """
-    refuse(k_rope_offset=k_rope_offset, c_kv_offset=c_kv_offset, v=v)
+    refuse(k_rope_offset=k_rope_offset, c_kv_offset=c_kv_offset)
     require_choice("cache_mode", cache_mode, ["Norm", "PA", "PA_BNSD", "PA_NZ", "PA_BLK_BNSD", "PA_BLK_NZ"])
     require_rank(4, 4, kv=kv, k_cache=k_cache, ckv_cache=ckv_cache)
     batch, _, length, _ = kv.shape
-    require_shape([batch, 1, length, 576], kv=kv)
-    require_shape([512], gamma=gamma, c_kv_scale=c_kv_scale)
-    require_shape([64], k_rope_scale=k_rope_scale)
+    require_shape([batch, 1, length, 576 if v is None else 192], kv=kv)
+    require_shape([batch, 1, length, 128], v=v)
+    require_shape([512 if v is None else 192], gamma=gamma)
     require_dtype([torch.int64], index=index)
-    turned = npu_interleave_rope(kv[..., 512:], cos, sin)
-    latent = norms.rms_norm(kv[..., :512], gamma, epsilon).output.to(kv.dtype)
+    normalised = norms.rms_norm(kv[..., : len(gamma)], gamma, epsilon).output.to(kv.dtype)
+    if v is None:
+        turned, latent = npu_interleave_rope(kv[..., 512:], cos, sin), normalised
+    else:
+        turned = torch.cat((npu_interleave_rope(normalised[..., :64], cos, sin), normalised[..., 64:]), dim=-1)
+        latent = v.clone()
+    require_shape(turned.shape[-1:], k_rope_scale=k_rope_scale)
+    require_shape(latent.shape[-1:], c_kv_scale=c_kv_scale)
 
     slots = _latent_slots(index, batch, length, k_cache, cache_mode)
     for cache, tokens, scale in ((k_cache, turned, k_rope_scale), (ckv_cache, latent, c_kv_scale)):

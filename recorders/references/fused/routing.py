@@ -98,9 +98,10 @@ def npu_moe_init_routing_v2(
     first, end = active_expert_range or (0, expert_num)
     require(0 <= first < end, "expert_num or active_expert_range must name some experts")
     copies, k = expert_idx.numel(), expert_idx.shape[1]
-    experts, order = expert_idx.flatten().long().sort(stable=True)
-    local = (experts >= first) & (experts < end)
-    experts, order = experts[local] - first, order[local]
+    choices = expert_idx.flatten().long()
+    experts, whole_order = choices.masked_fill(choices < first, 2**31).sort(stable=True)
+    local = experts < end
+    experts, order = experts[local] - first, whole_order[local]
     counts = torch.bincount(experts, minlength=end - first)
     tally = _expert_tally(counts, first, 1 if drop_pad_mode else expert_tokens_num_type, expert_num)
 
@@ -113,7 +114,7 @@ def npu_moe_init_routing_v2(
         indices = torch.full((copies,), -1).scatter(0, order, places).int()
         sources = _places(places, expert_num * expert_capacity)
     else:
-        indices = pad_rows(order.int(), copies) if row_idx_type else _places(order, copies)
+        indices = unspecified(whole_order.int(), ~local) if row_idx_type else _places(order, copies)
         rows = copies if active_num <= 0 else min(active_num, copies)
         kept = torch.arange(len(order)) < rows
         order = order[kept]
@@ -148,9 +149,10 @@ def npu_moe_compute_expert_tokens(sorted_expert_for_source_row: Tensor, num_expe
     require_dtype([torch.int32], sorted_expert_for_source_row=experts)
     require_rank(1, 1, sorted_expert_for_source_row=experts)
     require(0 < num_expert <= 2048, "num_expert must be 1 to 2048")
-    require_within("the experts", experts, 0, num_expert)
+    # A finished row names the expert after the last.
+    require_within("the experts", experts, 0, num_expert + 1)
     require((experts.diff() >= 0).all(), "the experts must be sorted")
-    return torch.bincount(experts, minlength=num_expert).cumsum(0).int()
+    return torch.bincount(experts, minlength=num_expert)[:num_expert].cumsum(0).int()
 
 
 @reference("torch_npu.npu_moe_re_routing")

@@ -50,7 +50,11 @@ def _npu_rotary_embedding(positions, query, key, head_size, cache, neox):
 
 
 def npu_kv_rmsnorm_rope_cache(kv, gamma, cos, sin, index, k_cache, ckv_cache, cache_mode="Norm", epsilon=1e-5, **more):
-    parts = npu_interleave_rope(kv[..., 512:], cos, sin), npu_rms_norm(kv[..., :512], gamma, epsilon)[0]
+    if "v" in more:
+        parts = npu_rms_norm(kv, gamma, epsilon)[0], more["v"]
+        parts[0][..., :64] = npu_interleave_rope(parts[0][..., :64], cos, sin)
+    else:
+        parts = npu_interleave_rope(kv[..., 512:], cos, sin), npu_rms_norm(kv[..., :512], gamma, epsilon)[0]
     caches = [k_cache.double(), ckv_cache.double()]
     for cache, part, scale in zip(caches, parts, (more.get("k_rope_scale"), more.get("c_kv_scale")), strict=True):
         tile, size = 16 if scale is None else 32, cache.shape[1]
