@@ -257,7 +257,7 @@ def test_weak_cases_are_tagged(reference, x, tag):
 
 @pytest.mark.parametrize(
     ("reference", "separates"),
-    [(lambda x, w: (x @ w).tanh() * x, True), (lambda x, w: x - x.mean() + w[0], False)],
+    [(lambda x, w: (x @ w).tanh() * x, True), (lambda x, w: x.mul_(w[0]), True), (lambda x, w: x - x.mean() + w[0], False)],
 )
 def test_slicing_changes_nothing(monkeypatch, reference, separates):
     function = Function(reference, [normal(64, 8, dtype=torch.float16), normal(8, 8, dtype=torch.float16, seed=1)])
@@ -265,8 +265,8 @@ def test_slicing_changes_nothing(monkeypatch, reference, separates):
     calibrate(function, plain, whole)
     monkeypatch.setattr(slicing, "LARGE", 1)
     monkeypatch.setattr(slicing, "_SLICE", 256)
-    joined = slicing._joined
-    monkeypatch.setattr(slicing, "_joined", lambda *args: sizes.add(args[3]) or joined(*args))
+    joined = slicing._Slices.joined
+    monkeypatch.setattr(slicing._Slices, "joined", lambda self, *args: sizes.add(self.step) or joined(self, *args))
     calibrate(function, plain, pieces)
     assert sizes == ({16} if separates else set())
     assert [blob.tobytes() for blob in pieces] == [blob.tobytes() for blob in whole]

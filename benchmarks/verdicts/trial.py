@@ -24,7 +24,7 @@ class Function:
 
     reference: Kernel
     tensors: Sequence[Tensor]
-    sliceable: bool = True
+    sliceable: bool = False
     ops: tuple[str, ...] = ()
 
     def inputs(self) -> list[Tensor]:

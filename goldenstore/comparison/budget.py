@@ -22,6 +22,7 @@ from goldenstore.expectation import Budget, Value
 from goldenstore.result import Finding, Number
 
 _LARGEST_SHARE = 1e30  # JSON has no infinity.
+_ONES = {4: np.ones(BLOCK, np.float32), 8: np.ones(BLOCK, np.float64)}
 
 
 def budget_in_force(rule: Budget, context: Context) -> Budget:
@@ -46,16 +47,18 @@ class _Tally:
         self.mismatches = self.non_finite = self.worst_place = 0
         self.worst = self.squares = self.offset = self.gain = 0.0
 
-    def add(self, shares: Array, sizes: Array, place: int, expected: Array, start: int) -> None:
-        size = float(sizes[place]) / self._widen
+    def add(self, shares: Array, place: int, expected: Array, start: int) -> None:
+        size = abs(float(shares[place])) / self._widen
         if size > self.worst:
             self.worst, self.worst_place = size, start + place
         if size > 1:
-            self.mismatches += int(np.count_nonzero(sizes > self._widen))
+            self.mismatches += int(np.count_nonzero(np.abs(shares) > self._widen))
         elif size > 0 and not self.mismatches:
             self.squares += float(shares.dot(shares))
-            self.offset += float(np.add.reduce(shares))
-            self.gain += float(shares.dot(np.sign(expected)))
+            # Products with ones and with flags are several times faster than `sum` and `sign`.
+            offset = float(shares.dot(_ONES[shares.itemsize][: len(shares)]))
+            self.offset += offset
+            self.gain += offset - 2 * float(shares.dot((expected < 0).astype(shares.dtype)))
 
 
 def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: Context) -> Finding:
@@ -78,13 +81,11 @@ def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: 
             shares /= permitted
             if skipped is not None:
                 shares[skipped[start : start + BLOCK]] = 0
-            sizes = np.abs(shares)
-            place = int(sizes.argmax())
-            if not math.isfinite(sizes[place]):
+            place = _furthest(shares)
+            if not math.isfinite(shares[place]):
                 tally.non_finite += _settle(shares, block, expected, permitted, actual.dtype, context)
-                sizes, expected = np.abs(shares), np.nan_to_num(expected)
-                place = int(sizes.argmax())
-            tally.add(shares, sizes, place, expected, start)
+                place = _furthest(shares)
+            tally.add(shares, place, expected, start)
 
     count = max(rule.count, 1)
     rms = math.sqrt(tally.squares / count) / context.widen
@@ -105,10 +106,16 @@ def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: 
             problem, figures = "rounding", figures | {"direction": direction}
     if problem is None:
         return Finding(value.name, elements=length // parts, used=used, figures=figures)
-    place = tally.worst_place
+    place, share = tally.worst_place, None if problem == "rounding" else used
     permitted_there = _widened(top_bits[place : place + 1], wide)[0] * context.widen
     worst = element_at(place // parts, actual, load(value.expected, context.blobs), permitted_there)
-    return Finding(value.name, problem, min(tally.mismatches, length // parts), length // parts, worst, used, figures)
+    return Finding(value.name, problem, min(tally.mismatches, length // parts), length // parts, worst, share, figures)
+
+
+def _furthest(shares: Array) -> int:
+    """The place of a NaN, or else of the largest magnitude."""
+    highest, lowest = int(shares.argmax()), int(shares.argmin())
+    return lowest if -shares[lowest] > shares[highest] else highest
 
 
 def _settle(

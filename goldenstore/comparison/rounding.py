@@ -17,7 +17,7 @@ _DIRECTIONS = {
     "up": np.ceil,
     "away from zero": lambda steps: np.copysign(np.ceil(np.abs(steps)), steps),
 }
-_CHANCE = 1e-8
+_CHANCE = 1e-7
 
 
 def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, rule: Budget) -> str | None:
@@ -37,7 +37,8 @@ def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, rule: Budget
         misses = int(np.count_nonzero(given != directed))
         # A tie may go either way, so only the elements that are nearer their other neighbour are evidence.
         evidence = int(np.count_nonzero(np.abs(directed - exact) > 0.5 + 1 / 64))
-        if misses > 0.1 * evidence or _chance(misses, evidence, 0.3 if rule.shared else 0.5) > _CHANCE:
+        trials = min(len(exact), 2 * evidence)
+        if misses > 0.1 * evidence or _chance(misses, trials, 0.3 if rule.shared else 0.5) > _CHANCE:
             continue
         # A coarser intermediate can push all that lies between two neighbouring outputs the same way.
         if len(np.unique(directed)) < FEWEST_ELEMENTS // 2:

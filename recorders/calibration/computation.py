@@ -12,7 +12,7 @@ class Computation(Protocol):
 
     @property
     def sliceable(self) -> bool:
-        """One step on one rank, with no `out=`, in-place form or gradient."""
+        """It neither writes to its inputs nor takes gradients, so slices of them need not be copied."""
 
     def inputs(self) -> list[Tensor]:
         """Fresh host tensors, in their own dtypes and layouts."""

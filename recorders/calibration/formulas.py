@@ -261,12 +261,25 @@ def _convolution_backward(call: Call) -> list[Estimate]:
     return [part() for part, flag in zip(parts, wanted, strict=True) if flag]
 
 
+def spread_over(x: Estimate, mean: Estimate, dims: Any, correction: float = 0) -> Estimate:
+    """The variance about a mean, whose own error adds only its square, since the deviations sum to zero."""
+    length = x.value.numel() // max(mean.value.numel(), 1)
+    centred = x.wide - mean.wide
+    # A running mean drifts as its float32 accumulator does.
+    drift = x.squared * (x.precision.accumulator**2 * length / 3)
+    deviations = Estimate(x.precision, centred, total(x.variance, drift), shared=x.shared).rounded()
+    spread = mean_over(squared(deviations), dims, correction=correction)
+    spread.variance = total(spread.variance, None if mean.variance is None else mean.variance**2)
+    return spread
+
+
 @formula("var", "std", "var_mean", "std_mean")
 def _variance(call: Call) -> list[Estimate]:
-    x, dims, keepdim = call["self"], call.get("dim"), call.get("keepdim", False)
-    spread = mean_over(squared(x - mean_over(x, dims)), dims, keepdim, call.get("correction", 1))
+    x, dims = call["self"], call.get("dim")
+    mean = mean_over(x, dims)
+    spread = spread_over(x, mean, dims, call.get("correction", 1))
     spread = elementary(torch.sqrt, spread) if call.name.startswith("std") else spread
-    return [spread, mean_over(x, dims, keepdim)] if call.name.endswith("mean") else [spread]
+    return [spread, mean] if call.name.endswith("mean") else [spread]
 
 
 @formula("linalg_vector_norm")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from goldenstore.recorders.calibration.call import Call
 from goldenstore.recorders.calibration.estimate import Estimate, square, total
-from goldenstore.recorders.calibration.formulas import formula, squared
+from goldenstore.recorders.calibration.formulas import formula, spread_over, squared
 from goldenstore.recorders.calibration.pointwise import approximation, elementary, pointwise
 from goldenstore.recorders.calibration.sums import axes_of, matmul, mean_over, sum_over
 
@@ -123,7 +123,7 @@ def _log_sigmoid(call: Call) -> list[Estimate]:
 def _statistics(x: Estimate, dims: Sequence[int], eps: float) -> tuple[Estimate, Estimate, Estimate]:
     """The mean, the variance and the reciprocal deviation."""
     mean = mean_over(x, dims)
-    spread = mean_over(squared(x - mean), dims)
+    spread = spread_over(x, mean, dims)
     return mean, spread, elementary(torch.rsqrt, spread + eps)
 
 

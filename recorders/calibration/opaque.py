@@ -10,7 +10,7 @@ from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_c
 
 Function = Callable[[list[Tensor]], Sequence[Tensor]]
 
-REFUSALS = (ArithmeticError, AssertionError, IndexError, RuntimeError, TypeError, ValueError)
+REFUSALS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 """What an operator raises for a dtype or a value that it does not take."""
 
 _LEAST_STEP = 2.0**-36

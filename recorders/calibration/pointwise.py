@@ -47,12 +47,13 @@ def approximation(value: Tensor, precision: Precision, floor: float = 0.0) -> Te
     which they are allowed to, as long as the results are of ordinary size on the whole.
     """
     precision.seen.leans = True
-    variance = rounding(value, precision, 1.5 if precision.unit > FLOAT32 else 3.0)
+    variance = rounding(value, precision, 1.5 if precision.unit > FLOAT32 else 5.0)
     if floor and value.numel():
         sizes = sample(value, 1024).abs()
         sizes = sizes[sizes.isfinite() & (sizes > 0)]
         if len(sizes):
-            variance += (1.5 * floor * min(1.0, 8 * float(sizes.median()))) ** 2 * value.isfinite().double()
+            level = floor * (1.5 if floor > FLOAT32 else 4.0)
+            variance += (level * min(1.0, 8 * float(sizes.median()))) ** 2 * value.isfinite().double()
     return variance
 
 

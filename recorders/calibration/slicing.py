@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ LARGE = 1 << 23
 """The number of elements, in inputs and outputs together, from which slicing is tried."""
 
 _SLICE = 1 << 19
+_MOST_PLANS = 24
 
 Analysis = Callable[[list[Tensor]], list[Envelope] | None]
 Plan = tuple[list[int | None], list[int]]
@@ -25,18 +27,12 @@ def sliced(
     computation: Computation, inputs: list[Tensor], plain: list[Tensor], places: list[int], analyse: Analysis
 ) -> list[Envelope] | None:
     """`analyse` encloses the outputs at `places`. None if it declines, or the computation does not separate."""
-    if not computation.sliceable or sum(x.numel() for x in (*inputs, *plain)) < LARGE:
+    if sum(x.numel() for x in (*inputs, *plain)) < LARGE:
         return None
-    for plan in _plans(inputs, plain):
-        size = plain[0].shape[plan[1][0]]
-        cut = [x for x, axis in zip((*inputs, *plain), (*plan[0], *plan[1]), strict=True) if axis is not None]
-        whole = sum(x.numel() for x, axis in zip(inputs, plan[0], strict=True) if axis is None)
-        # What is not cut is widened again for every slice.
-        step = max(1, max(_SLICE, whole) * size // sum(x.numel() for x in cut))
-        if step * 2 <= size and _separates(computation, inputs, plain, plan, size, step):
-            return _joined(
-                inputs, (plan[0], [plan[1][place] % plain[place].dim() for place in places]), size, step, analyse
-            )
+    for plan in islice(_plans(inputs, plain), _MOST_PLANS):
+        slices = _Slices(computation, inputs, plain, plan)
+        if slices.seem_to_separate():
+            return slices.joined(places, analyse)
     return None
 
 
@@ -59,39 +55,54 @@ def _plans(inputs: list[Tensor], plain: list[Tensor]) -> Iterator[Plan]:
                 yield [None if place == spared else at for place, at in enumerate(cuts)], joins  # type: ignore[misc]
 
 
-def _cut(inputs: list[Tensor], plan: Plan, start: int, length: int) -> list[Tensor]:
-    return [x if at is None else x.narrow(at, start, length) for x, at in zip(inputs, plan[0], strict=True)]
+class _Slices:
+    def __init__(self, computation: Computation, inputs: list[Tensor], plain: list[Tensor], plan: Plan) -> None:
+        self._computation, self._inputs, self._plain = computation, inputs, plain
+        self._cuts, self._joins = plan[0], [axis % x.dim() for axis, x in zip(plan[1], plain, strict=True)]
+        self._size = plain[0].shape[self._joins[0]]
+        # What is not cut is widened again for every slice.
+        whole = sum(x.numel() for x, axis in zip(inputs, self._cuts, strict=True) if axis is None)
+        cut = sum(x.numel() for x in (*inputs, *plain)) - whole
+        self.step = max(1, max(_SLICE, whole) * self._size // max(cut, 1))
 
+    def seem_to_separate(self) -> bool:
+        last = self._size - self.step
+        # Outputs that are alike everywhere would agree with any slice.
+        alike = self.step > last or all(map(same_bits, self._outputs(0), self._outputs(last)))
+        return not alike and self._agrees(last)
 
-def _separates(
-    computation: Computation, inputs: list[Tensor], plain: list[Tensor], plan: Plan, size: int, step: int
-) -> bool:
-    for start in (size - step, size // 2 - step // 2, 0):
+    def joined(self, places: list[int], analyse: Analysis) -> list[Envelope] | None:
+        wholes: list[dict[str, Tensor]] = [{} for _ in places]
+        for start in range(0, self._size, self.step):
+            if not self._agrees(start) or (parts := analyse(self._cut(start))) is None:
+                return None
+            for whole, part, place in zip(wholes, parts, places, strict=True):
+                axis = self._joins[place]
+                for field in fields(part):
+                    if (piece := getattr(part, field.name)) is None:
+                        continue
+                    if field.name not in whole:
+                        shape = (*piece.shape[:axis], self._size, *piece.shape[axis + 1 :])
+                        whole[field.name] = torch.zeros(shape, dtype=piece.dtype)
+                    as_integers(self._part(whole[field.name], axis, start)).copy_(as_integers(piece))
+        return [Envelope(**whole) for whole in wholes]
+
+    def _agrees(self, start: int) -> bool:
+        """Whether a slice of the inputs gives that slice of the outputs, bit for bit."""
         try:
-            parts = computation(_cut(inputs, plan, start, step))
+            parts = self._computation(self._cut(start))
         except REFUSALS:
             return False
-        wanted = [x.narrow(at, start, step) for x, at in zip(plain, plan[1], strict=True)]
-        if len(parts) != len(wanted) or not all(map(same_bits, parts, wanted)):
-            return False
-    # Outputs that are alike everywhere would agree with any slice.
-    return not all(
-        same_bits(x.narrow(at, 0, 1), x.narrow(at, size - 1, 1)) for x, at in zip(plain, plan[1], strict=True)
-    )
+        return len(parts) == len(self._plain) and all(map(same_bits, parts, self._outputs(start)))
 
+    def _cut(self, start: int) -> list[Tensor]:
+        parts = [self._part(x, axis, start) for x, axis in zip(self._inputs, self._cuts, strict=True)]
+        if self._computation.sliceable:
+            return parts
+        return [x.detach().clone().requires_grad_(x.requires_grad) for x in parts]
 
-def _joined(inputs: list[Tensor], plan: Plan, size: int, step: int, analyse: Analysis) -> list[Envelope] | None:
-    wholes: list[dict[str, Tensor]] = [{} for _ in plan[1]]
-    for start in range(0, size, step):
-        length = min(step, size - start)
-        if (parts := analyse(_cut(inputs, plan, start, length))) is None:
-            return None
-        for whole, part, axis in zip(wholes, parts, plan[1], strict=True):
-            for field in fields(part):
-                if (piece := getattr(part, field.name)) is None:
-                    continue
-                if field.name not in whole:
-                    shape = (*piece.shape[:axis], size, *piece.shape[axis + 1 :])
-                    whole[field.name] = torch.zeros(shape, dtype=piece.dtype)
-                as_integers(whole[field.name].narrow(axis, start, length)).copy_(as_integers(piece))
-    return [Envelope(**whole) for whole in wholes]
+    def _outputs(self, start: int) -> list[Tensor]:
+        return [self._part(x, axis, start) for x, axis in zip(self._plain, self._joins, strict=True)]
+
+    def _part(self, tensor: Tensor, axis: int | None, start: int) -> Tensor:
+        return tensor if axis is None else tensor.narrow(axis, start, min(self.step, self._size - start))

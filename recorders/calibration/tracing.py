@@ -121,7 +121,7 @@ class Tracer(_Mode):
 
     def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
         form = signature(operator)
-        if form.name == "lift_fresh" and is_inexact(args[0].dtype) and self.floats_left > 1:
+        if self.floats_left > 1 and _brings_floats(form.name, given):
             raise Untraceable("arithmetic on Python numbers")
         if form.name == "_local_scalar_dense":
             return self._item(args[0])
@@ -197,6 +197,14 @@ class Tracer(_Mode):
         counts = self.precision.counts_to or own <= 2**-53
         counts_to = (1 / own if own else 2.0**53) if counts else 0.0
         return self.precision._replace(unit=max(self.precision.unit, own), counts_to=counts_to)
+
+
+def _brings_floats(name: str, given: dict[str, Any]) -> bool:
+    """Whether an operator turns Python floats into a tensor."""
+    if name == "lift_fresh":
+        return is_inexact(given["self"].dtype)
+    number = given.get("fill_value", given.get("value"))
+    return name in ("fill", "full", "full_like", "new_full") and isinstance(number, float) and number % 1 > 0
 
 
 def _is_trivial(name: str, given: dict[str, Any], read: list[Tensor]) -> bool:
