@@ -14,6 +14,7 @@ import os
 import random
 import re
 import resource
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -142,6 +143,7 @@ def main():
 
     os.register_at_fork(after_in_child=limit)
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore", UserWarning)
     log = arguments.log or Path(os.devnull)
     files = {one["file"]: one for one in map(json.loads, log.read_text().splitlines() if log.exists() else [])}
     with CpuDevice(DeviceSpec("cpu")) as device, log.open("a", buffering=1) as lines:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 
 from goldenstore.settings import Setting
 
+_SEQUENCES = (tuple, list)
 _numbers = itertools.count()
 
 
@@ -64,7 +65,7 @@ class Node:
     """The CPU has the operator, and raised."""
     number: int = field(default_factory=lambda: next(_numbers))
 
-    def uses(self) -> Iterator[Use]:
+    def uses(self) -> list[Use]:
         return found_in((self.args, self.kwargs), Use)
 
 
@@ -81,15 +82,19 @@ def history(uses: Iterable[Use], nodes: Iterable[Node] = ()) -> list[Node]:
     return sorted(found, key=lambda node: node.number)
 
 
-def found_in(value: Any, kind: Any) -> Iterator[Any]:
-    """The instances of `kind` in arguments or results, at any depth."""
-    if isinstance(value, kind):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from found_in(item, kind)
-    elif isinstance(value, slice):
-        yield from found_in((value.start, value.stop, value.step), kind)
+def found_in(values: Iterable[Any], kind: Any) -> list[Any]:
+    """The instances of `kind` among arguments or results, at any depth."""
+    found = []
+    for value in values:
+        if isinstance(value, kind):
+            found.append(value)
+        elif isinstance(value, _SEQUENCES):
+            found += found_in(value, kind)
+        elif type(value) is dict:
+            found += found_in(value.values(), kind)
+        elif type(value) is slice:
+            found += found_in((value.start, value.stop, value.step), kind)
+    return found
 
 
 def mapped(value: Any, change: Callable[[Any], Any]) -> Any:

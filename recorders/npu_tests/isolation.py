@@ -1,6 +1,7 @@
 """Runs a test file in a process of its own, in a scratch folder and against the clock."""
 
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -13,6 +14,8 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import NoReturn
 
+import torch
+
 from goldenstore.recorders.draft import Draft, SourceOptions
 from goldenstore.recorders.npu_tests.findings import Found
 from goldenstore.recorders.npu_tests.roles import public_name
@@ -23,7 +26,7 @@ from goldenstore.result import Result
 
 def drafts_of(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draft | Result]:
     """A test that kills its process costs only itself: the rest run in a new one."""
-    all_references(), public_name(len)  # Looked up once, and not in every process.
+    _load_ahead(path)
     remaining = options.file_timeout
     done: set[str] = set()
     while True:
@@ -67,6 +70,15 @@ def drafts_of(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draf
         if waiting[0] == file_id or len(waiting) == 1:
             return
         done.add(waiting[0])
+
+
+def _load_ahead(path: Path) -> None:
+    """Loads once, in the worker, what each forked process would spend most of its time loading."""
+    all_references()
+    public_name(torch.add)
+    importlib.import_module("numpy.testing")
+    if b"backward" in path.read_bytes():
+        importlib.import_module("torch.fx.experimental.symbolic_shapes")
 
 
 def _receive(reader: Connection, seconds: float) -> object:

@@ -25,7 +25,7 @@ def without_trimmings(use: Use, is_subject: Callable[[Node], bool]) -> Use:
     """
     converted = False
     while (node := use.node) and node is not use.after and roles.short(node.op) in roles.NEUTRAL:
-        inner = next(node.uses())
+        inner = node.uses()[0]
         bits = roles.short(node.op) == "view" and not all(isinstance(x, Use | int | tuple | list) for x in node.args)
         needed = not node.on_host and (is_subject(node) or inner.node is None)
         if needed or bits or node.unknown or "dtype" in node.kwargs.keys() - ({"dtype"} if node.op == roles.TO else ()):

@@ -24,6 +24,7 @@ from goldenstore.settings import Setting
 
 HOST, TARGET = Constant("device", "host"), Constant("device", "target")
 
+_TENSORS = (Tensor, Unknown)
 _VIEW_PROPERTIES = ("T", "mT", "H", "mH", "real", "imag")
 _FOLLOWED_ON_HOST = roles.NEUTRAL | roles.SELECTIONS
 _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
@@ -71,8 +72,8 @@ class Tracer(TorchFunctionMode):
             return _parse_device(func, args, kwargs)
         if name in ("to", "cpu", "type_as") and isinstance(args[0], Tensor | Unknown):
             return self._move(name, args[0], args[1:], kwargs)
-        tensors = list(found_in((args, kwargs), Tensor | Unknown))
-        unknown = any(isinstance(tensor, Unknown) for tensor in tensors)
+        tensors = found_in((*args, *kwargs.values()), _TENSORS)
+        unknown = Unknown in map(type, tensors)
         if not (unknown or is_npu(kwargs.get("device")) or any(map(self.ledger.memory, tensors))):
             return func(*args, **kwargs)
         if func in _COMPARISONS and self.listener.torch_comparison(name, args, kwargs):
@@ -151,7 +152,7 @@ class Tracer(TorchFunctionMode):
             return result
         if func in _FROM_DATA:
             return self.upload(result.detach()).requires_grad_(result.requires_grad)
-        for tensor in found_in(result, Tensor):
+        for tensor in found_in([result], Tensor):
             if tensor.layout == torch.strided and not self.ledger.memory(tensor):
                 self.ledger.follow(tensor, Memory())
         return result
@@ -161,7 +162,7 @@ class Tracer(TorchFunctionMode):
     ) -> Any:
         """Notes a call and makes it on the CPU. Where that cannot be done, the result is `Unknown`."""
         name = roles.short(op)
-        tensors = list(found_in((args, kwargs), Tensor | Unknown))
+        tensors = found_in((args, kwargs), _TENSORS)
         operand = not on_host and name not in roles.PREPARING
         on_host = on_host or _asks_for_host(kwargs)
         written = {key: HOST if on_host else TARGET for key in ("device",) if kwargs.get(key) is not None}
