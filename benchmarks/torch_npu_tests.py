@@ -45,6 +45,7 @@ NOT_RUN = "the file starts processes or removes files, and was not run"
 LEFT_OUT = (SKIPPED_UPSTREAM, SEVERAL_DEVICES, "the test skipped itself")
 KINDS = {
     "compared": "calibrated, with the test's expectation",
+    "weak-shape-only": "the shape and dtype that the test asserts",
     "no-reference": "the test's expectation alone",
     "raises": "an expected error",
     "no-test-expectation": "calibrated, without the test's expectation",
@@ -78,14 +79,14 @@ def measure(path, arguments, runner):
 def judged(draft, most_bytes, runner):
     case, row = draft.case, {}
     (program,) = case.programs
-    if case.nbytes + sum(blob.nbytes for blob in draft.blobs[len(program.buffers) :]) <= most_bytes or program.values():
+    if sum(blob.nbytes for blob in draft.blobs) <= most_bytes or program.values():
         try:
             recording = record_draft(draft)
         except Exception as error:  # As `golden record` does, report it and go on.
             return {"id": case.id, "op": case.op, "reason": f"the reference raised {describe_error(error)}"}
         case, result = recording.case, runner.run(recording)
         row = {"self_check": result.status, "why": result.reason}
-    kind = "raises" if program.raises else next((tag for tag in case.tags if tag in KINDS), "compared")
+    kind = "raises" if program.raises else next((tag for tag in KINDS if tag in case.tags), "compared")
     return {"id": case.id, "op": case.op, "kind": kind, "tags": case.tags, "notes": case.notes, **row}
 
 
@@ -125,6 +126,7 @@ def main():
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--files", type=int, help="how many to take, of both folders together")
     parser.add_argument("--log", type=Path, help="a JSON line for each file; files already in it are not run again")
+    parser.add_argument("--again", metavar="PATTERN", help="but do run again those with a reason that matches this")
     parser.add_argument("--max-comparisons", type=int, default=1)
     parser.add_argument("--calibrate-up-to", type=parse_size, default="1MiB", help="larger cases are only counted")
     parser.add_argument("--file-timeout", type=float, default=SourceOptions.file_timeout)
@@ -151,7 +153,8 @@ def main():
         gc.freeze()
         for path in paths[: arguments.files]:
             name = f"{path.parent.name}/{path.name}"
-            if name not in files:
+            reasons = [row.get("reason", "") for row in files.get(name, {}).get("rows", [])]
+            if name not in files or (arguments.again and any(re.search(arguments.again, one) for one in reasons)):
                 files[name] = {"file": name, "rows": list(measure(path.resolve(), arguments, runner))}
                 lines.write(json.dumps(files[name]) + "\n")
     for folder in FOLDERS:

@@ -100,7 +100,7 @@ class ProgramBuilder:
             case dict() if all(isinstance(key, str) for key in value):
                 return Fields({key: self.argument(item) for key, item in value.items()})
             case torch.dtype():
-                return Constant("dtype", dtype_name(value))
+                return Constant("dtype", str(value).removeprefix("torch."))  # Also those that no buffer can have.
             case torch.device():
                 return Constant("device", "target")
             case torch.memory_format():

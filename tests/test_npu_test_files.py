@@ -19,7 +19,7 @@ from goldenstore.replay.judge import Judge
 from goldenstore.replay.options import Judging
 from goldenstore.replay.runner import CaseRunner
 from goldenstore.result import Result
-from tests.support import golden, replay_case, write, write_bundle
+from tests.support import golden, record_source, replay_case, write, write_bundle
 
 OPERATORS = Path(__file__).with_name("npu_test_files") / "operators.py"
 HEADER = "import os, signal, time, torch, torch_npu, numpy\nfrom torch_npu.testing.testcase import TestCase\n"
@@ -71,6 +71,7 @@ def test_each_comparison_is_a_case_of_the_operator_under_test(cases):
         "Fused.test_private_gradient[0]": "torch_npu.npu_private_square",
         "Fused.test_private_pair[0]": "torch_npu.npu_private_pair",
         "Fused.test_private_pair[1]": "torch_npu.npu_private_pair",
+        "Fused.test_private_shape[0]": "torch_npu.npu_private_pair",
         "Fused.test_private_write[0]": "torch_npu.npu_private_accumulate",
         "Fused.test_rotary_mul_against_small_operators[0]": "torch_npu.npu_rotary_mul",
     }
@@ -149,6 +150,13 @@ def test_a_wrong_gradient_fails(cases):
     assert replay_case(cases["Stock.test_linear_backward[1]"], halved_gradient).status == "passed"
 
 
+def test_what_a_test_does_after_fetching_an_unknown_result_stays_on_the_host(cases):
+    program = cases["Fused.test_private_pair[0]"].case.programs[0]
+    assert [step.op for step in program.steps[1:]] == ["golden.item", "torch.Tensor.to", "torch.Tensor.__mul__"]
+    assert program.steps[2].args[1].name == "host"
+    assert [buffer.host for buffer in program.buffers] == [False, True]
+
+
 def accumulate(x, y):
     y += x
 
@@ -159,6 +167,8 @@ def accumulate(x, y):
         ("pair[0]", lambda x, mode: (2.01 * x, x.sum(1)), lambda x, mode: (2.1 * x, x.sum(1))),
         ("pair[0]", lambda x, mode: (2 * x, None), lambda x, mode: (2 * x.double(), None)),
         ("pair[1]", lambda x, mode: (x, x.sum(1).double()), lambda x, mode: (x, x.sum(1) + 1e-4)),
+        ("shape[0]", lambda x, mode: (x[:, :1].int(), mode), lambda x, mode: (x[:, :2].int(), mode)),
+        ("shape[0]", lambda x, mode: (x[:, :1].int() + 9, mode), lambda x, mode: (x[:, :1].long(), mode)),
         ("write[0]", accumulate, lambda x, y: x + y),
         ("gradient[0]", torch.square, lambda x: x * x.detach()),
     ],
@@ -193,6 +203,15 @@ def test_options_take_in_skipped_tests_choose_the_chip_and_stop_early():
     assert not [name for name in found if name.endswith("[1]")]
 
 
+def test_derived_edge_cases_are_not_held_to_the_tests_expectation(tmp_path):
+    private = "x = torch.ones(3); self.assertRtolEqual(x, torch_npu.npu_private(x.npu()))"
+    found = record_source(file_of(tmp_path, a=SOUND, b=private), edges=True)
+    derived = [one.case for one in found if not isinstance(one, Result) and not one.case.id.endswith("[0]")]
+    assert derived
+    assert not [case.id for case in derived if case.op != "torch.Tensor.sin" or case.programs[0].values()[0].stated]
+    assert not [one for one in found if isinstance(one, Result) and one.status == "error"]
+
+
 def test_numpy_is_seeded_for_each_test_alone(tmp_path):
     def drawn(seed, **methods):
         case, blobs = record(file_of(tmp_path, **methods), seed=seed)["test_file/T.test_b[0]"]
@@ -222,7 +241,8 @@ def test_a_crash_or_an_exception_costs_one_test_and_a_hang_the_rest_of_its_file(
         ("import sys; sys.exit(3)", "error", "importing the file raised SystemExit"),
         ("import os; os._exit(3)", "error", "the process that ran the test exited with 3"),
         ("import no_such_package", "skipped", "no_such_package is not installed"),
-        ("from torch_npu.contrib.module import Mish", "skipped", "the stand-in for torch_npu has no torch_npu.contrib"),
+        ("from torch_npu.contrib.module import Mish", "skipped", "the stand-in for torch_npu lacks"),
+        ("from torch_npu.testing.common_utils import get_cycles", "skipped", "the stand-in for torch_npu lacks"),
         ("\ufeffx = 1\r\n", "skipped", "the file has no unittest.TestCase"),
     ],
 )

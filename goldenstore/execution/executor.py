@@ -11,7 +11,6 @@ from goldenstore.case import Program, Step
 from goldenstore.errors import Unsupported
 from goldenstore.execution.operators import Call, Collective, Operators
 from goldenstore.execution.placement import HOST
-from goldenstore.execution.tensors import torch_dtype
 from goldenstore.expectation import Raises
 
 
@@ -47,13 +46,11 @@ class Run:
         match constant.kind:
             case "float":
                 return float(constant.name)
-            case "dtype":
-                return torch_dtype(constant.name)
             case "device":
                 return HOST if constant.name == "host" else self._device
             case "ellipsis":
                 return ...
-        kind = torch.layout if constant.kind == "layout" else torch.memory_format
+        kind = {"dtype": torch.dtype, "layout": torch.layout, "memory_format": torch.memory_format}[constant.kind]
         value = vars(torch).get(constant.name)
         if not isinstance(value, kind):
             raise Unsupported(f"torch {torch.__version__} has no {constant.kind} {constant.name}")

@@ -78,7 +78,7 @@ class Backward:
         node = Node(GRADIENT_OP, (one.outputs, [Use(source)], one.upstream), settings=dict(self._tracer.settings))
         if one.unknown:
             node.unknown, node.refused = one.unknown, one.refused
-            return Unknown(Use(Made(node, 0)), one.unknown, self._tracer.call)
+            return Unknown(Use(Made(node, 0)), one.unknown, self._tracer)
         if gradient is not None and gradient.layout == torch.strided and self._read.get(gradient) is not one:
             self._read[gradient] = one
             self._ledger.follow(gradient, Memory(computed=True, recorded=True))

@@ -1,5 +1,7 @@
 """Turns what one test method does into cases."""
 
+import contextlib
+import functools
 import linecache
 import re
 import traceback
@@ -18,14 +20,14 @@ from goldenstore.case import Blob, Case, Program, Requirements
 from goldenstore.comparison.stated import judge_stated
 from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import is_expected_error
-from goldenstore.execution.tensors import dtype_name, store
-from goldenstore.expectation import AsStated, Raises, Stated, Value
+from goldenstore.execution.tensors import store, torch_dtype
+from goldenstore.expectation import AsStated, Exact, Raises, Rule, Stated, Stored, Value
 from goldenstore.recorders.npu_tests import roles
-from goldenstore.recorders.npu_tests.findings import NO_EXPECTATION, NO_REFERENCE, Found
+from goldenstore.recorders.npu_tests.findings import NO_EXPECTATION, NO_REFERENCE, SHAPE_ONLY, Found
 from goldenstore.recorders.npu_tests.graph import Made, Node, Use, history
 from goldenstore.recorders.npu_tests.slicing import cut, without_trimmings
 from goldenstore.recorders.npu_tests.tracer import HOST, Tracer
-from goldenstore.recorders.npu_tests.values import Downloaded, Unknown
+from goldenstore.recorders.npu_tests.values import Anything, Downloaded, Unknown
 from goldenstore.result import Result
 
 _MOST_UNCOMPARED = 16
@@ -80,6 +82,7 @@ class Collector:
         self._emit = emit
         self._count = 0
         self._uncompared: list[Node] = []
+        self._described: dict[Use, dict[str, Any]] = {}
         self._best = (0, 0)
         self._open: Refusal | None = None
         self._closed: Refusal | None = None
@@ -103,6 +106,14 @@ class Collector:
         if standing == self._best > (0, 0) and not self._count and len(self._uncompared) < _MOST_UNCOMPARED:
             self._uncompared.append(node)
 
+    def described(self, result: Unknown, claim: Any) -> None:
+        if self._count or (result.use not in self._described and len(self._described) >= _MOST_UNCOMPARED):
+            return
+        if isinstance(claim, torch.dtype):
+            self._described.setdefault(result.use, {})["dtype"] = claim
+        elif isinstance(claim, tuple | list) and all(isinstance(size, int) for size in claim):
+            self._described.setdefault(result.use, {})["shape"] = tuple(claim)
+
     def torch_comparison(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         if len(args) < 2 or _NEGATED.search(linecache.getline(self._path, self._line())):
             return False
@@ -117,6 +128,8 @@ class Collector:
             return self._compare(first, second, tolerance)
 
     def _compare(self, first: Any, second: Any, tolerance: Tolerance) -> bool:
+        if isinstance(first, Anything) or isinstance(second, Anything):
+            return bool(first == second)
         sides = [
             side.tensor if isinstance(side, Downloaded) and side.tensor is not None else side
             for side in (first, second)
@@ -159,33 +172,47 @@ class Collector:
 
     def _compared(self, use: Use, actual: Any, given: Any, tolerance: Tolerance, is_second: bool) -> Found:
         expected = _as_tensor(given, actual)
-        blind = next((node for node in history([use]) if node.unknown), None)
-        if blind is None:
-            use = without_trimmings(use, lambda node: self._standing(node) > (0, 0))
-            if not tolerance.same_dtype and expected.numel() != actual.numel():
-                expected = expected.expand(actual.shape) if expected.numel() == 1 else expected
-        elif not tolerance.same_dtype:
-            # Only a comparison that checks the dtype tells us the result's.
-            use = Use(Made(Node(roles.TO, (use, HOST), {"dtype": expected.dtype}, on_host=True), 0))
-            if not isinstance(given, Tensor | np.ndarray):
-                raise Unsupported(f"a result of unknown shape is compared with a number, and {blind.unknown}")
-        nodes = history([use])
-        builder, target = cut(nodes, use)
-        assert target is not None
+        known = not any(node.unknown for node in history([use]))
+        if isinstance(actual, Unknown) and not isinstance(given, Tensor | np.ndarray) and expected.dim() == 0:
+            raise Unsupported(f"a result of unknown shape is compared with a number, and {actual.reason}")
+        if isinstance(actual, Tensor) and not tolerance.same_dtype and expected.numel() != actual.numel():
+            with contextlib.suppress(RuntimeError):  # Then the test and the reference disagree.
+                expected = expected.expand(actual.shape)
         blobs: list[Blob] = []
-        program = builder.finish(blobs)
         relative = is_second and tolerance.rtol > 0
         stated = Stated(
             store(expected, blobs), tolerance.prec, tolerance.prec16, tolerance.atol, tolerance.rtol, relative
         )
-        if blind is None:
-            held = not judge_stated(actual, stated, blobs).problem
-            return Found(self._case(nodes, program), blobs, target, stated, held)
-        value = Value("output", target, dtype_name(expected.dtype), stated.expected, AsStated(), stated)
+        if not known:
+            return self._unreferenced(use, tolerance.same_dtype, stated.expected, AsStated(), stated, blobs)
+        use = without_trimmings(use, lambda node: self._standing(node) > (0, 0))
+        nodes = history([use])
+        builder, target = cut(nodes, use)
+        held = not judge_stated(actual, stated, blobs).problem
+        return Found(self._case(nodes, builder.finish(blobs)), blobs, target, stated, held)
+
+    def _unreferenced(
+        self, use: Use, same_dtype: bool, expected: Stored, rule: Rule, stated: Stated | None, blobs: list[Blob]
+    ) -> Found:
+        if not same_dtype:  # The test has not said what dtype the result has, so any will do.
+            use = Use(Made(Node(roles.TO, (use, HOST), {"dtype": torch_dtype(expected.dtype)}, on_host=True), 0))
+        nodes = history([use])
+        builder, target = cut(nodes, use)
+        assert target is not None
+        builder.checks.append(Value("output", target, expected.dtype, expected, rule, stated))
+        program = builder.finish(blobs)
         # Nothing says which arguments the operator writes to.
-        program = replace(program, checks=(value,), writes=tuple(range(len(program.views))))
-        case = self._case(nodes, program, NO_REFERENCE, npu_only=any(node.refused for node in nodes))
-        return Found(replace(case, notes={**case.notes, "reference": blind.unknown}), blobs)
+        program = replace(program, writes=tuple(range(len(program.views))))
+        tags = (NO_REFERENCE,) if stated else (NO_REFERENCE, SHAPE_ONLY)
+        case = self._case(nodes, program, *tags, npu_only=any(node.refused for node in nodes))
+        lack = next(node.unknown for node in nodes if node.unknown)
+        return Found(replace(case, notes={**case.notes, "reference": lack}), blobs)
+
+    def _shaped(self, use: Use, shape: tuple[int, ...], dtype: torch.dtype | None = None) -> Found:
+        blobs: list[Blob] = []
+        zeros = store(torch.zeros(shape, dtype=dtype or torch.float32), blobs)
+        rule = Exact(unspecified=store(torch.ones(shape, dtype=torch.bool), blobs))
+        return self._unreferenced(use, dtype is not None, zeros, rule, None, blobs)
 
     def expect_error(self, raises: Raises) -> Refusal:
         self._flush()
@@ -223,10 +250,13 @@ class Collector:
         self._flush()
         if self.cases or not (completed or self._best[0] > 1):
             return
+        for use, claims in list(self._described.items()):
+            if "shape" in claims:
+                self._attempt(functools.partial(self._shaped, use, **claims))
         for node in self._uncompared:
             nodes = history([], [node])
             if not any(one.unknown for one in nodes) and not (self.reason and not self._best[1]):
-                self._attempt(lambda nodes=nodes: self._called(nodes))  # type: ignore[misc]
+                self._attempt(functools.partial(self._called, nodes))
 
     def _called(self, nodes: list[Node]) -> Found:
         blobs: list[Blob] = []

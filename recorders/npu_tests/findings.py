@@ -17,6 +17,7 @@ from goldenstore.recorders.draft import Draft
 
 NO_REFERENCE = "no-reference"
 NO_EXPECTATION = "no-test-expectation"
+SHAPE_ONLY = "weak-shape-only"
 TEST_DISAGREES = "test-disagrees"
 
 

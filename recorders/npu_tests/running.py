@@ -152,9 +152,10 @@ class FileRun:
             reason = str(error)
         elif isinstance(error, unittest.SkipTest):
             reason = f"the test skipped itself: {error}"
+        elif isinstance(error, ImportError) and str(error.name).startswith("torch_npu"):
+            reason = f"the stand-in for torch_npu lacks something: {str(error).removesuffix(' (unknown location)')}"
         elif isinstance(error, ModuleNotFoundError):
-            ours = str(error.name).startswith("torch_npu")
-            reason = f"the stand-in for torch_npu has no {error.name}" if ours else f"{error.name} is not installed"
+            reason = f"{error.name} is not installed"
         elif isinstance(error, MemoryError) or "can't allocate memory" in str(error):
             reason = "not enough memory"
         else:

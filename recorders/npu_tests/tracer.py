@@ -40,6 +40,9 @@ class Listener(Protocol):
 
     def called(self, node: Node, error: Exception | None) -> None: ...
 
+    def described(self, result: Unknown, claim: Any) -> None:
+        """The test has compared the result's shape or dtype with `claim`."""
+
     def torch_comparison(self, name: str, args: Arguments, kwargs: Keywords) -> bool:
         """Whether the call was taken for one of the test's comparisons."""
 
@@ -62,7 +65,8 @@ class Tracer(TorchFunctionMode):
             if not isinstance(function, str):
                 return self._handle(function, args, kwargs)
             reference = all_references().get(function)
-            return self.record(function, reference and with_out_form(reference), args, kwargs)
+            on_host = function == ITEM_OP and args[0].on_host
+            return self.record(function, reference and with_out_form(reference), args, kwargs, on_host)
 
     def _handle(self, func: Any, args: Arguments, kwargs: Keywords) -> Any:
         name = getattr(func, "__name__", "")
@@ -91,12 +95,15 @@ class Tracer(TorchFunctionMode):
         if name == "__deepcopy__":
             return self.record("torch.Tensor.clone", lambda tensor: func(tensor, args[1]), args[:1], {})
         op = None if func in _FROM_DATA else roles.public_name(func)
-        on_device = unknown or is_npu(kwargs.get("device")) or any(map(self.ledger.on_device, tensors))
-        if op and (on_device or roles.short(op) in _FOLLOWED_ON_HOST):
+        on_device = is_npu(kwargs.get("device")) or any(map(self._on_device, tensors))
+        if op and (on_device or unknown or (roles.short(op) in _FOLLOWED_ON_HOST and self.ledger.memory(tensors[0]))):
             return self.record(op, _on_cpu(op, func), args, kwargs, on_host=not on_device)
         if unknown:
             next(tensor for tensor in tensors if isinstance(tensor, Unknown))._refuse()
         return self._unrecorded(func, args, kwargs, tensors, on_device)
+
+    def _on_device(self, tensor: Tensor | Unknown) -> bool:
+        return not tensor.on_host if isinstance(tensor, Unknown) else self.ledger.on_device(tensor)
 
     def _property(self, getter: Any, tensor: Tensor) -> Any:
         name = getattr(getter.__self__, "__name__", "")
@@ -111,7 +118,7 @@ class Tracer(TorchFunctionMode):
 
     def _move(self, name: str, tensor: Tensor | Unknown, args: Arguments, kwargs: Keywords) -> Any:
         """`to` and its kin, taken apart into a change of device and a change of dtype."""
-        here = isinstance(tensor, Unknown) or self.ledger.on_device(tensor)
+        here = self._on_device(tensor)
         there = here and name != "cpu"
         options = {key: kwargs[key] for key in ("memory_format", "copy") if key in kwargs}
         for given in (*args, *(kwargs[key] for key in ("device", "dtype", "other") if key in kwargs)):
@@ -126,11 +133,14 @@ class Tracer(TorchFunctionMode):
         if isinstance(tensor, Tensor):
             if there and not here:
                 return self.upload(tensor.to(**options))
-            if not self.ledger.memory(tensor):
+            memory = self.ledger.memory(tensor)
+            if memory is None:
                 return tensor.to(**options)
+            if here and not (there or memory.recorded or memory.suspect):
+                return tensor.to(**options).clone()  # An input, on its way to the test's own reference.
+        elif there and not here:
+            tensor = self.record(roles.TO, None, (tensor, TARGET), {})
         if here and not there:
-            if isinstance(tensor, Unknown) and not options:
-                return tensor
             tensor = self.record(roles.TO, lambda tensor, _: tensor.clone(), (tensor, HOST), {}, on_host=True)
         return self.record(roles.TO, Tensor.to, (tensor,), options, on_host=not there) if options else tensor
 
@@ -237,7 +247,7 @@ class Tracer(TorchFunctionMode):
             node.converts = result.dtype != tensors[0].dtype
 
     def _unknown(self, node: Node, tensors: list[Any], error: Exception | None, writes: bool) -> Unknown:
-        result = Unknown(Use(Made(node)), node.unknown, self.call)
+        result = Unknown(Use(Made(node)), node.unknown, self)
         name = roles.short(node.op)
         # ATB's operators, whose names start with an underscore, write to arguments and return nothing.
         by_name = name.endswith("_") or name.startswith("_npu") or "out" in node.kwargs

@@ -3,7 +3,7 @@
 import dis
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,6 +11,9 @@ import torch
 from goldenstore.case import ITEM_OP
 from goldenstore.errors import Unsupported
 from goldenstore.recorders.npu_tests.graph import Use
+
+if TYPE_CHECKING:
+    from goldenstore.recorders.npu_tests.tracer import Tracer
 
 
 class NpuName(str):
@@ -72,20 +75,23 @@ class Downloaded(np.ndarray[Any, Any]):
 class Anything:
     """The shape or dtype of an unknown result. It satisfies a test's checks, and cannot be computed with."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, claim: Callable[[Any], None] = lambda _: None) -> None:
+        """`claim` is told what the test says that it is."""
         self._reason = reason
+        self._claim = claim
 
     def __eq__(self, other: object) -> bool:
+        self._claim(other)
         return True
 
     def __ne__(self, other: object) -> bool:
-        return False
+        return not self.__eq__(other)
 
     def __hash__(self) -> int:
         return 0
 
     def __getitem__(self, index: Any) -> "Anything":
-        return self
+        return Anything(self._reason)
 
     def _refuse(self, *args: Any) -> Any:
         raise Unsupported(f"the test needs the shape of a result, and {self._reason}")
@@ -98,11 +104,16 @@ class Unknown:
 
     __array_ufunc__ = None
 
-    def __init__(self, use: Use, reason: str, call: Callable[..., Any]) -> None:
+    def __init__(self, use: Use, reason: str, tracer: "Tracer") -> None:
         self.use = use
         self.reason = reason
-        self._call = call
+        self._call = tracer.call
+        self._tracer = tracer
         self._parts: dict[int, Unknown] = {}
+
+    @property
+    def on_host(self) -> bool:
+        return bool(self.use.node and self.use.node.on_host)
 
     @classmethod
     def __torch_function__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -111,15 +122,21 @@ class Unknown:
 
     def __getattr__(self, name: str) -> Any:
         if name in ("shape", "dtype", "ndim"):
-            return Anything(self.reason)
-        if name in ("size", "dim", "numel", "stride"):
+            return Anything(self.reason, lambda claim: self._tracer.listener.described(self, claim))
+        if name == "size":
+            return lambda *axis: Anything(self.reason) if axis else self.shape
+        if name in ("dim", "numel", "stride"):
             return lambda *args: Anything(self.reason)
-        if name in ("numpy", "npu", "retain_grad"):
+        if name in ("numpy", "retain_grad"):
             return lambda *args: self
+        if name == "npu":
+            return lambda *args: self.to("npu")
         if name in ("item", "tolist"):
             return self._refuse
-        if name in ("device", "data", "T"):
-            return NpuName("npu:0") if name == "device" else self if name == "data" else self.t()
+        if name == "device":
+            return torch.device("cpu") if self.on_host else NpuName("npu:0")
+        if name in ("data", "T"):
+            return self.detach() if name == "data" else self.t()
         method = getattr(torch.Tensor, name, None)
         if name.startswith("__") or not callable(method):
             raise AttributeError(f"the test needs `{name}` of a result, and {self.reason}")

@@ -139,7 +139,7 @@ class Fused(TestCase):
         a, x = pair(3, 5)
         double, total = torch_npu.npu_private_pair(x, mode="both")
         self.assertEqual(double.shape, x.shape)
-        self.assertRtolEqual((2 * a).numpy(), double.cpu().numpy(), 0.01)
+        self.assertRtolEqual((2 * a).numpy(), (double.cpu() * torch.ones(5)).numpy(), 0.01)
         self.assertEqual(a.sum(1), total)
 
     def test_private_write(self):
@@ -153,6 +153,12 @@ class Fused(TestCase):
         square = torch_npu.npu_private_square(x)
         square.backward(torch.ones_like(square))
         self.assertRtolEqual(2 * a, x.grad)
+
+    def test_private_shape(self):
+        packed, rest = torch_npu.npu_private_pair(pair(3, 8)[1], mode=torch.quint4x2)
+        self.assertEqual(packed.shape, (3, 1))
+        self.assertTrue(torch.int32 == packed.dtype)
+        self.assertIsNone(rest)
 
     def test_private_value(self):
         if torch_npu.npu_private_square(pair(6)[1]).max().item() > 1:

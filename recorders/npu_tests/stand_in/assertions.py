@@ -12,6 +12,7 @@ import torch
 
 from goldenstore.expectation import Raises
 from goldenstore.recorders.npu_tests.collector import Collector, Refusal, Tolerance
+from goldenstore.recorders.npu_tests.values import Unknown
 
 
 class TestCase(unittest.TestCase):
@@ -49,6 +50,9 @@ class TestCase(unittest.TestCase):
 
     def assertNotEqual(self, *args: Any, **kwargs: Any) -> None:
         """No case can say that two results differ."""
+
+    def assertIsNone(self, obj: object, msg: Any = None) -> None:
+        super().assertIsNone(None if isinstance(obj, Unknown) else obj, msg)
 
     def assertRaises(self, kind: Any, *call: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         return self.assertRaisesRegex(kind, "", *call, **kwargs)
