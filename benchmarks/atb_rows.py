@@ -15,9 +15,10 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from goldenstore.recorders.atb.casefile import case_id, read_case_file, write_rows
+from goldenstore.recorders.atb.casefile import case_id, read_case_file, read_rows, write_rows
 from goldenstore.recorders.atb.checking import check_row
 from goldenstore.recorders.atb.generating import generate
 from goldenstore.recorders.atb.operations import all_operations
@@ -152,17 +153,20 @@ def measure_record(arguments, scratch):
 
 
 def measure_generated(arguments, scratch):
-    pairs = []
+    pairs, recorded = [], {}
     for soc in FAMILIES:
-        rows = generate(["all"], soc, arguments.n, seed=0)
-        write_rows(scratch / f"{soc}.csv", rows)
-        checked = golden(scratch / f"{soc}.check", "check", scratch / f"{soc}.csv", "--soc", soc)
-        recorded = outcomes(rows, scratch, soc, False, "--soc", soc)
-        pairs += [
-            (row, case if check["status"] == "ok" else check)
-            for (row, case), check in zip(recorded, checked, strict=True)
-        ]
+        write_rows(scratch / f"{soc}.csv", generate(["all"], soc, arguments.n, seed=0))
+        rows = read_rows(scratch / f"{soc}.csv")
+        verdicts = [check_row(row, soc) for row in rows]
+        # A call that an earlier SoC gave too would be the same work again.
+        calls = [repr(replace(verdict.call, soc="")) if verdict.status == "ok" else None for verdict in verdicts]
+        new = {call: row for call, row in zip(calls, rows, strict=True) if call and call not in recorded}
+        cases = [case for _, case in outcomes(new.values(), scratch, soc, False, "--soc", soc)]
+        recorded.update(zip(new, cases, strict=True))
+        for row, verdict, call in zip(rows, verdicts, calls, strict=True):
+            pairs.append((row, recorded[call] if call else {"status": verdict.status, "reason": verdict.reason}))
     total = tally(pairs, "recorded")
+    print(f"{len(recorded):,} distinct calls")
     return meets("checked ok and recorded", total["recorded"], total["rows"], 1)
 
 
