@@ -93,7 +93,8 @@ def command(
 ) -> None:
     """Run CPU references and write a bundle.
 
-    A SOURCE is a .yaml suite, a folder of them, builtin:NAME or opinfo:PATTERN.
+    A SOURCE is a .yaml suite, a .csv of ATB cases, a .py file of torch_npu tests (whose code is run), a folder of
+    those, an msprobe dump, builtin:NAME or opinfo:PATTERN.
     """
     if dtypes and not any(source.startswith("opinfo:") for source in sources):
         raise click.UsageError("--dtype is for opinfo: sources; -k selects among the cases of others")

@@ -72,7 +72,7 @@ def _print_failure(console: Console, result: Result) -> None:
 def _operator_table(report: Report) -> Table:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for result in report.cases:
-        counts[result.op][result.status] += 1
+        counts[result.op or "(none)"][result.status] += 1
     rows = list(counts.items())
     if len(rows) > _MOST_ROWS:  # Keeps the operators that need attention.
         sound = [op for op, row in rows if not BAD_STATUSES & set(row)]

@@ -31,7 +31,7 @@ class Found:
     """The comparison passed on the values that the test saw."""
 
     def draft(self) -> Draft:
-        amend = self.stated and functools.partial(_with_stated, self.stated, self.held)
+        amend = functools.partial(_with_stated, self.stated, self.held) if self.stated else None
         return Draft(self.case, self.blobs, only=self.target, amend=amend)
 
 

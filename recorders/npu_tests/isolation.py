@@ -19,7 +19,7 @@ import torch
 from goldenstore.recorders.draft import Draft, SourceOptions
 from goldenstore.recorders.npu_tests.findings import Found
 from goldenstore.recorders.npu_tests.roles import public_name
-from goldenstore.recorders.npu_tests.running import FileRun, Finished, Listed
+from goldenstore.recorders.npu_tests.running import FileRun, Finished, Listed, Message
 from goldenstore.recorders.references import all_references
 from goldenstore.result import Result
 
@@ -81,7 +81,7 @@ def _load_ahead(path: Path) -> None:
         importlib.import_module("torch.fx.experimental.symbolic_shapes")
 
 
-def _receive(reader: Connection, seconds: float) -> object:
+def _receive(reader: Connection, seconds: float) -> Message | None:
     try:
         return reader.recv() if seconds > 0 and reader.poll(min(seconds, 2e6)) else None
     except (EOFError, OSError):

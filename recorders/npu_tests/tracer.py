@@ -36,7 +36,8 @@ Keywords = dict[str, Any]
 
 
 class Listener(Protocol):
-    expects_error: bool
+    @property
+    def expects_error(self) -> bool: ...
 
     def called(self, node: Node, error: Exception | None) -> None: ...
 
@@ -120,7 +121,7 @@ class Tracer(TorchFunctionMode):
         """`to` and its kin, taken apart into a change of device and a change of dtype."""
         here = self._on_device(tensor)
         there = here and name != "cpu"
-        options = {key: kwargs[key] for key in ("memory_format", "copy") if key in kwargs}
+        options: Keywords = {key: kwargs[key] for key in ("memory_format", "copy") if key in kwargs}
         for given in (*args, *(kwargs[key] for key in ("device", "dtype", "other") if key in kwargs)):
             if isinstance(given, Unknown):
                 given._refuse()
@@ -177,7 +178,8 @@ class Tracer(TorchFunctionMode):
         on_host = on_host or _asks_for_host(kwargs)
         written = {key: HOST if on_host else TARGET for key in ("device",) if kwargs.get(key) is not None}
         stored = {key: value for key, value in {**kwargs, **written}.items() if key != "generator"}
-        node = Node(op, *mapped((args, stored), lambda x: self._argument(x, operand)), dict(self.settings), on_host)
+        positional, named = mapped((args, stored), lambda value: self._argument(value, operand))
+        node = Node(op, positional, named, dict(self.settings), on_host)
 
         blind = next((tensor.reason for tensor in tensors if isinstance(tensor, Unknown)), "")
         if blind or function is None:

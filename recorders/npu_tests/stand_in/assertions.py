@@ -38,7 +38,7 @@ class TestCase(unittest.TestCase):
     ) -> None:
         self.collector.compare(x, y, Tolerance(float(prec), float(prec16), same_dtype=not auto_trans_dtype))
 
-    def assertEqual(self, x: Any, y: Any, prec: Any = None, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def assertEqual(self, x: Any, y: Any, prec: Any = None, *args: Any, **kwargs: Any) -> None:
         bound = self.precision if prec is None or isinstance(prec, str) else prec
         self.collector.compare(x, y, Tolerance(atol=float(bound)))
 

@@ -49,7 +49,7 @@ class Runtime:
             "set_rng_state": lambda state, *_: torch.set_rng_state(state),
             "set_compile_mode": lambda jit_compile=False: self.set("jit_compile", bool(jit_compile)),
             "is_jit_compile_false": lambda: not self._settings.get("jit_compile"),
-            "set_option": lambda options: [self.set(*option) for option in options.items()],
+            "set_option": self._set_each,
             "CubeMathType": enum.IntEnum("CubeMathType", cube_types),
             "config": _Options(self, "config", allow_internal_format=False),
             "matmul": _Options(self, "matmul", allow_hf32=False, cube_math_type=None),
@@ -62,6 +62,10 @@ class Runtime:
         # torch_npu has options that no case can set, and accepts misspelt ones too.
         with contextlib.suppress(ValueError):
             self._settings.update(canonical_settings({name: getattr(value, "name", value)}))
+
+    def _set_each(self, options: dict[str, Any]) -> None:
+        for name, value in options.items():
+            self.set(name, value)
 
     def _chip(self) -> tuple[str, int]:
         return _CHIPS.get(self._family(), _CHIPS["Ascend910B"])
