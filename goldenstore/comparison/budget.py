@@ -22,7 +22,7 @@ from goldenstore.expectation import Budget, Value
 from goldenstore.result import Finding, Number
 
 _LARGEST_SHARE = 1e30  # JSON has no infinity.
-_ONES = {4: np.ones(BLOCK, np.float32), 8: np.ones(BLOCK, np.float64)}
+_ONES: dict[int, Array] = {4: np.ones(BLOCK, np.float32), 8: np.ones(BLOCK, np.float64)}
 
 
 def budget_in_force(rule: Budget, context: Context) -> Budget:
@@ -34,7 +34,7 @@ def permitted_elements(rule: Budget, context: Context) -> Array:
 
 
 def _widened(top_bits: Array, wide: bool) -> Array:
-    bits = top_bits.astype(np.uint64 if wide else np.uint32)
+    bits: Array = top_bits.astype(np.uint64 if wide else np.uint32)
     bits <<= bits.dtype.type(48 if wide else 16)
     return bits.view(np.float64 if wide else np.float32)
 

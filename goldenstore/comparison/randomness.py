@@ -10,7 +10,7 @@ from goldenstore.comparison import Context
 from goldenstore.comparison.elements import Array, comparable, element_at, load_shaped, unspecified_mask
 from goldenstore.execution.tensors import load
 from goldenstore.expectation import CoinFlip, Distribution, Draws, Stored, Value
-from goldenstore.result import Finding
+from goldenstore.result import Finding, Number
 
 _SURPRISE = 21.0
 """Each test fails a sound generator less than once in e**21 runs, which is about one in a billion."""
@@ -109,8 +109,9 @@ def _patterns(excess: Array, variance: Array) -> Iterator[tuple[str, float]]:
             yield f"their share along axis {axis}", surprise - math.log(len(starts))
         for lag in {1, 2, size // 2, *(2**power for power in range(3, 13))}:
             if lag < size:
-                likeness = np.vdot(lines[lag:], lines[:-lag])
-                yield f"repeats along axis {axis}", _bernstein(likeness, np.vdot(variances[lag:], variances[:-lag])) - 3
+                likeness = float(np.vdot(lines[lag:], lines[:-lag]))
+                spread = float(np.vdot(variances[lag:], variances[:-lag]))
+                yield f"repeats along axis {axis}", _bernstein(likeness, spread) - 3
 
 
 def _bernstein(excess: Array | float, variance: Array | float) -> float:
@@ -134,8 +135,8 @@ def _verdict(tests: Iterator[tuple[str, float]], actual: torch.Tensor, value: Va
     used = math.sqrt(max(surprise, 0.0) / _SURPRISE)
     if used <= 1:
         return Finding(value.name, elements=actual.numel(), used=used)
-    figures = {"test": test, "digits": int(surprise / math.log(10))}
-    return Finding(value.name, "distribution", elements=actual.numel(), used=used, figures=dict(figures))  # type: ignore[arg-type]
+    figures: dict[str, Number] = {"test": test, "digits": int(surprise / math.log(10))}
+    return Finding(value.name, "distribution", elements=actual.numel(), used=used, figures=figures)
 
 
 def _impossible(wrong: Array, actual: torch.Tensor, value: Value, context: Context) -> Finding:

@@ -1,6 +1,7 @@
 """Tells truncation from rounding. Its errors are under one unit in the last place, so no bound on their size can."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from goldenstore.expectation import Budget
 FEWEST_ELEMENTS = 24
 
 _SAMPLE = 8192
-_DIRECTIONS = {
+_DIRECTIONS: dict[str, Callable[[Array], Array]] = {
     "toward zero": np.trunc,
     "down": np.floor,
     "up": np.ceil,

@@ -44,7 +44,8 @@ class Chance:
         return found or self._distribution(place, blobs)
 
     def _draws(self, place: int, blobs: list[Blob]) -> tuple[Tensor, Rule] | None:
-        probabilities, outcomes = [], []
+        probabilities: list[Tensor] = []
+        outcomes: list[Tensor] = []
         for trace in self._traces:
             found, rows = trace.choices.behind(trace.estimates[place].origin)
             lotteries = [x for x in found if isinstance(x, Lottery)]

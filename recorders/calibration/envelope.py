@@ -161,13 +161,13 @@ def _luck(envelope: Envelope, dtype: torch.dtype, count: int) -> tuple[float, fl
     values, room = sample(expected, wanted).double(), permitted_values(sample(permitted, wanted))
     rounded = values.to(dtype).double()
     judged = (room > 0) & rounded.isfinite()
-    values, rounded, room = (x[judged].numpy() for x in (values, rounded, room))
-    if len(values) == 0:
+    if not judged.any():
         return 1.0, 0.0
+    values, rounded, room = values[judged], rounded[judged], room[judged]
     # Values with one mantissa round alike, and so, nearly, do those that give one output.
-    independent = min(_effective_count(np.frexp(np.abs(values))[0]), 16 * _effective_count(rounded))
+    independent = min(_effective_count(np.frexp(values.abs().numpy())[0]), 16 * _effective_count(rounded.numpy()))
     errors = (rounded - values) * REACH / room
-    return independent, max(abs(float(errors.mean())), abs(float((errors * np.sign(values)).mean())))
+    return independent, max(abs(float(errors.mean())), abs(float((errors * values.sign()).mean())))
 
 
 def _effective_count(values: Array) -> float:

@@ -65,7 +65,8 @@ def move(call: Call) -> list[Estimate]:
             for value, variance in zip(values, moved(lambda x: x.variance), strict=True)
         ]
         if all(x.variance is None or x.span is not None for x in data):
-            below, above = (moved(lambda x, i=i: x.span and x.span[i] - x.wide) for i in (0, 1))  # type: ignore[misc]
+            below = moved(lambda x: None if x.span is None else x.span[0] - x.wide)
+            above = moved(lambda x: None if x.span is None else x.span[1] - x.wide)
             for result, low, high in zip(results, below, above, strict=True):
                 result.span = (result.wide + low, result.wide + high)
     else:
@@ -90,8 +91,9 @@ def doubt_addresses(call: Call, results: list[Estimate]) -> None:
     for end in (0, 1):
         # A doubtful index stays among those that are known to be in range.
         addresses = [
-            extremes(x)[end].clamp(0, 1 if masks else int(x.value.max())).where(x.variance != 0, x.value)
+            bound.clamp(0, 1 if masks else int(x.value.max())).where(bound != x.wide, x.value)
             for x in doubtful
+            for bound in [extremes(x)[end]]
         ]
         other = call.run_with(doubtful, [y.to(x.value.dtype) for x, y in zip(doubtful, addresses, strict=True)])
         if [x.shape for x in other] != [x.shape for x in results]:

@@ -93,10 +93,10 @@ def _is_tagged(call: Call) -> bool:
 def _fitted(call: Call, results: list[Estimate]) -> list[Estimate]:
     """A formula's results in the operator's shapes and, for a long formula, with the operator's own values."""
     fitted = []
-    values = call.run() if call.name in CHECKED else [None] * len(call.own)  # type: ignore[list-item]
+    values = call.run() if call.name in CHECKED else [None] * len(call.own)
     for result, own, value in zip(results, call.own, values, strict=True):
         if result.shape != own.shape:
-            result = result.moved(lambda x, like=result.shape, shape=own.shape: x.expand(like).reshape(shape))  # type: ignore[misc]
+            result = _reshaped(result, own.shape)
         if own.is_complex() and not result.value.is_complex():
             result = Estimate(call.precision, result.wide.to(torch.complex128), result.variance, shared=result.shared)
         if not is_inexact(own.dtype):
@@ -108,3 +108,7 @@ def _fitted(call: Call, results: list[Estimate]) -> list[Estimate]:
             result = Estimate(call.precision, widen(value), result.variance, shared=result.shared)
         fitted.append(result)
     return fitted
+
+
+def _reshaped(estimate: Estimate, shape: torch.Size) -> Estimate:
+    return estimate.moved(lambda plane: plane.expand(estimate.shape).reshape(shape))

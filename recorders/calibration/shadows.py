@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
-from goldenstore.recorders.calibration.precision import Precision, is_inexact, widen
+from goldenstore.recorders.calibration.precision import Precision, is_continuous, widen
 
 _SWEEP_AFTER = 1 << 18
 """Elements stored, with a thousand charged for each storage, between looks for the storages that have been freed."""
@@ -93,7 +93,7 @@ class Shadows:
         shadow.shared |= estimate.shared
         shadow.addends = (_layout(tensor), estimate.addends) if estimate.addends and fresh else None
         planes = {"variance": estimate.variance, "origin": estimate.origin}
-        if is_inexact(tensor.dtype) and (estimate.variance is not None or "value" in shadow.planes):
+        if is_continuous(tensor.dtype) and (estimate.variance is not None or "value" in shadow.planes):
             planes["value"] = estimate.wide
         if estimate.span is not None:
             planes["below"], planes["above"] = (
@@ -156,7 +156,7 @@ def _length(tensor: Tensor) -> int:
 
 
 def _flat(tensor: Tensor) -> Tensor:
-    return torch.empty(0, dtype=_part_dtype(tensor)).set_(tensor.untyped_storage(), 0, (_length(tensor),))
+    return torch.empty(0, dtype=_part_dtype(tensor)).set_(tensor.untyped_storage(), 0, (_length(tensor),), (1,))
 
 
 def _view(plane: Tensor, tensor: Tensor) -> Tensor:
@@ -179,7 +179,7 @@ def _reinterpreted(tensor: Tensor, shadow: _Shadow, precision: Precision) -> Est
     variance = shadow.planes.get("variance")
     if variance is None or not variance.any():
         return Estimate(precision, tensor.detach())
-    if is_inexact(shadow.dtype) and shadow.dtype.itemsize > 1 and (variance.isfinite() & (variance > 0)).any():
+    if is_continuous(shadow.dtype) and (variance.isfinite() & (variance > 0)).any():
         raise Untraceable("the bits of a rounded value")
     size = _part_dtype(tensor).itemsize
     doubtful = (variance != 0).repeat_interleave(shadow.dtype.itemsize)[: _length(tensor) * size].view(-1, size).any(1)

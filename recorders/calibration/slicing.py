@@ -45,14 +45,14 @@ def _plans(inputs: list[Tensor], plain: list[Tensor]) -> Iterator[Plan]:
             return next((at for at in places if -x.dim() <= at < x.dim() and x.shape[at] == size), None)
 
         for ends in ((from_end,), (axis,), (from_end, axis)):
-            joins = [along(x, (axis, from_end)) for x in plain]
+            joins = [at for x in plain if (at := along(x, (axis, from_end))) is not None]
             cuts = [along(x, ends) for x in inputs]
             cut = [place for place, at in enumerate(cuts) if at is not None]
-            if size < 2 or not cut or None in joins:
+            if size < 2 or not cut or len(joins) < len(plain):
                 continue
             # In a product of square matrices both have the right size, and only one is to be cut.
             for spared in (None, *reversed(cut)) if len(cut) > 1 else (None,):
-                yield [None if place == spared else at for place, at in enumerate(cuts)], joins  # type: ignore[misc]
+                yield [None if place == spared else at for place, at in enumerate(cuts)], joins
 
 
 class _Slices:

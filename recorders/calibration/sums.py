@@ -214,9 +214,13 @@ def _matrix_unit(left: Estimate, right: Estimate) -> tuple[Tensor, Tensor] | Non
         return None
     if left.value.is_complex():
         return left.wide, right.wide
-    # float16 has 11 significant bits, and HF32 is taken to have no fewer.
-    first, second = (torch.frexp(x.wide) for x in (left, right))
-    return tuple(torch.ldexp((x.mantissa / FLOAT16).round() * FLOAT16, x.exponent.double()) for x in (first, second))  # type: ignore[return-value]
+    return _to_11_bits(left.wide), _to_11_bits(right.wide)
+
+
+def _to_11_bits(x: Tensor) -> Tensor:
+    """As many as float16 has. HF32 is taken to have no fewer."""
+    mantissa, exponent = torch.frexp(x)
+    return torch.ldexp((mantissa / FLOAT16).round() * FLOAT16, exponent.double())
 
 
 def _mode_variance(x: Estimate) -> Tensor:

@@ -24,7 +24,7 @@ from goldenstore.recorders.calibration.dice import Dice, drawn, is_random
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
 from goldenstore.recorders.calibration.movement import CASTS, CONSTANTS, EMPTIES, MOVES, OVERWRITES
 from goldenstore.recorders.calibration.operators import estimates_for, is_move
-from goldenstore.recorders.calibration.precision import Precision, is_inexact, roundoff
+from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact, roundoff
 from goldenstore.recorders.calibration.shadows import Shadows, Untraceable, key
 
 _ACTIVE: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
@@ -169,7 +169,7 @@ class Tracer(_Mode):
         seen.cast |= name in CASTS and read[0].dtype != outputs[0].dtype
         call = Call(operator, operands, [x.detach() for x in outputs], precision)
         if name in EMPTIES:
-            call.own[0].untyped_storage().fill_(0)
+            torch.empty(0, dtype=torch.uint8).set_(call.own[0].untyped_storage()).zero_()
             estimates = [
                 Estimate(precision, call.own[0], torch.full(outputs[0].shape, UNSPECIFIED, dtype=torch.float64))
             ]
@@ -180,7 +180,7 @@ class Tracer(_Mode):
         is_random_now = random or any(map(self.is_random, read))
         for output, own, found in zip(outputs, call.own, estimates, strict=True):
             # An exact result goes on in its own dtype alone, so it must be the true one even where the CPU's is not.
-            if found.value is not own and (found.variance is None or not is_inexact(own.dtype)):
+            if found.value is not own and (found.variance is None or not is_continuous(own.dtype)):
                 own.data.copy_(found.value)
             if found.variance is not None and not is_move(name, given):
                 seen.coarsest = max(seen.coarsest, roundoff(own.dtype))
