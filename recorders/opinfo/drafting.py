@@ -16,12 +16,12 @@ from goldenstore import limits
 from goldenstore.arguments import Constant, Input, Output
 from goldenstore.case import GRADIENT_OP, Blob, Case
 from goldenstore.errors import Unsupported
-from goldenstore.execution.executor import Run, is_expected_error, leaves
+from goldenstore.execution.executor import is_expected_error, leaves
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.expectation import Raises
 from goldenstore.recorders.draft import Draft, SourceOptions
 from goldenstore.recorders.opinfo.entries import entries, operator_name, public_call
-from goldenstore.recorders.opinfo.invariants import INVARIANTS, Algebra, seen_from_outside
+from goldenstore.recorders.opinfo.invariants import INVARIANTS, invariant_program
 from goldenstore.recorders.program_builder import ProgramBuilder
 from goldenstore.recorders.trial import trial
 from goldenstore.result import Result
@@ -97,7 +97,10 @@ def _drafts(prefix: str, entry: Any, samples: list[tuple[int, Any]], make: _Make
 
 def _call(case_id: str, entry: Any, sample: Any) -> Draft:
     builder = _program(entry, sample)
-    _judged_results(builder)
+    op, results = builder.steps[0].op, _results(builder)
+    if op in INVARIANTS and all(x.numel() for x in results):
+        blobs: list[Blob] = []
+        return Draft(Case(case_id, op, (invariant_program(builder, results, blobs),)), blobs)
     return _draft(case_id, builder)
 
 
@@ -116,18 +119,20 @@ def _gradient(case_id: str, entry: Any, sample: Any) -> Draft | None:
     if re.search(r"[a-z]_$", builder.steps[0].op):  # autograd lets nothing write to an input.
         return None
     state = torch.get_rng_state()
-    outputs = [(of, x) for of, x in _judged_results(builder) if isinstance(x, torch.Tensor) and x.requires_grad]
+    outputs = {leaf: x for leaf, x in enumerate(_results(builder)) if isinstance(x, torch.Tensor) and x.requires_grad}
     if not outputs:
         return None
+    if builder.steps[0].op in INVARIANTS:
+        raise Unsupported("the gradient depends on the signs and order that the device chooses")
     if not torch.equal(state, torch.get_rng_state()):
         raise Unsupported("the gradient depends on what the device draws at random")
     inputs = [Input(number) for number, view in enumerate(builder.finish([]).views) if view.requires_grad]
     generator = torch.Generator().manual_seed(xxhash.xxh32_intdigest(f"{torch.initial_seed()}".encode()))
-    upstream = [torch.randn(x.shape, dtype=_drawn_as(x), generator=generator).to(x.dtype) for _, x in outputs]
+    upstream = [torch.randn(x.shape, dtype=_drawn_as(x), generator=generator).to(x.dtype) for x in outputs.values()]
     # The results have a case of their own, which a backend without this backward kernel can still pass.
-    builder.steps[:] = [replace(step, name=None) for step in builder.steps]
-    builder.step(GRADIENT_OP, [[of for of, _ in outputs], inputs, upstream], name="grad")
-    _trial(builder)
+    builder.steps[0] = replace(builder.steps[0], name=None)
+    builder.step(GRADIENT_OP, [[Output(0, leaf) for leaf in outputs], inputs, upstream], name="grad")
+    _results(builder)
     return _draft(case_id, builder)
 
 
@@ -139,7 +144,7 @@ def _error(case_id: str, entry: Any, error: Any) -> Draft:
     builder = _program(entry, error.sample_input)
     builder.raises = Raises(error.error_type.__name__, getattr(error.error_regex, "pattern", error.error_regex))
     try:
-        _trial(builder)
+        _results(builder)
     except Unsupported as refusal:
         if is_expected_error(refusal.__cause__ or refusal, builder.raises):
             return _draft(case_id, builder)
@@ -171,30 +176,15 @@ def _tensors(sample: Any) -> list[torch.Tensor]:
     return [x for x in tree_flatten([sample.input, sample.args, sample.kwargs])[0] if isinstance(x, torch.Tensor)]
 
 
-def _judged_results(builder: ProgramBuilder) -> list[tuple[Output, Any]]:
-    """Tries the call, and adds the steps that make its results comparable if they are not."""
-    results = leaves(_trial(builder).results[0])
-    parts = [Output(0, leaf) for leaf in range(len(results))]
+def _results(builder: ProgramBuilder) -> list[Any]:
+    """What the last step gives on the CPU."""
+    blobs: list[Blob] = []
+    results = leaves(trial(builder.finish(blobs), blobs).results[-1])
     if any(isinstance(x, torch.Tensor) and x.layout != torch.strided for x in results):
         raise Unsupported("sparse, quantized and nested tensors cannot be stored")
-    invariant = INVARIANTS.get(builder.steps[0].op)
-    if invariant is None or not all(x.numel() for x in results):
-        return list(zip(parts, results, strict=True))
-    judged = invariant(Algebra(builder), parts, results)
-    for name, of in [(None, parts[0]), *judged.items()]:
-        builder.steps[of.step] = replace(builder.steps[of.step], name=name)
-    run = _trial(builder)
-    # A Gram matrix is constant, so its gradient says nothing.
-    return [(of, run.value(of)) for name, of in judged.items() if not name.startswith("gram")]
-
-
-def _trial(builder: ProgramBuilder) -> Run:
-    blobs: list[Blob] = []
-    return trial(builder.finish(blobs), blobs)
+    return results
 
 
 def _draft(case_id: str, builder: ProgramBuilder) -> Draft:
     blobs: list[Blob] = []
-    op = builder.steps[0].op
-    references = {op: seen_from_outside(op)} if op in INVARIANTS and len(builder.steps) > 1 else {}
-    return Draft(Case(case_id, op, (builder.finish(blobs),)), blobs, references)
+    return Draft(Case(case_id, builder.steps[0].op, (builder.finish(blobs),)), blobs)

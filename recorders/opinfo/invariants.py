@@ -1,87 +1,86 @@
-"""Operators that have many right answers, and what all of those have in common.
+"""Decompositions have many right answers. The steps added here compute what all of those have in common.
 
-A factor's signs, the order of eigenvalues and the choice between equal pivots are the implementation's own. The steps
-added here multiply the factors together again, and that is judged in their place.
+A factor's signs and the order of eigenvalues are the implementation's own, so the factors are multiplied together
+again, and that is judged by the bound that a backward-stable algorithm meets.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from goldenstore.arguments import Output
-from goldenstore.execution.allow_list import Operator, find_operator
+import torch
+from msgspec.structs import replace
+
+from goldenstore.arguments import Input, Output
+from goldenstore.case import Blob, Program
+from goldenstore.execution.executor import run_program
+from goldenstore.execution.operators import Operators
+from goldenstore.execution.placement import place
+from goldenstore.execution.tensors import dtype_name, store
+from goldenstore.expectation import Budget, Value
+from goldenstore.recorders.calibration.precision import widen
 from goldenstore.recorders.program_builder import ProgramBuilder
 
-Invariant = Callable[["Algebra", Sequence[Output], Sequence[Any]], dict[str, Output]]
-"""Gets the operator's results as a program refers to them, and as the CPU gave them."""
+_SLACK = 16
+"""The permitted error, in epsilons for each row or column, of the matrix's norm. LAPACK's reach about 2."""
 
 
-class Algebra:
-    """Adds steps that are not judged themselves."""
-
+class _Algebra:
     def __init__(self, builder: ProgramBuilder) -> None:
         self._builder = builder
 
-    def __call__(self, function: str, *args: Any) -> Output:
-        return self._builder.step(f"torch.{function}", args, name=None)
+    def __call__(self, function: str, *args: Any, name: str | None = None) -> Output:
+        return self._builder.step(f"torch.{function}", args, name=name)
 
     def scale_columns(self, matrix: Output, factors: Output) -> Output:
         return self("mul", matrix, self("unsqueeze", factors, -2))
 
-    def gram(self, matrix: Output) -> Output:
-        """The identity, if the columns are orthonormal."""
-        return self("matmul", self("adjoint", matrix), matrix)
+    def orthonormal(self, matrix: Output, name: str) -> None:
+        self("matmul", self("adjoint", matrix), matrix, name=f"unit.{name}")
 
 
-def seen_from_outside(op: str) -> Operator:
-    """The operator as a reference whose whole program is calibrated as one function, not operator by operator.
-
-    Taken alone, a factor is unspecified, and so would be all that is computed from it.
-    """
-
-    def reference(matrix: Any, *args: Any, **kwargs: Any) -> Any:
-        matrix.numpy(force=True)  # Calibration does not try to follow values that have left torch.
-        return find_operator(op)(matrix, *args, **kwargs)
-
-    return reference
+def _singular(do: _Algebra, u: Output, s: Output, vh: Output, rank: int) -> None:
+    do("clone", s, name="values")
+    do("matmul", do.scale_columns(do("narrow", u, -1, 0, rank), s), do("narrow", vh, -2, 0, rank), name="product")
+    do.orthonormal(u, "u")
+    do.orthonormal(do("adjoint", vh), "v")
 
 
-def _singular(do: Algebra, u: Output, s: Output, vh: Output, rank: int) -> dict[str, Output]:
-    product = do("matmul", do.scale_columns(do("narrow", u, -1, 0, rank), s), do("narrow", vh, -2, 0, rank))
-    return {"values": do("clone", s), "product": product, "gram.u": do.gram(u), "gram.v": do.gram(do("adjoint", vh))}
+def _linalg_svd(do: _Algebra, parts: Sequence[Output], results: Sequence[torch.Tensor]) -> None:
+    _singular(do, parts[0], parts[1], parts[2], results[1].shape[-1])
 
 
-def _linalg_svd(do: Algebra, parts: Sequence[Output], results: Sequence[Any]) -> dict[str, Output]:
-    return _singular(do, parts[0], parts[1], parts[2], results[1].shape[-1])
+def _svd(do: _Algebra, parts: Sequence[Output], results: Sequence[torch.Tensor]) -> None:
+    _singular(do, parts[0], parts[1], do("adjoint", parts[2]), results[1].shape[-1])
 
 
-def _svd(do: Algebra, parts: Sequence[Output], results: Sequence[Any]) -> dict[str, Output]:
-    return _singular(do, parts[0], parts[1], do("adjoint", parts[2]), results[1].shape[-1])
-
-
-def _eigh(do: Algebra, parts: Sequence[Output], results: Sequence[Any]) -> dict[str, Output]:
+def _eigh(do: _Algebra, parts: Sequence[Output], results: Sequence[torch.Tensor]) -> None:
     values, vectors = parts
-    product = do("matmul", do.scale_columns(vectors, values), do("adjoint", vectors))
-    return {"values": do("clone", values), "product": product, "gram": do.gram(vectors)}
+    do("clone", values, name="values")
+    do("matmul", do.scale_columns(vectors, values), do("adjoint", vectors), name="product")
+    do.orthonormal(vectors, "vectors")
 
 
-def _eig(do: Algebra, parts: Sequence[Output], results: Sequence[Any]) -> dict[str, Output]:
+def _eig(do: _Algebra, parts: Sequence[Output], results: Sequence[torch.Tensor]) -> None:
     values, vectors = parts
-    return {"product": do("matmul", do.scale_columns(vectors, values), do("linalg.inv", vectors))}
+    _eigvals(do, parts, results)
+    mapped = do("matmul", do("Tensor.to", Input(0), results[1].dtype), vectors)
+    do("sub", mapped, do.scale_columns(vectors, values), name="residual")
+    do("linalg.vector_norm", vectors, 2, -2, name="unit.lengths")
 
 
-def _eigvals(do: Algebra, parts: Sequence[Output], results: Sequence[Any]) -> dict[str, Output]:
-    def ordered(part: str) -> Output:
-        return do("clone", Output(do("sort", do(part, parts[0])).step, 0))
-
-    return {"sorted.real": ordered("real"), "sorted.imag": ordered("imag")}
+def _eigvals(do: _Algebra, parts: Sequence[Output], results: Sequence[torch.Tensor]) -> None:
+    for part in ("real", "imag"):
+        do("clone", Output(do("sort", do(part, parts[0])).step, 0), name=f"sorted.{part}")
 
 
-def _qr(do: Algebra, parts: Sequence[Output], results: Sequence[Any]) -> dict[str, Output]:
+def _qr(do: _Algebra, parts: Sequence[Output], results: Sequence[torch.Tensor]) -> None:
     q, r = parts
-    return {"magnitudes": do("abs", r), "product": do("matmul", q, r), "gram": do.gram(q)}
+    do("tril", r, -1, name="below-diagonal")
+    do("matmul", q, r, name="product")
+    do.orthonormal(q, "q")
 
 
-INVARIANTS: dict[str, Invariant] = {
+INVARIANTS: dict[str, Callable[[_Algebra, Sequence[Output], Sequence[torch.Tensor]], None]] = {
     "torch.linalg.svd": _linalg_svd,
     "torch.svd": _svd,
     "torch.linalg.eigh": _eigh,
@@ -90,3 +89,31 @@ INVARIANTS: dict[str, Invariant] = {
     "torch.linalg.qr": _qr,
     "torch.qr": _qr,
 }
+
+
+def invariant_program(builder: ProgramBuilder, results: Sequence[torch.Tensor], blobs: list[Blob]) -> Program:
+    """The builder's one call, which gave `results` on the CPU, with its invariants and what is expected of them."""
+    builder.steps[0] = replace(builder.steps[0], name=None)
+    INVARIANTS[builder.steps[0].op](_Algebra(builder), [Output(0, leaf) for leaf in range(len(results))], results)
+    program = builder.finish(blobs)
+    (matrix,) = place(program, blobs).views
+    own = run_program(program, [matrix], Operators()).results
+    wide = run_program(program, [widen(matrix)], Operators({"torch.Tensor.to": _to_wide})).results
+    relative = _SLACK * max(matrix.shape[-2:]) * torch.finfo(matrix.dtype).eps
+    norm = float(torch.linalg.matrix_norm(matrix).max())
+
+    steps, checks = list(program.steps), []
+    for number, step in enumerate(program.steps):
+        if step.name:
+            expected = wide[number]
+            shape = (*expected.shape, 2) if expected.is_complex() else expected.shape
+            permitted = torch.full(shape, relative * (1 if step.name.startswith("unit.") else norm))
+            rule = Budget(store(permitted.bfloat16(), blobs), permitted.numel(), rms=1.0, bias=1.0)
+            dtype = dtype_name(own[number].dtype)
+            checks.append(Value(step.name, Output(number, 0), dtype, store(expected, blobs), rule))
+            steps[number] = replace(step, leaves=1)
+    return replace(program, steps=tuple(steps), checks=tuple(checks))
+
+
+def _to_wide(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return tensor.to(torch.complex128)
