@@ -52,7 +52,7 @@ class CaseRunner:
     def _repeated(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Result:
         results: list[Result] = []
         outputs = set()
-        while len(results) < self._repeat and self.trusted and not (results and results[-1].status == "skipped"):
+        while len(results) < self._repeat and self._may_go_on() and not (results and results[-1].status == "skipped"):
             result, seen = self._attempt(case, program, blobs)
             results.append(result)
             if self._repeat > 1 and seen and not seen.error:
@@ -72,6 +72,9 @@ class CaseRunner:
             if case.settings.get("deterministic"):
                 result.status, result.reason = "flaky", f"{result.notes['repeat']}, but the case is set deterministic"
         return result
+
+    def _may_go_on(self) -> bool:
+        return self.trusted
 
     def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
         if plain.status != "passed":

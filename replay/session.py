@@ -11,6 +11,7 @@ from goldenstore.errors import UsageError
 from goldenstore.replay.cards import each_card
 from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.ranks.groups import Groups
 from goldenstore.replay.tickets import Ticket
 from goldenstore.replay.worker import ReplayWorker
 from goldenstore.result import BAD_STATUSES, Result
@@ -39,12 +40,14 @@ class Session:
             variables["OMP_NUM_THREADS"] = str(max((os.cpu_count() or 1) // options.jobs, 1))
         openers = [functools.partial(ReplayWorker, spec, options, failures) for spec in specs]
         self._pool = Pool[Ticket](openers, options.timeout, _TICKETS_AHEAD, variables)
+        self._groups = Groups(specs, options, self._greet)
 
     def __enter__(self) -> "Session":
         self._pool.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._groups.close()
         self._pool.__exit__(*exception)
 
     def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
@@ -56,15 +59,16 @@ class Session:
             yield ticket, result
 
     def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
-        for ticket in tickets:
-            if ticket.ranks > 1:
-                yield ticket, Result(ticket.id, ticket.op, "skipped", f"needs {ticket.ranks} ranks")
         for event in self._pool.run(ticket for ticket in tickets if ticket.ranks == 1):
             if isinstance(event, Ready):
-                self._devices.add(event.greeting.get("device", self._options.device))
-                self.environment.update(event.greeting, device=", ".join(sorted(self._devices)))
+                self._greet(event.greeting)
             elif isinstance(event, Sent):
                 yield event.task, event.reply
             elif isinstance(event, Lost):
                 ticket = event.task
                 yield ticket, Result(ticket.id, ticket.op, "crashed", event.reason, traceback=event.traceback)
+        yield from self._groups.run(ticket for ticket in tickets if ticket.ranks > 1)
+
+    def _greet(self, greeting: dict[str, str]) -> None:
+        self._devices.add(greeting.get("device", self._options.device))
+        self.environment.update(greeting, device=", ".join(sorted(self._devices)))

@@ -15,6 +15,7 @@ from goldenstore.result import Result
 from goldenstore.workers import Retire
 
 if TYPE_CHECKING:
+    from goldenstore.execution.operators import Operators
     from goldenstore.replay.runner import CaseRunner
 
 
@@ -60,15 +61,18 @@ class ReplayWorker:
 
     def _make_runner(self) -> "CaseRunner":
         """Imports torch, which the device must have the first chance to do."""
+        from goldenstore.replay.judge import Judge
+        from goldenstore.replay.runner import CaseRunner
+
+        return CaseRunner(self._device, self._operators(), Judge(self._options.judging), self._options.repeat)
+
+    def _operators(self) -> "Operators":
         from goldenstore.execution.operators import Operators
         from goldenstore.execution.user_code import load_module
-        from goldenstore.replay.judge import Judge
         from goldenstore.replay.kernels import load_kernels
-        from goldenstore.replay.runner import CaseRunner
 
         options = self._options
         for module in options.imports:
             load_module(module)
         references = options.references() if options.references and self._spec.kind == "cpu" else {}
-        operators = Operators(load_kernels(options.kernels), references, self._device.operator)
-        return CaseRunner(self._device, operators, Judge(options.judging), options.repeat)
+        return Operators(load_kernels(options.kernels), references, self._device.operator)

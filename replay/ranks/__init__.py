@@ -1,0 +1,1 @@
+"""Cases of several ranks: one worker for each, joined by torch.distributed."""

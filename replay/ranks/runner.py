@@ -1,0 +1,35 @@
+"""Takes one rank through a case, making the same calls as its peers for as long as it makes any."""
+
+from collections.abc import Sequence
+
+from goldenstore.case import Blob, Case, Program, Recording
+from goldenstore.execution.operators import Operators
+from goldenstore.replay.devices import Device, Observation
+from goldenstore.replay.judge import Judge
+from goldenstore.replay.runner import CaseRunner
+from goldenstore.result import Result
+
+
+class RankRunner(CaseRunner):
+    def __init__(self, device: Device, operators: Operators, judge: Judge, repeat: int, rank: int) -> None:
+        super().__init__(device, operators, judge, repeat)
+        self._rank = rank
+        self.broke_off = False
+        """The last case ended before its last call did."""
+
+    def run(self, recording: Recording, rank: int | None = None) -> Result:
+        self.broke_off = False
+        return super().run(recording, self._rank if rank is None else rank)
+
+    def _may_go_on(self) -> bool:
+        # The peers may still be in the call that this rank left, and would take its next one for that.
+        return self.trusted and not self.broke_off
+
+    def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
+        """Only the ranks that passed would make the extra calls."""
+        return plain
+
+    def _attempt(self, case: Case, program: Program, blobs: Sequence[Blob]) -> tuple[Result, Observation | None]:
+        result, seen = super()._attempt(case, program, blobs)
+        self.broke_off = seen is None or (seen.error is not None and result.status != "passed")
+        return result, seen
