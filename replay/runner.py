@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import torch
 import xxhash
 
+from goldenstore.arguments import Fields
 from goldenstore.case import Blob, Case, Program, Recording
 from goldenstore.comparison import is_deterministic
 from goldenstore.errors import BundleError, Unsupported
@@ -41,7 +42,7 @@ class CaseRunner:
         if unmet:
             result = _result(case, "skipped", unmet)
             result.not_required = True
-        elif not any(one.checks or one.raises for one in case.programs):
+        elif not any(one.checks or one.raises or _asks_acceptance(one) for one in case.programs):
             result = _result(case, "error", "the case expects nothing, so no kernel could fail it")
         else:
             result = self._guarded(case, program, blobs, self._repeated(case, program, blobs))
@@ -126,6 +127,12 @@ class CaseRunner:
         if seen.mode:
             result.notes["mode"] = f"judged with {seen.mode} operands in matrix products"
         return result
+
+
+def _asks_acceptance(program: Program) -> bool:
+    """An ATB row such as `S:NO_ERROR` stops at a stage, and fails if it is refused by then."""
+    described = (step.kwargs.get("atb") for step in program.steps if step.op.startswith("atb."))
+    return any(isinstance(one, Fields) and one.fields.get("last_stage") for one in described)
 
 
 def _result(case: Case, status: Status, reason: str) -> Result:
