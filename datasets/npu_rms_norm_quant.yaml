@@ -7,7 +7,7 @@ cases:
       - {shape: [16, $model.hidden], dtype: $dtype, normal: [0, 1]}
       - {shape: [$model.hidden], dtype: $dtype, uniform: [0.5, 1.5]}
       - {shape: [$model.hidden], dtype: $dtype, uniform: [-0.1, 0.1]}
-      - {values: [24], dtype: $dtype}
+      - {values: [0.04], dtype: $dtype}
       - {values: [-3], dtype: int8}
   - name: saturating
     matrix: {dtype: [float16, bfloat16], gamma: [[96], [1, 96]]}
@@ -15,6 +15,6 @@ cases:
       - {shape: [3, 5, 96], dtype: $dtype, normal: [0, 1]}
       - {shape: $gamma, dtype: $dtype, normal: [0, 1]}
       - {shape: $gamma, dtype: $dtype, normal: [0, 1]}
-      - {values: [70], dtype: $dtype}
+      - {values: [0.015], dtype: $dtype}
       - {values: [9], dtype: int8}
       - 0.01

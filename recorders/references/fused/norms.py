@@ -85,7 +85,7 @@ def npu_rms_norm_quant(
     *,
     dst_dtype: DtypeArgument = None,
 ) -> Tensor:
-    """RMS norm plus beta, multiplied by one scale into int8.
+    """RMS norm plus beta, divided by one scale into int8.
 
     Refuses: int4 and float8 results.
     """
@@ -95,7 +95,8 @@ def npu_rms_norm_quant(
     require_shape(x.shape[-1:], gamma=gamma.flatten(), beta=beta.flatten())
     require_shape([1], scale=scale, offset=offset)
     normalised = norms.rms_norm(x, gamma.flatten(), epsilon).output + widen(beta.flatten())
-    return quantisation.quantise(normalised, scale, offset, divide=False)
+    # The operator's page says that it multiplies, but CANN's kernel and op-plugin's test both divide.
+    return quantisation.quantise(normalised, scale, offset)
 
 
 @reference("torch_npu.npu_add_rms_norm_quant")

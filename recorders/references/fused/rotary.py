@@ -1,4 +1,4 @@
-"""Rotary embedding of queries and keys. Kernels may turn 16-bit values without widening them, and so do these."""
+"""Rotary embedding of queries and keys."""
 
 from collections.abc import Sequence
 
@@ -30,8 +30,7 @@ def _turn(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Ten
     """Turns as many leading elements of each head as `cos` has, and passes the others through."""
     size = cos.shape[-1]
     require(size % 2 == 0 and size <= x.shape[-1], "the rotary size must be even and at most the head size")
-    part = x[..., :size]
-    turned = part * cos + (rotary.rotate_interleaved(part) if interleaved else rotary.rotate_half(part)) * sin
+    turned = rotary.embed(x[..., :size], cos, sin, interleaved=interleaved).to(x.dtype)
     return torch.cat((turned, x[..., size:]), dim=-1)
 
 

@@ -29,7 +29,7 @@ def npu_add_rms_norm_cast(*args):
 
 
 def npu_rms_norm_quant(x, gamma, beta, scale, offset, epsilon=1e-6):
-    return clip((npu_rms_norm(x, gamma.flatten(), epsilon)[0] + beta) * scale + offset)
+    return clip((npu_rms_norm(x, gamma.flatten(), epsilon)[0] + beta) / scale + offset)
 
 
 def npu_add_rms_norm_quant(x1, x2, gamma, s1, z1, beta=None, s2=None, z2=None, epsilon=1e-6, div_mode=True):
