@@ -199,13 +199,18 @@ def formulas_that_notice_observers():
     return [*results, *torch.autograd.grad([y.sin().sum() for y in results[:-1]], [x, fill])]
 
 
+def scripted():
+    layer = torch.jit.script(nn.TransformerEncoderLayer(4, 2, 8))
+    return [layer(torch.randn(2, 4))]
+
+
 def transforms():
     x = torch.randn(4, 3)
     return [torch.func.vmap(torch.func.grad(lambda row: row.sin().sum()))(x), (x.to_sparse() * 2).to_dense()]
 
 
-@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
-@pytest.mark.parametrize("program", [training, fused_attention, formulas_that_notice_observers, transforms])
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors", "ignore:.*torch.jit.script")
+@pytest.mark.parametrize("program", [training, fused_attention, formulas_that_notice_observers, scripted, transforms])
 def test_the_programs_results_keep_every_bit(spool, program):
     results = []
     for context in (contextlib.nullcontext(), watched(spool)):

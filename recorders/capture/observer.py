@@ -31,27 +31,29 @@ _is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", torc
 @contextlib.contextmanager
 def observing(collector: Collector) -> Iterator[None]:
     observer = _Functions(collector)
-    has_torch_function = torch.overrides.has_torch_function
-
-    def has_other_torch_function(arguments: Any) -> bool:
-        if _is_compiling() or torch.overrides._get_current_function_mode() is not observer:
-            return has_torch_function(arguments)
-        with torch.overrides._pop_mode_temporarily():
-            return has_torch_function(arguments)
-
-    # torch.nn's attention layers ask this, and would leave their fused kernels for the observer's sake.
-    torch.overrides.has_torch_function = has_other_torch_function
+    earlier, torch.overrides.has_torch_function = torch.overrides.has_torch_function, _has_other_torch_function
     torch.overrides._push_mode(observer)
     try:
         yield
     finally:
         observer.process = None
-        torch.overrides.has_torch_function = has_torch_function
+        torch.overrides.has_torch_function = earlier
         # The program may have left modes of its own above ours, as `set_default_device` does.
         modes = [torch.overrides._pop_mode() for _ in range(torch._C._len_torch_function_stack())]
         for mode in reversed(modes):
             if mode is not observer:
                 torch.overrides._push_mode(mode)
+
+
+def _has_other_torch_function(arguments: Any) -> bool:
+    """torch.nn's attention layers ask this, and would leave their fused kernels for the observer's sake."""
+    if _is_compiling() or not isinstance(torch.overrides._get_current_function_mode(), _Functions):
+        return torch._C._has_torch_function(arguments)
+    with torch.overrides._pop_mode_temporarily():
+        return _has_other_torch_function(arguments)
+
+
+torch.jit._builtins._register_builtin(_has_other_torch_function, "aten::has_torch_function")
 
 
 class _Functions(TorchFunctionMode):
