@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from goldenstore.api import assert_calibrated, open_bundle, record_bundle, replay_bundle
     from goldenstore.errors import GoldenError, Unsupported
+    from goldenstore.recorders.capture.block import capture
     from goldenstore.result import Report, Result
 
 __version__ = "1.0.0"
@@ -19,12 +20,19 @@ __all__ = [
     "Result",
     "Unsupported",
     "assert_calibrated",
+    "capture",
     "open_bundle",
     "record_bundle",
     "replay_bundle",
 ]
 
-_HOMES = {"GoldenError": "errors", "Unsupported": "errors", "Report": "result", "Result": "result"}
+_HOMES = {
+    "GoldenError": "errors",
+    "Unsupported": "errors",
+    "Report": "result",
+    "Result": "result",
+    "capture": "recorders.capture.block",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,10 +10,10 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from goldenstore import capture
 from goldenstore.bundle import Bundle
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load, same_bits
-from goldenstore.recorders.capture.block import capture
 from goldenstore.recorders.capture.collector import Collector
 from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.recording import spool_plans
@@ -233,7 +233,7 @@ def test_the_context_manager_writes_its_bundle_even_if_the_block_raises(tmp_path
 
 SCRIPT = """
     import os, sys
-    print("torch" in sys.modules, __name__, __file__, sys.argv, sys.path[0], sorted(os.environ.items()))
+    print({"numpy", "torch"} & set(sys.modules), __name__, __file__, sys.argv, sys.path[0], sorted(os.environ.items()))
     import torch
     torch.manual_seed(0)
     print(torch.randn(3).exp())

@@ -61,11 +61,12 @@ def main() -> None:
     folder, name, max_calls, max_bytes, *words = sys.argv[1:]
     # golden may be here without being installed, and the program's own search path must not change.
     sys.path[0] = str(Path(sys.argv[0]).parents[3])
-    from goldenstore.recorders.capture.spool import Caps, Spool
+    importlib.import_module("goldenstore")
 
     def observe() -> None:
         from goldenstore.recorders.capture.collector import Collector
         from goldenstore.recorders.capture.observer import observing
+        from goldenstore.recorders.capture.spool import Caps, Spool
 
         if threading.current_thread() is threading.main_thread():
             observers.enter_context(
