@@ -177,6 +177,23 @@ def test_rows_that_a_write_leaves_alone_are_exact():
     assert (permitted(trial) > 0).all(1).tolist() == [False, True, True, False]
 
 
+def test_a_copy_does_not_follow_later_writes():
+    def reference(x):
+        state = x.exp()
+        state[0] = x[0] * 0.3
+        before = state.double()
+        state[1] = 7
+        return before.float()
+
+    x = normal(3, 4)
+    torch.testing.assert_close(expected(Trial(reference, x))[1], x[1].double().exp())
+
+
+def test_a_kernel_that_conjugates_inside_is_run_as_it_should_be():
+    x = torch.complex(normal(4, 4), normal(4, 4, seed=1))
+    torch.testing.assert_close(expected(Trial(torch.linalg.pinv, x)), x.cdouble().inverse())
+
+
 def test_regions_that_are_empty_or_marked_are_not_judged():
     def reference(x):
         out = torch.empty(3, 4)
@@ -257,7 +274,11 @@ def test_weak_cases_are_tagged(reference, x, tag):
 
 @pytest.mark.parametrize(
     ("reference", "separates"),
-    [(lambda x, w: (x @ w).tanh() * x, True), (lambda x, w: x.mul_(w[0]), True), (lambda x, w: x - x.mean() + w[0], False)],
+    [
+        (lambda x, w: (x @ w).tanh() * x, True),
+        (lambda x, w: x.mul_(w[0]), True),
+        (lambda x, w: x - x.mean() + w[0], False),
+    ],
 )
 def test_slicing_changes_nothing(monkeypatch, reference, separates):
     function = Function(reference, [normal(64, 8, dtype=torch.float16), normal(8, 8, dtype=torch.float16, seed=1)])

@@ -201,6 +201,9 @@ SUBJECTS = {
     "topk": Subject(lambda x: x.topk(5), lambda d: {
         "normal": (d.normal(33, 131),), "tied": (d.integers(6, 33, 40).to(d.dtype),),
     }),
-    "quantise": Subject(quantise, lambda d: {"normal": (d.normal(67, 131), d.uniform(131, low=0.02, high=0.1))}),
+    "quantise": Subject(quantise, lambda d: {
+        "normal": (d.normal(67, 131), d.uniform(131, low=0.02, high=0.1)),
+        "saturating": (d.normal(16, 131), d.uniform(131, low=0.005, high=0.02)),
+    }),
     "dropout": Subject(lambda x: F.dropout(x, 0.3), lambda d: {"normal": (d.normal(128, 256),)}),
 }  # fmt: skip

@@ -18,6 +18,7 @@ from goldenstore.recorders.calibration.precision import (
     Observations,
     is_continuous,
     is_inexact,
+    part_dtype,
     roundoff,
     widen,
 )
@@ -133,8 +134,8 @@ def _budget_rule(envelope: Envelope, dtype: torch.dtype, count: int, seen: Obser
     assert envelope.permitted is not None
     # Both limits are on averages, which say less the fewer independent errors they are taken over.
     independent, lean = _luck(envelope, dtype, count)
-    luck = 2.5 / independent**0.5 + 1.2 / seen.shared_draws**0.5
-    rms, bias = 1.0 + luck, (0.8 if seen.leans else 0.5) + luck + lean
+    rms = 1.0 + independent**-0.5 + 1.5 / independent + 0.5 * seen.shared_draws**-0.5 + 0.7 / seen.shared_draws
+    bias = (0.8 if seen.leans else 0.5) + lean + 2.5 * independent**-0.5 + 1.2 * seen.shared_draws**-0.5
     permitted = store(envelope.permitted, blobs)
     factors = _factors(seen, dtype) if seen.leans else None
     return Budget(permitted, count, round(rms / REACH, 4), round(bias / REACH, 4), seen.leans, factors)
@@ -156,7 +157,7 @@ def _luck(envelope: Envelope, dtype: torch.dtype, count: int) -> tuple[float, fl
     assert envelope.permitted is not None
     expected, permitted = envelope.expected, envelope.permitted
     if expected.is_complex():
-        expected, dtype = torch.view_as_real(expected.resolve_conj()), dtype.to_real()
+        expected, dtype = torch.view_as_real(expected.resolve_conj()), part_dtype(dtype)
     wanted = min(4096 * permitted.numel() // count, 1 << 20) + 1
     values, room = sample(expected, wanted).double(), permitted_values(sample(permitted, wanted))
     rounded = values.to(dtype).double()

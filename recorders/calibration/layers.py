@@ -199,12 +199,14 @@ def _by_channel(x: Estimate) -> tuple[int, int, int]:
     return x.shape[0], x.shape[1], math.prod(x.shape[2:])
 
 
-@formula("native_batch_norm")
+@formula("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training")
 def _batch_norm(call: Call) -> list[Estimate]:
     shape = _by_channel(call["input"])
     x = _shaped(call["input"], *shape)
-    weight, bias, *running = (_shaped(call[name], -1, 1) for name in ("weight", "bias", "running_mean", "running_var"))
-    if not call["training"]:
+    weight, bias, *running = (
+        _shaped(call.get(name), -1, 1) for name in ("weight", "bias", "running_mean", "running_var")
+    )
+    if not call.get("training"):
         scale = elementary(torch.rsqrt, running[1] + call["eps"])
         return [_affine(_normalised(x, running[0], scale), weight, bias), *call.as_given()[1:]]
     mean, spread, scale = _statistics(x, [0, 2], call["eps"])

@@ -14,6 +14,8 @@ error and over twice its typical one, so this is about nine standard deviations.
 
 FLOAT16, FLOAT32, FLOAT64 = 2.0**-11, 2.0**-24, 2.0**-53
 
+_PARTS = {torch.complex32: torch.float16, torch.complex64: torch.float32, torch.complex128: torch.float64}
+
 
 def is_inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
@@ -22,6 +24,11 @@ def is_inexact(dtype: torch.dtype) -> bool:
 def is_continuous(dtype: torch.dtype) -> bool:
     """Has the digits for errors to be treated as small. float8 is judged as a quantised type."""
     return is_inexact(dtype) and dtype.itemsize > 1
+
+
+def part_dtype(dtype: torch.dtype) -> torch.dtype:
+    """That of a complex dtype's parts. `dtype.to_real` miscounts references in torch 2.1, and ends in a crash."""
+    return _PARTS.get(dtype, dtype)
 
 
 def roundoff(dtype: torch.dtype) -> float:

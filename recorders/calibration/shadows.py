@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
-from goldenstore.recorders.calibration.precision import Precision, is_continuous, widen
+from goldenstore.recorders.calibration.precision import Precision, is_continuous, part_dtype, widen
 
 _SWEEP_AFTER = 1 << 18
 """Elements stored, with a thousand charged for each storage, between looks for the storages that have been freed."""
@@ -43,10 +43,12 @@ class Shadows:
         shadow = self._shadows.get(key(tensor))
         if shadow is None or tensor.numel() == 0:
             return Estimate(precision, tensor.detach(), dtype=tensor.dtype)
-        if shadow.dtype != _part_dtype(tensor):
+        if shadow.dtype != part_dtype(tensor.dtype):
             return _reinterpreted(tensor, shadow, precision)
         _grow(shadow, tensor)
         planes = {name: _view(plane, tensor) for name, plane in shadow.planes.items()}
+        if shadow.private:  # They will be written again, and what is read may be kept.
+            planes = {name: plane.clone() for name, plane in planes.items()}
         value, variance, origin = planes.get("value"), planes.get("variance"), planes.get("origin")
         if tensor.is_complex():
             value = None if value is None else torch.view_as_complex(value.contiguous())
@@ -79,14 +81,14 @@ class Shadows:
             fresh or tensor.is_contiguous()
         )
         shadow = self._shadows.get(key(tensor))
-        if shadow is not None and (covers or shadow.dtype != _part_dtype(tensor)):
+        if shadow is not None and (covers or shadow.dtype != part_dtype(tensor.dtype)):
             del self._shadows[key(tensor)]
             shadow = None
         if shadow is None:
             if estimate.is_exact:
                 return
             self._sweep(tensor.numel())
-            shadow = self._shadows[key(tensor)] = _Shadow(_part_dtype(tensor))
+            shadow = self._shadows[key(tensor)] = _Shadow(part_dtype(tensor.dtype))
         elif not shadow.private:
             shadow.planes, shadow.private = {name: plane.clone() for name, plane in shadow.planes.items()}, True
         _grow(shadow, tensor)
@@ -129,14 +131,14 @@ def _write_plane(shadow: _Shadow, name: str, data: Tensor | None, tensor: Tensor
     if name not in shadow.planes:
         length = _length(tensor)
         if covers and tensor.is_contiguous() and data.numel() == length and data.is_contiguous():
-            shadow.planes[name] = data.view(-1).clone() if data._base is not None else data.view(-1)
+            shadow.planes[name] = data.view(-1).clone() if key(data) == key(tensor) else data.view(-1)
             return
         shadow.planes[name] = widen(_flat(tensor)) + 0 if name == "value" else torch.zeros(length, dtype=data.dtype)
     view = _view(shadow.planes[name], tensor)
     if 0 in view.stride():
         once = tuple(slice(0, 1) if step == 0 else slice(None) for step in view.stride())
         view, data = view[once], data.expand(view.shape)[once]
-    view.copy_(data.clone() if key(data) == key(view) else data)
+    view.copy_(data)
 
 
 def _any(plane: Tensor) -> bool:
@@ -147,16 +149,12 @@ def _layout(tensor: Tensor) -> tuple[object, ...]:
     return (tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
-def _part_dtype(tensor: Tensor) -> torch.dtype:
-    return tensor.dtype.to_real() if tensor.is_complex() else tensor.dtype
-
-
 def _length(tensor: Tensor) -> int:
-    return tensor.untyped_storage().nbytes() // _part_dtype(tensor).itemsize
+    return tensor.untyped_storage().nbytes() // part_dtype(tensor.dtype).itemsize
 
 
 def _flat(tensor: Tensor) -> Tensor:
-    return torch.empty(0, dtype=_part_dtype(tensor)).set_(tensor.untyped_storage(), 0, (_length(tensor),), (1,))
+    return torch.empty(0, dtype=part_dtype(tensor.dtype)).set_(tensor.untyped_storage(), 0, (_length(tensor),), (1,))
 
 
 def _view(plane: Tensor, tensor: Tensor) -> Tensor:
@@ -181,7 +179,7 @@ def _reinterpreted(tensor: Tensor, shadow: _Shadow, precision: Precision) -> Est
         return Estimate(precision, tensor.detach())
     if is_continuous(shadow.dtype) and (variance.isfinite() & (variance > 0)).any():
         raise Untraceable("the bits of a rounded value")
-    size = _part_dtype(tensor).itemsize
+    size = part_dtype(tensor.dtype).itemsize
     doubtful = (variance != 0).repeat_interleave(shadow.dtype.itemsize)[: _length(tensor) * size].view(-1, size).any(1)
     view = _view(torch.where(doubtful, UNSPECIFIED, 0.0).double(), tensor)
     return Estimate(precision, tensor.detach(), view.amax(-1) if tensor.is_complex() else view)

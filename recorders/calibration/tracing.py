@@ -75,6 +75,9 @@ class _Mode(TorchDispatchMode):
         return False
 
     def __torch_dispatch__(self, func: Operator, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # A mode is entered with these switched off, and kernels that use `conj()` inside would go wrong.
+        for flag in ("Conjugate", "Negative", "ZeroTensor"):
+            torch._C._dispatch_tls_set_dispatch_key_excluded(getattr(torch._C.DispatchKey, flag), False)
         kwargs = kwargs or {}
         given = dict(zip(signature(func).positional, args, strict=False)) | kwargs
         if signature(func).name == "native_dropout" and given["train"] is not False and 0 < given["p"] < 1:
