@@ -1,13 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 NPU_VENV ?= .venv-npu
+STACKS ?= .venv-stacks
 DEVICE ?= cpu
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SUITES := builtin:rotary_mul builtin:addmm builtin:mm builtin:cat
 
-.PHONY: install demo test test-npu lint
+.PHONY: install demo test test-npu test-stacks lint
 
 install: $(INSTALLED)
 
@@ -35,6 +36,20 @@ $(NPU_VENV)/.installed: pyproject.toml constraints.txt
 test-npu: $(NPU_VENV)/.installed
 	$(NPU_VENV)/bin/python tests/npu/host/build.py $(NPU_VENV)/cann
 	LD_LIBRARY_PATH=$(abspath $(NPU_VENV))/cann $(NPU_VENV)/bin/pytest -q -n 2 tests/npu
+
+# Other people's software that golden must work with: Paddle, an old torch, an S3 server, Hugging Face's datasets.
+$(STACKS)/.installed: pyproject.toml constraints.txt
+	rm -rf $(STACKS)
+	$(PYTHON) -m venv $(STACKS)/new
+	$(STACKS)/new/bin/pip install --quiet --no-compile -c constraints.txt -e '.[dev,paddle,s3]' datasets
+	micromamba create -q -y -p $(abspath $(STACKS))/s3 -c conda-forge seaweedfs
+	micromamba create -q -y -p $(abspath $(STACKS))/old -c conda-forge python=3.10 'pytorch=2.1.2=cpu*' 'numpy<2' pip
+	$(STACKS)/old/bin/pip install --quiet --no-compile -e '.[s3]' 'numpy<2'
+	touch $@
+
+test-stacks: $(STACKS)/.installed
+	GOLDEN_WEED=$(abspath $(STACKS))/s3/bin/weed GOLDEN_OLD_PYTHON=$(abspath $(STACKS))/old/bin/python \
+		$(STACKS)/new/bin/pytest -q -n 2 --dist loadfile tests/stacks
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """What must hold after a program has run."""
 
+from __future__ import annotations
+
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -45,7 +47,7 @@ class Budget(BaseRule, tag="budget"):
     """One rounded value may scale many elements, so honest errors can lean one way."""
     factors: tuple[float, ...] | None = None
     """When such values can only be the operator's constants, the relative errors that rounding them gives."""
-    modes: dict[str, "Budget"] = {}
+    modes: dict[str, Budget] = {}
     """The budgets that apply when the matrix unit rounds its operands to `hf32` or `float16`."""
 
 

@@ -18,6 +18,7 @@ CHOICES: dict[str, tuple[Setting, ...]] = {
     "jit_compile": _SWITCH,
     "allow_internal_format": _SWITCH,
     "deterministic": _SWITCH,
+    "static_graph": _SWITCH,
 }
 _TORCH_NPU_NAMES = {
     "matmul_cube_math_type": "cube_math_type",
@@ -40,9 +41,7 @@ def canonical_settings(settings: Mapping[str, object]) -> dict[str, Setting]:
         name = written.lower().removeprefix("torch.npu.").replace(".", "_")
         name = _TORCH_NPU_NAMES.get(name, name)
         if name not in CHOICES:
-            raise ValueError(
-                f"unknown setting '{written}' (known: {', '.join(CHOICES)}){did_you_mean(name, CHOICES)}"
-            )
+            raise ValueError(f"unknown setting '{written}' (known: {', '.join(CHOICES)}){did_you_mean(name, CHOICES)}")
         choices = {str(choice).lower(): choice for choice in CHOICES[name]} | _OTHER_SPELLINGS.get(name, {})
         choice = choices.get(str(value).lower().removeprefix("torch.npu.").removeprefix("cubemathtype."))
         if choice is None:

@@ -1,15 +1,18 @@
-"""The user's own kernels, from `--kernel`."""
+"""The functions that a replay runs, with the user's own kernels among them."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from goldenstore.errors import UsageError
 from goldenstore.execution.allow_list import Operator
+from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import as_integers
-from goldenstore.execution.user_code import load_function
+from goldenstore.execution.user_code import load_function, load_module
+from goldenstore.replay.devices import Device, DeviceSpec
+from goldenstore.replay.options import ReplayOptions
 
 _UNINITIALISED = frozenset(
     {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty, torch.Tensor.new_empty_strided}
@@ -26,8 +29,19 @@ class _DirtyAllocations(TorchFunctionMode):
         return result
 
 
-def load_kernels(targets: Mapping[str, str]) -> dict[str, Operator]:
-    return {op: with_dirty_allocations(load_function(target)) for op, target in targets.items()}
+def operators_for(spec: DeviceSpec, device: Device, options: ReplayOptions) -> Operators:
+    """Runs the user's `--import` and `--kernel` code."""
+    for module in options.imports:
+        load_module(module)
+    kernels = {op: load_function(target) for op, target in options.kernels.items()}
+    references = options.references() if options.references and spec.kind == "cpu" else {}
+    if not options.compile:
+        return Operators({op: with_dirty_allocations(x) for op, x in kernels.items()}, references, device.operator)
+    if spec.kind == "paddle":
+        raise UsageError("--compile is torch's compiler, which cannot run on Paddle")
+    from goldenstore.replay.compiling import CompiledOperators, find_backend
+
+    return CompiledOperators(kernels, references, device.operator, backend=find_backend(options.compile))
 
 
 def with_dirty_allocations(kernel: Operator) -> Operator:

@@ -53,6 +53,8 @@ class ReplayOptions:
     repeat: int = 1
     timeout: float = 600.0
     jobs: int = 1
+    compile: str | None = None
+    """The backend of `torch.compile` that every step goes through."""
     only: frozenset[str] | None = None
     """Replay no case but those with these ids."""
     waivers: tuple[Waiver, ...] = ()
@@ -69,6 +71,7 @@ class ReplayOptions:
         words += [word for op, target in self.kernels.items() for word in ("--kernel", f"{op}={target}")]
         words += [word for module in self.imports for word in ("--import", module)]
         words += ["--device-defaults"] * self.device_defaults
+        words += ["--compile", "--compile-backend", self.compile] if self.compile else []
         words += ["--repeat", str(self.repeat)] * (self.repeat > 1)
         words += ["--timeout", f"{self.timeout:g}"] * (self.timeout != ReplayOptions.timeout)
         return shlex.join(words)

@@ -29,6 +29,8 @@ class Session:
         self._options = options
         self._devices: set[str] = set()
         self.environment = {"golden": goldenstore.__version__, "standard": ", ".join(options.judging.names)}
+        if options.compile:
+            self.environment["compile"] = options.compile
         if options.judging.widenings:
             self.environment["widened"] = "; ".join(map(str, options.judging.widenings))
         specs = each_card(parse_devices(options.device, options.device_defaults))

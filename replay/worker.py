@@ -67,12 +67,6 @@ class ReplayWorker:
         return CaseRunner(self._device, self._operators(), Judge(self._options.judging), self._options.repeat)
 
     def _operators(self) -> "Operators":
-        from goldenstore.execution.operators import Operators
-        from goldenstore.execution.user_code import load_module
-        from goldenstore.replay.kernels import load_kernels
+        from goldenstore.replay.kernels import operators_for
 
-        options = self._options
-        for module in options.imports:
-            load_module(module)
-        references = options.references() if options.references and self._spec.kind == "cpu" else {}
-        return Operators(load_kernels(options.kernels), references, self._device.operator)
+        return operators_for(self._spec, self._device, self._options)

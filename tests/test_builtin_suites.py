@@ -16,7 +16,6 @@ def small_cases(name):
     return [outcome for outcome in outcomes if isinstance(outcome, Recording)]
 
 
-@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
 @pytest.mark.parametrize("name", ["rotary_mul", "addmm", "mm", "cat"])
 def test_the_self_check_passes(name):
     results = [replay_case(recording) for recording in small_cases(name)]

@@ -27,6 +27,7 @@ COMMANDS = (
     "generate",
     "ops",
     "export",
+    "judge",
     "schema",
     "doctor",
 )

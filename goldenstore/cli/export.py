@@ -27,5 +27,5 @@ def command(path: str, output: Path, patterns: tuple[str, ...], file_format: str
         from goldenstore.exchange.export import export_case
 
         for number in numbers:
-            export_case(bundle.read(number), output, file_format)
+            export_case(bundle.read(number), bundle.entry(number).digest, output, file_format)
     click.echo(f"Exported {len(numbers):,} cases to {output}")

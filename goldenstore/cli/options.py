@@ -75,7 +75,10 @@ imports = click.option(
     "--import", "imports", multiple=True, metavar="MODULE", help="Import a module that registers operators. Repeats."
 )
 device = click.option(
-    "--device", default="npu:0", show_default=True, help="npu:N, npu:0,npu:1, npu:all, cuda, or cpu for a self-check."
+    "--device",
+    default="npu:0",
+    show_default=True,
+    help="npu:N, npu:0,npu:1, npu:all, cuda, paddle:PLACE, or cpu for a self-check.",
 )
 kernels = click.option(
     "--kernel",

@@ -13,6 +13,7 @@ import torch
 import xxhash
 
 from goldenstore.case import Recording
+from goldenstore.errors import UsageError
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import dtype_name, from_blob, load, to_blob, torch_dtype
 
@@ -23,9 +24,11 @@ def folder_name(case_id: str) -> str:
     return f"{readable}-{xxhash.xxh3_64_hexdigest(case_id.encode())[:10]}"
 
 
-def export_case(recording: Recording, root: Path, file_format: str) -> None:
+def export_case(recording: Recording, digest: str, root: Path, file_format: str) -> None:
     case = recording.case
     folder = root / folder_name(case.id)
+    if any(folder.glob("*actual*")) and digest not in (folder / "case.json").read_text(encoding="utf-8"):
+        raise UsageError(f"{folder} holds the outputs of another recording; remove them, or choose another -o")
     folder.mkdir(parents=True, exist_ok=True)
     tensors, described = {}, {}
     for name, tensor, facts in _tensors(recording):
@@ -41,7 +44,7 @@ def export_case(recording: Recording, root: Path, file_format: str) -> None:
             to_blob(tensor).tofile(folder / f"{name}.bin")
     plain = msgspec.to_builtins(case)
     programs = [{key: program[key] for key in ("steps", "raises") if key in program} for program in plain["programs"]]
-    description = {**plain, "format": file_format, "tensors": described, "programs": programs}
+    description = {**plain, "digest": digest, "format": file_format, "tensors": described, "programs": programs}
     (folder / "case.json").write_text(json.dumps(description, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 

@@ -5,7 +5,7 @@ import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 
@@ -36,6 +36,8 @@ class Operators:
     references: Mapping[str, Operator] = field(default_factory=dict)
     """CPU functions for what only a device has, which yield to `kernels`."""
     stock: Callable[[str], Operator] = find_operator
+    keeps_errors: ClassVar[bool] = True
+    """An operator's exception reaches the caller as it was raised."""
 
     def for_step(self, step: Step) -> Operator:
         if step.inplace:
@@ -44,7 +46,9 @@ class Operators:
             return self.kernels[step.op]
         if step.op == ITEM_OP:
             return operator.getitem
-        return _gradients if step.op == GRADIENT_OP else self._own(step.op)
+        if step.op == GRADIENT_OP:
+            return self.references.get(GRADIENT_OP, _gradients)
+        return self._own(step.op)
 
     def _own(self, op: str) -> Operator:
         return with_out_form(self.references[op]) if op in self.references else self.stock(op)

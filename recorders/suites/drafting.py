@@ -44,7 +44,7 @@ def verify_operator(spec: CaseSpec) -> None:
 def draft_case(spec: CaseSpec, seed: int) -> Draft:
     builder = ProgramBuilder()
     builder.raises = spec.raises
-    with_gradients = spec.grad and spec.form == "call" and "out" not in spec.kwargs and not spec.raises
+    with_gradients = bool(spec.grad) and spec.form == "call" and not spec.raises
     inputs, differentiated = _add_inputs(builder, spec, seed, with_gradients)
     args, kwargs = _filled([spec.args, spec.kwargs], inputs, seed, spec.name)
 
@@ -59,7 +59,7 @@ def draft_case(spec: CaseSpec, seed: int) -> Draft:
     else:
         result = builder.step(spec.op, args, kwargs, inplace=spec.form == "inplace")
     if with_gradients:
-        _add_gradients(builder, spec, seed, result, differentiated)
+        _add_gradients(builder, spec, seed, result, differentiated, kwargs["out"] if spec.grad == "out" else None)
 
     blobs: list[Blob] = []
     case = Case(spec.id, spec.op, (builder.finish(blobs),), spec.tags, spec.requires, spec.settings)
@@ -78,13 +78,13 @@ def _add_inputs(
     tensors: dict[str, torch.Tensor] = {}
     inputs, differentiated = {}, []
     for one in described:
-        if one.data is None and one.buffer is None and one.position.startswith("kwargs.out"):
+        if one.data is None and one.buffer is None and one.is_out:
             inputs[one.position] = builder.dirty(one.dtype, one.layout, one.format)
             continue
         if one.position not in tensors:
             sharing = [other for other in described if other.buffer == one.buffer] if one.buffer else [one]
             tensors.update(zip((x.position for x in sharing), lay_out(sharing, seed, spec.name), strict=True))
-        wanted = with_gradients and one.grad and is_floating(one.dtype) and ITEM_SIZES[one.dtype] > 1
+        wanted = with_gradients and one.grad and not one.is_out and is_floating(one.dtype) and ITEM_SIZES[one.dtype] > 1
         inputs[one.position] = builder.tensor(
             tensors[one.position].detach().requires_grad_(wanted), one.format, one.host
         )
@@ -122,13 +122,16 @@ def _out_tensors(builder: ProgramBuilder, spec: CaseSpec, args: list[Any], kwarg
     return [builder.dirty(dtype_name(result.dtype), Layout(tuple(result.shape))) for result in results]
 
 
-def _add_gradients(builder: ProgramBuilder, spec: CaseSpec, seed: int, result: Output, inputs: list[Input]) -> None:
-    outputs, upstream = [], []
+def _add_gradients(
+    builder: ProgramBuilder, spec: CaseSpec, seed: int, result: Output, inputs: list[Input], out: Input | None
+) -> None:
+    outputs: list[Input | Output] = []
+    upstream = []
     for leaf, output in enumerate(_last_results(builder, spec)):
         if isinstance(output, torch.Tensor) and output.requires_grad:
             layout = Layout(tuple(output.shape))
             random = TensorSpec(f"upstream.{leaf}", dtype_name(output.dtype), layout, "normal", (0.0, 1.0))
-            outputs.append(Output(result.step, leaf))
+            outputs.append(out or Output(result.step, leaf))
             upstream.append(draw(random, seed, spec.name))
     if outputs:
         builder.step(GRADIENT_OP, [outputs, inputs, upstream], name="grad")

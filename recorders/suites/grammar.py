@@ -51,7 +51,8 @@ class CaseSpec:
     kwargs: dict[str, Any]
     form: str
     agree: bool
-    grad: bool
+    grad: str | None
+    """What gradients are taken of: the `result`, or the `out` tensor."""
     edges: bool
     raises: Raises | None
     reference: str | None
@@ -117,7 +118,7 @@ def _read_case(entry: Section, labels: list[str], path: Path) -> Iterator[CaseSp
             kwargs=kwargs,
             form=form,
             agree=read_flag(entry, "agree"),
-            grad=read_flag(entry, "grad"),
+            grad=_gradient_source(entry, kwargs),
             edges=read_flag(entry, "edges"),
             raises=_raises(entry),
             reference=_reference(entry, path),
@@ -187,6 +188,14 @@ def _forms(entry: Section, args: list[Any], kwargs: dict[str, Any]) -> list[str]
     if "inplace" in forms and ("out" in kwargs or not (args and isinstance(args[0], TensorSpec))):
         raise entry.error("forms", "the inplace form needs a tensor as the first of 'args', and no 'out'")
     return forms
+
+
+def _gradient_source(entry: Section, kwargs: dict[str, Any]) -> str | None:
+    if entry.get("grad") != "out":
+        return "result" if read_flag(entry, "grad") else None
+    if not isinstance(kwargs.get("out"), TensorSpec):
+        raise entry.error("grad", "'grad: out' needs a tensor as 'out' in 'kwargs'")
+    return "out"
 
 
 def _raises(entry: Section) -> Raises | None:

@@ -50,7 +50,7 @@ def _case_keys() -> dict[str, Schema]:
         "kwargs": _key("Keyword arguments.", type="object", additionalProperties=_ARGUMENT),
         "forms": _words("How the operator is called.", FORMS),
         "agree": _key("The out form must match the plain call bit for bit.", type="boolean"),
-        "grad": _key("Also check the gradients of floating inputs.", type="boolean"),
+        "grad": _key("Also check the gradients of floating inputs.", enum=[True, False, "out"]),
         "edges": _key("Also record derived edge cases.", type="boolean"),
         "raises": _key("The error that the call must raise.", **{**_mapping(error), "type": ["object", "string"]}),
     }

@@ -36,6 +36,14 @@ class TensorSpec:
     host: bool = False
     grad: bool = True
 
+    @property
+    def is_out(self) -> bool:
+        return _is_out(self.position)
+
+
+def _is_out(position: str) -> bool:
+    return position.split(".")[:2] == ["kwargs", "out"]
+
 
 def is_tensor(section: Section) -> bool:
     """Also true of a near miss, so that a mistyped `shape` is reported instead of passed to the operator."""
@@ -55,7 +63,7 @@ def read_tensor(written: Section, position: str) -> TensorSpec:
     shape = _sizes(section, "shape") if nested_shape is None or "shape" in section else nested_shape
     if nested_shape not in (None, shape, (math.prod(shape),)):
         raise section.error("values", f"the values have the shape {list(nested_shape or ())}, not {list(shape)}")
-    if data is None and 0 not in shape and "buffer" not in section and not position.startswith("kwargs.out"):
+    if data is None and 0 not in shape and "buffer" not in section and not _is_out(position):
         raise section.error(None, f"this tensor has no data; give one of {', '.join(DATA_KEYS)}")
     dtype = read_dtype(section, "dtype") if "dtype" in section else _default_dtype(values)
 

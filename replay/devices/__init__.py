@@ -95,6 +95,7 @@ DEVICES: Registry[DeviceType] = Registry(
     {
         "npu": "goldenstore.replay.devices.npu:NpuDevice",
         "cuda": "goldenstore.replay.devices.cuda:CudaDevice",
+        "paddle": "goldenstore.replay.devices.paddle:PaddleDevice",
         "cpu": "goldenstore.replay.devices.cpu:CpuDevice",
     },
 )

@@ -4,7 +4,7 @@ import contextlib
 import platform
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from packaging.version import InvalidVersion, Version
@@ -89,6 +89,8 @@ class TorchDevice:
             return False
 
     def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:
+        if program.raises and not operators.keeps_errors:
+            raise Unsupported("a compiler words errors in its own way")
         for step in program.steps:
             operators.for_step(step)  # A missing operator is a skip, even where an error is expected.
         observation = Observation()
@@ -105,8 +107,8 @@ class TorchDevice:
         return observation
 
     def _observe(self, program: Program, blobs: Sequence[Blob], operators: Operators, seen: Observation) -> None:
-        placed = place(program, blobs, self.device, self.format_cast)
-        self._dirty_free_memory(program)
+        placed = self.place(program, blobs)
+        self.dirty_free_memory(program)
         run = None
         try:
             run = run_program(program, placed.views, operators, self.device)
@@ -132,7 +134,24 @@ class TorchDevice:
             self._fetch_results(program, run, seen)
         self._fetch_buffers(program, placed, seen)
 
-    def _dirty_free_memory(self, program: Program) -> None:
+    def place(self, program: Program, blobs: Sequence[Blob]) -> Placed:
+        return place(program, blobs, self.device, self.format_cast)
+
+    def fetch(self, leaf: Any) -> torch.Tensor | None:
+        """A result on the host, or None if it is of a kind that is not judged."""
+        tensor = as_tensor(leaf)
+        return None if tensor is None else tensor.detach().to(HOST)
+
+    def same_memory(self, result: Any, given: Any) -> bool:
+        return result is given or (
+            isinstance(result, torch.Tensor)
+            and (result.data_ptr(), result.shape, result.stride()) == (given.data_ptr(), given.shape, given.stride())
+        )
+
+    def _fetch_input(self, tensor: Any) -> torch.Tensor:
+        return cast(torch.Tensor, self.fetch(tensor))
+
+    def dirty_free_memory(self, program: Program) -> None:
         """Allocators hand back what was freed last, so an output that is not written shows this pattern."""
         sizes = [tensor_bytes(value.dtype, value.expected.shape) for value in program.values()]
         blocks = [torch.full((size,), DIRTY_BYTE, dtype=torch.uint8).to(self.device) for size in sizes if size]
@@ -143,24 +162,23 @@ class TorchDevice:
         for check in program.checks:
             if isinstance(check, SameTensor):
                 result = leaves(run.results[check.result.step])[check.result.leaf or 0 :][:1]
-                if result and _same_memory(result[0], run.inputs[check.input.view]):
+                if result and self.same_memory(result[0], run.inputs[check.input.view]):
                     seen.same_tensors.add((check.result.step, check.result.leaf, check.input.view))
             elif isinstance(check, SameBits):
                 steps.update((check.first.step, check.second.step))
             elif isinstance(check.of, Input):
-                seen.written[check.of.view] = _to_host(run.inputs[check.of.view])
+                seen.written[check.of.view] = self._fetch_input(run.inputs[check.of.view])
             elif isinstance(check.of, Output):
                 steps.add(check.of.step)
         for step in steps:
-            tensors = map(as_tensor, leaves(run.results[step]))
-            seen.results[step] = [None if tensor is None else _to_host(tensor) for tensor in tensors]
+            seen.results[step] = list(map(self.fetch, leaves(run.results[step])))
 
     def _fetch_buffers(self, program: Program, placed: Placed, seen: Observation) -> None:
         whole = whole_views(program)
         written = {program.views[view].buffer for view in program.writes}
         for number, tensor in enumerate(placed.buffers):
             if number not in written or not (number in whole or program.buffers[number].stored_part):
-                seen.buffers[number] = to_blob(_to_host(tensor))
+                seen.buffers[number] = to_blob(self._fetch_input(tensor))
 
 
 def is_older(version: str, minimum: str) -> bool:
@@ -169,14 +187,3 @@ def is_older(version: str, minimum: str) -> bool:
         return Version(Version(version).base_version) < Version(minimum)
     except InvalidVersion:
         return False
-
-
-def _to_host(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.detach().to(HOST)
-
-
-def _same_memory(result: Any, given: torch.Tensor) -> bool:
-    return result is given or (
-        isinstance(result, torch.Tensor)
-        and (result.data_ptr(), result.shape, result.stride()) == (given.data_ptr(), given.shape, given.stride())
-    )

@@ -170,6 +170,8 @@ class NpuDevice(TorchDevice):
             settings = canonical_settings(case.settings)
         except ValueError as error:
             raise Unsupported(str(error)) from error
+        if settings.pop("static_graph", False):
+            raise Unsupported("static graphs are Paddle's")
         if not self.spec.defaults:
             self._options.pin_precision()
         # A private format needs this for the operator as well as for the cast.

@@ -1,27 +1,12 @@
 """Sharing through a real S3 server on loopback."""
 
 import json
-import os
-import shutil
 
 import pytest
 import torch
 
-from tests.servers import SECRET_KEY, s3_server
+from tests.servers import SECRET_KEY
 from tests.support import golden, record_call, write_bundle
-
-s3fs = pytest.importorskip("s3fs", reason="needs the s3 extra")
-
-
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    weed = os.environ.get("GOLDEN_WEED") or shutil.which("weed")
-    if not weed:
-        pytest.skip("needs seaweedfs: `make test-stacks` installs it")
-    with s3_server(weed, tmp_path_factory.mktemp("s3")) as variables, pytest.MonkeyPatch.context() as patch:
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        yield s3fs.S3FileSystem(skip_instance_cache=True)
 
 
 @pytest.fixture
