@@ -13,6 +13,9 @@ Status = Literal[
 
 BAD_STATUSES = frozenset({"failed", "error", "crashed", "flaky", "invalid"})
 
+DIAGNOSIS_MARK = ". Diagnosis: "
+"""In a reason, what stands between the measurements and the diagnosis."""
+
 Number = bool | int | float | str
 """An element's value. JSON has no NaN, infinity or complex number, so those are text."""
 
@@ -22,6 +25,23 @@ class Element(msgspec.Struct):
     actual: Number
     expected: Number
     permitted: Number = 0
+
+
+class Diagnosis(msgspec.Struct):
+    kind: str
+    """A short key, which docs/diagnosis.md lists."""
+    text: str
+
+
+class ErrorMap(msgspec.Struct):
+    """An output's errors as shares of the calibrated budget, in ten levels of which those from 4 up are wrong."""
+
+    shape: tuple[int, ...]
+    rows: tuple[str, ...]
+    """A digit for each cell: the highest level in it. The last axis runs across, and all the others down."""
+    histogram: tuple[int, ...]
+    """How many elements are at each level."""
+    worst: tuple[Element, ...]
 
 
 class Finding(msgspec.Struct, omit_defaults=True):
@@ -37,6 +57,8 @@ class Finding(msgspec.Struct, omit_defaults=True):
     """The share of the budget that was used: over 1 fails."""
     figures: dict[str, Number] = {}
     """Whatever else the problem's wording needs, such as a measured figure and its limit."""
+    diagnosis: Diagnosis | None = None
+    error_map: ErrorMap | None = None
 
 
 class Result(msgspec.Struct, omit_defaults=True):

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from goldenstore.arguments import references
 from goldenstore.case import Blob, Case, Program
 from goldenstore.comparison import STANDARDS, Context, Standard
-from goldenstore.comparison.clustering import locate
 from goldenstore.comparison.widening import Widening, widening_for
 from goldenstore.comparison.wording import describe
+from goldenstore.diagnosis import examine
 from goldenstore.execution.executor import Run
+from goldenstore.execution.placement import strided
+from goldenstore.execution.tensors import from_blob
 from goldenstore.expectation import Budget
 from goldenstore.replay.devices import Observation
 from goldenstore.replay.options import Judging
 from goldenstore.replay.side_effects import side_effects
-from goldenstore.result import Finding
+from goldenstore.result import DIAGNOSIS_MARK, Finding
 
 
 @dataclass
@@ -29,7 +33,13 @@ class Verdict:
     @property
     def reason(self) -> str:
         """Empty for a pass."""
-        return "; ".join(describe(finding) for finding in self.findings if finding.problem)
+        problems = "; ".join(describe(finding) for finding in self.findings if finding.problem)
+        # Later outputs, such as gradients, mostly inherit the fault of the first.
+        first = next((finding for finding in self.findings if finding.diagnosis), None)
+        if first is None or first.diagnosis is None:
+            return problems
+        named = f"in {first.name}, " if sum(bool(finding.problem) for finding in self.findings) > 1 else ""
+        return f"{problems}{DIAGNOSIS_MARK}{named}{first.diagnosis.text}"
 
 
 class Judge:
@@ -61,10 +71,20 @@ class Judge:
             for name, standard in self._standards.items():
                 finding = Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
                 if finding.problem and actual is not None and name == next(iter(self._standards)):
-                    locate(finding, actual, value, context)
+                    examine(finding, actual, value, context, lambda: _inputs(program, blobs))
                 by_standard[name].append(finding)
         passes = {name: not any(one.problem for one in findings) for name, findings in by_standard.items()}
         return Verdict(next(iter(by_standard.values())) + faults, passes, list(dict.fromkeys(widened)))
+
+
+def _inputs(program: Program, blobs: Sequence[Blob]) -> dict[str, torch.Tensor]:
+    """As they were before the run, on the blobs' own memory."""
+    return {
+        f"input.{number}": strided(from_blob(blobs[buffer.data], buffer.dtype, [buffer.length]), view)
+        for number, view in enumerate(program.views)
+        for buffer in [program.buffers[view.buffer]]
+        if buffer.data is not None and not buffer.stored_part and number not in program.out_views()
+    }
 
 
 def _atb_parameters(program: Program) -> dict[str, Any]:

@@ -1,0 +1,55 @@
+"""Says what kind of fault the pattern of an output's errors points to, and nothing when no pattern fits."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from goldenstore.comparison import Context
+from goldenstore.diagnosis import arithmetic, contents, movement, places, precision
+from goldenstore.diagnosis.error_map import error_map
+from goldenstore.diagnosis.evidence import Evidence, Inputs, is_comparable
+from goldenstore.expectation import Value
+from goldenstore.result import Diagnosis, Finding
+
+# The first that fits stands, so a narrow pattern comes before any that it could be taken for.
+_PATTERNS: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
+    contents.unwritten,
+    places.confined,
+    contents.non_finite,
+    movement.transposed,
+    movement.shifted,
+    contents.flushed,
+    contents.zeros,
+    precision.rounding_bias,
+    places.border,
+    arithmetic.factor_or_offset,
+    arithmetic.input_term,
+    precision.approximation,
+    precision.cancellation,
+    arithmetic.row_factor,
+    precision.accumulator,
+    precision.short_mantissa,
+)
+
+_INDEX = Diagnosis("index", "no way of breaking ties gives these indices")
+_RANDOM = Diagnosis("random", "the rate, range or independence of the random draws is wrong")
+_BY_PROBLEM = {
+    **dict.fromkeys(("index-range", "index-repeated", "index-not-tied"), _INDEX),
+    **dict.fromkeys(("distribution", "impossible-draw"), _RANDOM),
+}
+
+
+def examine(finding: Finding, actual: torch.Tensor, value: Value, context: Context, inputs: Inputs) -> None:
+    """Adds to a finding that has a problem: where the errors lie, a map of them, and the diagnosis."""
+    finding.diagnosis = _BY_PROBLEM.get(finding.problem or "")
+    if finding.diagnosis or not is_comparable(actual, value):
+        return
+    with np.errstate(all="ignore"):
+        evidence = Evidence(finding, actual, value, context, inputs)
+        finding.error_map = error_map(evidence)
+        # Another count means that the standard went by something else than this distance.
+        if evidence.count == finding.mismatches > 1 and (where := places.region(evidence)):
+            finding.figures["where"] = where
+        if evidence.count or finding.problem in ("bias", "rms", "rounding"):
+            finding.diagnosis = next(filter(None, (pattern(evidence) for pattern in _PATTERNS)), None)
