@@ -79,10 +79,12 @@ def _too_large(case_id: str, op: str, options: RecordOptions) -> Result:
 
 
 def _not_recorded(case_id: str, op: str, error: BaseException) -> Result:
-    from goldenstore.execution.executor import describe_error
+    from goldenstore.execution.executor import describe_error, missing_kernel
 
     if isinstance(error, Unsupported):
         return Result(case_id, op, "skipped", str(error))
+    if missing := missing_kernel(error):
+        return Result(case_id, op, "skipped", f"this torch has no CPU kernel: {missing}")
     trace = "".join(traceback.format_exception(error))
     return Result(case_id, op, "error", f"the reference raised {describe_error(error)}", traceback=trace)
 

@@ -13,6 +13,10 @@ from goldenstore.execution.operators import Call, Collective, Operators
 from goldenstore.execution.placement import HOST
 from goldenstore.expectation import Raises
 
+_NO_KERNEL = re.compile(
+    r"\"[^\"]+\" not implemented for '\w+'|Could not run '[\w:.]+' with arguments from the '\w+' backend"
+)
+
 
 class Run:
     """One rank's progress through its program."""
@@ -108,6 +112,12 @@ def is_expected_error(error: BaseException, raises: Raises) -> bool:
         return re.search(raises.match, str(error)) is not None
     except re.error:  # Plain text, such as a message with an open bracket.
         return False
+
+
+def missing_kernel(error: BaseException) -> str | None:
+    """torch's words, if the error says that this build has no kernel for a dtype or device."""
+    found = _NO_KERNEL.search(str(error))
+    return found.group() if found else None
 
 
 def describe_error(error: BaseException) -> str:

@@ -14,7 +14,7 @@ from goldenstore.case import Blob, Case, Program, Requirements
 from goldenstore.dtypes import tensor_bytes
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Forbidden, Operator, find_operator
-from goldenstore.execution.executor import Run, as_tensor, is_expected_error, leaves, run_program
+from goldenstore.execution.executor import Run, as_tensor, is_expected_error, leaves, missing_kernel, run_program
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import DIRTY_BYTE, HOST, FormatCast, Placed, place, whole_views
 from goldenstore.execution.tensors import to_blob
@@ -22,9 +22,6 @@ from goldenstore.expectation import SameBits, SameTensor
 from goldenstore.replay.devices import DeviceSpec, NotOnDevice, Observation
 
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
-_NO_KERNEL = re.compile(
-    r"\"[^\"]+\" not implemented for '\w+'|Could not run '[\w:.]+' with arguments from the '\w+' backend"
-)
 
 
 class TorchDevice:
@@ -63,8 +60,7 @@ class TorchDevice:
         """What the host lacks, if that is what an error says. `stock` is false when a stand-in was running."""
         if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
             return "not enough memory"
-        missing = _NO_KERNEL.search(str(error)) if stock else None
-        return missing.group() if missing else None
+        return missing_kernel(error) if stock else None
 
     def environment(self) -> dict[str, str]:
         return {"torch": str(torch.__version__), "python": platform.python_version(), "machine": platform.machine()}
