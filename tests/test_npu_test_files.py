@@ -21,6 +21,8 @@ from goldenstore.replay.runner import CaseRunner
 from goldenstore.result import Result
 from tests.support import golden, record_source, replay_case, write, write_bundle
 
+pytestmark = pytest.mark.filterwarnings("ignore:torch.range is deprecated")
+
 OPERATORS = Path(__file__).with_name("npu_test_files") / "operators.py"
 HEADER = "import os, signal, time, torch, torch_npu, numpy\nfrom torch_npu.testing.testcase import TestCase\n"
 SOUND = "x = torch.tensor(numpy.random.rand(3)); self.assertRtolEqual(x.sin(), x.npu().sin())"
@@ -65,6 +67,10 @@ def test_each_comparison_is_a_case_of_the_operator_under_test(cases):
         "Stock.test_settings[0]": "torch.mm",
         "Stock.test_sort[0]": "torch.sort",
         "Stock.test_sort[1]": "torch.sort",
+        "Stock.test_unfold[0]": "torch.Tensor.unfold",
+        "Stock.test_functions_that_torch_hides[0]": "torch.ops.aten.slow_conv_transpose2d",
+        "Stock.test_functions_that_torch_hides[1]": "torch.range",
+        "Fused.test_private_dtype[0]": "torch_npu.npu_private_square",
         "Stock.test_wrong_expectation[0]": "torch.ceil",
         "Typed.test_neg_float16[0]": "torch.neg",
         "Typed.test_neg_int32[0]": "torch.neg",
@@ -169,6 +175,7 @@ def accumulate(x, y):
         ("pair[1]", lambda x, mode: (x, x.sum(1).double()), lambda x, mode: (x, x.sum(1) + 1e-4)),
         ("shape[0]", lambda x, mode: (x[:, :1].int(), mode), lambda x, mode: (x[:, :2].int(), mode)),
         ("shape[0]", lambda x, mode: (x[:, :1].int() + 9, mode), lambda x, mode: (x[:, :1].long(), mode)),
+        ("dtype[0]", lambda x: x.double() ** 2, torch.abs),
         ("write[0]", accumulate, lambda x, y: x + y),
         ("gradient[0]", torch.square, lambda x: x * x.detach()),
     ],

@@ -27,7 +27,7 @@ from goldenstore.recorders.npu_tests.findings import NO_EXPECTATION, NO_REFERENC
 from goldenstore.recorders.npu_tests.graph import Made, Node, Use, history
 from goldenstore.recorders.npu_tests.slicing import cut, without_trimmings
 from goldenstore.recorders.npu_tests.tracer import HOST, Tracer
-from goldenstore.recorders.npu_tests.values import Anything, Downloaded, Unknown
+from goldenstore.recorders.npu_tests.values import GUESSED, Anything, Downloaded, Unknown
 from goldenstore.result import Result
 
 _MOST_UNCOMPARED = 16
@@ -83,6 +83,7 @@ class Collector:
         self._count = 0
         self._uncompared: list[Node] = []
         self._described: dict[Use, dict[str, Any]] = {}
+        self._guessed = False
         self._best = (0, 0)
         self._open: Refusal | None = None
         self._closed: Refusal | None = None
@@ -107,6 +108,7 @@ class Collector:
             self._uncompared.append(node)
 
     def described(self, result: Unknown, claim: Any) -> None:
+        self._guessed |= claim is GUESSED
         if self._count or (result.use not in self._described and len(self._described) >= _MOST_UNCOMPARED):
             return
         if isinstance(claim, torch.dtype):
@@ -128,6 +130,7 @@ class Collector:
             return self._compare(first, second, tolerance)
 
     def _compare(self, first: Any, second: Any, tolerance: Tolerance) -> bool:
+        first, second = _unlisted(first), _unlisted(second)
         if isinstance(first, Anything) or isinstance(second, Anything):
             return bool(first == second)
         sides = [
@@ -184,7 +187,8 @@ class Collector:
             store(expected, blobs), tolerance.prec, tolerance.prec16, tolerance.atol, tolerance.rtol, relative
         )
         if not known:
-            return self._unreferenced(use, tolerance.same_dtype, stated.expected, AsStated(), stated, blobs)
+            same_dtype = tolerance.same_dtype and not self._guessed
+            return self._unreferenced(use, same_dtype, stated.expected, AsStated(), stated, blobs)
         use = without_trimmings(use, lambda node: self._standing(node) > (0, 0))
         nodes = history([use])
         builder, target = cut(nodes, use)
@@ -200,8 +204,8 @@ class Collector:
         builder, target = cut(nodes, use)
         assert target is not None
         builder.checks.append(Value("output", target, expected.dtype, expected, rule, stated))
-        program = builder.finish(blobs)
         # Nothing says which arguments the operator writes to.
+        program = builder.finish(blobs)
         program = replace(program, writes=tuple(range(len(program.views))))
         tags = (NO_REFERENCE,) if stated else (NO_REFERENCE, SHAPE_ONLY)
         case = self._case(nodes, program, *tags, npu_only=any(node.refused for node in nodes))
@@ -250,12 +254,13 @@ class Collector:
         self._flush()
         if self.cases or not (completed or self._best[0] > 1):
             return
-        for use, claims in list(self._described.items()):
-            if "shape" in claims:
-                self._attempt(functools.partial(self._shaped, use, **claims))
+        shaped = {use: claims for use, claims in self._described.items() if "shape" in claims}
+        for use, claims in shaped.items():
+            self._attempt(functools.partial(self._shaped, use, **claims))
         for node in self._uncompared:
             nodes = history([], [node])
-            if not any(one.unknown for one in nodes) and not (self.reason and not self._best[1]):
+            # Beside an operator with no reference, one that the test is not named after only makes its inputs.
+            if not any(one.unknown for one in nodes) and (self._best[1] or not self.reason):
                 self._attempt(functools.partial(self._called, nodes))
 
     def _called(self, nodes: list[Node]) -> Found:
@@ -281,8 +286,8 @@ class Collector:
         try:
             self._emit(make())
             self.cases += 1
-        except Unsupported as error:
-            self._emit(Result(f"{self.method.id}[{self._count}]", "", "skipped", str(error)))
+        except (Unsupported, MemoryError) as error:
+            self._emit(Result(f"{self.method.id}[{self._count}]", "", "skipped", str(error) or "not enough memory"))
         self._count += 1
         if self.most is not None and self._count >= self.most:
             raise Enough
@@ -294,6 +299,10 @@ class Collector:
     def _line(self) -> int:
         """The innermost line of the test file that is running."""
         return next((line for frame, line in traceback.walk_stack(None) if frame.f_code.co_filename == self._path), 0)
+
+
+def _unlisted(side: Any) -> Any:
+    return side[0] if isinstance(side, list | tuple) and len(side) == 1 and isinstance(side[0], Anything) else side
 
 
 def _as_tensor(expected: Any, actual: Any) -> Tensor:

@@ -1,8 +1,10 @@
 """Runs a test file in a process of its own, in a scratch folder and against the clock."""
 
+import functools
 import gc
 import importlib
 import os
+import pickle
 import signal
 import sys
 import tempfile
@@ -39,7 +41,7 @@ def drafts_of(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draf
                 child = os.fork()
             if not child:
                 reader.close()
-                _run_child(FileRun(path, file_id, options, writer.send), done, scratch)
+                _run_child(FileRun(path, file_id, options, functools.partial(_send, writer)), done, scratch)
             writer.close()
             try:
                 while waiting:
@@ -79,6 +81,10 @@ def _load_ahead(path: Path) -> None:
     importlib.import_module("numpy.testing")
     if b"backward" in path.read_bytes():
         importlib.import_module("torch.fx.experimental.symbolic_shapes")
+
+
+def _send(writer: Connection, message: Message) -> None:
+    writer.send_bytes(pickle.dumps(message, protocol=5))  # Earlier protocols copy each array once more.
 
 
 def _receive(reader: Connection, seconds: float) -> Message | None:

@@ -75,10 +75,25 @@ def public_name(function: Any) -> str | None:
     return _allowed(f"torch.ops.aten.{own}") if getattr(function, "__module__", None) == "torch._C._nn" else None
 
 
+def with_sizes_in_full(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """torch's own parser takes `3` for `[3, 3]`, where `torch.ops` does not."""
+    packet: Any = find_operator(op)
+    parameters = getattr(
+        packet, "default" if "default" in packet.overloads() else packet.overloads()[0]
+    )._schema.arguments
+    lengths = {one.name: one.N for one in parameters}
+
+    def full(name: str, value: Any) -> Any:
+        return [value] * lengths[name] if type(value) is int and lengths.get(name) else value
+
+    positional = tuple(full(name, value) for name, value in zip([*lengths, *[""] * len(args)], args, strict=False))
+    return positional, {name: full(name, value) for name, value in kwargs.items()}
+
+
 def is_named_by(op: str, title: str) -> bool:
     """Whether the name of a test or of its file speaks of the operator."""
     name, title = short(op).lower().strip("_").removeprefix("npu_"), title.lower()
-    if len(name) > 3 and short(op) not in CASTS:
+    if len(name) > 3 and (is_custom(op) or short(op) not in CASTS):
         return name.replace("_", "") in title.replace("_", "")
     return name in re.split(r"[\W_]+", title)
 

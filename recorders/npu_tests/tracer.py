@@ -98,6 +98,8 @@ class Tracer(TorchFunctionMode):
         op = None if func in _FROM_DATA else roles.public_name(func)
         on_device = is_npu(kwargs.get("device")) or any(map(self._on_device, tensors))
         if op and (on_device or unknown or (roles.short(op) in _FOLLOWED_ON_HOST and self.ledger.memory(tensors[0]))):
+            if op.startswith("torch.ops.") and getattr(func, "__module__", None) == "torch._C._nn":
+                args, kwargs = roles.with_sizes_in_full(op, args, kwargs)
             return self.record(op, _on_cpu(op, func), args, kwargs, on_host=not on_device)
         if unknown:
             next(tensor for tensor in tensors if isinstance(tensor, Unknown))._refuse()
@@ -137,7 +139,8 @@ class Tracer(TorchFunctionMode):
             memory = self.ledger.memory(tensor)
             if memory is None:
                 return tensor.to(**options)
-            if here and not (there or memory.recorded or memory.suspect):
+            untouched = not (memory.recorded or memory.suspect or isinstance(self.ledger.source(tensor), Made))
+            if here and not there and untouched:
                 return tensor.to(**options).clone()  # An input, on its way to the test's own reference.
         elif there and not here:
             tensor = self.record(roles.TO, None, (tensor, TARGET), {})

@@ -1,6 +1,7 @@
 """What a test is handed where it expects an NPU, a NumPy array from the device, or a result that is unknown."""
 
 import dis
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -10,10 +11,15 @@ import torch
 
 from goldenstore.case import ITEM_OP
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.npu_tests.graph import Use
+from goldenstore.recorders.npu_tests.graph import Given, Use, history
+from goldenstore.recorders.npu_tests.roles import TO
 
 if TYPE_CHECKING:
     from goldenstore.recorders.npu_tests.tracer import Tracer
+
+
+GUESSED = object()
+"""In the place of a test's claim: it was given a dtype that may be wrong."""
 
 
 class NpuName(str):
@@ -96,7 +102,23 @@ class Anything:
     def _refuse(self, *args: Any) -> Any:
         raise Unsupported(f"the test needs the shape of a result, and {self._reason}")
 
-    __index__ = __iter__ = __len__ = __mul__ = __rmul__ = __lt__ = __gt__ = __le__ = __ge__ = _refuse
+    def __iter__(self) -> Iterator["Anything"]:
+        """For `list(shape)`, which is then known by its only item."""
+        return iter([self])
+
+    __index__ = __mul__ = __rmul__ = __lt__ = __gt__ = __le__ = __ge__ = _refuse
+
+
+class _AnyDtype(Anything):
+    def __init__(self, reason: str, claim: Callable[[Any], None], guess: torch.dtype) -> None:
+        super().__init__(reason, claim)
+        self._guess = guess
+
+    @property
+    def dtype(self) -> Any:
+        """Read by NumPy in `expected.astype(result.dtype)`, after which the expectation's dtype proves nothing."""
+        self._claim(GUESSED)
+        return torch.empty(0, dtype=self._guess).numpy().dtype
 
 
 class Unknown:
@@ -121,8 +143,11 @@ class Unknown:
         return NotImplemented
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("shape", "dtype", "ndim"):
-            return Anything(self.reason, lambda claim: self._tracer.listener.described(self, claim))
+        claim = functools.partial(self._tracer.listener.described, self)
+        if name in ("shape", "ndim"):
+            return Anything(self.reason, claim)
+        if name == "dtype":
+            return _AnyDtype(self.reason, claim, self._likely_dtype())
         if name == "size":
             return lambda *axis: Anything(self.reason) if axis else self.shape
         if name in ("dim", "numel", "stride"):
@@ -141,6 +166,13 @@ class Unknown:
         if name.startswith("__") or not callable(method):
             raise AttributeError(f"the test needs `{name}` of a result, and {self.reason}")
         return lambda *args, **kwargs: self._call(method, (self, *args), kwargs)
+
+    def _likely_dtype(self) -> torch.dtype:
+        """That of the last cast, or else of the first floating input."""
+        nodes = history([self.use])
+        casts = [node.kwargs["dtype"] for node in reversed(nodes) if node.op == TO and "dtype" in node.kwargs]
+        inputs = [use.source.tensor.dtype for node in nodes for use in node.uses() if isinstance(use.source, Given)]
+        return next(iter([*casts, *(dtype for dtype in inputs if dtype.is_floating_point), *inputs]), torch.float32)
 
     def astype(self, dtype: Any) -> Any:
         return self.to(torch_dtype_of(dtype))

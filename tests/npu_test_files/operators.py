@@ -63,6 +63,16 @@ class Stock(TestCase):
         host(a), device(x)
         self.assertRtolEqual(host.running_var, device.running_var.cpu())
 
+    def test_unfold(self):
+        a, x = pair(7)
+        self.assertRtolEqual(a.unfold(0, 3, 2), x.unfold(0, 3, 2).cpu())
+
+    def test_functions_that_torch_hides(self):
+        a, x = pair(1, 2, 4, 4)
+        weight, convolve = torch.rand(2, 2, 3, 3), torch._C._nn.slow_conv_transpose2d
+        self.assertRtolEqual(convolve(a, weight, 3), convolve(x, weight.npu(), 3, stride=1))
+        self.assertRtolEqual(torch.arange(4.0), torch.range(0, 3, device="npu"))
+
     def test_allclose(self):
         a, x = pair(40)
         self.assertTrue(torch.allclose(a.tanh(), x.tanh().cpu(), rtol=0.1, atol=0))
@@ -156,9 +166,14 @@ class Fused(TestCase):
 
     def test_private_shape(self):
         packed, rest = torch_npu.npu_private_pair(pair(3, 8)[1], mode=torch.quint4x2)
-        self.assertEqual(packed.shape, (3, 1))
+        self.assertEqual(list(packed.shape), [3, 1])
         self.assertTrue(torch.int32 == packed.dtype)
         self.assertIsNone(rest)
+
+    def test_private_dtype(self):
+        a, x = pair(6)
+        got = torch_npu.npu_private_square(x).cpu().numpy()
+        self.assertRtolEqual((a * a).double().numpy().astype(got.dtype), got)
 
     def test_private_value(self):
         if torch_npu.npu_private_square(pair(6)[1]).max().item() > 1:

@@ -32,7 +32,7 @@ _DTYPE_CODES = {
 
 
 class _Module(ModuleType):
-    """With `operator`, any lower-case name that it lacks is an operator, so that a private build's record too."""
+    """With `operator`, any name that it lacks, and that is no class's, is an operator: a private build may have it."""
 
     def __init__(self, name: str, members: dict[str, Any], operator: Callable[[str], Any] | None = None) -> None:
         super().__init__(name)
@@ -42,7 +42,7 @@ class _Module(ModuleType):
         if name.startswith("__"):
             raise AttributeError(name)
         operator = vars(self)["_operator"]
-        if operator and name.islower():
+        if operator and name.lstrip("_")[:1].islower():
             return operator(name)
         raise _Missing(f"the stand-in for torch_npu has no {self.__name__}.{name}")
 
@@ -92,7 +92,7 @@ def install(tracer: Tracer, family: Callable[[], str]) -> None:
         _add(_Module(f"torch_npu.{name}", members))
     for library in ("npu", "atb"):
         setattr(torch.ops, library, _Module(f"torch.ops.{library}", {}, operators(f"torch.ops.{library}")))
-    _extend_torch()
+    _extend_torch(tracer)
     assertions.watch_library_comparisons()
     for module in (unittest, unittest.case):
         vars(module)["skip"] = decorators.skip
@@ -109,8 +109,8 @@ def _public(module: ModuleType) -> dict[str, Any]:
     return {name: x for name, x in vars(module).items() if getattr(x, "__module__", None) == module.__name__}
 
 
-def _extend_torch() -> None:
-    from_numpy, generator = torch.from_numpy, torch.Generator
+def _extend_torch(tracer: Tracer) -> None:
+    from_numpy, generator, inclusive_range = torch.from_numpy, torch.Generator, torch.range
 
     def tied_from_numpy(array: Any) -> Any:
         if isinstance(array, Unknown):
@@ -125,6 +125,8 @@ def _extend_torch() -> None:
     additions: list[tuple[Any, str, Any]] = [
         (torch, "npu", sys.modules["torch_npu.npu"]),
         (torch, "from_numpy", tied_from_numpy),
+        # The one factory that torch does not show to a function mode.
+        (torch, "range", lambda *args, **kwargs: tracer.call(inclusive_range, args, kwargs)),
         (torch, "Generator", HostGenerator),
         # A program is recorded as it runs eagerly. Whether it is compiled is a choice at replay.
         (torch, "compile", lambda model=None, **_: model if model is not None else lambda function: function),
