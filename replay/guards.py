@@ -13,6 +13,9 @@ from goldenstore.dtypes import ITEM_SIZES
 from goldenstore.execution.placement import filled_blob, whole_views
 from goldenstore.expectation import SameBits, SameTensor
 
+GUARDED = "with out= among guard cells"
+"""How the reason for a failure of such a variant starts."""
+
 # Not the dirty byte, so that an unwritten element shows in one of the two runs whatever its expected value.
 _GUARD_BYTE = 0x5A
 _MARGIN_BYTES = 512  # Keeps the alignment of a fresh allocation.

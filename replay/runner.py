@@ -16,7 +16,7 @@ from goldenstore.execution.executor import describe_error, is_expected_error
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
 from goldenstore.replay.devices import Device, NotOnDevice, Observation
-from goldenstore.replay.guards import guarded_variants
+from goldenstore.replay.guards import GUARDED, guarded_variants
 from goldenstore.replay.judge import Judge
 from goldenstore.result import Result, Status
 
@@ -85,7 +85,7 @@ class CaseRunner:
             if result.status == "passed":
                 return plain
             if result.status == "failed" or not self.trusted:
-                result.reason = f"with out= among guard cells: {result.reason}"
+                result.reason = f"{GUARDED}: {result.reason}"
                 return result
             plain.notes["guards"] = f"the operator refused a view as out=: {result.reason}"
         return plain

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import goldenstore
+from goldenstore.bundle import Bundle
 from goldenstore.comparison import STANDARDS
-from goldenstore.errors import UsageError
+from goldenstore.errors import BundleError, UsageError
 from goldenstore.replay.cards import each_card
 from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.options import ReplayOptions
@@ -56,6 +57,8 @@ class Session:
         """One result for each ticket, in the order in which they end."""
         for ticket, result in self._results(tickets):
             result.bundle = self._options.name_of(ticket.bundle)
+            if result.status == "crashed" and not result.inputs:
+                result.inputs = _inputs(ticket)
             if result.status in BAD_STATUSES:
                 result.rerun = self._options.rerun_command(result.bundle, ticket.id)
             yield ticket, result
@@ -74,3 +77,12 @@ class Session:
     def _greet(self, greeting: dict[str, str]) -> None:
         self._devices.add(greeting.get("device", self._options.device))
         self.environment.update(greeting, device=", ".join(sorted(self._devices)))
+
+
+def _inputs(ticket: Ticket) -> tuple[str, ...]:
+    """For a case whose worker did not live to describe it."""
+    try:
+        with Bundle(ticket.bundle) as bundle:
+            return bundle.read(ticket.number).case.programs[0].describe_inputs()
+    except (BundleError, IndexError):
+        return ()

@@ -24,7 +24,7 @@ class ReplayWorker:
         self._failures = failures
         self._spec = spec
         self._options = options
-        self._bundles: dict[str, Bundle] = {}
+        self._bundle: Bundle | None = None
         self._held = contextlib.ExitStack()
 
     def __enter__(self) -> "ReplayWorker":
@@ -35,6 +35,8 @@ class ReplayWorker:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if self._bundle is not None:
+            self._bundle.close()
         self._held.close()
 
     def greeting(self) -> dict[str, str]:
@@ -42,9 +44,7 @@ class ReplayWorker:
 
     def handle(self, ticket: Ticket) -> Iterator[Result]:
         try:
-            if ticket.bundle not in self._bundles:
-                self._bundles[ticket.bundle] = self._held.enter_context(Bundle(ticket.bundle))
-            bundle = self._bundles[ticket.bundle]
+            bundle = self._open(ticket.bundle)
             if ticket.number >= len(bundle) or bundle.entry(ticket.number).id != ticket.id:
                 raise BundleError(f"{ticket.bundle} was replaced during the replay")
             recording = bundle.read(ticket.number)
@@ -58,6 +58,15 @@ class ReplayWorker:
         yield result
         if not self._runner.trusted:
             raise Retire
+
+    def _open(self, name: str) -> Bundle:
+        """One at a time, since a run may go through more bundles than a process can hold open."""
+        if self._bundle is not None and self._bundle.name != name:
+            self._bundle.close()
+            self._bundle = None
+        if self._bundle is None:
+            self._bundle = Bundle(name)
+        return self._bundle
 
     def _make_runner(self) -> "CaseRunner":
         """Imports torch, which the device must have the first chance to do."""

@@ -20,6 +20,8 @@ COMMANDS = (
     "verify",
     "diff",
     "report",
+    "shrink",
+    "repro",
     "merge",
     "push",
     "pull",

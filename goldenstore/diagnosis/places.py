@@ -7,6 +7,8 @@ import numpy as np
 from goldenstore.diagnosis.evidence import Evidence, spaced
 from goldenstore.result import Diagnosis
 
+TAIL = "the tail of"
+
 _BLOCKS = tuple(2**power for power in range(2, 17))
 _FEWEST_ELEMENTS = 16
 
@@ -42,7 +44,8 @@ def confined(evidence: Evidence) -> Diagnosis | None:
     by_value = not np.isfinite(faults.errors).all() or (faults.actual == 0).all()
     if by_value and part.kind in ("one-element", "one-block") and evidence.count < _FEWEST_ELEMENTS:
         return None
-    return Diagnosis(part.kind, f"only {part.text} is wrong{holds}")
+    name, bracket, detail = part.text.partition(" (")
+    return Diagnosis(part.kind, f"only {name} is wrong{bracket}{detail}{holds}")
 
 
 def wrong_part(evidence: Evidence) -> Diagnosis | None:
@@ -58,11 +61,11 @@ def wrong_part(evidence: Evidence) -> Diagnosis | None:
         across = size // length
         # One slice at the end of an outer axis is more often a loop bound than a block.
         if (len(span) > 1 or axis == len(shape) - 1) and (tail := _tail(span.start, length, count / across)):
-            return Diagnosis("tail", f"the tail of axis {axis} ({tail})")
+            return Diagnosis("tail", f"{TAIL} axis {axis} ({tail})")
         if len(span) == 1 and across > 1 and count >= across / 2:
             return Diagnosis("one-slice", _slice(axis, span.start, shape))
     if tail := _tail(int(evidence.wrong.argmax()), size, count):
-        return Diagnosis("tail", f"the tail of the flattened output ({tail})")
+        return Diagnosis("tail", f"{TAIL} the flattened output ({tail})")
     if count == 1 and size >= _FEWEST_ELEMENTS:
         return Diagnosis("one-element", f"the element {_index(box, shape)}")
     boxed = math.prod(map(len, box))

@@ -16,7 +16,7 @@ from goldenstore.execution.operators import Operators
 from goldenstore.replay.devices import NotOnDevice, Observation
 from goldenstore.replay.devices.base import TorchDevice
 from goldenstore.replay.devices.npu_fallback import expose_fallbacks, fallbacks_in, may_call, raise_python_warnings
-from goldenstore.replay.devices.npu_options import Options
+from goldenstore.replay.devices.npu_options import NO_CAST, PLAIN_FORMATS, Options, needs_internal_formats
 from goldenstore.replay.devices.npu_stack import (
     SELF_CHECK,
     count_devices,
@@ -27,11 +27,6 @@ from goldenstore.replay.devices.npu_stack import (
 from goldenstore.settings import canonical_settings
 from goldenstore.soc import chip_family, soc_family
 from goldenstore.workers.held_stderr import HeldStderr
-
-_PLAIN_FORMATS = frozenset({0, 1, 2, 30})
-"""NCHW, NHWC, ND and NCDHW, between which a cast changes only the storage's label."""
-_NO_CAST = -1
-_NOT_PRIVATE = _PLAIN_FORMATS | {None, _NO_CAST}
 
 # Errors of the task queue, and CANN's codes from 500000 up, which are its own and the hardware's rather than the
 # caller's. Those from 560000 come from aclnn before it launches anything.
@@ -174,9 +169,7 @@ class NpuDevice(TorchDevice):
             raise Unsupported("static graphs are Paddle's")
         if not self.spec.defaults:
             self._options.pin_precision()
-        # A private format needs this for the operator as well as for the cast.
-        private = any(view.format not in _NOT_PRIVATE for ranks in case.programs for view in ranks.views)
-        if private and self._family != "Ascend950":  # That chip refuses the option, and casts without it.
+        if needs_internal_formats(case, self._family):
             settings.setdefault("allow_internal_format", True)
         with self._options.applied(settings):
             observation.mode, observation.saturates = self._rounding(case), self._saturates
@@ -211,11 +204,11 @@ class NpuDevice(TorchDevice):
         return next((mode for mode in ("float16", "hf32") if mode in modes), None)
 
     def _cast_format(self, tensor: torch.Tensor, wanted: int) -> torch.Tensor:
-        if wanted == _NO_CAST:
+        if wanted == NO_CAST:
             return tensor
         refusal = f"the device did not give format {wanted}"
         # Relabelling runs no kernel, so it is not for a dispatch mode that --import has entered to compute.
-        with _disable_current_modes() if wanted in _PLAIN_FORMATS else contextlib.nullcontext():
+        with _disable_current_modes() if wanted in PLAIN_FORMATS else contextlib.nullcontext():
             try:
                 cast: torch.Tensor = self._torch_npu.npu_format_cast(tensor, wanted)
                 self.synchronize()

@@ -6,10 +6,11 @@ from types import ModuleType
 
 import torch
 
+from goldenstore.case import Case
 from goldenstore.errors import Unsupported
 from goldenstore.settings import CUBE_MATH_TYPES, Setting
 
-_OPTIONS = {
+OPTIONS = {
     "cube_math_type": "CUBE_MATH_TYPE",
     "matmul_allow_hf32": "ALLOW_MATMUL_HF32",
     "conv_allow_hf32": "ALLOW_CONV_HF32",
@@ -18,19 +19,34 @@ _OPTIONS = {
 }
 _UNSET = ""
 _KEEP_FLOAT32, _ALLOW_FLOAT16 = "must_keep_origin_dtype", "allow_fp32_to_fp16"
+# These chips multiply matrices in float16 alone: told to keep float32, they would refuse it.
+_FLOAT16_CUBES = ("Ascend910A", "Ascend310P")
+
+PLAIN_FORMATS = frozenset({0, 1, 2, 30})
+"""NCHW, NHWC, ND and NCDHW, between which a cast changes only the storage's label."""
+NO_CAST = -1
+
+
+def pinned_settings(family: str | None) -> dict[str, Setting]:
+    return {
+        "cube_math_type": _UNSET,
+        "matmul_allow_hf32": False,
+        "conv_allow_hf32": False,
+        "precision_mode": _ALLOW_FLOAT16 if family in _FLOAT16_CUBES else _KEEP_FLOAT32,
+    }
+
+
+def needs_internal_formats(case: Case, family: str | None) -> bool:
+    """A private format needs them for the operator as well as for the cast. Ascend950 refuses the option."""
+    formats = {view.format for program in case.programs for view in program.views}
+    return bool(formats - PLAIN_FORMATS - {None, NO_CAST}) and family != "Ascend950"
 
 
 class Options:
     def __init__(self, torch_npu: ModuleType, family: str | None) -> None:
         self._torch_npu = torch_npu
-        # These chips multiply matrices in float16 alone: told to keep float32, they would refuse it.
-        self._float16_cube = family in ("Ascend910A", "Ascend310P")
-        self._pinned: dict[str, Setting] = {
-            "cube_math_type": _UNSET,
-            "matmul_allow_hf32": False,
-            "conv_allow_hf32": False,
-            "precision_mode": _ALLOW_FLOAT16 if self._float16_cube else _KEEP_FLOAT32,
-        }
+        self._float16_cube = family in _FLOAT16_CUBES
+        self._pinned = pinned_settings(family)
         self._when_unset = {**self._pinned, "conv_allow_hf32": True, "allow_internal_format": True}
 
     def read(self, name: str) -> Setting:
@@ -39,7 +55,7 @@ class Options:
         if name == "jit_compile":
             return not self._torch_npu.npu.is_jit_compile_false()
         # Two of these options have no public getter.
-        text = (self._torch_npu._C._npu_getOption(_OPTIONS[name]) or b"").decode()
+        text = (self._torch_npu._C._npu_getOption(OPTIONS[name]) or b"").decode()
         if not text:
             return self._when_unset[name]
         if name == "cube_math_type":
@@ -55,7 +71,7 @@ class Options:
         elif name == "jit_compile":
             self._torch_npu.npu.set_compile_mode(jit_compile=value)
         else:
-            self._torch_npu.npu.set_option({_OPTIONS[name]: self._option_text(name, value)})
+            self._torch_npu.npu.set_option({OPTIONS[name]: self._option_text(name, value)})
 
     def pin_precision(self) -> None:
         for name, value in self._pinned.items():

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+
+from goldenstore.cli.one_case import case_options, read_case
+from goldenstore.errors import DeviceError
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.reports.text import printable
+from goldenstore.result import BAD_STATUSES
+from goldenstore.shrinking.bench import open_bench
+
+
+@click.command("repro")
+@case_options
+@click.option(
+    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to fill."
+)
+@click.option("--reference", hidden=True, expose_value=False)  # So that the options of `shrink` can be reused.
+def command(path: str, asked: ReplayOptions, output: Path) -> None:
+    """Write a case as a repro.py that needs only torch, and exits non-zero while the fault is there."""
+    recording = read_case(path, asked)
+    result = None
+    with open_bench(asked) as bench:  # The worker starts while this process imports torch.
+        from goldenstore.shrinking.proof import write_proven
+        from goldenstore.shrinking.script import SCRIPT, write_repro
+
+        try:
+            result = bench.replay(recording)
+        except DeviceError as error:
+            untried = f"this host cannot use {asked.device}: {error}"
+        else:
+            untried = f"the case is {result.status} on {asked.device}" + f": {result.reason}" * bool(result.reason)
+    if result is None or result.status not in BAD_STATUSES:
+        write_repro(output, recording, asked, result, bench.environment)
+        click.echo(printable(f"Wrote {output / SCRIPT}. It has not been seen to fail, since {untried}"))
+        return
+    shown, printed = write_proven(output, recording, asked, result, bench.environment)
+    click.echo(f"Wrote {output / SCRIPT}, and ran it:")
+    click.echo("\n".join(f"  {printable(line)}" for line in printed.splitlines()))
+    if not shown:
+        click.echo(printable(f"The script does not show what golden finds: {result.reason}"), err=True)
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,73 @@
+import shlex
+import time
+from pathlib import Path
+
+import click
+
+from goldenstore.bundle import BundleWriter, Manifest
+from goldenstore.cli import INTERRUPTED_STATUS, options
+from goldenstore.cli.one_case import case_options, read_case
+from goldenstore.cli.outcome import prepare_outputs
+from goldenstore.errors import GoldenError, UsageError
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.reports.text import printable
+from goldenstore.result import BAD_STATUSES, Result
+from goldenstore.shrinking.bench import open_bench
+
+
+@click.command("shrink")
+@case_options
+@options.bundle_output
+@click.option("--reference", metavar="FILE.py:FUNC", help="The CPU reference of your own operator, as in its suite.")
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(min=0),
+    default=300.0,
+    show_default=True,
+    help="Seconds after which the smallest case so far is written.",
+)
+def command(path: str, asked: ReplayOptions, output: Path, reference: str | None, time_limit: float) -> None:
+    """Reduce a failing case's shapes, layout and values while it still fails in the same way."""
+    started = time.perf_counter()
+    prepare_outputs([output], [path])
+    recording = read_case(path, asked)
+    case = recording.case
+    with open_bench(asked) as bench:  # The worker starts while this process imports torch.
+        from goldenstore.shrinking.search import Search, own_references
+
+        failure = bench.replay(recording)
+        if failure.status not in BAD_STATUSES:
+            why = f" ({failure.reason})" if failure.reason else ""
+            raise UsageError(
+                printable(f"{case.id} is {failure.status} on {asked.device}{why}, so there is nothing to shrink. ")
+                + "Give the --device, --kernel and --standard with which it failed."
+            )
+        _show(failure)
+        search = Search(recording, failure, bench.replay, own_references(case, reference, asked.imports))
+        stopped: BaseException | None = None
+        try:
+            if not search.run(time_limit, lambda result: click.echo(f"  still fails: {_inputs(result)}")):
+                click.echo(f"Stopped at the --time-limit of {time_limit:g} s; shrink the result to go on.")
+        except (KeyboardInterrupt, GoldenError) as error:
+            stopped = error
+    with BundleWriter.create(output, Manifest(sources=(Path(path).name,), environment=bench.environment)) as writer:
+        writer.add(search.smallest)
+    if search.smallest is recording:
+        click.echo("No smaller case was found that fails in the same way.")
+    else:
+        _show(search.result)
+    click.echo(f"Wrote {output} after {bench.replays:,} replays, in {time.perf_counter() - started:.1f} s. Next:")
+    replaying = shlex.split(asked.rerun_command(str(output), search.smallest.case.id))
+    click.echo(printable(f"  {shlex.join(['golden', 'repro', *replaying[2:], '-o', 'repro'])}"))
+    if isinstance(stopped, GoldenError):
+        raise stopped
+    if stopped:
+        raise click.exceptions.Exit(INTERRUPTED_STATUS)
+
+
+def _inputs(result: Result) -> str:
+    return printable(", ".join(result.inputs))
+
+
+def _show(result: Result) -> None:
+    click.echo(f"{result.status.upper()} {printable(result.id)}: {_inputs(result)}\n  {printable(result.reason)}")

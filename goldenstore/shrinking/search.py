@@ -1,0 +1,179 @@
+"""Looks for the smallest case that still fails, taking each step that keeps the failure."""
+
+import contextlib
+import functools
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import msgspec
+import torch
+import xxhash
+
+from goldenstore.case import Case, Recording
+from goldenstore.diagnosis.places import TAIL
+from goldenstore.errors import Unsupported, UsageError
+from goldenstore.execution.allow_list import Forbidden, Operator
+from goldenstore.execution.user_code import load_function, load_module
+from goldenstore.recorders.edges.dimensions import Dimension, size_of, with_size
+from goldenstore.recorders.expectations import record_draft, reference_operators
+from goldenstore.replay.devices import DeviceSpec
+from goldenstore.replay.devices.cpu import CpuDevice
+from goldenstore.replay.judge import Judge
+from goldenstore.replay.options import Judging
+from goldenstore.replay.runner import CaseRunner
+from goldenstore.result import Result
+from goldenstore.shrinking.bench import fails_alike
+from goldenstore.shrinking.candidates import Candidate, Candidates
+
+_PLAINER: tuple[Callable[[torch.Tensor], torch.Tensor], ...] = (
+    torch.ones_like,
+    torch.round,
+    lambda x: (x * 4).round() / 4,
+)
+# Kernels change their path at a power of two, or just after it.
+_SIZES = sorted({1, 2, 3, 4, 5, 6, 7, *(2**power + extra for power in range(3, 31) for extra in (0, 1))})
+_AT_A_GLANCE = 64
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class Search:
+    """`smallest` and `result` are always the best so far, so that an interrupted search loses nothing."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        failure: Result,
+        replay: Callable[[Recording], Result],
+        references: Mapping[str, Operator],
+    ) -> None:
+        self.smallest, self.result = recording, failure
+        self._failure, self._replay = failure, replay
+        # Shorter than a block, all is tail, and the case no longer shows that whole blocks are right.
+        self._keeps_tail = TAIL in failure.reason
+        self._inaccurate = "cpu-inaccurate" in recording.case.tags
+        _require_reference(recording, references)
+        self._candidates = Candidates(recording, references)
+        self._best = self._candidates.whole
+        self._tried: set[bytes] = set()
+
+    def run(self, seconds: float = math.inf, improved: Callable[[Result], None] = lambda result: None) -> bool:
+        """Whether it came to its end in the time."""
+        self._deadline, self._improved = time.monotonic() + seconds, improved
+        with contextlib.suppress(_OutOfTime):
+            self._take(self._candidates.cut(self._best, self._candidates.small_sizes))
+            self._shorten_all()
+            if self._keeps_tail and max(x.numel() for x in self._best.variant.tensors) > _AT_A_GLANCE:
+                self._keeps_tail = False
+                self._tried.clear()
+                self._shorten_all()
+            if self._simplify_layouts() | self._simplify_values():
+                self._shorten_all()
+            return True
+        return False
+
+    def _shorten_all(self) -> None:
+        # The cheapest steps come first for every dimension, since a trial costs as much as its data.
+        steps = [
+            functools.partial(step, dimension)
+            for step in (self._drop, self._halve, self._shorten)
+            for dimension in self._candidates.dimensions
+        ]
+        while sum(step() for step in steps):
+            pass
+
+    def _drop(self, dimension: Dimension) -> bool:
+        return self._cut(dimension, 1) or self._cut(dimension, 16 + self._size(dimension) % 16)
+
+    def _halve(self, dimension: Dimension) -> bool:
+        """Closes in on a value that sets the fault off, wherever it lies."""
+        before = self._size(dimension)
+        while self._cut(dimension, (self._size(dimension) + 1) // 2):
+            pass
+        return self._size(dimension) < before
+
+    def _shorten(self, dimension: Dimension) -> bool:
+        size = self._size(dimension)
+        nearby = [size - (size >> shift) for shift in range(2, size.bit_length())]
+        return any(self._cut(dimension, shorter) for shorter in [*_SIZES, *nearby])
+
+    def _size(self, dimension: Dimension) -> int:
+        return size_of(self._best.variant.sizes, dimension)
+
+    def _cut(self, dimension: Dimension, size: int) -> bool:
+        if not 0 < size < self._size(dimension):
+            return False
+        sizes = with_size(self._best.variant.sizes, dimension, size)
+        return any(self._take(self._candidates.cut(self._best, sizes, from_end)) for from_end in (False, True))
+
+    def _simplify_layouts(self) -> bool:
+        before = self._best
+        for number in sorted(before.strided):
+            self._take(self._best._replace(strided=self._best.strided - {number}))
+        for number in sorted(before.offset):
+            self._take(self._best._replace(offset=self._best.offset - {number}))
+        for number in sorted(before.formatted):
+            self._take(self._best._replace(formatted=self._best.formatted - {number}))
+        return self._best is not before
+
+    def _simplify_values(self) -> bool:
+        before = self._best
+        for number in self._candidates.numeric:
+            any(self._take(self._candidates.with_values(self._best, number, change)) for change in _PLAINER)
+        return self._best is not before
+
+    def _take(self, candidate: Candidate | None) -> bool:
+        """Makes a candidate the best if it fails as the case did."""
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
+        if candidate is None:
+            return False
+        draft = self._candidates.draft(candidate)
+        digest = xxhash.xxh3_128(msgspec.json.encode(draft.case))
+        for blob in draft.blobs:
+            digest.update(blob.data)
+        if digest.digest() in self._tried:
+            return False
+        self._tried.add(digest.digest())
+        try:
+            recording = record_draft(draft)
+        except Exception:  # However the reference objects, the candidate is not one of its cases.
+            return False
+        if "cpu-inaccurate" in recording.case.tags and not self._inaccurate:  # A sound kernel may fail it too.
+            return False
+        result = self._replay(recording)
+        if not fails_alike(result, self._failure) or (self._keeps_tail and TAIL not in result.reason):
+            return False
+        if result.inputs != self.result.inputs:
+            self._improved(result)
+        self._best, self.smallest, self.result = candidate, recording, result
+        return True
+
+
+def own_references(case: Case, reference: str | None, imports: Sequence[str]) -> dict[str, Operator]:
+    """Without a reference, an operator that the user's modules register is its own, as it was when recorded."""
+    if reference:
+        return {case.op: load_function(reference)}
+    if any(step.op.startswith("torch.ops.") for step in case.programs[0].steps):
+        for module in imports:
+            load_module(module)
+    return {}
+
+
+def _require_reference(recording: Recording, references: Mapping[str, Operator]) -> None:
+    """With another function than the recorder's, a sound kernel would fail every candidate."""
+    case, operators = recording.case, reference_operators(references)
+    remedy = "give the function that it was recorded with as --reference FILE.py:FUNC"
+    try:
+        for step in case.programs[0].steps:
+            operators.for_step(step)
+    except (Unsupported, Forbidden) as error:
+        raise UsageError(f"there is no CPU reference for {step.op} in {case.id}; {remedy}") from error
+    if len(case.programs) == 1 and "cpu-inaccurate" not in case.tags:
+        with CpuDevice(DeviceSpec("cpu")) as device:
+            result = CaseRunner(device, operators, Judge(Judging())).run(recording)
+        if result.status in ("failed", "error") and not case.programs[0].raises:
+            raise UsageError(f"the CPU reference does not give what {case.id} expects; {remedy}. ({result.reason})")
