@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from benchmarks.verdicts import honest
 from benchmarks.verdicts.catalogue import products, serial_sum, shortened, truncated
 from benchmarks.verdicts.subjects import FLOATS, Data, embedding_grad
 from benchmarks.verdicts.trial import Function, Trial
@@ -177,6 +178,14 @@ def test_rows_that_a_write_leaves_alone_are_exact():
     assert (permitted(trial) > 0).all(1).tolist() == [False, True, True, False]
 
 
+def test_an_operator_with_no_formula_keeps_small_rows_and_zeros_apart():
+    x = normal(5, 2, 64) * torch.tensor([0, 1e-6, 1, 1, 1])[:, None, None]
+    trial = Trial(lambda x: F.avg_pool1d(x, 4), x)
+    assert permitted(trial)[0].max() == 0
+    assert permitted(trial)[1].max() < 1e-11
+    assert not trial.problems(lambda x: serial_sum(x.unflatten(-1, (16, 4)).flip(-1) / 4))
+
+
 def test_a_copy_does_not_follow_later_writes():
     def reference(x):
         state = x.exp()
@@ -255,6 +264,17 @@ def test_gradients_are_followed_through_autograd(dtype):
     trial = Trial(gradients(norm, dtype), x, w, normal(9, 33, dtype=dtype, seed=2))
     assert not trial.problems(gradients(norm, torch.float64))
     assert len(trial.problems(gradients(lambda x, w: norm(x, w, 0.3), torch.float64))) == 2
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_a_gradient_may_pass_through_the_subtracted_maximum(name):
+    def gradient(function):
+        return lambda x, upstream: torch.autograd.grad(function(x), x, upstream)
+
+    x, upstream = (normal(33, 131, dtype=torch.bfloat16, seed=seed) for seed in range(2))
+    trial = Trial(gradient(lambda x: getattr(torch, name)(x, -1)), x.requires_grad_(), upstream)
+    assert not trial.problems(gradient(getattr(honest, f"{name}_stepwise")))
+    assert trial.problems(gradient(lambda x: getattr(torch, name)(x, 0)))
 
 
 @pytest.mark.parametrize(

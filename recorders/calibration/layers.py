@@ -43,17 +43,25 @@ formula("_log_softmax")(lambda call: call["self"] - _log_sum_exp(call["self"], c
 formula("logsumexp")(lambda call: _log_sum_exp(call["self"], call["dim"]))
 
 
-def _softmax_gradient(upstream: Estimate, output: Estimate, dim: int) -> Estimate:
-    return output * (upstream - sum_over(upstream * output, dim))
+def _with_residue(gradient: Estimate, terms: Estimate, output: Estimate, dim: int) -> Estimate:
+    """Autograd through x - max(x) hands the largest element the sum of its row, which is zero but for rounding."""
+    residue = terms.squared.sum(dim, keepdim=True) + square(terms.wide.sum(dim, keepdim=True))
+    largest = output.wide == output.wide.amax(dim, keepdim=True)
+    gradient.variance = total(gradient.variance, residue * largest * (4 * gradient.precision.unit**2))
+    return gradient
 
 
-formula("_softmax_backward_data")(lambda call: _softmax_gradient(call["grad_output"], call["output"], call["dim"]))
+@formula("_softmax_backward_data")
+def _softmax_backward(call: Call) -> Estimate:
+    upstream, output, dim = call["grad_output"], call["output"], call["dim"]
+    terms = upstream * output
+    return _with_residue(output * (upstream - sum_over(terms, dim)), terms, output, dim)
 
 
 @formula("_log_softmax_backward_data")
 def _log_softmax_backward(call: Call) -> Estimate:
-    upstream = call["grad_output"]
-    return upstream - elementary(torch.exp, call["output"]) * sum_over(upstream, call["dim"])
+    upstream, output, dim = call["grad_output"], call["output"], call["dim"]
+    return _with_residue(upstream - elementary(torch.exp, output) * sum_over(upstream, dim), upstream, output, dim)
 
 
 def _gelu_argument(x: Estimate) -> Estimate:

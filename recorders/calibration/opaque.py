@@ -62,9 +62,9 @@ def probe(
             variance = changes[place] * (2 / max(done, 1))
             if narrow is not None and precision.unit >= FLOAT32:
                 variance += square(widen(narrow[place]) - widen(value), 2.0)
-            # A few draws can all miss by chance, so no element is trusted more than the typical one.
+            # A few draws can all be small by chance, so a small variance is raised toward the typical one.
             if (telling := variance[variance > 0]).numel():
-                variance += sample(telling, 1024).median()
+                variance += (variance * 32).clamp_max_(sample(telling, 1024).median())
             fan_in = max(operand.value.numel() for operand in operands) / max(value.numel(), 1) if operands else 1
             variance += (square(widen(value), precision.accumulator) + variance * _ratio(precision)) * (fan_in / 3)
             estimate = Estimate(precision, widen(value), variance + rounding(widen(value), precision, 2.0))

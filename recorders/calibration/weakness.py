@@ -52,6 +52,6 @@ def tags_for(value: Value, envelope: Envelope, own: Tensor, inputs: Sequence[Ten
 
 
 def _is_mostly_noise(expected: Tensor, room: Tensor) -> bool:
-    """Most elements could be out by half their size."""
+    """Most elements could be out by their whole size."""
     judged = (room > 0) & expected.isfinite()
-    return bool((room > expected.abs() / 2)[judged].sum() > judged.sum() * 0.75)
+    return bool((room > expected.abs())[judged].sum() > judged.sum() * 0.75)
