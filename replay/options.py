@@ -42,6 +42,7 @@ class Judging:
 class ReplayOptions:
     device: str = "npu:0"
     device_defaults: bool = False
+    atb_route: str = ""
     judging: Judging = field(default_factory=Judging)
     kernels: Mapping[str, str] = field(default_factory=dict)
     """`FILE.py:FUNC` for each operator that it replaces."""
@@ -72,6 +73,7 @@ class ReplayOptions:
         words += [word for module in self.imports for word in ("--import", module)]
         words += ["--device-defaults"] * self.device_defaults
         words += ["--compile", "--compile-backend", self.compile] if self.compile else []
+        words += ["--atb-route", self.atb_route] * bool(self.atb_route)
         words += ["--repeat", str(self.repeat)] * (self.repeat > 1)
         words += ["--timeout", f"{self.timeout:g}"] * (self.timeout != ReplayOptions.timeout)
         return shlex.join(words)

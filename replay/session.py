@@ -1,5 +1,6 @@
 """The workers of one replay, which can be given cases more than once."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterator, Sequence
@@ -29,12 +30,16 @@ class Session:
             STANDARDS.require(name)
         self._options = options
         self._devices: set[str] = set()
+        self._atb_route = ""
         self.environment = {"golden": goldenstore.__version__, "standard": ", ".join(options.judging.names)}
         if options.compile:
             self.environment["compile"] = options.compile
         if options.judging.widenings:
             self.environment["widened"] = "; ".join(map(str, options.judging.widenings))
         specs = each_card(parse_devices(options.device, options.device_defaults))
+        if options.atb_route and specs[0].kind != "npu":
+            raise UsageError("--atb-route is for NPU devices")
+        specs = [dataclasses.replace(spec, atb_route=options.atb_route) for spec in specs]
         variables = {}
         if options.jobs > 1:
             if specs[0].kind != "cpu":
@@ -59,6 +64,8 @@ class Session:
             result.bundle = self._options.name_of(ticket.bundle)
             if result.status == "crashed" and not result.inputs:
                 result.inputs = _inputs(ticket)
+            if self._atb_route and ticket.op.startswith("atb.") and ticket.op not in self._options.kernels:
+                self.environment["atb_route"] = self._atb_route
             if result.status in BAD_STATUSES:
                 result.rerun = self._options.rerun_command(result.bundle, ticket.id)
             yield ticket, result
@@ -75,6 +82,7 @@ class Session:
         yield from self._groups.run(ticket for ticket in tickets if ticket.ranks > 1)
 
     def _greet(self, greeting: dict[str, str]) -> None:
+        self._atb_route = greeting.pop("atb_route", "")  # Reported once a case has taken it.
         self._devices.add(greeting.get("device", self._options.device))
         self.environment.update(greeting, device=", ".join(sorted(self._devices)))
 

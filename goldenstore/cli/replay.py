@@ -7,6 +7,7 @@ import click
 from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs
 from goldenstore.recorders.references import all_references
+from goldenstore.replay.atb.routes import ROUTES
 from goldenstore.replay.engine import replay
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.waivers import load_waivers
@@ -26,6 +27,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True)
 @options.device
 @click.option("--device-defaults", is_flag=True, help="Leave HF32 and other precision settings as the host has them.")
+@click.option("--atb-route", type=click.Choice(ROUTES), help="How an NPU runs ATB cases. [default: the best present]")
 @options.patterns
 @click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Replay the I-th of N even parts.")
 @options.standards
@@ -58,6 +60,7 @@ def command(
     bundles: tuple[str, ...],
     device: str,
     device_defaults: bool,
+    atb_route: str | None,
     patterns: tuple[str, ...],
     shard: tuple[int, int],
     standards: tuple[str, ...],
@@ -82,6 +85,7 @@ def command(
     asked = ReplayOptions(
         device=device,
         device_defaults=device_defaults,
+        atb_route=atb_route or "",
         judging=options.judging(standards, rtol, atol, widen),
         kernels=kernels,
         imports=imports,

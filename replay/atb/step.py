@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 import msgspec
 from torch import Tensor
 
+from goldenstore.errors import Unsupported
+
 PREFIX = "atb."
+ND, NZ = 2, 29
 
 
 class InputFacts(msgspec.Struct):
@@ -48,11 +51,28 @@ class AtbCall(NamedTuple):
     def output(self) -> OutputFacts:
         return (self.outputs or [])[0]
 
+    def integer(self, key: str, default: int = 0) -> int:
+        return int(self.number(key, default))
+
+    def integers(self, key: str) -> list[int]:
+        return [int(item) for item in self.params[key]]
+
+    def number(self, key: str, default: float) -> float:
+        """A dotted key is one in a nested object."""
+        section, _, name = key.rpartition(".")
+        return float((self.params.get(section) or {} if section else self.params).get(name, default))
+
 
 def read_call(op: str, tensors: Sequence[Tensor], keywords: Mapping[str, Any]) -> AtbCall:
     params = dict(keywords)
     facts = msgspec.convert(params.pop("atb", None), _Facts)
     return AtbCall(op.removeprefix(PREFIX), tensors, params, facts.inputs, facts.outputs, facts.last_stage)
+
+
+def require(condition: object, lack: str) -> None:
+    """Skips a case that a route cannot express faithfully."""
+    if not condition:
+        raise Unsupported(lack)
 
 
 def as_result(outputs: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...] | None:

@@ -26,6 +26,8 @@ class DeviceSpec:
     place: str = ""
     defaults: bool = False
     """Leave the settings that change precision as the host has them."""
+    atb_route: str = ""
+    """Empty for the best that the host has."""
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.place}" if self.place else self.kind

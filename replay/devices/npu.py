@@ -11,8 +11,10 @@ from torch.utils._python_dispatch import _disable_current_modes
 from goldenstore.arguments import Output
 from goldenstore.case import GRADIENT_OP, Blob, Case, Program, Requirements
 from goldenstore.errors import DeviceError, Unsupported
+from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error, is_expected_error
 from goldenstore.execution.operators import Operators
+from goldenstore.replay.atb.routes import TORCH_NPU, Card, Route
 from goldenstore.replay.devices import NotOnDevice, Observation
 from goldenstore.replay.devices.base import TorchDevice
 from goldenstore.replay.devices.npu_fallback import expose_fallbacks, fallbacks_in, may_call, raise_python_warnings
@@ -82,6 +84,7 @@ class NpuDevice(TorchDevice):
         self._versions = stack_versions(torch_npu)
         self._options = Options(torch_npu, self._family)
         self.format_cast = self._cast_format
+        self._atb = Route(Card(self.device, self._cast_format, self.synchronize, self.operator), self.spec.atb_route)
         self._fell_back_earlier: list[str] = []
         self._stderr = HeldStderr()
 
@@ -98,6 +101,9 @@ class NpuDevice(TorchDevice):
 
     def healthy(self) -> bool:
         return not self._spent and super().healthy()
+
+    def operator(self, name: str) -> Operator:
+        return self._atb.operator(name) if name.startswith("atb.") else super().operator(name)
 
     def is_fault(self, error: BaseException) -> bool:
         return _FAULT.search(str(error)) is not None
@@ -119,6 +125,7 @@ class NpuDevice(TorchDevice):
             **self._versions,
             "precision": "device defaults" if self.spec.defaults else "pinned",
             "overflow": "saturates" if self._saturates else "infinity",
+            "atb_route": self._atb.name,
         }
 
     def unmet(self, requires: Requirements) -> str | None:
@@ -169,7 +176,9 @@ class NpuDevice(TorchDevice):
             raise Unsupported("static graphs are Paddle's")
         if not self.spec.defaults:
             self._options.pin_precision()
-        if needs_internal_formats(case, self._family):
+        # ATB's outputs may be private too. An Ascend950 refuses the option.
+        in_atb = case.op.startswith("atb.") and self._atb.name != TORCH_NPU and self._family != "Ascend950"
+        if in_atb or needs_internal_formats(case, self._family):
             settings.setdefault("allow_internal_format", True)
         with self._options.applied(settings):
             observation.mode, observation.saturates = self._rounding(case), self._saturates

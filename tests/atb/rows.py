@@ -1,11 +1,16 @@
 """Recordings of ATB rows, for the tests of replay."""
 
+import functools
+
 from goldenstore.recorders.atb.drawing import Drawing
 from goldenstore.recorders.atb.generating import generate_rows
 from goldenstore.recorders.atb.row import Declared, Row
 from goldenstore.recorders.atb.source import draft_row
 from goldenstore.recorders.draft import SourceOptions
 from goldenstore.recorders.expectations import record_draft
+
+MANY_MODES = {"SelfAttention": 30, "PagedAttention": 20, "Elewise": 20, "Linear": 12, "RmsNorm": 12, "LayerNorm": 8}
+MANY_MODES |= {"Activation": 12, "Rope": 8, "Transdata": 8}
 
 
 def drawn_rows(operation, count, invalid=False):
@@ -20,3 +25,14 @@ def written_row(operation, params, *inputs, **cells):
     """Each input is a dtype and a shape."""
     declared = tuple(Declared(dtype, tuple(shape)) for dtype, shape in inputs)
     return Row(f"{operation}Operation", params, declared, **{"outputs": None, "name": operation, **cells})
+
+
+@functools.cache
+def recordings(operation):
+    """A few cases in each of an operation's modes."""
+    rows = drawn_rows(operation, MANY_MODES.get(operation, 3))
+    if operation == "PagedAttention":  # With no option set, which is seldom drawn.
+        cache = ("float16", [6, 16, 2, 32])
+        inputs = [("float16", [3, 4, 32]), cache, cache, ("int32", [3, 2]), ("int32", [3])]
+        rows.append(written_row(operation, {"headNum": 4, "kvHeadNum": 2, "qkScale": 0.2}, *inputs))
+    return [record_row(row) for row in rows]
