@@ -283,7 +283,7 @@ def test_a_gradient_may_pass_through_the_subtracted_maximum(name):
         (torch.relu, -normal(50).abs(), "weak-zeros"),
         (torch.relu, normal(50).abs(), "weak-unchanged"),
         (lambda x: x + 1e-9, normal(50), "weak-unchanged"),
-        (lambda x: (x + 1e6) - 1e6, normal(50, deviation=0.3), "weak-ill-conditioned"),
+        (lambda x: (x + 1e6) - 1e6, normal(50, deviation=0.1), "weak-ill-conditioned"),
         (torch.empty_like, normal(50), "weak-unspecified"),
     ],
 )
