@@ -7,6 +7,7 @@ from goldenstore.result import Report
 
 FORMATS = {
     "json": ("goldenstore.reports.json_report:write_json", "Also write the results as JSON; - for stdout."),
+    "html": ("goldenstore.reports.html_report:write_html", "Also write a page that works offline."),
     "junit": ("goldenstore.reports.junit:write_junit", "Also write JUnit XML, for Jenkins or GitLab."),
     "csv": ("goldenstore.reports.csv_report:write_csv", "Also write a table, for a spreadsheet."),
 }

@@ -6,11 +6,14 @@ from pathlib import Path
 import msgspec
 
 from goldenstore.errors import UsageError
+from goldenstore.reports.grouping import JUDGING, group_failures
 from goldenstore.result import Report, Result
 
 
 def encode_report(report: Report) -> bytes:
     fields = {"summary": report.summary, "skips": report.skips, **msgspec.structs.asdict(report)}
+    if report.command in JUDGING:
+        fields["groups"] = [group.fields() for group in group_failures(report)]
     return msgspec.json.format(msgspec.json.encode(fields), indent=1)
 
 

@@ -7,11 +7,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from goldenstore.reports.grouping import Group, group_failures
 from goldenstore.reports.text import printable
-from goldenstore.result import BAD_STATUSES, Report, Result
+from goldenstore.result import BAD_STATUSES, DIAGNOSIS_MARK, Report, Result
 
 _RECORDING = ("record", "capture")
 _MOST_DETAILED = 50
+_FEW = 20
+_EXAMPLES = 3
 _MOST_ROWS = 40
 _REMARKS = ("mode", "widened", "repeat", "data")
 _COLOURS = {"skipped": "yellow", "unsupported": "yellow", "repaired": "cyan", "waived": "cyan"}
@@ -26,11 +29,17 @@ _WARNINGS = {
 
 def print_report(report: Report, stderr: bool = False, last_word: str = "") -> None:
     console = Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
-    bad = report.bad()
-    for result in bad[:_MOST_DETAILED]:
-        _print_failure(console, result)
-    if len(bad) > _MOST_DETAILED:
-        console.print(f"... and {len(bad) - _MOST_DETAILED:,} more; --json has them all.\n")
+    bad, groups = report.bad(), group_failures(report)
+    if groups and len(bad) > _FEW:
+        _print_grouped(console, groups)
+    else:
+        for result in bad[:_MOST_DETAILED]:
+            _print_failure(console, result)
+        if len(bad) > _MOST_DETAILED:
+            console.print(f"... and {len(bad) - _MOST_DETAILED:,} more; --json has them all.\n")
+    # Again at the end, which is what stays on the screen.
+    if len(groups) < len(bad) and groups:
+        _print_groups(console, groups)
     if report.cases:
         console.print(_operator_table(report), soft_wrap=False)
     _print_counts(console, "Skipped", Counter(report.skips))
@@ -59,9 +68,47 @@ def _colour(status: str) -> str:
     return "red" if status in BAD_STATUSES else _COLOURS.get(status, "green")
 
 
+def _print_grouped(console: Console, groups: list[Group]) -> None:
+    """The groups, and then the most telling failures of each."""
+    _print_groups(console, groups)
+    shown = groups[:_MOST_DETAILED]
+    each = min(_EXAMPLES, _MOST_DETAILED // len(shown))
+    for group in shown:
+        if len(group.cases) > 1:
+            console.print(Text.assemble("== ", _title(group)), end="\n\n")
+        for result in group.cases[:each]:
+            _print_failure(console, result)
+    if left := sum(len(group.cases) for group in groups) - sum(len(group.cases[:each]) for group in shown):
+        console.print(f"... and {left:,} more; --json and --html have them all.\n")
+
+
+def _print_groups(console: Console, groups: list[Group]) -> None:
+    total = sum(len(group.cases) for group in groups)
+    console.print(f"{total:,} bad cases in {len(groups):,} group{'s' * (len(groups) > 1)}:", style="bold")
+    for group in groups[:_MOST_ROWS]:
+        console.print(Text.assemble((f"{len(group.cases):>7,} {group.status:8}", "red"), _title(group)))
+        if group.diagnosis:
+            share = f" ({group.diagnosed:,} of them)" * (group.diagnosed < len(group.cases))
+            console.print(f"{'':16}{printable(group.diagnosis.text)}{share}", style="cyan")
+        elif not group.cases[0].outputs:
+            console.print(f"{'':16}{printable(group.cases[0].reason[:200])}")
+    if len(groups) > _MOST_ROWS:
+        console.print(f"{'':16}and {len(groups) - _MOST_ROWS:,} smaller groups")
+    console.print()
+
+
+def _title(group: Group) -> Text:
+    alone = group.cases[0].id if len(group.cases) == 1 else "nothing found that sets these apart"
+    passing = f" ({group.passing:,} such cases pass)" * bool(group.passing)
+    return Text.assemble((printable(group.op), "bold"), f": {printable(group.condition or alone)}{passing}")
+
+
 def _print_failure(console: Console, result: Result) -> None:
     console.print(Text.assemble((result.status.upper(), "bold red"), " ", (printable(result.id), "bold")))
-    console.print(f"  {printable(result.reason)}")
+    measured, mark, diagnosis = result.reason.partition(DIAGNOSIS_MARK)
+    console.print(f"  {printable(measured)}")
+    if mark:
+        console.print(f"  diagnosis: {printable(diagnosis)}", style="cyan")
     if "module" in result.notes:
         console.print(f"  called by {printable(result.notes['module'])}")
     if result.rerun:

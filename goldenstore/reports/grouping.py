@@ -1,0 +1,140 @@
+"""Turns many failures into a few groups, each with what separates it from its operator's passing cases."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from goldenstore.reports.traits import Trait, bits, traits
+from goldenstore.result import BAD_STATUSES, Diagnosis, Report, Result
+
+JUDGING = ("replay", "judge")
+"""The commands whose results can be grouped."""
+
+_MOST_TRAITS = 3
+_BEAM = 8
+_MOST_CONDITIONS = 12
+_LOOSE_EVIDENCE = 12.0
+"""How much more a condition needs if many cases that meet it pass."""
+_NOT_OF_VALUES = ("input-changed", "stray-write", "not-same-tensor", "not-same-bits", "shape", "dtype", "leaves")
+
+
+@dataclass
+class Group:
+    op: str
+    status: str
+    condition: str
+    """Empty if nothing was found that sets these cases apart."""
+    cases: list[Result]
+    """The most telling first."""
+    passing: int = 0
+    """How many cases meet the condition and pass."""
+    diagnosis: Diagnosis | None = None
+    """That of the first case, which has the commonest kind."""
+    diagnosed: int = 0
+    """How many cases have that kind."""
+
+    def fields(self) -> dict[str, object]:
+        return {**vars(self), "cases": [result.id for result in self.cases]}
+
+
+class _Condition(NamedTuple):
+    evidence: float
+    traits: tuple[Trait, ...]
+    cases: int
+
+
+def group_failures(report: Report) -> list[Group]:
+    """The largest first."""
+    by_op: dict[str, list[Result]] = defaultdict(list)
+    for result in report.cases if report.command in JUDGING else ():
+        if result.status == "passed" or result.status in BAD_STATUSES:
+            by_op[result.op].append(result)
+    groups = [group for results in by_op.values() for group in _groups(results)]
+    return sorted(groups, key=lambda group: -len(group.cases))
+
+
+def _groups(results: Sequence[Result]) -> Iterator[Group]:
+    symptoms: dict[tuple[str, str], int] = defaultdict(int)
+    for position, result in enumerate(results):
+        if result.status != "passed":
+            symptoms[result.status, _symptom(result)] |= 1 << position
+    passing = bits(np.array([result.status == "passed" for result in results]))
+    known = traits(results) if symptoms and passing else []
+    for failing in symptoms.values():
+        for _ in range(_MOST_CONDITIONS):
+            condition = _best_condition(known, failing, passing)
+            if condition is None:
+                break
+            yield _group(results, condition.cases & failing, _words(condition), (condition.cases & passing).bit_count())
+            failing &= ~condition.cases
+        if failing:
+            yield _group(results, failing, "every case" if failing.bit_count() == len(results) > 1 else "")
+
+
+def _symptom(result: Result) -> str:
+    """Cases with different ones do not share a bug."""
+    problems = [finding.problem for finding in result.outputs if finding.problem]
+    if problems:
+        return problems[0] if problems[0] in _NOT_OF_VALUES else "values"
+    return re.sub(r"[\d\s,]+", " ", result.reason)[:60]
+
+
+def _best_condition(known: list[Trait], failing: int, passing: int) -> _Condition | None:
+    """A beam search for the few traits whose fit is least likely to be chance."""
+    failures, passes = failing.bit_count(), passing.bit_count()
+    known = [trait for trait in known if trait.cases & failing]
+    beam, accepted = [_Condition(0, (), failing | passing)], []
+    for _ in range(_MOST_TRAITS):
+        longer: dict[int, _Condition] = {}
+        for shorter in beam:
+            for trait in known:
+                cases, chosen = shorter.cases & trait.cases, (*shorter.traits, trait)
+                hits, misses = (cases & failing).bit_count(), (cases & passing).bit_count()
+                if cases == shorter.cases or hits * passes <= misses * failures:
+                    continue
+                chance = _log_choose(failures, hits) + _log_choose(passes, misses)
+                surprise = _log_choose(failures + passes, hits + misses) - chance
+                condition = _Condition(surprise - sum(one.cost for one in chosen), chosen, cases)
+                if cases not in longer or condition.evidence > longer[cases].evidence:
+                    longer[cases] = condition
+                if hits == failures and not misses:
+                    needed = 0.0 if hits >= len(chosen) else math.inf
+                else:
+                    needed = math.log(failures + passes) if hits > 9 * misses and hits > len(chosen) else math.inf
+                if condition.evidence > min(needed, _LOOSE_EVIDENCE + math.log(failures + passes)):
+                    accepted.append((hits > 9 * misses, condition))
+        beam = sorted(longer.values(), key=lambda condition: -condition.evidence)[:_BEAM]
+    # A condition under which cases pass too stands only if no strict one comes near it.
+    return max(accepted, key=lambda pair: pair[1].evidence * (4 if pair[0] else 1), default=(False, None))[1]
+
+
+def _log_choose(count: int, chosen: int) -> float:
+    return math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
+
+
+def _words(condition: _Condition) -> str:
+    dtypes = min((trait.text for trait in condition.traits if trait.is_dtype), key=len, default="cases")
+    others = " and ".join(trait.text for trait in condition.traits if not trait.is_dtype)
+    return f"{dtypes} with {others}" if others else dtypes
+
+
+def _group(results: Sequence[Result], members: int, condition: str, passing: int = 0) -> Group:
+    cases = [result for result, bit in zip(results, reversed(f"{members:b}"), strict=False) if bit == "1"]
+    kinds = Counter(diagnosis.kind for diagnosis in map(_diagnosis, cases) if diagnosis)
+    kind, count = kinds.most_common(1)[0] if kinds else (None, 0)
+
+    def rank(result: Result) -> tuple[bool, int]:
+        diagnosis = _diagnosis(result)
+        return (diagnosis.kind if diagnosis else None) != kind, sum(finding.elements for finding in result.outputs)
+
+    cases.sort(key=rank)
+    return Group(cases[0].op, cases[0].status, condition, cases, passing, _diagnosis(cases[0]), count)
+
+
+def _diagnosis(result: Result) -> Diagnosis | None:
+    return next((finding.diagnosis for finding in result.outputs if finding.diagnosis), None)

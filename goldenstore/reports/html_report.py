@@ -1,0 +1,48 @@
+"""One page that works offline. It carries the results as JSON, and page/report.js draws only what is in view."""
+
+import base64
+import hashlib
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import msgspec
+
+from goldenstore.reports.grouping import group_failures
+from goldenstore.reports.traits import dtype_of
+from goldenstore.result import BAD_STATUSES, Report, Result
+
+
+def write_html(report: Report, path: Path) -> None:
+    positions = {id(result): position for position, result in enumerate(report.cases)}
+    groups = [
+        {**group.fields(), "cases": [positions[id(result)] for result in group.cases]}
+        for group in group_failures(report)
+    ]
+    data = {
+        **msgspec.structs.asdict(report),
+        "cases": [_case(result) for result in report.cases],
+        "groups": groups,
+        "skips": list(report.skips.items()),
+        "bad": sorted(BAD_STATUSES),
+    }
+    page, style, script = (
+        (files(__package__) / "page" / f"report.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
+    )
+    text = Template(page).substitute(
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # With no "<" in it, nothing in the data can end its element.
+        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+    )
+    path.write_bytes(text.encode())
+
+
+def _case(result: Result) -> dict[str, object]:
+    fields: dict[str, object] = msgspec.to_builtins(result)
+    shares = [finding.used for finding in result.outputs if finding.used is not None]
+    if result.status == "passed":  # Most are, and their findings say no more than the share.
+        fields.pop("outputs", None)
+        fields.pop("bundle", None)
+    return fields | {"dtype": dtype_of(result), "used": float(f"{max(shares):.3g}") if shares else None}

@@ -1,0 +1,146 @@
+"""The properties that could set one operator's failing cases apart, read from their results alone."""
+
+import functools
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from goldenstore.dtypes import is_floating
+from goldenstore.result import Result
+
+_INPUT = re.compile(r"(\w+)\[((?:\d{1,18},?)*)\](?: strides=\(([\d,]*)\))?( offset=\d+)?(?: format=(-?\d+))?")
+_MOST_INPUTS = 6
+_MOST_RANK = 6
+_BLOCKS = (16, 8, 32, 64, 128, 256, 4, 2)
+
+Column = np.ndarray[Any, np.dtype[Any]]
+
+
+class Trait(NamedTuple):
+    text: str
+    """Follows "with", unless it is a dtype."""
+    cases: int
+    """Has the bit of each case that has the trait."""
+    cost: float
+    """How much evidence it takes to believe in. The usual suspects take little."""
+    is_dtype: bool = False
+
+
+class _Input(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    layouts: tuple[str, ...]
+
+
+def dtype_of(result: Result) -> str:
+    """That of the first floating input, or else of the first."""
+    dtypes = [described.partition("[")[0] for described in result.inputs]
+    return next(filter(is_floating, dtypes), dtypes[0] if dtypes else "")
+
+
+def bits(flags: Column) -> int:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def traits(results: Sequence[Result]) -> list[Trait]:
+    """Of several traits that the same cases have, only the likeliest."""
+    inputs = [[one for one in map(_parsed, result.inputs[:_MOST_INPUTS]) if one] for result in results]
+    found: dict[int, Trait] = {}
+    everything = itertools.chain(_of_dtypes(results), _of_sizes(inputs), _of_labels(results, inputs))
+    for trait in sorted(everything, key=lambda trait: trait.cost):
+        found.setdefault(trait.cases, trait)
+    return [trait for cases, trait in found.items() if 0 < cases.bit_count() < len(results)]
+
+
+@functools.lru_cache(maxsize=4096)
+def _parsed(described: str) -> _Input | None:
+    match = _INPUT.match(described)
+    if match is None:
+        return None
+    dtype, sizes, strides, offset, npu_format = match.groups()
+    layouts = {
+        "non-contiguous": strides is not None,
+        "broadcast": "0" in (strides or "").split(","),
+        "offset": offset is not None,
+        f"format-{npu_format}": npu_format is not None,
+    }
+    shape = tuple(map(int, filter(None, sizes.split(","))))
+    return _Input(dtype, shape, tuple(name for name, holds in layouts.items() if holds))
+
+
+def _of_dtypes(results: Sequence[Result]) -> Iterator[Trait]:
+    column = np.array([dtype_of(result) for result in results])
+    each = {str(dtype): bits(column == dtype) for dtype in np.unique(column)[:32] if dtype}
+    for dtype, cases in each.items():
+        yield Trait(dtype, cases, 0.5, is_dtype=True)
+    for first, second in itertools.combinations(each, 2):
+        cost = 1.0 if (first, second) == ("bfloat16", "float16") else 3.0
+        yield Trait(f"{first} or {second}", each[first] | each[second], cost, is_dtype=True)
+
+
+def _of_sizes(inputs: list[list[_Input]]) -> Iterator[Trait]:
+    lasts: list[Column] = []
+    for number in range(max(map(len, inputs), default=0)):
+        shapes = [own[number].shape if number < len(own) else None for own in inputs]
+        ranks = np.array([-1 if shape is None else len(shape) for shape in shapes])
+        of, later = f" in input.{number}", number / 10
+        for rank in np.unique(ranks[ranks >= 0]):
+            yield Trait(f"{rank} dimensions{of}", bits(ranks == rank), 3 + later)
+        for depth in range(1, min(int(ranks.max()), _MOST_RANK) + 1):
+            sizes = np.array([shape[-depth] if shape and depth <= len(shape) else -1 for shape in shapes])
+            if depth == 1:
+                lasts.append(sizes)
+            else:
+                name = "a second-last dimension" if depth == 2 else f"a dimension -{depth}"
+                yield from _of_size(sizes, name + of, later + depth / 4)
+        counts = np.array([-1 if shape is None else np.prod(shape, dtype=float) for shape in shapes])
+        yield Trait(f"an empty input.{number}", bits(counts == 0), 1.5 + later)
+        yield from _of_size(counts, f"an element count{of}", later + 1)
+    alike = all(((sizes == lasts[0]) | (sizes < 0)).all() for sizes in lasts)
+    for number, sizes in enumerate(lasts[:1] if alike else lasts):
+        yield from _of_size(sizes, "a last dimension" + f" in input.{number}" * (not alike), number / 10)
+
+
+def _of_size(sizes: Column, name: str, extra: float) -> Iterator[Trait]:
+    present = sizes >= 0
+    for place, block in enumerate(_BLOCKS):
+        cost = extra + (1 if block == 16 else 2 + place / 10)
+        yield Trait(f"{name} that is no multiple of {block}", bits(present & (sizes % block != 0)), cost)
+        yield Trait(f"{name} that is a multiple of {block}", bits(present & (sizes % block == 0)), cost + 2.5)
+    yield Trait(f"{name} of 1", bits(sizes == 1), extra + 2)
+    # A power of two is the likeliest limit. Of those that part the cases alike, the one nearest the failures is taken.
+    for power in range(int(sizes.max(initial=0)).bit_length() + 1):
+        yield Trait(f"{name} over {2**power:,}", bits(sizes > 2**power), extra + 3.5 - power / 100)
+        yield Trait(f"{name} under {2**power:,}", bits(present & (sizes < 2**power)), extra + 4 + power / 100)
+
+
+def _of_labels(results: Sequence[Result], inputs: list[list[_Input]]) -> Iterator[Trait]:
+    holders: dict[tuple[str, float], list[int]] = defaultdict(list)
+    for position, (result, own) in enumerate(zip(results, inputs, strict=True)):
+        for label in _labels(result, own):
+            holders[label].append(position)
+    # A label that few cases have can only stand for a group in a small run.
+    for (text, cost), positions in sorted(holders.items(), key=lambda item: -len(item[1]))[:500]:
+        flags = np.zeros(len(results), bool)
+        flags[positions] = True
+        yield Trait(text, bits(flags), cost)
+
+
+def _labels(result: Result, inputs: list[_Input]) -> Iterator[tuple[str, float]]:
+    for number, one in enumerate(inputs):
+        if number:
+            yield f"{one.dtype} input.{number}", 2.5
+        for layout in one.layouts:
+            article = "an" if layout == "offset" else "a"
+            yield f"{article} {layout} input", 1.2
+            yield f"{article} {layout} input.{number}", 1.5
+    for parameters in re.findall(r"\[(.*?)\](?=/|$)", result.id):
+        for parameter in re.split(r",(?=[^\[\](),=]+=)", parameters):
+            yield parameter, 2.2
+    yield f"the name {result.id.partition('[')[0]}", 4.5
+    for tag in result.tags:
+        yield f"the tag {tag}", 0.4 if tag == "cpu-inaccurate" else 3.0
