@@ -73,7 +73,8 @@ def run(new_operation: Callable[[str], Any], card: Card, call: AtbCall) -> list[
 def _inferred_outputs(inferred: dict[str, Any]) -> Sequence[OutputFacts]:
     columns = [inferred.get(key, []) for key in ("dtype", "shape", "format")]
     require(set(columns[0]) <= set(_ACL_DTYPES), "ATB inferred an output dtype that torch lacks")
-    return [OutputFacts("", _ACL_DTYPES[dtype], *rest, alias=None) for dtype, *rest in zip(*columns, strict=True)]
+    described = zip(*columns, strict=True)
+    return [OutputFacts("", _ACL_DTYPES[dtype], shape, layout, None) for dtype, shape, layout in described]
 
 
 def _overwritten(call: AtbCall, output: OutputFacts) -> int | None:

@@ -79,7 +79,7 @@ class Route:
 
         try:
             if self.name == TEST_LIBRARY:
-                torch.classes.load_library(str(self._library))  # type: ignore[no-untyped-call]
+                torch.classes.load_library(str(self._library))
                 return functools.partial(library.run, torch.classes.OperationTorch.OperationTorch, self._card)
             if self.name == TORCH_ATB:
                 return functools.partial(bindings.run, importlib.import_module("torch_atb"), self._card)

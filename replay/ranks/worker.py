@@ -49,7 +49,7 @@ class RankWorker(ReplayWorker):
 
         rank, ranks, meeting = self._seat
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-        store = dist.FileStore(meeting, ranks)
+        store = dist.FileStore(meeting, ranks)  # type: ignore[attr-defined]
         # Workers start at very different speeds, and that must not count against a case's timeout.
         store.set(f"started/{rank}", "")
         store.wait([f"started/{other}" for other in range(ranks)], timedelta(seconds=START_SECONDS))
