@@ -243,6 +243,24 @@ def test_a_reference_that_leaves_torch_still_gets_a_budget(reference, dtype):
     assert trial.problems(lambda x: x[:, 1:].tanh().sum(-1))
 
 
+def test_a_gradient_in_numpy_gets_a_budget():
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x.sin()
+
+        @staticmethod
+        def backward(context, upstream):
+            return torch.from_numpy(np.cos(context.saved_tensors[0].detach().numpy()) * upstream.numpy())
+
+    trial = Trial(
+        lambda x, up: torch.autograd.grad(Sine.apply(x), x, up), normal(99).requires_grad_(), normal(99, seed=1)
+    )
+    assert not trial.problems(lambda x, up: (x.double().cos() * up).float())
+    assert trial.problems(lambda x, up: x.cos() * up * 1.001)
+
+
 def test_movement_in_numpy_is_exact():
     trial = Trial(lambda x: torch.from_numpy(np.roll(x.numpy(), 1)), normal(40))
     assert isinstance(trial.values[0].rule, Exact)

@@ -85,6 +85,12 @@ def test_a_quantised_value_may_go_either_way_only_on_a_boundary():
     assert trial.values[0].facts.kind == "quantise"
 
 
+def test_a_quantiser_in_numpy_has_boundaries_too():
+    trial = Trial(lambda x: torch.from_numpy((x.numpy() * 10).round().astype("int8")), torch.tensor([0.25, 0.26]))
+    verdicts = [problem(trial, torch.tensor(x, dtype=torch.int8)) for x in ([2, 3], [3, 3], [2, 2])]
+    assert verdicts == [None, None, "mismatch"]
+
+
 def test_an_offset_after_rounding_adds_no_doubt():
     trial = Trial(lambda x: ((x * 10).round() + 3).clamp(0, 255).to(torch.uint8), torch.tensor([0.11, 0.52]))
     assert isinstance(trial.values[0].rule, Exact)

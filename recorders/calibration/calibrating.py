@@ -184,5 +184,9 @@ class _Analysis:
 
         if precision.unit < FLOAT32:  # A Python number is a float64 however it was worked out.
             precision = precision._replace(unit=max([precision.unit, *(roundoff(x.dtype) for x in self.inputs)]))
-        estimates = probe(run, [Estimate(precision, x.detach()) for x in self.inputs], self.plain, precision)
+        operands = [Estimate(precision, x.detach()) for x in self.inputs]
+        if not is_inexact(self.plain[self.places[0]].dtype):
+            # Unlike one operator's, a whole reference's integers may have come from rounded values.
+            operands = [x.rounded(2.0) if is_continuous(x.value.dtype) else x for x in operands]
+        estimates = probe(run, operands, self.plain, precision)
         return [_Analysed(enclose(estimates[place], self.plain[place].dtype)) for place in self.places]

@@ -124,7 +124,8 @@ class Tracer(_Mode):
 
     def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
         form = signature(operator)
-        if self.floats_left > 1 and _brings_floats(form.name, given):
+        # Exits are not seen inside a backward pass, so there any tensor from outside is suspect.
+        if _brings_floats(form.name, given) and (self.floats_left > 1 or _is_from_numpy_in_backward(given)):
             raise Untraceable("arithmetic on Python numbers")
         if form.name == "_local_scalar_dense":
             return self._item(args[0])
@@ -208,6 +209,11 @@ def _brings_floats(name: str, given: dict[str, Any]) -> bool:
         return is_inexact(given["self"].dtype)
     number = given.get("fill_value", given.get("value"))
     return name in ("fill", "full", "full_like", "new_full") and isinstance(number, float) and number % 1 > 0
+
+
+def _is_from_numpy_in_backward(given: dict[str, Any]) -> bool:
+    tensor = given.get("self")
+    return torch._C._current_graph_task_id() != -1 and tensor is not None and not tensor.untyped_storage().resizable()
 
 
 def _is_trivial(name: str, given: dict[str, Any], read: list[Tensor]) -> bool:
