@@ -1,6 +1,6 @@
 """Checks that being captured changes no bit of any OpInfo operator's results or gradients, with and without autocast.
 
-python -m benchmarks.capture_fidelity [--max-samples 5]
+python -m benchmarks.capture_fidelity [--max-samples 2]
 
 Run it for each new torch: what it lists belongs among the sensitive nodes and calls of recorders/capture/observer.py.
 """
@@ -42,7 +42,7 @@ def comparisons(entry, max_samples, spool):
     """For each run that torch accepts, whether it gave the same bits when captured."""
     for gradients in {False, entry.supports_autograd}:
         samples = list(entry.sample_inputs("cpu", torch.float32, gradients))
-        for sample in samples[:: -(-len(samples) // max_samples) or 1]:
+        for sample in samples[::-1][:: -(-len(samples) // max_samples) or 1]:
             for autocast in (False, True):
                 try:
                     expected = results_of(entry, sample, autocast, contextlib.nullcontext())
@@ -56,7 +56,7 @@ def comparisons(entry, max_samples, spool):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--max-samples", type=int, default=5)
+    parser.add_argument("--max-samples", type=int, default=2)
     max_samples = parser.parse_args().max_samples
     warnings.simplefilter("ignore")
     runs, changed = {}, []

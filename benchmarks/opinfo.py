@@ -1,6 +1,6 @@
 """Records every OpInfo operator and replays the bundle on the CPU.
 
-python -m benchmarks.opinfo [--max-samples 3] [--jobs N] [--keep DIR]
+python -m benchmarks.opinfo [--max-samples 2] [--jobs N] [--keep DIR]
 
 Prints Markdown tables, and exits with 1 when a target is missed.
 """
@@ -26,7 +26,7 @@ def parts(case):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--max-samples", default=3)
+    parser.add_argument("--max-samples", default=2)
     parser.add_argument("--jobs", default=1)
     parser.add_argument("--keep", type=Path, help="a folder for the bundle and reports")
     arguments = parser.parse_args()

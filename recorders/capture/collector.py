@@ -168,6 +168,6 @@ def _shape_of(value: Any, floats: list[str]) -> Hashable:
         return slice, _shape_of((value.start, value.stop, value.step), floats)
     if isinstance(value, float | complex):
         floats.append(repr(value))
-        return type(value)
+        return type(value).__name__
     plain = int | str | torch.dtype | torch.device | torch.memory_format | torch.layout
-    return (type(value), value) if isinstance(value, plain) else type(value)
+    return type(value).__name__, value if isinstance(value, plain) else None

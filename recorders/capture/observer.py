@@ -45,12 +45,12 @@ def observing(collector: Collector) -> Iterator[None]:
                 torch.overrides._push_mode(mode)
 
 
-def _has_other_torch_function(arguments: Any) -> bool:
+def _has_other_torch_function(args: Iterable[Any]) -> bool:
     """torch.nn's attention layers ask this, and would leave their fused kernels for the observer's sake."""
     if _is_compiling() or not isinstance(torch.overrides._get_current_function_mode(), _Functions):
-        return torch._C._has_torch_function(arguments)
+        return torch._C._has_torch_function(args)
     with torch.overrides._pop_mode_temporarily():
-        return _has_other_torch_function(arguments)
+        return _has_other_torch_function(args)
 
 
 torch.jit._builtins._register_builtin(_has_other_torch_function, "aten::has_torch_function")

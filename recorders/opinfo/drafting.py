@@ -73,7 +73,8 @@ def _seed(seed: int, name: str) -> None:
 
 def _choose(samples: Iterable[Any], most: int) -> list[tuple[int, Any]]:
     """With their numbers. Most samples of some entries are empty or scalar, and those get a fifth of the places."""
-    slight, full = [], []
+    slight: list[tuple[int, Any]] = []
+    full: list[tuple[int, Any]] = []
     for number, sample in enumerate(samples):
         given = _tensors(getattr(sample, "sample_input", sample))
         (slight if given and given[0].numel() < 2 else full).append((number, sample))
