@@ -75,8 +75,8 @@ def public_name(function: Any) -> str | None:
     return _allowed(f"torch.ops.aten.{own}") if getattr(function, "__module__", None) == "torch._C._nn" else None
 
 
-def with_sizes_in_full(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """torch's own parser takes `3` for `[3, 3]`, where `torch.ops` does not."""
+def by_schema(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """torch's own parser takes `3` for `[3, 3]` and `input` for `self`, where `torch.ops` does not."""
     packet: Any = find_operator(op)
     parameters = getattr(
         packet, "default" if "default" in packet.overloads() else packet.overloads()[0]
@@ -87,7 +87,8 @@ def with_sizes_in_full(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return [value] * lengths[name] if type(value) is int and lengths.get(name) else value
 
     positional = tuple(full(name, value) for name, value in zip([*lengths, *[""] * len(args)], args, strict=False))
-    return positional, {name: full(name, value) for name, value in kwargs.items()}
+    renamed = {"input": "self"} if "self" in lengths else {}
+    return positional, {renamed.get(name, name): full(name, value) for name, value in kwargs.items()}
 
 
 def is_named_by(op: str, title: str) -> bool:

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from goldenstore.arguments import Constant
 from goldenstore.case import ITEM_OP
 from goldenstore.errors import Unsupported
+from goldenstore.execution.allow_list import find_operator
 from goldenstore.execution.executor import describe_error, leaves
 from goldenstore.execution.operators import with_out_form
 from goldenstore.recorders.npu_tests import roles
@@ -99,7 +100,7 @@ class Tracer(TorchFunctionMode):
         on_device = is_npu(kwargs.get("device")) or any(map(self._on_device, tensors))
         if op and (on_device or unknown or (roles.short(op) in _FOLLOWED_ON_HOST and self.ledger.memory(tensors[0]))):
             if op.startswith("torch.ops.") and getattr(func, "__module__", None) == "torch._C._nn":
-                args, kwargs = roles.with_sizes_in_full(op, args, kwargs)
+                func, (args, kwargs) = find_operator(op), roles.by_schema(op, args, kwargs)
             return self.record(op, _on_cpu(op, func), args, kwargs, on_host=not on_device)
         if unknown:
             next(tensor for tensor in tensors if isinstance(tensor, Unknown))._refuse()
@@ -181,13 +182,13 @@ class Tracer(TorchFunctionMode):
         on_host = on_host or _asks_for_host(kwargs)
         written = {key: HOST if on_host else TARGET for key in ("device",) if kwargs.get(key) is not None}
         stored = {key: value for key, value in {**kwargs, **written}.items() if key != "generator"}
-        positional, named = mapped((args, stored), lambda value: self._argument(value, operand))
+        positional, named = mapped((args, stored), lambda value: self._argument(value, operand, name))
         node = Node(op, positional, named, dict(self.settings), on_host)
 
         blind = next((tensor.reason for tensor in tensors if isinstance(tensor, Unknown)), "")
         if blind or function is None:
             node.unknown = blind or f"there is no CPU reference for {op}"
-            return self._unknown(node, tensors, None, writes=not blind or name.endswith("_") or "out" in kwargs)
+            return self._unknown(node, tensors, None, writes=not blind or _changes_first(name) or "out" in kwargs)
         versions = list(map(_version, tensors))
         # The norms update their running statistics without counting it as a write.
         statistics = {id(x): x.clone() for x in tensors[1:] if "norm" in name and x.dim() == 1}
@@ -213,7 +214,9 @@ class Tracer(TorchFunctionMode):
         self.listener.called(node, None)
         return result
 
-    def _argument(self, value: Any, operand: bool) -> Any:
+    def _argument(self, value: Any, operand: bool, name: str) -> Any:
+        if isinstance(value, np.ndarray) and name in ("__getitem__", "__setitem__"):
+            value = torch.tensor(value)  # As a nested list, a mask would be read as one index for each axis.
         if isinstance(value, Tensor):
             return self.ledger.use(value, operand)
         if isinstance(value, Unknown):
@@ -255,7 +258,9 @@ class Tracer(TorchFunctionMode):
         result = Unknown(Use(Made(node)), node.unknown, self)
         name = roles.short(node.op)
         # ATB's operators, whose names start with an underscore, write to arguments and return nothing.
-        by_name = name.endswith("_") or name.startswith("_npu") or "out" in node.kwargs
+        by_name = _changes_first(name) or name.startswith("_npu") or "out" in node.kwargs
+        if tensors and isinstance(tensors[0], Unknown) and _changes_first(name):
+            tensors[0].use = Use(tensors[0].use.source, node)
         for tensor in tensors if writes and node.op != ITEM_OP else []:
             if isinstance(tensor, Tensor) and (memory := self.ledger.memory(tensor)):
                 memory.suspect = Suspect(node, weakref.ref(result), by_name)
@@ -276,6 +281,10 @@ def _parse_device(func: Any, args: Arguments, kwargs: Keywords) -> Any:
         return NpuName(f"npu:{args[1]}" if len(args) > 1 else asked if isinstance(asked, str) else f"npu:{asked}")
     parsed = func("cpu", *args[1:], **{key: value for key, value in kwargs.items() if key != "device"})
     return (NpuName("npu:0"), *parsed[1:])
+
+
+def _changes_first(name: str) -> bool:
+    return name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
 
 
 def _with_cpu(kwargs: Keywords) -> Keywords:

@@ -208,5 +208,7 @@ def _forward(name: str) -> Callable[..., Any]:
     return lambda self, *args: self._call(getattr(torch.Tensor, name), (self, *args), {})
 
 
-for _name in "add radd sub rsub mul rmul truediv rtruediv matmul pow neg abs invert and or eq ne lt le gt ge".split():  # noqa: SIM905
+for (
+    _name
+) in "setitem add radd sub rsub mul rmul truediv rtruediv matmul pow neg abs invert and or eq ne lt le gt ge".split():  # noqa: SIM905
     setattr(Unknown, f"__{_name}__", _forward(f"__{_name}__"))

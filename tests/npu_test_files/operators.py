@@ -70,8 +70,13 @@ class Stock(TestCase):
     def test_functions_that_torch_hides(self):
         a, x = pair(1, 2, 4, 4)
         weight, convolve = torch.rand(2, 2, 3, 3), torch._C._nn.slow_conv_transpose2d
-        self.assertRtolEqual(convolve(a, weight, 3), convolve(x, weight.npu(), 3, stride=1))
+        self.assertRtolEqual(convolve(a, weight, 3), convolve(input=x, weight=weight.npu(), kernel_size=3))
         self.assertRtolEqual(torch.arange(4.0), torch.range(0, 3, device="npu"))
+
+    def test_masked_log(self):
+        a, x = pair(4, 5)
+        wanted, got = a.log().numpy(), x.log().cpu().numpy()
+        self.assertRtolEqual(wanted[~np.isnan(wanted)], got[~np.isnan(wanted)])
 
     def test_allclose(self):
         a, x = pair(40)
@@ -174,6 +179,13 @@ class Fused(TestCase):
         a, x = pair(6)
         got = torch_npu.npu_private_square(x).cpu().numpy()
         self.assertRtolEqual((a * a).double().numpy().astype(got.dtype), got)
+
+    def test_private_changed(self):
+        a, x = pair(6)
+        wanted, got = a * a + 1, torch_npu.npu_private_square(x)
+        got.add_(1)
+        wanted[0] = got[0] = 0
+        self.assertRtolEqual(wanted, got)
 
     def test_private_value(self):
         if torch_npu.npu_private_square(pair(6)[1]).max().item() > 1:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from goldenstore.errors import Unsupported
+from goldenstore.recorders.npu_tests.roles import FORMAT_CAST
 from goldenstore.recorders.npu_tests.stand_in import assertions, decorators, inputs
 from goldenstore.recorders.npu_tests.stand_in.runtime import Runtime
 from goldenstore.recorders.npu_tests.tracer import Tracer
@@ -68,14 +69,20 @@ def install(tracer: Tracer, family: Callable[[], str]) -> None:
     def get_npu_format(tensor: Any) -> Any:
         with torch._C.DisableTorchFunction():
             memory = None if isinstance(tensor, Unknown) else tracer.ledger.memory(tensor)
-        return formats(2 if memory is None or memory.format is None else memory.format)
+        if memory and memory.format is not None:
+            return formats(memory.format)
+        return formats.NCHW if memory and tensor.dim() == 4 else formats.ND
+
+    def npu_format_cast(tensor: Any, acl_format: Any, **packing: Any) -> Any:
+        wanted = get_npu_format(acl_format) if isinstance(acl_format, torch.Tensor) else acl_format
+        return tracer.call(FORMAT_CAST, (tensor, int(wanted)), packing)
 
     formats: Any = enum.IntEnum("Format", _FORMATS)  # type: ignore[misc]
     runtime = Runtime(tracer.settings, family).members()
     for name in [name for name in sys.modules if name.partition(".")[0] == "torch_npu"]:
         del sys.modules[name]
     top = {**_DTYPE_CODES, "Format": formats, "get_npu_format": get_npu_format, "__version__": torch.__version__}
-    _add(_Module("torch_npu", top, operators("torch_npu")))
+    _add(_Module("torch_npu", top | {"npu_format_cast": npu_format_cast}, operators("torch_npu")))
     _add(_Module("torch_npu.atb", {}, operators("torch_npu.atb")))
     for name, members in {
         "npu": runtime,
