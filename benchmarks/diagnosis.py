@@ -16,7 +16,10 @@ from goldenstore.comparison import Context
 from goldenstore.diagnosis import examine
 
 # The benchmark's name for a diagnosis, where the two differ. Any other kind of fault makes a diagnosis wrong.
-PLANTED_AS = {"cancellation": "unstable", "border": "formula", "input-term": "formula", "row-factor": "formula"}
+PLANTED_AS = {
+    "cancellation": "unstable",
+    **dict.fromkeys(("border", "input-term", "row-factor", "short-sum"), "formula"),
+}
 
 
 def failures(kernels: list[Entry], seed: int) -> Iterator[tuple[Entry, str | None]]:
@@ -28,16 +31,16 @@ def failures(kernels: list[Entry], seed: int) -> Iterator[tuple[Entry, str | Non
                 trial = Trial(subject.reference, *inputs, op=f"torch.{name}")
                 for entry in chosen:
                     torch.manual_seed(1000 + seed)
-                    if kinds := _named(trial, trial.run(entry.kernel)):
+                    if kinds := _named(trial, f"torch.{name}", trial.run(entry.kernel)):
                         yield entry, next(filter(None, kinds), None)
 
 
-def _named(trial: Trial, outputs: list[torch.Tensor]) -> list[str | None]:
+def _named(trial: Trial, op: str, outputs: list[torch.Tensor]) -> list[str | None]:
     inputs = {f"input.{number}": tensor for number, tensor in enumerate(trial.function.tensors)}
     kinds = []
     for finding, actual, value in zip(trial.findings(outputs), outputs, trial.values, strict=True):
         if finding.problem:
-            examine(finding, actual, value, Context(trial.blobs), lambda: inputs)
+            examine(finding, actual, value, Context(trial.blobs, op), lambda: inputs)
             kinds.append(finding.diagnosis and PLANTED_AS.get(finding.diagnosis.kind, finding.diagnosis.kind))
     return kinds
 

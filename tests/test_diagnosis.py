@@ -102,6 +102,7 @@ def replicating(x, weight, padding):
         ("expm1", [normal(8, 99) * 1e-3], {}, lambda x: x.exp() - 1, "cancellation"),
         ("exp", [normal(8, 99) * 6], {}, lambda x: x.exp() * (x > -9), "flushed"),
         ("softmax", [normal(8, 9), 1], {}, lambda x, dim: F.pad(x, (0, 7)).softmax(dim)[:, :9], "row-factor"),
+        ("mm", [normal(8, 37), normal(37, 9, seed=1)], {}, lambda a, b: a[:, :32] @ b[:32], "short-sum"),
         ("conv2d", [normal(1, 2, 8, 8), normal(2, 2, 3, 3)], {"padding": 1}, replicating, "border"),
     ],
 )

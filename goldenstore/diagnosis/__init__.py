@@ -24,6 +24,7 @@ _PATTERNS: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
     precision.rounding_bias,
     places.border,
     arithmetic.factor_or_offset,
+    arithmetic.short_sum,
     arithmetic.input_term,
     precision.approximation,
     precision.cancellation,

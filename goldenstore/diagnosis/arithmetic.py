@@ -1,11 +1,12 @@
 """Errors that one term or factor explains."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from goldenstore.comparison.elements import Array
-from goldenstore.diagnosis.evidence import Evidence, Sample, correlation, rms
+from goldenstore.diagnosis.evidence import Evidence, Sample, correlation, rms, spaced
 from goldenstore.result import Diagnosis
 
 _FEWEST = 4
@@ -20,36 +21,64 @@ def factor_or_offset(evidence: Evidence) -> Diagnosis | None:
     offset = _multiple(evidence, numbers, np.ones_like(numbers.expected))
     if factor is not None and offset is not None:  # The values are too much alike to tell which.
         return None
-    if factor is not None:
+    # An output that is tiny is some small multiple of anything.
+    if factor is not None and abs(correlation(numbers.actual, numbers.expected, centred=False)) > 0.98:
         return Diagnosis("factor", f"the output is the expected one times a constant factor of {_near_one(factor)}")
     if offset is not None:
         return Diagnosis("offset", f"the output is the expected one plus a constant offset of {offset:.3g}")
     return None
 
 
+def short_sum(evidence: Evidence) -> Diagnosis | None:
+    """Each sum, or each element of a matrix product, lacks its last few terms."""
+    length, numbers = evidence.reduction, evidence.numbers
+    if length < _FEWEST or len(numbers.places) < 2 * _FEWEST:
+        return None
+    numbers = numbers.where(spaced(len(numbers.places), 512))
+    blocks = {length % block: block for block in (128, 64, 32, 16, 8) if block < length}
+    counts = sorted({1, *blocks} - {0})
+    for terms in _last_terms(evidence, numbers.places, counts[-1]):
+        for count in counts:
+            total = terms[:, -count:].sum(1)
+            # The multiple is whatever scales the sum, as alpha does.
+            if abs(correlation(total, numbers.errors)) > 0.8 and (multiple := _multiple(evidence, numbers, total)):
+                past = f", past the last whole block of {blocks[count]}" if count in blocks else ""
+                fate = "left out" if multiple < 0 else "added twice"
+                return Diagnosis("short-sum", f"each sum has the last {count} of its {length:,} terms {fate}{past}")
+    return None
+
+
+def _last_terms(evidence: Evidence, places: Array, count: int) -> Iterator[Array]:
+    """For each way in which the inputs could be summed into the output, the last terms of the sums at `places`."""
+    shape, length = evidence.shape, evidence.reduction
+    lefts = [x[..., -count:] for x in evidence.inputs.values() if x.shape[-1:] == (length,)]
+    for left in lefts:
+        if shape in (left.shape[:-1], (*left.shape[:-1], 1)):
+            yield left.reshape(-1, count)[places].double().numpy()
+    matrices = [x for x in evidence.inputs.values() if x.ndim > 1]
+    rights = [x[..., -count:] for matrix in matrices for x in (matrix.mT, matrix) if x.shape[-1] == length]
+    for left, right in itertools.product([x for x in lefts if x.ndim > 1], rights):
+        pairs = ((left[..., :, None, term], right[..., None, :, term]) for term in range(count))
+        if shape[-2:] == (left.shape[-2], right.shape[-2]):
+            factors = [[evidence.aligned(factor, places) for factor in pair] for pair in pairs]
+            if all(factor is not None for factor in factors[0]):
+                yield np.array(factors).prod(1).T
+
+
 def input_term(evidence: Evidence) -> Diagnosis | None:
-    """The error is a multiple of an input, as when a bias is left out or a sum stops short."""
+    """The error is a multiple of an input, as when a bias is left out."""
     numbers = evidence.numbers
     if len(numbers.places) < 2 * _FEWEST:
         return None
-    for name, term in _terms(evidence, numbers.places):
+    for name, tensor in evidence.inputs.items():
+        if (term := evidence.aligned(tensor, numbers.places)) is None:
+            continue
         # A term that is nearly the output itself, or nearly constant, would pass a factor or an offset for its own.
         distinct = abs(correlation(term, numbers.expected)) < 0.99 and abs(correlation(term, numbers.errors)) > 0.8
         if distinct and (multiple := _multiple(evidence, numbers, term)) is not None:
             text = f"the error is {multiple:.3g} times {name}, so that term is missing, repeated or wrongly scaled"
             return Diagnosis("input-term", text)
     return None
-
-
-def _terms(evidence: Evidence, places: Array) -> Iterator[tuple[str, Array]]:
-    for name, tensor in evidence.inputs.items():
-        if (whole := evidence.aligned(tensor, places)) is not None:
-            yield name, whole
-        elif tensor.ndim and evidence.shape in (tensor.shape[:-1], (*tensor.shape[:-1], 1)):
-            length = tensor.shape[-1]
-            for count in sorted({1, *(length % block for block in (8, 16, 32, 64, 128))} - {0, length}):
-                total = tensor[..., -count:].double().sum(-1).reshape(-1).numpy()
-                yield f"{name}[..., -1]" if count == 1 else f"the sum of {name}[..., -{count}:]", total[places]
 
 
 def row_factor(evidence: Evidence) -> Diagnosis | None:

@@ -53,6 +53,7 @@ class Sample(NamedTuple):
 class Evidence:
     def __init__(self, finding: Finding, actual: torch.Tensor, value: Value, context: Context, inputs: Inputs) -> None:
         self.finding = finding
+        self.op = context.op
         self.shape = tuple(actual.shape)
         self.dtype = actual.dtype
         self.reduction = value.facts.reduction

@@ -35,7 +35,9 @@ def shifted(evidence: Evidence) -> Diagnosis | None:
     faults, shape = _tried(evidence), evidence.shape
     if faults is None:
         return None
-    for distance, axis in itertools.product(_DISTANCES, reversed(range(len(shape)))):
+    # In sorted results, one value that is missed moves all after it, but in some rows only.
+    axes = [axis for axis in reversed(range(len(shape))) if evidence.wrong.any(axis).mean() > 0.9]
+    for distance, axis in itertools.product(_DISTANCES, axes):
         step = math.prod(shape[axis + 1 :])
         source = faults.places // step % shape[axis] - distance
         inside = (source >= 0) & (source < shape[axis])

@@ -40,8 +40,9 @@ def confined(evidence: Evidence) -> Diagnosis | None:
             if np.array_equal(evidence.aligned(x, faults.places), faults.actual)
         )
         holds = next((f"; it holds {name} unchanged" for name in copies), "")
-    # A few misplaced NaNs or zeros follow the data, and say nothing of the place.
-    by_value = not np.isfinite(faults.errors).all() or (faults.actual == 0).all()
+    # A few misplaced NaNs or zeros, or errors at the largest value, follow the data and say nothing of the place.
+    extreme = np.abs(faults.expected).min() >= np.abs(evidence.numbers.expected).max(initial=0)
+    by_value = extreme or not np.isfinite(faults.errors).all() or (faults.actual == 0).all()
     if by_value and part.kind in ("one-element", "one-block") and evidence.count < _FEWEST_ELEMENTS:
         return None
     name, bracket, detail = part.text.partition(" (")
@@ -94,7 +95,7 @@ def _stands_out(evidence: Evidence) -> bool:
     shares = evidence.shares.reshape(-1)
     places = spaced(len(shares), 4096)
     right = places[shares[places] <= 1]
-    if not evidence.at(right).expected.any():  # Zeros are right by default.
+    if np.count_nonzero(evidence.at(right).expected) <= len(right) / 20:  # Zeros are right by default.
         return False
     usual = float(np.quantile(shares[right], 0.9))
     return bool(np.median(shares[evidence.faults.places]) > max(8 * usual, 2))

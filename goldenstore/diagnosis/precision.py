@@ -1,6 +1,7 @@
 """The right formula, computed with too little care."""
 
 import math
+import re
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from goldenstore.comparison.elements import Array
 from goldenstore.diagnosis.evidence import Evidence, correlation, rms, spaced
 from goldenstore.result import Diagnosis
 
+_TAKES_VARIANCE = re.compile(r"var|std|(layer|group|batch|instance|deep)_?norm", re.IGNORECASE)
 _FEWEST = 16
 _SHORT_SUM = 8
 _LONG_SUM = 512
@@ -72,10 +74,13 @@ def cancellation(evidence: Evidence) -> Diagnosis | None:
     eps = torch.finfo(evidence.dtype).eps
     largest = float(np.abs(faults.errors).max())
     sizes = np.abs(faults.expected)
-    if evidence.reduction == 1 and eps / 8 < largest < 16 * eps and np.quantile(sizes, 0.9) < 0.5:
+    # Any other loss of bits leaves the smallest results with the smallest errors.
+    smallest = np.abs(numbers.expected) <= np.quantile(np.abs(numbers.expected), 0.25)
+    level = rms(numbers.errors[smallest]) > rms(faults.errors) / 4
+    if evidence.reduction == 1 and level and eps / 8 < largest < 16 * eps and np.quantile(sizes, 0.9) < 0.5:
         text = f"small results carry errors of up to {largest:.2g}, as if they were differences of numbers near 1"
         return Diagnosis("cancellation", f"cancellation: {text}")
-    for name, tensor in evidence.inputs.items() if evidence.reduction >= _SHORT_SUM else ():
+    for name, tensor in evidence.inputs.items() if _TAKES_VARIANCE.search(evidence.op) else ():
         if tensor.ndim and tensor.shape[-1] == evidence.reduction:
             row = tensor[(0,) * (tensor.ndim - 1)].double().numpy()
             ratio = abs(row.mean()) / row.std()
