@@ -4,6 +4,7 @@ Bytes are kept apart from their description. A `data` field is a position in the
 description does not depend on where a bundle put them.
 """
 
+import abc
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -148,6 +149,13 @@ class Case(Model):
                     )
             total += sum(tensor_bytes(value.dtype, value.expected.shape) for value in program.values())
         return total
+
+
+class FreshBlobs(Sequence[Blob]):
+    """Blobs that come as a new array each time, which the caller may keep and change."""
+
+    @abc.abstractmethod
+    def equals(self, index: int, blob: Blob) -> bool: ...
 
 
 class Recording(NamedTuple):

@@ -25,6 +25,10 @@ class DeviceError(GoldenError):
     """The requested device cannot be used on this host."""
 
 
+class UnfitDevice(DeviceError):
+    """One card is out of order, which says nothing of the others."""
+
+
 class Unsupported(Exception):
     """Skips one case: an operator, mode, dtype, format or amount of memory is not to be had here.
 

@@ -81,6 +81,8 @@ class Result(msgspec.Struct, omit_defaults=True):
     bundle: str = ""
     rerun: str = ""
     seconds: float = 0.0
+    device_seconds: float | None = None
+    """From `--time`."""
 
 
 class Report(msgspec.Struct):
@@ -91,6 +93,8 @@ class Report(msgspec.Struct):
     stopped_by: str = ""
     """Why an incomplete run ended."""
     seconds: float = 0.0
+    device_busy: float | None = None
+    """The share of a replay, start-up apart, that the devices spent in operators."""
 
     @property
     def summary(self) -> dict[str, int]:

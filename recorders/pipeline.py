@@ -11,7 +11,7 @@ from pathlib import Path
 import xxhash
 
 import goldenstore
-from goldenstore.bundle import Bundle, BundleWriter, Manifest
+from goldenstore.bundle import Bundle, BundleWriter, Manifest, threads
 from goldenstore.errors import BundleError, UsageError
 from goldenstore.progress import Progress
 from goldenstore.recorders.draft import Plan
@@ -24,7 +24,7 @@ from goldenstore.selection import matcher, nothing_matches
 from goldenstore.workers import Done, Lost, Pool, Sent
 
 # Where it sees a GPU, autograd starts threads, and then refuses to run in the process that a test file is forked into.
-_NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", threads.VARIABLE: "1"}
 
 
 def record(sources: Sequence[str], target: Path, options: RecordOptions, progress: Progress | None = None) -> Report:
@@ -95,7 +95,7 @@ def _run_plans(
     checks = [plan.verify for plan in listed if plan.verify and plan.op in ops]
     opener = functools.partial(RecordingWorker, options, journal.folder, target, checks)
     progress.begin(job.plan.input_bytes for job in jobs)
-    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout, environment=_NO_GPU) as pool:
+    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout, _VARIABLES) as pool:
         for event in pool.run(jobs):
             if isinstance(event, Sent):
                 kept[event.task.number].append(event.reply)

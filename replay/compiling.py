@@ -17,6 +17,8 @@ from goldenstore.replay.devices import NotOnDevice
 
 Backend = Callable[..., Callable[..., Any]]
 
+_STEPS_KEPT = 64
+
 
 def find_backend(name: str) -> Backend:
     if name == "torchair":
@@ -38,15 +40,22 @@ def find_backend(name: str) -> Backend:
 class CompiledOperators(Operators):
     backend: Backend
     keeps_errors = False
+    _compiled: dict[int, tuple[Step, Operator]] = dataclasses.field(default_factory=dict)
+    """So that repeated and timed runs of a step compile it once."""
 
     def for_step(self, step: Step) -> Operator:
         operator = super().for_step(step)
         # The forward step's compiler also builds what autograd then runs.
         if step.op == GRADIENT_OP:
             return operator
-        return lambda *args, **kwargs: self._run(step.op, operator, args, kwargs)
+        if id(step) not in self._compiled:
+            if len(self._compiled) >= _STEPS_KEPT:
+                self._compiled.clear()
+                torch._dynamo.reset()
+            self._compiled[id(step)] = step, self._compile(step.op, operator)
+        return self._compiled[id(step)][1]
 
-    def _run(self, op: str, operator: Operator, args: Any, kwargs: Any) -> Any:
+    def _compile(self, op: str, operator: Operator) -> Operator:
         runs = []
 
         def counting_backend(graph: Any, example_inputs: Any) -> Callable[..., Any]:
@@ -61,13 +70,20 @@ class CompiledOperators(Operators):
         def call(*args: Any, **kwargs: Any) -> Any:
             return operator(*args, **kwargs)
 
-        torch._dynamo.reset()  # Past its limit of recompilations, dynamo would stop compiling without a word.
-        try:
-            result = torch.compile(call, backend=counting_backend, fullgraph=True, dynamic=False)(*args, **kwargs)
-        except torch._dynamo.exc.Unsupported as error:
-            if op in self.kernels:
-                raise NotOnDevice(f"the kernel cannot be compiled as one graph: {describe_error(error)}") from error
-            raise Unsupported(f"torch.compile cannot trace {op} as one graph") from error
-        if not runs:
-            raise NotOnDevice(f"no compiled graph ran for {op}, so the compiler was not tested")
-        return result
+        # Dynamo caches by code object, and past its limit of recompilations it would stop compiling.
+        call.__code__ = call.__code__.replace()
+        compiled_call = torch.compile(call, backend=counting_backend, fullgraph=True, dynamic=False)
+
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            runs.clear()
+            try:
+                result = compiled_call(*args, **kwargs)
+            except torch._dynamo.exc.Unsupported as error:
+                if op in self.kernels:
+                    raise NotOnDevice(f"the kernel cannot be compiled as one graph: {describe_error(error)}") from error
+                raise Unsupported(f"torch.compile cannot trace {op} as one graph") from error
+            if not runs:
+                raise NotOnDevice(f"no compiled graph ran for {op}, so the compiler was not tested")
+            return result
+
+        return checked

@@ -46,6 +46,7 @@ def replay(bundles: Sequence[str], options: ReplayOptions, progress: Progress | 
             if not results:
                 raise
             report.complete, report.stopped_by = False, str(error)
+        report.device_busy = session.busy
         ended = [(ticket, results[ticket.position]) for ticket in tickets if ticket.position in results]
         report.cases = [result for _, result in ended]
         if target and folder:

@@ -54,6 +54,7 @@ class ReplayOptions:
     repeat: int = 1
     timeout: float = 600.0
     jobs: int = 1
+    timed: bool = False
     compile: str | None = None
     """The backend of `torch.compile` that every step goes through."""
     only: frozenset[str] | None = None

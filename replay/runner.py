@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import xxhash
@@ -22,7 +22,10 @@ from goldenstore.result import Result, Status
 
 
 class CaseRunner:
-    def __init__(self, device: Device, operators: Operators, judge: Judge, repeat: int = 1) -> None:
+    def __init__(
+        self, device: Device, operators: Operators, judge: Judge, repeat: int = 1, timed: bool = False
+    ) -> None:
+        self._timed = timed
         self._device = device
         self._operators = operators
         self._judge = judge
@@ -31,6 +34,28 @@ class CaseRunner:
         """False once the device has faulted. Later results from this process would mean nothing."""
         self.wrong_outputs: Observation | None = None
         """What the last case's first failing run gave."""
+        self.operator_seconds = 0.0
+        """How long the device has spent in the cases' operators."""
+
+    def begin(self, recording: Recording) -> Callable[[], Result]:
+        """Does the device's part of `run`. What is returned does the rest, on any thread."""
+        case, blobs = recording
+        program = case.programs[0]
+        runs_once = self._repeat == 1 and program.checks and not (self._timed or program.out_views())
+        if not runs_once or self._device.unmet(case.requires):
+            result = self.run(recording)
+            return lambda: result
+        started = time.perf_counter()
+        seen = self._execute(case, program, blobs)
+        seconds = time.perf_counter() - started
+
+        def finish() -> Result:
+            resumed = time.perf_counter()
+            result = seen if isinstance(seen, Result) else self._conclude(case, program, blobs, seen)
+            self.wrong_outputs = None
+            return _stamped(result, program, resumed - seconds)
+
+        return finish
 
     def run(self, recording: Recording, rank: int = 0) -> Result:
         """Raises `BundleError` if the case's bytes are damaged."""
@@ -46,9 +71,16 @@ class CaseRunner:
             result = _result(case, "error", "the case expects nothing, so no kernel could fail it")
         else:
             result = self._guarded(case, program, blobs, self._repeated(case, program, blobs))
-        result.inputs = program.describe_inputs()
-        result.seconds = round(time.perf_counter() - started, 6)
-        return result
+        if self._timed and result.status == "passed" and not program.raises:
+            self._time(case, program, blobs, result)
+        return _stamped(result, program, started)
+
+    def _time(self, case: Case, program: Program, blobs: Sequence[Blob], result: Result) -> None:
+        try:
+            result.device_seconds = self._device.measure(case, program, blobs, self._operators)
+        except Exception as error:  # Calls that reuse their inputs may fail where the first did not.
+            self.trusted = self._device.healthy()
+            result.notes["time"] = f"not timed: {describe_error(error)}"
 
     def _repeated(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Result:
         results: list[Result] = []
@@ -91,6 +123,10 @@ class CaseRunner:
         return plain
 
     def _attempt(self, case: Case, program: Program, blobs: Sequence[Blob]) -> tuple[Result, Observation | None]:
+        seen = self._execute(case, program, blobs)
+        return (seen, None) if isinstance(seen, Result) else (self._conclude(case, program, blobs, seen), seen)
+
+    def _execute(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Observation | Result:
         try:
             seen = self._device.execute(case, program, blobs, self._operators)
         except BundleError:
@@ -98,11 +134,12 @@ class CaseRunner:
         except Exception as error:  # Moving tensors to and from a device can fail in any way.
             self.trusted = self._device.healthy()
             if isinstance(error, Unsupported | Forbidden | NotOnDevice):
-                return _result(case, "skipped" if isinstance(error, Unsupported) else "error", str(error)), None
-            return _raised(case, describe_error(error), error), None
+                return _result(case, "skipped" if isinstance(error, Unsupported) else "error", str(error))
+            return _raised(case, describe_error(error), error)
         if seen.error:
             self.trusted = not seen.faulted and self._device.healthy()
-        return self._conclude(case, program, blobs, seen), seen
+        self.operator_seconds += seen.seconds
+        return seen
 
     def _conclude(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Result:
         raises = program.raises
@@ -133,6 +170,12 @@ def _asks_acceptance(program: Program) -> bool:
     """An ATB row such as `S:NO_ERROR` stops at a stage, and fails if it is refused by then."""
     described = (step.kwargs.get("atb") for step in program.steps if step.op.startswith("atb."))
     return any(isinstance(one, Fields) and one.fields.get("last_stage") for one in described)
+
+
+def _stamped(result: Result, program: Program, started: float) -> Result:
+    result.inputs = program.describe_inputs()
+    result.seconds = round(time.perf_counter() - started, 6)
+    return result
 
 
 def _result(case: Case, status: Status, reason: str) -> Result:

@@ -1,8 +1,6 @@
 """The workers of one replay, which can be given cases more than once."""
 
 import dataclasses
-import functools
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,14 +10,11 @@ from goldenstore.comparison import STANDARDS
 from goldenstore.errors import BundleError, UsageError
 from goldenstore.replay.cards import each_card
 from goldenstore.replay.devices import parse_devices
+from goldenstore.replay.dispatch import Dispatcher
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.ranks.groups import Groups
 from goldenstore.replay.tickets import Ticket
-from goldenstore.replay.worker import ReplayWorker
 from goldenstore.result import BAD_STATUSES, Result
-from goldenstore.workers import Lost, Pool, Ready, Sent
-
-_TICKETS_AHEAD = 16
 
 
 class Session:
@@ -40,23 +35,21 @@ class Session:
         if options.atb_route and specs[0].kind != "npu":
             raise UsageError("--atb-route is for NPU devices")
         specs = [dataclasses.replace(spec, atb_route=options.atb_route) for spec in specs]
-        variables = {}
-        if options.jobs > 1:
-            if specs[0].kind != "cpu":
-                raise UsageError("--jobs is for --device cpu; an accelerator has one worker for each card")
-            specs *= options.jobs
-            variables["OMP_NUM_THREADS"] = str(max((os.cpu_count() or 1) // options.jobs, 1))
-        openers = [functools.partial(ReplayWorker, spec, options, failures) for spec in specs]
-        self._pool = Pool[Ticket](openers, options.timeout, _TICKETS_AHEAD, variables)
+        self._dispatcher = Dispatcher(specs, options, failures, self._greet)
+        specs *= options.jobs
         self._groups = Groups(specs, options, self._greet)
 
     def __enter__(self) -> "Session":
-        self._pool.__enter__()
+        self._dispatcher.pool.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._groups.close()
-        self._pool.__exit__(*exception)
+        self._dispatcher.pool.__exit__(*exception)
+
+    @property
+    def busy(self) -> float | None:
+        return self._dispatcher.busy
 
     def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
         """One result for each ticket, in the order in which they end."""
@@ -71,14 +64,9 @@ class Session:
             yield ticket, result
 
     def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
-        for event in self._pool.run(ticket for ticket in tickets if ticket.ranks == 1):
-            if isinstance(event, Ready):
-                self._greet(event.greeting)
-            elif isinstance(event, Sent):
-                yield event.task, event.reply
-            elif isinstance(event, Lost):
-                ticket = event.task
-                yield ticket, Result(ticket.id, ticket.op, "crashed", event.reason, traceback=event.traceback)
+        yield from self._dispatcher.run([ticket for ticket in tickets if ticket.ranks == 1])
+        if self._dispatcher.retired:
+            self.environment["retired"] = "; ".join(f"{spec} ({why})" for spec, why in self._dispatcher.retired.items())
         yield from self._groups.run(ticket for ticket in tickets if ticket.ranks > 1)
 
     def _greet(self, greeting: dict[str, str]) -> None:

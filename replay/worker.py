@@ -1,12 +1,14 @@
 """A replay worker: one device, and the bundles that it reads for itself, so that no tensor crosses a pipe."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from goldenstore.bundle import Bundle
-from goldenstore.errors import BundleError, DeviceError
+from goldenstore.case import Recording
+from goldenstore.errors import BundleError, UnfitDevice
 from goldenstore.replay.devices import DEVICES, DeviceSpec
 from goldenstore.replay.failures import keep_failure
 from goldenstore.replay.options import ReplayOptions
@@ -19,19 +21,26 @@ if TYPE_CHECKING:
     from goldenstore.replay.runner import CaseRunner
 
 
+def unread(ticket: Ticket, error: BundleError | MemoryError) -> Result:
+    if isinstance(error, MemoryError):
+        return Result(ticket.id, ticket.op, "skipped", "not enough memory")
+    return Result(ticket.id, ticket.op, "error", str(error), damaged=True)
+
+
 class ReplayWorker:
     def __init__(self, spec: DeviceSpec, options: ReplayOptions, failures: Path | None = None) -> None:
         self._failures = failures
         self._spec = spec
         self._options = options
         self._bundle: Bundle | None = None
+        self._opening = threading.Lock()
         self._held = contextlib.ExitStack()
 
     def __enter__(self) -> "ReplayWorker":
         self._device = self._held.enter_context(DEVICES.load(self._spec.kind)(self._spec))
         self._runner = self._make_runner()
         if not self._device.healthy():
-            raise DeviceError(f"{self._spec} cannot add two small tensors. `golden doctor` may say why.")
+            raise UnfitDevice(f"{self._spec} cannot add two small tensors. `golden doctor` may say why.")
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -43,37 +52,40 @@ class ReplayWorker:
         return self._device.environment()
 
     def handle(self, ticket: Ticket) -> Iterator[Result]:
-        try:
-            bundle = self._open(ticket.bundle)
-            if ticket.number >= len(bundle) or bundle.entry(ticket.number).id != ticket.id:
-                raise BundleError(f"{ticket.bundle} was replaced during the replay")
-            recording = bundle.read(ticket.number)
-            result = self._runner.run(recording)
-            if self._failures and self._runner.wrong_outputs:
-                keep_failure(self._failures, ticket.position, recording, self._runner.wrong_outputs)
-        except BundleError as error:
-            result = Result(ticket.id, ticket.op, "error", str(error), damaged=True)
-        except MemoryError:
-            result = Result(ticket.id, ticket.op, "skipped", "not enough memory")
-        yield result
+        yield self._run(ticket)
         if not self._runner.trusted:
             raise Retire
 
-    def _open(self, name: str) -> Bundle:
-        """One at a time, since a run may go through more bundles than a process can hold open."""
-        if self._bundle is not None and self._bundle.name != name:
-            self._bundle.close()
-            self._bundle = None
-        if self._bundle is None:
-            self._bundle = Bundle(name)
-        return self._bundle
+    def _run(self, ticket: Ticket) -> Result:
+        try:
+            recording = self._read(ticket)
+            result = self._runner.run(recording)
+            if self._failures and self._runner.wrong_outputs:
+                keep_failure(self._failures, ticket.position, recording, self._runner.wrong_outputs)
+        except (BundleError, MemoryError) as error:
+            return unread(ticket, error)
+        return result
+
+    def _read(self, ticket: Ticket, ahead: bool = False) -> Recording:
+        with self._opening:  # One bundle is open at a time, since shrinking sends hundreds.
+            if self._bundle is not None and self._bundle.name != ticket.bundle:
+                self._bundle.close()
+                self._bundle = None
+            if self._bundle is None:
+                self._bundle = Bundle(ticket.bundle)
+            bundle = self._bundle
+        if ticket.number >= len(bundle) or bundle.entry(ticket.number).id != ticket.id:
+            raise BundleError(f"{ticket.bundle} was replaced during the replay")
+        return bundle.read(ticket.number, ahead)
 
     def _make_runner(self) -> "CaseRunner":
         """Imports torch, which the device must have the first chance to do."""
         from goldenstore.replay.judge import Judge
         from goldenstore.replay.runner import CaseRunner
 
-        return CaseRunner(self._device, self._operators(), Judge(self._options.judging), self._options.repeat)
+        return CaseRunner(
+            self._device, self._operators(), Judge(self._options.judging), self._options.repeat, self._options.timed
+        )
 
     def _operators(self) -> "Operators":
         from goldenstore.replay.kernels import operators_for

@@ -18,6 +18,7 @@ from goldenstore import limits
 from goldenstore.bundle import layout
 from goldenstore.bundle.codec import decode_chunk
 from goldenstore.bundle.layout import CHUNK_BYTES, Location
+from goldenstore.bundle.threads import in_parallel
 from goldenstore.case import Blob
 from goldenstore.errors import BundleError
 
@@ -85,8 +86,12 @@ class Container:
             raise ValueError(f"a chunk of '{name}' is missing")
         blob = np.empty(size // width, f"<u{width}")
         step = CHUNK_BYTES // width
-        for position, chunk in enumerate(chunks):
-            decode_chunk(self._read_frame(*frames[chunk]), blob[position * step : (position + 1) * step])
+
+        def decode(chunk: int) -> None:
+            start = (chunk - first) * step
+            decode_chunk(self._read_frame(*frames[chunk]), blob[start : start + step])
+
+        in_parallel(decode, chunks)
         return blob
 
     def _read_frame(self, offset: int, size: int) -> bytes:

@@ -6,6 +6,7 @@ import xxhash
 
 from goldenstore.bundle.codec import encode_chunk
 from goldenstore.bundle.layout import CHUNK_BYTES, Entry
+from goldenstore.bundle.threads import in_parallel
 from goldenstore.case import Blob, Recording
 
 
@@ -30,7 +31,7 @@ def has_own_chunks(size: int) -> bool:
 def pack_blob(blob: Blob, text: bool = False) -> PackedBlob:
     if has_own_chunks(blob.nbytes):
         step = CHUNK_BYTES // blob.itemsize
-        parts = [encode_chunk(blob[start : start + step], text) for start in range(0, blob.size, step)]
+        parts = in_parallel(lambda start: encode_chunk(blob[start : start + step], text), range(0, blob.size, step))
     else:
         parts = [blob.tobytes()]
     return PackedBlob(blob.itemsize, blob.nbytes, xxhash.xxh3_128_digest(blob.data), parts)

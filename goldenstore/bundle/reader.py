@@ -3,17 +3,18 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import numpy as np
+import xxhash
 
 from goldenstore.bundle.container import Container
 from goldenstore.bundle.layout import CASES_PER_PAGE, Entry, Location, Manifest
 from goldenstore.bundle.validation import validate
-from goldenstore.case import Blob, Case, Recording
+from goldenstore.case import Blob, Case, FreshBlobs, Recording
 from goldenstore.errors import BundleError
 
 Decoded = TypeVar("Decoded")
@@ -23,18 +24,28 @@ _LISTING = msgspec.json.Decoder(list[Entry])
 _CASE = msgspec.json.Decoder(Case)
 
 
-class StoredBlobs(Sequence[Blob]):
+class StoredBlobs(FreshBlobs):
     """A case's blobs, each read and checked when it is indexed."""
 
     def __init__(self, container: Container, locations: list[Location]) -> None:
         self._container = container
         self.locations = locations
+        self._ready: dict[int, Blob] = {}
 
     def __len__(self) -> int:
         return len(self.locations)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._container.read(self.locations[index])
+        ready = self._ready.pop(index, None)
+        return self._container.read(self.locations[index]) if ready is None else ready
+
+    def read_ahead(self) -> None:
+        """Decodes every blob now, for the first time that each is asked for."""
+        self._ready = dict(enumerate(map(self._container.read, self.locations)))
+
+    def equals(self, index: int, blob: Blob) -> bool:
+        """Compares by hash, which is much faster than decoding."""
+        return xxhash.xxh3_128_intdigest(blob.data) == self.locations[index].digest
 
 
 class Bundle:
@@ -92,8 +103,8 @@ class Bundle:
         page, row = divmod(number, CASES_PER_PAGE)
         return self._listing(page)[row]
 
-    def read(self, number: int) -> Recording:
-        """The case at a position in the listing."""
+    def read(self, number: int, ahead: bool = False) -> Recording:
+        """The case at a position in the listing, with its bytes already decoded if `ahead`."""
         entry = self.entry(number)
         page, row = divmod(number, CASES_PER_PAGE)
         case = self._decode(_CASE, self._page(page)[0][row])
@@ -104,7 +115,10 @@ class Bundle:
             validate(case, [location.size for location in locations])
         except ValueError as error:
             raise self._container.damaged(f"case {entry.id}: {error}") from error
-        return Recording(case, StoredBlobs(self._container, locations))
+        blobs = StoredBlobs(self._container, locations)
+        if ahead:
+            blobs.read_ahead()
+        return Recording(case, blobs)
 
     def locations(self, number: int) -> list[Location]:
         """Where a case's blobs lie, with their hashes."""

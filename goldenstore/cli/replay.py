@@ -49,6 +49,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
     help="Seconds after which a case counts as crashed.",
 )
 @click.option("--jobs", type=click.IntRange(min=1), default=1, help="Worker processes on the CPU device.")
+@click.option("--time", "timed", is_flag=True, help="Also measure the device time of each case that passes.")
 @options.strict
 @click.option("--waivers", type=click.Path(path_type=Path), help="A YAML file of known failures.")
 @click.option(
@@ -74,6 +75,7 @@ def command(
     repeat: int,
     timeout: float,
     jobs: int,
+    timed: bool,
     strict: bool,
     waivers: Path | None,
     failed_from: Path | None,
@@ -95,6 +97,7 @@ def command(
         repeat=repeat,
         timeout=timeout,
         jobs=jobs,
+        timed=timed,
         compile=compile_backend or (("torchair" if "npu" in device.lower() else "inductor") if compiled else None),
         only=frozenset(result.id for result in read_report(failed_from).bad(strict)) if failed_from else None,
         waivers=load_waivers(waivers) if waivers else (),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from goldenstore.case import Blob, Buffer, Layout, Program, View, row_major_strides
+from goldenstore.case import Blob, Buffer, FreshBlobs, Layout, Program, View, row_major_strides
 from goldenstore.dtypes import ITEM_SIZES
 from goldenstore.errors import Unsupported
 from goldenstore.execution.tensors import blob_width, from_blob, torch_dtype
@@ -16,6 +16,8 @@ HOST = torch.device("cpu")
 
 DIRTY_BYTE = 0xFF
 """NaN in the floating dtypes, so that an element which nobody wrote cannot pass."""
+
+_COPIED_BYTES = 1 << 20
 
 FormatCast = Callable[[torch.Tensor, int], torch.Tensor]
 
@@ -43,7 +45,9 @@ def place(
             # torch_npu takes another path for a tensor whose sizes differ from its storage's, so a model's path is
             # tested only if the allocation has the tensor's own shape.
             initial = from_blob(initial_blob(buffer, blobs), buffer.dtype, view.shape if view else [buffer.length])
-            allocation = initial.clone() if target == HOST else initial.to(target)
+            # torch cannot resize NumPy's memory, so what may be written to is always copied.
+            is_ours = isinstance(blobs, FreshBlobs) and initial.nbytes > _COPIED_BYTES and not program.writes
+            allocation = initial.clone() if target == HOST and not is_ours else initial.to(target)
             if cast and view and view.format is not None and not buffer.host:
                 allocation = cast(allocation, view.format)
             part = allocation

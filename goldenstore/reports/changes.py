@@ -12,6 +12,8 @@ KINDS = ("broke", "no longer runs", "less accurate", "slower", "mended", "more a
 # Rounding alone moves a small case's worst error about, so a change must be large both as a ratio and in itself.
 _ACCURACY_RATIO = 2.0
 _ACCURACY_STEP = 0.1
+_SLOWDOWN_RATIO = 1.25
+_SLOWDOWN_SECONDS = 20e-6
 
 
 class Change(NamedTuple):
@@ -62,6 +64,9 @@ def _measured_changes(old: Result, new: Result) -> Iterator[Change]:
     if abs(after - before) > _ACCURACY_STEP and max(before, after) > _ACCURACY_RATIO * min(before, after):
         kind = "less accurate" if after > before else "more accurate"
         yield Change(kind, new.id, f"{before:.0%} -> {after:.0%} of the budget")
+    was, now = old.device_seconds, new.device_seconds
+    if was and now and now > max(was * _SLOWDOWN_RATIO, was + _SLOWDOWN_SECONDS):
+        yield Change("slower", new.id, f"{was * 1000:.3f} -> {now * 1000:.3f} ms, {now / was:.1f} times")
 
 
 def _parts(bundle: Bundle, number: int) -> dict[str, object]:

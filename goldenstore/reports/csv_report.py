@@ -8,7 +8,7 @@ from goldenstore.result import Finding, Report, Result
 
 _COLUMNS = (
     "id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "budget_used",
-    "worst_index", "actual", "expected", "permitted", "seconds", "rerun",
+    "worst_index", "actual", "expected", "permitted", "seconds", "device_seconds", "rerun",
 )  # fmt: skip
 
 
@@ -22,7 +22,7 @@ def write_csv(report: Report, path: Path) -> None:
 
 def _row(result: Result) -> dict[str, object]:
     row: dict[str, object] = {
-        name: getattr(result, name) for name in ("id", "op", "status", "reason", "seconds", "rerun")
+        name: getattr(result, name) for name in ("id", "op", "status", "reason", "seconds", "device_seconds", "rerun")
     }
     row |= {"inputs": "; ".join(result.inputs), "tags": " ".join(result.tags)}
     finding: Finding | None = max(result.outputs, key=lambda one: (bool(one.problem), one.used or 0), default=None)

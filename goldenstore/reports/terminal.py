@@ -52,6 +52,7 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
     )
     for result in [one for one in report.cases if "waiver" in one.notes][:_MOST_DETAILED]:
         console.print(printable(f"{result.id} {result.notes['waiver']}"), style="cyan")
+    _print_times(console, report)
     if report.command in _RECORDING:
         _print_warnings(console, report)
     console.print()
@@ -60,7 +61,8 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
             printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim"
         )
     totals = Text(", ").join(Text(f"{count:,} {status}", _colour(status)) for status, count in report.summary.items())
-    ending = f" in {report.seconds:.1f} s" + ("." if report.complete else "; INCOMPLETE.")
+    busy = "" if report.device_busy is None else f", with the device busy for {report.device_busy:.0%} of the replay"
+    ending = f" in {report.seconds:.1f} s{busy}" + ("." if report.complete else "; INCOMPLETE.")
     console.print(Text.assemble(totals or "No case ran", ending, f" {last_word}".rstrip(), style="bold"))
 
 
@@ -158,6 +160,16 @@ def _disagreements(report: Report) -> Iterable[str]:
 def _remarks(report: Report) -> Iterable[str]:
     """What a pass should not be read without."""
     return (result.notes[key] for result in report.cases for key in _REMARKS if key in result.notes)
+
+
+def _print_times(console: Console, report: Report) -> None:
+    timed = sorted(
+        ((one.device_seconds, one.id) for one in report.cases if one.device_seconds is not None), reverse=True
+    )
+    if timed:
+        console.print("\nDevice time" + (" of the slowest (--json has them all):" if len(timed) > _MOST_ROWS else ":"))
+    for seconds, case_id in timed[:_MOST_ROWS]:
+        console.print(f"{seconds * 1000:>12.3f} ms  {printable(case_id)}")
 
 
 def _print_warnings(console: Console, report: Report) -> None:

@@ -3,31 +3,44 @@
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any, Generic, TypeVar
 
-from goldenstore.errors import GoldenError
+from goldenstore.errors import GoldenError, UnfitDevice
 from goldenstore.workers.process import Opener, WorkerProcess
 
 Task = TypeVar("Task")
 
 _START_SECONDS = 600.0
+_STRIKES = 2
 
 
 @dataclass
 class Ready:
+    seat: int
+    """Which opener the worker came from."""
     greeting: Any
 
 
 @dataclass
+class Gone:
+    """A seat's workers kept failing to start, and it has been given up."""
+
+    seat: int
+    reason: str
+
+
+@dataclass
 class Sent(Generic[Task]):
+    seat: int
     task: Task
     reply: Any
 
 
 @dataclass
 class Done(Generic[Task]):
+    seat: int
     task: Task
 
 
@@ -35,38 +48,43 @@ class Done(Generic[Task]):
 class Lost(Generic[Task]):
     """The worker died or fell silent during this task."""
 
+    seat: int
     task: Task
     reason: str
-    traceback: str = ""
+    traceback: str
+    mark: int
+    """The last part that it said it had begun."""
 
 
 @dataclass
 class _Seat(Generic[Task]):
+    number: int
     opener: Opener
     process: WorkerProcess | None = None
     ready: bool = False
-    tasks: deque[Task] = field(default_factory=deque)
+    task: Task | None = None
     deadline: float = 0.0
+    strikes: int = 0
 
 
 class Pool(Generic[Task]):
-    """One worker for each opener, started on entry.
+    """One worker for each opener, started on entry. `timeout` is the longest that a busy one may stay silent.
 
-    `timeout` is the longest that a working process may stay silent. `window` tasks are sent ahead to each; they must
-    be small if it is over 1, since sending blocks once the socket is full.
+    With `spare_seats`, the openers stand for different cards. One that is unfit is given up while others remain, and
+    a run lasts until every seat is known to be ready or gone.
     """
 
     def __init__(
         self,
         openers: Sequence[Opener],
         timeout: float | None = None,
-        window: int = 1,
         environment: Mapping[str, str] | None = None,
+        spare_seats: bool = False,
     ) -> None:
-        self._seats: list[_Seat[Task]] = [_Seat(opener) for opener in openers]
+        self._seats: list[_Seat[Task]] = [_Seat(number, opener) for number, opener in enumerate(openers)]
         self._timeout = float("inf") if timeout is None else timeout
-        self._window = window
         self._environment = environment or {}
+        self._spare_seats = spare_seats
         self._queue: deque[Task] = deque()
 
     def __enter__(self) -> "Pool[Task]":
@@ -77,15 +95,23 @@ class Pool(Generic[Task]):
     def __exit__(self, *exception: Any) -> None:
         for seat in self._seats:
             if seat.process:
-                seat.process.stop(patience=2.0 if seat.ready and not seat.tasks else 0.0)
+                seat.process.stop(patience=2.0 if seat.ready and seat.task is None else 0.0)
 
-    def run(self, tasks: Iterable[Task]) -> Iterator[Ready | Sent[Task] | Done[Task] | Lost[Task]]:
+    def put_first(self, task: Task) -> None:
+        """Adds a task during a run."""
+        self._queue.appendleft(task)
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[Ready | Gone | Sent[Task] | Done[Task] | Lost[Task]]:
         """Every task ends in one `Done` or one `Lost`."""
         self._queue.extend(tasks)
-        while self._queue or any(seat.tasks for seat in self._seats):
+        while self._queue or any(
+            seat.task is not None or (self._spare_seats and not seat.ready) for seat in self._seats
+        ):
             self._feed()
             busy = {
-                seat.process.connection: seat for seat in self._seats if seat.process and (seat.tasks or not seat.ready)
+                seat.process.connection: seat
+                for seat in self._seats
+                if seat.process and (seat.task is not None or not seat.ready)
             }
             patience = min(seat.deadline for seat in busy.values()) - time.monotonic()
             readable = wait(list(busy), min(max(patience, 0.0), 60.0))
@@ -93,8 +119,9 @@ class Pool(Generic[Task]):
                 if connection in readable:
                     yield from self._hear(seat)
                 elif time.monotonic() >= seat.deadline and not connection.poll():
-                    limit = self._timeout if seat.ready else _START_SECONDS
-                    yield self._lose(seat, f"timed out after {limit:g} s")
+                    yield from self._lose(
+                        seat, f"timed out after {self._timeout if seat.ready else _START_SECONDS:g} s"
+                    )
 
     def _start(self, seat: _Seat[Task]) -> None:
         seat.process, seat.ready = WorkerProcess(seat.opener, self._environment), False
@@ -102,48 +129,54 @@ class Pool(Generic[Task]):
 
     def _feed(self) -> None:
         for seat in self._seats:
-            if seat.process is None and self._queue:
+            if seat.process is None and (self._queue or self._spare_seats):
                 self._start(seat)
-            # Near the end, a worker that took a full window would leave the others idle.
-            window = min(self._window, 1 + len(self._queue) // (4 * len(self._seats)))
-            while seat.process and seat.ready and self._queue and len(seat.tasks) < window:
-                if not seat.tasks:
-                    seat.deadline = time.monotonic() + self._timeout
-                seat.tasks.append(self._queue.popleft())
-                seat.process.send(seat.tasks[-1])
+            if seat.process and seat.ready and seat.task is None and self._queue:
+                seat.task, seat.deadline = self._queue.popleft(), time.monotonic() + self._timeout
+                seat.process.send(seat.task)
 
-    def _hear(self, seat: _Seat[Task]) -> Iterator[Ready | Sent[Task] | Done[Task] | Lost[Task]]:
+    def _hear(self, seat: _Seat[Task]) -> Iterator[Any]:
         assert seat.process is not None
         kind, content = seat.process.receive()
         seat.deadline = time.monotonic() + self._timeout
         if kind == "ready":
-            seat.ready = True
-            yield Ready(content)
+            seat.ready, seat.strikes = True, 0
+            yield Ready(seat.number, content)
         elif kind == "reply":
-            yield Sent(seat.tasks[0], content)
+            yield Sent(seat.number, seat.task, content)
         elif kind in ("done", "retired"):
-            finished = seat.tasks.popleft()
+            finished, seat.task = seat.task, None
             if kind == "retired":
                 self._vacate(seat)
-            yield Done(finished)
+            yield Done(seat.number, finished)
+        elif kind == "fatal" and isinstance(content, UnfitDevice):
+            yield from self._strike(seat, content)
         elif kind == "fatal":
             raise content
         elif kind == "broken":
-            yield self._lose(seat, content.strip().splitlines()[-1], content)
+            yield from self._lose(seat, content.strip().splitlines()[-1], content)
         else:
-            yield self._lose(seat, content)
+            yield from self._lose(seat, content)
 
-    def _lose(self, seat: _Seat[Task], reason: str, traceback: str = "") -> Lost[Task]:
+    def _lose(self, seat: _Seat[Task], reason: str, traceback: str = "") -> Iterator[Any]:
+        assert seat.process is not None
         if not seat.ready:
-            raise GoldenError(f"a worker could not start: {reason}")
-        lost = seat.tasks.popleft()
+            yield from self._strike(seat, GoldenError(f"a worker could not start: {reason}"))
+            return
+        lost = Lost(seat.number, seat.task, reason, traceback, seat.process.mark())
         self._vacate(seat)
-        return Lost(lost, reason, traceback)
+        yield lost
+
+    def _strike(self, seat: _Seat[Task], error: GoldenError) -> Iterator[Gone]:
+        if not self._spare_seats or len(self._seats) == 1:
+            raise error
+        self._vacate(seat)
+        seat.strikes += 1
+        if seat.strikes == _STRIKES:
+            self._seats.remove(seat)
+            yield Gone(seat.number, str(error))
 
     def _vacate(self, seat: _Seat[Task]) -> None:
-        """Stops the worker and gives back the tasks that it had not begun."""
         assert seat.process is not None
         seat.process.stop()
-        self._queue.extendleft(reversed(seat.tasks))
-        seat.tasks.clear()
-        seat.process, seat.ready = None, False
+        seat.process, seat.ready, seat.task = None, False, None

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenstore.workers import held_stderr
+from goldenstore.workers.line import MARK, NO_MARK
 from goldenstore.workers.serve import Handler
 
 Opener = Callable[[], AbstractContextManager[Handler]]
@@ -36,10 +37,12 @@ class WorkerProcess:
         variables = {**os.environ, **_VARIABLES, held_stderr.VARIABLE: str(self._held.fileno()), **environment}
         if variables.get("TORCH_CPP_LOG_LEVEL", "").upper() in ("2", "3", "ERROR", "FATAL"):
             del variables["TORCH_CPP_LOG_LEVEL"]  # It would hide torch_npu's warning of a CPU fallback.
+        self._mark = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by stop)
+        self._mark.write(MARK.pack(NO_MARK))
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, str(entry), str(theirs.fileno()), str(os.getpid())],
-                pass_fds=[theirs.fileno(), self._held.fileno()],
+                [sys.executable, str(entry), str(theirs.fileno()), str(os.getpid()), str(self._mark.fileno())],
+                pass_fds=[theirs.fileno(), self._held.fileno(), self._mark.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=_STDERR,  # What a kernel prints must not mix with a report on standard output.
                 env=variables,
@@ -59,8 +62,17 @@ class WorkerProcess:
         except (EOFError, OSError):
             return "died", self._cause_of_death()
 
+    def mark(self) -> int:
+        """The part of its task that the worker began last."""
+        part: int = MARK.unpack(os.pread(self._mark.fileno(), MARK.size, 0))[0]
+        return part
+
     def stop(self, patience: float = 0.0) -> None:
         """Gives an idle worker some seconds to release its device, then kills it and its children."""
+        self._end(patience)
+        self._mark.close()
+
+    def _end(self, patience: float) -> None:
         self.connection.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
@@ -73,7 +85,7 @@ class WorkerProcess:
                 held_stderr.print_held(self._held.fileno())
 
     def _cause_of_death(self) -> str:
-        self.stop(patience=5)
+        self._end(patience=5)
         status = self._process.returncode
         if status >= 0:
             return f"the process exited with status {status}"

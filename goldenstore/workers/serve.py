@@ -1,5 +1,6 @@
 """The worker's side. Messages are pickled, which is safe between a process and its own child."""
 
+import functools
 import os
 import pickle
 import signal
@@ -14,6 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 from goldenstore.errors import GoldenError
+from goldenstore.workers.line import Line
 
 
 class Retire(Exception):
@@ -28,13 +30,26 @@ class Handler(Protocol):
         """The replies to one task. A `GoldenError` stops the whole command."""
 
 
+@functools.cache
+def _connection() -> Connection:
+    connection = Connection(int(sys.argv[1]))
+    os.set_inheritable(connection.fileno(), False)
+    return connection
+
+
+@functools.cache
+def line() -> Line:
+    """In a worker, its line to the supervisor."""
+    return Line(_connection(), int(sys.argv[3]))
+
+
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, args=(int(sys.argv[2]),), daemon=True).start()
     # What torch says of a call, such as that out= was resized, is advice for a case's author and noise in a run.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"goldenstore\.")
-    connection = Connection(int(sys.argv[1]))
-    os.set_inheritable(connection.fileno(), False)
+    connection = _connection()
+    line()  # Before a user's script can replace sys.argv.
     try:
         sys.path[:] = connection.recv()
         opener: AbstractContextManager[Handler] = pickle.loads(connection.recv_bytes())()
@@ -43,25 +58,25 @@ def main() -> None:
     except (EOFError, ConnectionError):
         pass
     except GoldenError as error:
-        connection.send(("fatal", error))
+        line().send("fatal", error)
     except Exception:  # The worker boundary: the supervisor reports what it was doing.
-        connection.send(("broken", traceback.format_exc()))
+        line().send("broken", traceback.format_exc())
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # Exit hooks wait for the device, which may never answer.
 
 
 def _serve(connection: Connection, handler: Handler) -> None:
-    connection.send(("ready", handler.greeting()))
+    line().send("ready", handler.greeting())
     while True:
         task = connection.recv()
         try:
             for reply in handler.handle(task):
-                connection.send(("reply", reply))
+                line().send("reply", reply)
         except Retire:
-            connection.send(("retired", None))
+            line().send("retired")
             return
-        connection.send(("done", None))
+        line().send("done")
 
 
 def _end_with_parent(parent: int) -> None:

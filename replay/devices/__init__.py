@@ -46,6 +46,8 @@ class Observation:
     same_tensors: set[tuple[int, int | None, int]] = field(default_factory=set)
     """The step, leaf and view of each `SameTensor` check that holds."""
     error: BaseException | None = None
+    seconds: float = 0.0
+    """From the first call until the device had finished."""
     faulted: bool = False
     """The device cannot be trusted again in this process."""
     mode: str | None = None
@@ -83,6 +85,9 @@ class Device(Protocol):
 
     def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:
         """Raises `Unsupported` for what the host lacks, and `NotOnDevice`. An operator's error is observed."""
+
+    def measure(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> float:
+        """The seconds of device time that a program takes once it is warm."""
 
     def healthy(self) -> bool:
         """Whether a trivial kernel still gives the right answer."""

@@ -3,7 +3,9 @@
 import contextlib
 import platform
 import re
-from collections.abc import Iterator, Sequence
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import torch
@@ -21,6 +23,9 @@ from goldenstore.execution.tensors import to_blob
 from goldenstore.expectation import SameBits, SameTensor
 from goldenstore.replay.devices import DeviceSpec, NotOnDevice, Observation
 
+_WARM_UP_RUNS, _TIMED_RUNS = 2, 9
+_SLOW_SECONDS = 0.1
+_RECYCLED_HOST_BYTES = 32 << 20
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
 
 
@@ -102,10 +107,35 @@ class TorchDevice:
             raise
         return observation
 
+    def measure(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> float:
+        with self.configured(case, Observation()):
+            views = self.place(program, blobs).views
+            times = [
+                self.timed(lambda: run_program(program, views, operators, self.device)) for _ in range(_WARM_UP_RUNS)
+            ]
+            runs = _TIMED_RUNS if times[-1] < _SLOW_SECONDS else _TIMED_RUNS // 3
+            return statistics.median(
+                self.timed(lambda: run_program(program, views, operators, self.device)) for _ in range(runs)
+            )
+
+    def timed(self, work: Callable[[], object]) -> float:
+        """By the device's own events where it has them, which leave out the wait for it to synchronise."""
+        if self.device == HOST:
+            started = time.perf_counter()
+            work()
+            self.synchronize()
+            return time.perf_counter() - started
+        start, end = (getattr(torch, self.device.type).Event(enable_timing=True) for _ in range(2))
+        start.record()
+        work()
+        end.record()
+        self.synchronize()
+        return start.elapsed_time(end) / 1000
+
     def _observe(self, program: Program, blobs: Sequence[Blob], operators: Operators, seen: Observation) -> None:
         placed = self.place(program, blobs)
         self.dirty_free_memory(program)
-        run = None
+        run, started = None, time.perf_counter()
         try:
             run = run_program(program, placed.views, operators, self.device)
         except (Unsupported, Forbidden, NotOnDevice):
@@ -116,6 +146,7 @@ class TorchDevice:
             self.synchronize()
         except Exception as error:
             seen.error, seen.faulted = seen.error or error, True
+        seen.seconds = time.perf_counter() - started
 
         if seen.faulted:
             return
@@ -128,6 +159,10 @@ class TorchDevice:
                 raise Unsupported(lacking)
         if run is not None:
             self._fetch_results(program, run, seen)
+        if self.device == HOST and operators.kernels:  # A kernel may reuse its output's memory before that is judged.
+            seen.results = {
+                step: [x if x is None else x.clone() for x in parts] for step, parts in seen.results.items()
+            }
         self._fetch_buffers(program, placed, seen)
 
     def place(self, program: Program, blobs: Sequence[Blob]) -> Placed:
@@ -150,6 +185,8 @@ class TorchDevice:
     def dirty_free_memory(self, program: Program) -> None:
         """Allocators hand back what was freed last, so an output that is not written shows this pattern."""
         sizes = [tensor_bytes(value.dtype, value.expected.shape) for value in program.values()]
+        if self.device == HOST:  # Large blocks go straight back to the system, which hands them out cleared.
+            sizes = [size for size in sizes if size < _RECYCLED_HOST_BYTES]
         blocks = [torch.full((size,), DIRTY_BYTE, dtype=torch.uint8).to(self.device) for size in sizes if size]
         del blocks
 

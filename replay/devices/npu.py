@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.arguments import Output
 from goldenstore.case import GRADIENT_OP, Blob, Case, Program, Requirements
-from goldenstore.errors import DeviceError, Unsupported
+from goldenstore.errors import DeviceError, UnfitDevice, Unsupported
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error, is_expected_error
 from goldenstore.execution.operators import Operators
@@ -76,7 +76,7 @@ class NpuDevice(TorchDevice):
             self._chip: str = torch_npu.npu.get_device_name(self.device.index)
             self._saturates = not torch_npu.npu.utils.is_support_inf_nan()
         except RuntimeError as error:
-            raise DeviceError(
+            raise UnfitDevice(
                 f"{self.device} did not start. See whether `npu-smi info` shows it as healthy and free, or choose "
                 f"another with --device. {describe_error(error)}"
             ) from error

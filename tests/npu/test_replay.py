@@ -158,3 +158,26 @@ def test_a_case_runs_on_the_card_that_was_named(seeds):
 
 def test_doctor_passes_a_working_host():
     assert golden("doctor", *HOST_KERNELS).returncode == 0
+
+
+def test_a_card_that_stays_broken_is_retired_and_its_case_goes_to_another(tmp_path):
+    bundle = record(tmp_path, f"name: n, op: torch.neg, matrix: {{n: {list(range(12))}}}, args: [{VECTOR}]")
+    (tmp_path / "cards.py").write_text(
+        "import pathlib, time, torch\n"
+        "from tests.npu.host import controls\n"
+        "broken = pathlib.Path(__file__).with_name('broken')\n"
+        "if broken.exists():\n"
+        "    controls.break_device(1)\n"
+        "def neg(x):\n"
+        "    if x.device.index == 1:\n"
+        "        broken.touch()\n"
+        "        controls.break_device(1)\n"
+        "    while not broken.exists():\n"
+        "        time.sleep(0.1)\n"
+        "    return -x\n"
+    )
+    options = ["--device", "npu:0,npu:1", "--kernel", f"torch.neg={tmp_path / 'cards.py'}:neg", "--time"]
+    finished, report = replay(bundle, *options, *HOST_KERNELS, PRETEND_DEVICES="2")
+    assert (finished.returncode, statuses(report)) == (0, ["passed"] * 12), finished.stdout
+    assert report["environment"]["retired"].startswith("npu:1")
+    assert all(case["notes"]["device"] == "npu:0" and case["device_seconds"] > 0 for case in report["cases"])
