@@ -193,24 +193,25 @@ def npu_kv_rmsnorm_rope_cache(
     require_shape([batch, 1, length, 128], v=v)
     require_shape([512 if v is None else 192], gamma=gamma)
     require_dtype([torch.int64], index=index)
-    normalised = norms.rms_norm(kv[..., : len(gamma)], gamma, epsilon).output.to(kv.dtype)
-    if v is None:
-        turned, latent = npu_interleave_rope(kv[..., 512:], cos, sin), normalised
-    else:
-        turned = torch.cat((npu_interleave_rope(normalised[..., :64], cos, sin), normalised[..., 64:]), dim=-1)
-        latent = v.clone()
+    require_dtype(HALVES, kv=kv)
+    require_dtype([kv.dtype], gamma=gamma, cos=cos, sin=sin, v=v)
+    require(cos.shape == sin.shape and cos.shape[-1] == 64, "cos and sin must have one shape, which ends in 64")
+    normalised = norms.rms_norm(kv[..., : len(gamma)], gamma, epsilon).output
+    turned = rotary.embed(rotary.deinterleave(kv[..., 512:] if v is None else normalised[..., :64]), cos, sin)
+    turned, latent = (
+        (turned, normalised) if v is None else (torch.cat((turned, normalised[..., 64:]), dim=-1), v.clone())
+    )
     require_shape(turned.shape[-1:], k_rope_scale=k_rope_scale)
     require_shape(latent.shape[-1:], c_kv_scale=c_kv_scale)
 
     slots = _latent_slots(index, batch, length, k_cache, cache_mode)
     for cache, tokens, scale in ((k_cache, turned, k_rope_scale), (ckv_cache, latent, c_kv_scale)):
-        if scale is not None:
-            tokens = quantisation.quantise(tokens, scale, divide=False)
+        tokens = tokens.to(kv.dtype) if scale is None else quantisation.quantise(tokens, scale, divide=False)
         if cache_mode == "Norm":
             cache = cache.transpose(1, 2)
         elif cache_mode.endswith("NZ"):
             cache = paged_cache.from_nz(cache.view(len(cache), -1, cache.shape[1], 32 // cache.element_size()))
         write_slots(cache, slots, tokens.flatten(0, 2))
     if not is_output_kv or cache_mode == "Norm":
-        turned, latent = unspecified(torch.zeros_like(turned)), unspecified(torch.zeros_like(latent))
-    return k_cache, ckv_cache, turned, latent
+        turned, latent = unspecified(kv.new_zeros(turned.shape)), unspecified(kv.new_zeros(latent.shape))
+    return k_cache, ckv_cache, turned.to(kv.dtype), latent.to(kv.dtype)
