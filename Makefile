@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SUITES := builtin:rotary_mul builtin:addmm builtin:mm builtin:cat
 
-.PHONY: install demo test test-npu test-stacks lint
+.PHONY: install demo test test-npu test-stacks lint bench
 
 install: $(INSTALLED)
 
@@ -56,3 +56,6 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.speed

@@ -29,7 +29,7 @@ class Dispatcher:
         self._specs = specs * options.jobs
         self._several_cards = len(specs) > 1
         self._greet = greet
-        self._operator_seconds = self._seat_seconds = 0.0
+        self.operator_seconds = self._seat_seconds = 0.0
         self.retired: dict[DeviceSpec, str] = {}
         cores = str(max((os.cpu_count() or 1) // len(self._specs), 1))
         variables = {"OMP_NUM_THREADS": cores, threads.VARIABLE: cores} if len(self._specs) > 1 else {}
@@ -39,7 +39,7 @@ class Dispatcher:
     @property
     def busy(self) -> float | None:
         """The share of the time, since the first worker was ready, that the devices spent in operators."""
-        return round(self._operator_seconds / self._seat_seconds, 4) if self._seat_seconds else None
+        return round(self.operator_seconds / self._seat_seconds, 4) if self._seat_seconds else None
 
     def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
         waiting = {ticket.position: ticket for ticket in tickets}
@@ -65,7 +65,7 @@ class Dispatcher:
             elif isinstance(event, Lost):
                 ended = _crash(event, waiting)
             if ended:
-                self._operator_seconds += ended.operator_seconds
+                self.operator_seconds += ended.operator_seconds
                 outcome = waiting.pop(ended.position), ended.result
                 if self._several_cards:
                     ended.result.notes["device"] = str(self._specs[event.seat])

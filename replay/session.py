@@ -51,6 +51,10 @@ class Session:
     def busy(self) -> float | None:
         return self._dispatcher.busy
 
+    @property
+    def operator_seconds(self) -> float:
+        return self._dispatcher.operator_seconds
+
     def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
         """One result for each ticket, in the order in which they end."""
         for ticket, result in self._results(tickets):

@@ -1,0 +1,96 @@
+"""The bundle against h5py's own filters, `torch.save` and the entropy of the data."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import hdf5plugin
+import numpy as np
+import torch
+
+from benchmarks.speed.cases import maxima, normal, small_sizes, written
+from benchmarks.speed.measuring import MIB, Row, extra_memory, faster, interleaved
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.listing import selected
+from goldenstore.case import Blob, Case, Program, Recording
+from goldenstore.execution.tensors import to_blob
+
+_PEERS = {
+    "Zstd 3": (dict(hdf5plugin.Zstd(clevel=3)), 2.5, 1.3),
+    "gzip 4": ({"compression": "gzip", "compression_opts": 4}, 12, 3),
+}
+
+
+def _large_blobs() -> dict[str, Blob]:
+    """32 MiB each."""
+    uniform = torch.rand(16 * MIB, generator=torch.Generator().manual_seed(0))
+    return {
+        "uniform float16": to_blob(uniform.half()),
+        "uniform float32": to_blob(uniform[: 8 * MIB]),
+        "normal bfloat16": to_blob(normal(16 * MIB, dtype=torch.bfloat16)),
+        "lognormal float64": to_blob(normal(4 * MIB).double().exp()),
+    }
+
+
+def _holding(*blobs: Blob) -> list[Recording]:
+    return [Recording(Case("case", "none", (Program((), (), ()),)), blobs)]
+
+
+def size(folder: Path) -> Iterator[Row]:
+    for name, blob in _large_blobs().items():
+        shares = [np.bincount(plane) / len(blob) for plane in blob.view(np.uint8).reshape(-1, blob.itemsize).T]
+        entropy = sum(-(share[share > 0] * np.log2(share[share > 0])).sum() for share in shares) * len(blob) / 8
+        ratio = written(folder / "size.h5", _holding(blob)).stat().st_size / entropy
+        yield Row(f"Stored size over byte-plane entropy, {name}", f"{ratio:.3f}", "1.03", ratio <= 1.03)
+
+
+def large(folder: Path) -> Iterator[Row]:
+    blobs = _large_blobs()
+    ours, theirs = folder / "ours.h5", folder / "theirs.h5"
+
+    def write_peer(filters: dict[str, Any]) -> None:
+        with h5py.File(theirs, "w") as file:
+            for name, blob in blobs.items():
+                file.create_dataset(name, data=blob, chunks=(MIB // blob.itemsize,), shuffle=True, **filters)
+        with theirs.open("rb") as file:
+            os.fsync(file.fileno())  # As golden does.
+
+    def read_peer() -> object:
+        with h5py.File(theirs) as file:
+            return [file[name][()] for name in blobs]
+
+    def read_ours() -> object:
+        with Bundle(ours) as bundle:
+            return list(bundle.read(0).blobs)
+
+    for name, (filters, write_target, read_target) in _PEERS.items():
+        times = interleaved(lambda: written(ours, _holding(*blobs.values())), lambda given=filters: write_peer(given))
+        yield faster(f"Writing 128 MiB, against h5py with {name}", *times, write_target)
+        yield faster(f"Reading 128 MiB, against h5py with {name}", *interleaved(read_ours, read_peer), read_target)
+
+
+def small(folder: Path) -> Iterator[Row]:
+    recordings = list(maxima(small_sizes(20_000)))
+    tensors = [[torch.from_numpy(blob.view(np.float32).copy()) for blob in blobs] for _, blobs in recordings]
+
+    def save_each() -> None:
+        for number, case in enumerate(tensors):
+            torch.save(case, folder / f"{number}.pt")
+
+    times = interleaved(lambda: written(folder / "small.h5", recordings), save_each)
+    yield faster("Writing 20,000 small cases, against torch.save", *times, 5)
+
+
+def opening(folder: Path) -> Iterator[Row]:
+    path = written(folder / "many.h5", maxima([16] * 200_000))
+
+    def read_one() -> None:
+        with Bundle(path) as bundle:
+            ((number, _),) = selected(bundle, ["maximum/case[number=123456]"])
+            assert len(list(bundle.read(number).blobs)) == 3
+
+    extra = extra_memory(read_one)
+    figure = f"{extra / MIB:.0f} MiB extra, {interleaved(read_one)[0]:.2f} s"
+    yield Row("Opening 200,000 cases and reading one by its id", figure, "150 MiB", extra < 150 * MIB)
