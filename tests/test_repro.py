@@ -94,6 +94,15 @@ def test_a_fixed_tolerance_is_kept(tmp_path, run):
     assert run(repro(tmp_path / "tight", recording, kernel, rtol=0.005))
 
 
+def test_a_fault_that_only_the_compiler_shows(tmp_path, run):
+    source = "import torch\nkernel = lambda x: x if torch.compiler.is_compiling() else -x"
+    kernels = {"torch.neg": f"{write(tmp_path / 'mine.py', source)}:kernel"}
+    for backend in (None, "eager"):
+        options = ReplayOptions("cpu", kernels=kernels, compile=backend)
+        write_repro(tmp_path / "out", record_call("torch.neg", X), options, None, {})
+        assert bool(run(tmp_path / "out")) == bool(backend)
+
+
 def test_a_stray_write_and_a_missing_error_are_shown(tmp_path, run):
     out, raises = record_suite("""
         cases:

@@ -26,6 +26,8 @@ _OPTIONS = (
     click.option("--device-defaults", is_flag=True, help="Leave the precision settings as the host has them."),
     options.kernels,
     options.imports,
+    options.compiled,
+    options.compile_backend,
     options.standards,
     options.rtol,
     options.atol,
@@ -50,6 +52,7 @@ def case_options(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         names = ("patterns", "device", "device_defaults", "kernels", "imports", "repeat", "timeout")
         chosen = {name: given.pop(name) for name in names}
+        chosen["compile"] = options.backend(chosen["device"], given.pop("compiled"), given.pop("compile_backend"))
         judging = options.judging(standards, rtol, atol, widen)
         command(asked=ReplayOptions(judging=judging, references=all_references, **chosen), **given)
 

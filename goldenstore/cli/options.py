@@ -45,6 +45,11 @@ def judging(standards: tuple[str, ...], rtol: float | None, atol: float | None, 
     return dataclasses.replace(asked, widen_file=str(widen), widenings=load_widenings(widen))
 
 
+def backend(device: str, compiled: bool, compile_backend: str | None) -> str | None:
+    """From the options of those names."""
+    return compile_backend or (("torchair" if "npu" in device.lower() else "inductor") if compiled else None)
+
+
 def report_files(command: Callable[..., None]) -> Callable[..., None]:
     """Adds an option for each format of report, and passes those that are given as `files`."""
 
@@ -79,6 +84,10 @@ device = click.option(
     default="npu:0",
     show_default=True,
     help="npu:N, npu:0,npu:1, npu:all, cuda, paddle:PLACE, or cpu for a self-check.",
+)
+compiled = click.option("--compile", "compiled", is_flag=True, help="Run each step through torch.compile.")
+compile_backend = click.option(
+    "--compile-backend", metavar="NAME", help="Its backend [default: torchair on an NPU, else inductor]."
 )
 kernels = click.option(
     "--kernel",

@@ -36,8 +36,8 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @options.widen
 @options.kernels
 @options.imports
-@click.option("--compile", "compiled", is_flag=True, help="Run each step through torch.compile.")
-@click.option("--compile-backend", metavar="NAME", help="Its backend [default: torchair on an NPU, else inductor].")
+@options.compiled
+@options.compile_backend
 @click.option(
     "--repeat", type=click.IntRange(min=1), default=1, help="Run each case this often, to find flaky kernels."
 )
@@ -98,7 +98,7 @@ def command(
         timeout=timeout,
         jobs=jobs,
         timed=timed,
-        compile=compile_backend or (("torchair" if "npu" in device.lower() else "inductor") if compiled else None),
+        compile=options.backend(device, compiled, compile_backend),
         only=frozenset(result.id for result in read_report(failed_from).bad(strict)) if failed_from else None,
         waivers=load_waivers(waivers) if waivers else (),
         save_failures=save_failures,

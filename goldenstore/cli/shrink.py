@@ -44,14 +44,23 @@ def command(path: str, asked: ReplayOptions, output: Path, reference: str | None
             )
         _show(failure)
         search = Search(recording, failure, bench.replay, own_references(case, reference, asked.imports))
+        manifest = Manifest(sources=(Path(path).name,), environment=bench.environment)
+
+        def save() -> None:
+            with BundleWriter.create(output, manifest) as writer:
+                writer.add(search.smallest)
+
+        def improved() -> None:
+            save()  # The reference runs in this process, and a few of torch's crash on sizes that do not fit.
+            click.echo(f"  still fails: {_inputs(search.result)}")
+
         stopped: BaseException | None = None
         try:
-            if not search.run(time_limit, lambda result: click.echo(f"  still fails: {_inputs(result)}")):
+            if not search.run(time_limit, improved):
                 click.echo(f"Stopped at the --time-limit of {time_limit:g} s; shrink the result to go on.")
         except (KeyboardInterrupt, GoldenError) as error:
             stopped = error
-    with BundleWriter.create(output, Manifest(sources=(Path(path).name,), environment=bench.environment)) as writer:
-        writer.add(search.smallest)
+    save()
     if search.smallest is recording:
         click.echo("No smaller case was found that fails in the same way.")
     else:

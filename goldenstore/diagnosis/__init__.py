@@ -1,5 +1,6 @@
 """Says what kind of fault the pattern of an output's errors points to, and nothing when no pattern fits."""
 
+import contextlib
 from collections.abc import Callable
 
 import numpy as np
@@ -46,7 +47,8 @@ def examine(finding: Finding, actual: torch.Tensor, value: Value, context: Conte
     finding.diagnosis = _BY_PROBLEM.get(finding.problem or "")
     if finding.diagnosis or not is_comparable(actual, value):
         return
-    with np.errstate(all="ignore"):
+    # Out of memory, the case would be skipped, and it has already failed.
+    with np.errstate(all="ignore"), contextlib.suppress(MemoryError):
         evidence = Evidence(finding, actual, value, context, inputs)
         finding.error_map = error_map(evidence)
         # Another count means that the standard went by something else than this distance.

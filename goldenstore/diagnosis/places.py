@@ -34,12 +34,9 @@ def confined(evidence: Evidence) -> Diagnosis | None:
     elif np.isnan(faults.actual).all():
         holds = "; it holds NaN"
     elif evidence.count > 1:
-        copies = (
-            name
-            for name, x in evidence.inputs.items()
-            if np.array_equal(evidence.aligned(x, faults.places), faults.actual)
-        )
-        holds = next((f"; it holds {name} unchanged" for name in copies), "")
+        for name, tensor in reversed(evidence.inputs.items()):
+            if (given := evidence.aligned(tensor, faults.places)) is not None and (given == faults.actual).all():
+                holds = f"; it holds {name} unchanged"
     # A few misplaced NaNs or zeros, or errors at the largest value, follow the data and say nothing of the place.
     extreme = np.abs(faults.expected).min() >= np.abs(evidence.numbers.expected).max(initial=0)
     by_value = extreme or not np.isfinite(faults.errors).all() or (faults.actual == 0).all()

@@ -56,7 +56,7 @@ def input_lines(program: Program, blobs: Sequence[Blob], data: dict[str, torch.T
             yield f"{name} = {name}.detach().requires_grad_()"
 
 
-def step_lines(program: Program, kernels: Mapping[str, str], vouched: Collection[str]) -> Iterator[str]:
+def step_lines(program: Program, kernels: Mapping[str, str], vouched: Collection[str], compiled: bool) -> Iterator[str]:
     """`kernels` has the expression for each function that stands in for an operator.
 
     `vouched` names the operators that are known to be ones although this process cannot find them.
@@ -67,7 +67,10 @@ def step_lines(program: Program, kernels: Mapping[str, str], vouched: Collection
             f"{name}={expression(x)}" if _is_name(name) else f"**{{{name!r}: {expression(x)}}}"
             for name, x in step.kwargs.items()
         ]
-        yield f"result_{number} = {_call(step, words, kernels, vouched)}"
+        call = _call(step, words, kernels, vouched)
+        if compiled and step.op != GRADIENT_OP:
+            call = f"torch.compile(lambda: {call}, backend=backend, fullgraph=True, dynamic=False)()"
+        yield f"result_{number} = {call}"
 
 
 def _call(step: Step, words: list[str], kernels: Mapping[str, str], vouched: Collection[str]) -> str:

@@ -148,8 +148,12 @@ def _body(
     # A worker finds every operator before it runs any, and on the CPU references stand in for torch_npu's.
     if result and result.status != "skipped" and (result.status != "error" or result.traceback):
         vouched |= {step.op for step in program.steps if spec.kind == "npu" or step.op.startswith("torch.ops.")}
-    steps = list(step_lines(program, kernels, vouched))
-    if kernels:
+    steps = list(step_lines(program, kernels, vouched, bool(options.compile)))
+    if options.compile == "torchair":
+        yield from ["import torchair", "backend = torchair.get_npu_backend(compiler_config=torchair.CompilerConfig())"]
+    elif options.compile:
+        yield f"backend = {options.compile!r}"
+    elif kernels:
         steps = ["with DirtyMemory():", *_indented(steps)]
     if spec.kind != "cpu":
         steps.append(f"torch.{spec.kind}.synchronize()")

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
@@ -60,13 +61,14 @@ class Search:
         self._best = self._candidates.whole
         self._tried: set[bytes] = set()
 
-    def run(self, seconds: float = math.inf, improved: Callable[[Result], None] = lambda result: None) -> bool:
+    def run(self, seconds: float = math.inf, improved: Callable[[], None] = lambda: None) -> bool:
         """Whether it came to its end in the time."""
         self._deadline, self._improved = time.monotonic() + seconds, improved
-        with contextlib.suppress(_OutOfTime):
+        with contextlib.suppress(_OutOfTime), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # What torch says of a candidate is no concern of the user's.
             self._take(self._candidates.cut(self._best, self._candidates.small_sizes))
             self._shorten_all()
-            if self._keeps_tail and max(x.numel() for x in self._best.variant.tensors) > _AT_A_GLANCE:
+            if self._keeps_tail and any(x.numel() > _AT_A_GLANCE for x in self._best.variant.tensors):
                 self._keeps_tail = False
                 self._tried.clear()
                 self._shorten_all()
@@ -147,9 +149,10 @@ class Search:
         result = self._replay(recording)
         if not fails_alike(result, self._failure) or (self._keeps_tail and TAIL not in result.reason):
             return False
-        if result.inputs != self.result.inputs:
-            self._improved(result)
+        reshaped = result.inputs != self.result.inputs
         self._best, self.smallest, self.result = candidate, recording, result
+        if reshaped:
+            self._improved()
         return True
 
 

@@ -45,7 +45,8 @@ class DirtyMemory(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if "empty" in getattr(func, "__name__", "") and isinstance(result, torch.Tensor) and result.is_cpu:
-            result.untyped_storage().fill_(1 if result.dtype == torch.bool else 255)
+            memory = torch.tensor([], dtype=torch.uint8).set_(result.untyped_storage())
+            memory.fill_(1 if result.dtype == torch.bool else 255)
         return result
 
 
@@ -141,7 +142,8 @@ def check_values(
 def check_rounding(name: str, actual: torch.Tensor, expected: torch.Tensor, direction: str) -> str | None:
     """Looks at the elements whose nearest value lies against `direction`."""
     actual, expected = actual.detach().cpu(), expected.double()
-    way = {"toward zero": -expected.sign(), "away from zero": expected.sign(), "down": -1, "up": 1}[direction]
+    sign, one = expected.sign(), torch.ones(())
+    way = {"toward zero": -sign, "away from zero": sign, "down": -one, "up": one}[direction]
     telling = (expected.to(actual.dtype).double() - expected) * way < 0
     pushed = int((telling & ((actual.double() - expected) * way > 0)).sum())
     if pushed <= 0.8 * int(telling.sum()):

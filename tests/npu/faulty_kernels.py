@@ -19,3 +19,9 @@ def hardware_fault(x):
 def abort(x):
     os.write(2, b"last words of a native library\n")
     os.abort()
+
+
+def neg_without_tail(x):
+    result = -x.cpu()
+    result[..., x.shape[-1] // 16 * 16 :] = 0
+    return result.to(x.device)

@@ -181,3 +181,14 @@ def test_a_card_that_stays_broken_is_retired_and_its_case_goes_to_another(tmp_pa
     assert (finished.returncode, statuses(report)) == (0, ["passed"] * 12), finished.stdout
     assert report["environment"]["retired"].startswith("npu:1")
     assert all(case["notes"]["device"] == "npu:0" and case["device_seconds"] > 0 for case in report["cases"])
+
+
+def test_a_failure_is_shrunk_and_reproduced_on_the_npu(tmp_path):
+    tensor = "{shape: [4, 40], dtype: float32, uniform: [1, 2], format: 0}"
+    bundle = record(tmp_path, f"name: a, op: torch.neg, args: [{tensor}], settings: {{cube_math_type: USE_HF32}}")
+    faulty = ("--kernel", "torch.neg=tests/npu/faulty_kernels.py:neg_without_tail", *HOST_KERNELS)
+    assert "suite/a/shrunk: float32[1,17]\n" in golden("shrink", bundle, "-o", tmp_path / "small.h5", *faulty).stdout
+    finished = golden("repro", bundle, "-o", tmp_path / "repro", *faulty, PYTHONPATH=str(ROOT))
+    assert finished.returncode == 0 and "32 of 160 elements are wrong" in finished.stdout, finished.stdout
+    script = (tmp_path / "repro/repro.py").read_text()
+    assert "npu_format_cast(input_0, 0)" in script and "{'CUBE_MATH_TYPE': '3'}" in script
