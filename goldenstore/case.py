@@ -41,6 +41,8 @@ class Layout(Model):
         """The length of the shortest buffer that holds this layout."""
         if 0 in self.shape:
             return self.offset
+        if self.strides is None:
+            return self.offset + math.prod(self.shape)
         return self.offset + 1 + sum((size - 1) * step for size, step in zip(self.shape, self.steps, strict=True))
 
 

@@ -64,19 +64,20 @@ class Container:
         chunk, within = divmod(start, CHUNK_BYTES)
         if size > limit or size % width or within % width or (within and within + size > CHUNK_BYTES):
             raise self.damaged(f"an index row of '{name}' is out of range")
-        with self._damage_named():
-            if size == 0:
-                blob = np.empty(0, f"<u{width}")
-            elif size < CHUNK_BYTES // 2 or within:
-                blob = self._shared_chunk(stream, chunk)[within // width : (within + size) // width].copy()
-            else:
+        if size == 0:
+            blob = np.empty(0, f"<u{width}")
+        elif size < CHUNK_BYTES // 2 or within:
+            blob = self._shared_chunk(stream, chunk)[within // width : (within + size) // width].copy()
+        else:
+            with self._damage_named():
                 blob = self._read_chunks(stream, chunk, size)
         if xxhash.xxh3_128_intdigest(blob.data) != location.digest:
             raise self.damaged(f"bytes in '{name}' do not match their hash")
         return blob
 
     def _whole_chunk(self, stream: int, chunk: int) -> Blob:
-        return self._read_chunks(stream, chunk, CHUNK_BYTES)
+        with self._damage_named():
+            return self._read_chunks(stream, chunk, CHUNK_BYTES)
 
     def _read_chunks(self, stream: int, first: int, size: int) -> Blob:
         name, width = layout.STREAMS[stream]

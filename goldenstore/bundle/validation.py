@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
 
 from goldenstore import limits
 from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
 from goldenstore.case import Case, Layout, Program
 from goldenstore.dtypes import ITEM_SIZES, tensor_bytes
 from goldenstore.expectation import SameBits, SameTensor, Stored
+
+_SCALARS = frozenset({type(None), bool, int, float, str})
 
 
 def validate(case: Case, blob_sizes: Sequence[int]) -> None:
@@ -71,19 +76,16 @@ def _check_blob(data: int, dtype: str, shape: Sequence[int], blob_sizes: Sequenc
     )
 
 
-def _check_stored(part: object, blob_sizes: Sequence[int]) -> None:
+def _check_stored(part: Any, blob_sizes: Sequence[int]) -> None:
     """Finds the stored tensors in any part of an expectation."""
     if isinstance(part, Stored):
         _check_shape(part.shape)
         _check_blob(part.data, part.dtype, part.shape, blob_sizes)
-    elif isinstance(part, tuple | list | dict):
-        for item in part.values() if isinstance(part, dict) else part:
+        return
+    is_record = isinstance(part, msgspec.Struct)
+    for item in msgspec.structs.astuple(part) if is_record else part.values() if isinstance(part, dict) else part:
+        if type(item) not in _SCALARS:
             _check_stored(item, blob_sizes)
-    else:
-        for field in getattr(part, "__struct_fields__", ()):
-            item = getattr(part, field)
-            if not (item is None or isinstance(item, str | int | float)):
-                _check_stored(item, blob_sizes)
 
 
 def _check_arguments(arguments: Iterable[Argument], program: Program, steps_before: int, depth: int = 0) -> None:

@@ -73,7 +73,7 @@ def whole_views(program: Program) -> dict[int, View]:
         for view in program.views
         if users[view.buffer] == 1
         and view.offset == 0
-        and view.strides in (None, row_major_strides(view.shape))
+        and (view.strides is None or view.strides == row_major_strides(view.shape))
         and view.extent == program.buffers[view.buffer].length
         and not program.buffers[view.buffer].stored_part
     }
