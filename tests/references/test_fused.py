@@ -13,7 +13,7 @@ def results(function, spec, fresh, dtype=None):
     """What a call returns, then its tensors afterwards, then their gradients."""
 
     def convert(x):
-        return x.to(dtype or x.dtype).requires_grad_(spec.grad) if x.is_floating_point() else x
+        return x.to(dtype or x.dtype).requires_grad_(bool(spec.grad)) if x.is_floating_point() else x
 
     args, kwargs, tensors = fresh(convert=convert)
     returned = [as_tensor(leaf) for leaf in leaves(function(*args, **kwargs))]

@@ -149,10 +149,10 @@ def npu_weight_quant_batchmatmul(
 
     Modes: int8 and int4 weights, scaled by tensor, channel or group; offsets; bias; int8 results.
 
-    Refuses: float8 and float4 weights; a packed antiquant_scale; inner_precise 1.
+    Refuses: batches; float8 and float4 weights; a packed antiquant_scale; inner_precise 1.
     """
     refuse(weight_dtype=weight_dtype, inner_precise=inner_precise != 0)
-    refuse(**{"a packed antiquant_scale": not antiquant_scale.is_floating_point()})
+    refuse(**{"a packed antiquant_scale": not antiquant_scale.is_floating_point(), "batches": x.dim() > 2})
     require_dtype(HALVES, x=x)
     require_dtype([torch.int8, torch.int32], weight=weight)
     require_dtype([x.dtype], antiquant_scale=antiquant_scale, antiquant_offset=antiquant_offset)
