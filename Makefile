@@ -41,7 +41,7 @@ test-npu: $(NPU_VENV)/.installed
 $(STACKS)/.installed: pyproject.toml constraints.txt
 	rm -rf $(STACKS)
 	$(PYTHON) -m venv $(STACKS)/new
-	$(STACKS)/new/bin/pip install --quiet --no-compile -c constraints.txt -e '.[dev,paddle,s3]' datasets
+	$(STACKS)/new/bin/pip install --quiet --no-compile -c constraints.txt -e '.[dev,paddle,s3]' datasets playwright
 	micromamba create -q -y -p $(abspath $(STACKS))/s3 -c conda-forge seaweedfs
 	micromamba create -q -y -p $(abspath $(STACKS))/old -c conda-forge python=3.10 'pytorch=2.1.2=cpu*' 'numpy<2' pip
 	$(STACKS)/old/bin/pip install --quiet --no-compile -e '.[s3]' 'numpy<2'

@@ -149,3 +149,9 @@ def test_the_error_map_shows_where_and_how_far():
     assert (sum(drawn.histogram), drawn.histogram[4:]) == (64000, (0, 0, 0, 0, 1, 1))
     assert [element.index for element in drawn.worst[:2]] == [(63, 999), (0, 0)]
     assert len(msgspec.json.encode(drawn)) < 2000
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_output_that_dwarfs_the_expected_one_can_be_examined():
+    tiny = normal(8, 20, dtype=torch.float64) * 1e-200
+    assert replay_case(record_call("torch.neg", tiny), lambda x: x.flip(0) * 1e200).status == "failed"

@@ -117,7 +117,7 @@ def _scale(evidence: Evidence, numbers: Sample) -> Array:
 
 
 def _explains(errors: Array, rest: Array, limit: float = 1.0) -> bool:
-    return bool(np.mean(np.abs(rest) <= limit) >= 0.98) and rms(rest) < 0.4 * rms(errors)
+    return bool(np.mean(np.abs(rest) <= limit) >= 0.98 and rms(rest) < 0.4 * rms(errors))
 
 
 def _near_one(excess: float) -> str:

@@ -146,13 +146,14 @@ def spaced(count: int, most: int) -> Array:
 
 
 def rms(numbers: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(numbers)))) if numbers.size else 0.0
+    """As NumPy's float, which can be divided by when it is zero."""
+    return np.sqrt(np.square(numbers).sum() / max(numbers.size, 1))
 
 
 def correlation(first: Array, second: Array, centred: bool = True) -> float:
     if centred:
         first, second = first - first.mean(), second - second.mean()
-    return float(np.nan_to_num(np.mean(first * second) / np.float64(rms(first) * rms(second))))
+    return float(np.nan_to_num(np.mean(first * second) / (rms(first) * rms(second))))
 
 
 def take(flat: torch.Tensor, places: Array) -> Array:
