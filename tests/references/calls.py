@@ -24,7 +24,7 @@ def small_cases(op):
 
 def call_maker(spec):
     """A function that gives fresh arguments for a case, and the list of the tensors among them."""
-    draft = draft_case(dataclasses.replace(spec, grad=False), seed=0)
+    draft = draft_case(dataclasses.replace(spec, grad=None), seed=0)
     (program,) = draft.case.programs
 
     def fresh(device=HOST, cast=None, convert=lambda tensor: tensor):
