@@ -155,3 +155,8 @@ def test_the_error_map_shows_where_and_how_far():
 def test_an_output_that_dwarfs_the_expected_one_can_be_examined():
     tiny = normal(8, 20, dtype=torch.float64) * 1e-200
     assert replay_case(record_call("torch.neg", tiny), lambda x: x.flip(0) * 1e200).status == "failed"
+
+
+def test_a_short_sum_names_every_block_size_that_fits():
+    result = replay_case(record_call("torch.sum", normal(20, 35), 1), lambda x, dim: x[:, :32].sum(dim))
+    assert result.reason.endswith("last 3 of its 35 terms left out, past the last whole block of 4, 8, 16 or 32")

@@ -46,6 +46,10 @@ def tail(dtype, shape, strided, form):
             lambda d, s, strided, f: s[-2] % 32 > 0,
             ["cases with a second-last dimension in input.0 that is no multiple of 32"],
         ),
+        (
+            lambda d, s, strided, f: s[-1] > 16 and s[-1] % 16 > 0,
+            ["cases with a last dimension that is no multiple of 16 and over 16"],
+        ),
         (lambda *case: True, ["every case"]),
         (lambda *case: False, []),
         (

@@ -7,6 +7,7 @@ import numpy as np
 
 from goldenstore.comparison.elements import Array
 from goldenstore.diagnosis.evidence import Evidence, Sample, correlation, rms, spaced
+from goldenstore.diagnosis.places import past_blocks
 from goldenstore.result import Diagnosis
 
 _FEWEST = 4
@@ -35,14 +36,13 @@ def short_sum(evidence: Evidence) -> Diagnosis | None:
     if length < _FEWEST or len(numbers.places) < 2 * _FEWEST:
         return None
     numbers = numbers.where(spaced(len(numbers.places), 512))
-    blocks = {length % block: block for block in (128, 64, 32, 16, 8) if block < length}
-    counts = sorted({1, *blocks} - {0})
+    counts = sorted({1, *(length % block for block in (8, 16, 32, 64, 128) if block < length)} - {0})
     for terms in _last_terms(evidence, numbers.places, counts[-1]):
         for count in counts:
             total = terms[:, -count:].sum(1)
             # The multiple is whatever scales the sum, as alpha does.
             if abs(correlation(total, numbers.errors)) > 0.8 and (multiple := _multiple(evidence, numbers, total)):
-                past = f", past the last whole block of {blocks[count]}" if count in blocks else ""
+                past = past_blocks(length, count)
                 fate = "left out" if multiple < 0 else "added twice"
                 return Diagnosis("short-sum", f"each sum has the last {count} of its {length:,} terms {fate}{past}")
     return None

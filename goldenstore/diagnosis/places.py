@@ -110,9 +110,16 @@ def _tail(first: int, length: int, wrong: float) -> str | None:
     left = length % blocks[0] if blocks else 0
     if not left or wrong < 0.6 * left:
         return None
-    *others, largest = (f"{block:,}" for block in blocks if length % block == left)
-    sizes = f"{', '.join(others)} or {largest}" if others else largest
-    return f"the last {left:,} of {length:,}, past the last whole block of {sizes}"
+    return f"the last {left:,} of {length:,}{past_blocks(length, left)}"
+
+
+def past_blocks(length: int, left: int) -> str:
+    """A clause that names the block sizes which leave so many over, if any do."""
+    sizes = [f"{block:,}" for block in _BLOCKS if block < length and length % block == left]
+    if len(sizes) > 4:
+        return f", past the last whole block of a power of two from {sizes[0]} to {sizes[-1]}"
+    listed = " or ".join(filter(None, [", ".join(sizes[:-1]), *sizes[-1:]]))
+    return listed and f", past the last whole block of {listed}"
 
 
 def _slice(axis: int, index: int, shape: tuple[int, ...]) -> str:

@@ -119,7 +119,13 @@ def _log_choose(count: int, chosen: int) -> float:
 
 def _words(condition: _Condition) -> str:
     dtypes = min((trait.text for trait in condition.traits if trait.is_dtype), key=len, default="cases")
-    others = " and ".join(trait.text for trait in condition.traits if not trait.is_dtype)
+    phrases: dict[str, str] = {}
+    for trait in condition.traits:
+        if trait.subject in phrases:
+            phrases[trait.subject] += " and" + trait.text.removeprefix(trait.subject).removeprefix(" that")
+        elif not trait.is_dtype:
+            phrases[trait.subject or trait.text] = trait.text
+    others = " and ".join(phrases.values())
     return f"{dtypes} with {others}" if others else dtypes
 
 

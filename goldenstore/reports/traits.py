@@ -28,6 +28,8 @@ class Trait(NamedTuple):
     cost: float
     """How much evidence it takes to believe in. The usual suspects take little."""
     is_dtype: bool = False
+    subject: str = ""
+    """The start of the text, which need not be said twice."""
 
 
 class _Input(NamedTuple):
@@ -106,16 +108,18 @@ def _of_sizes(inputs: list[list[_Input]]) -> Iterator[Trait]:
 
 
 def _of_size(sizes: Column, name: str, extra: float) -> Iterator[Trait]:
-    present = sizes >= 0
+    def trait(predicate: str, flags: Column, cost: float) -> Trait:
+        return Trait(f"{name} {predicate}", bits(flags & (sizes >= 0)), cost + extra, subject=name)
+
     for place, block in enumerate(_BLOCKS):
-        cost = extra + (1 if block == 16 else 2 + place / 10)
-        yield Trait(f"{name} that is no multiple of {block}", bits(present & (sizes % block != 0)), cost)
-        yield Trait(f"{name} that is a multiple of {block}", bits(present & (sizes % block == 0)), cost + 2.5)
-    yield Trait(f"{name} of 1", bits(sizes == 1), extra + 2)
+        cost = 1 if block == 16 else 2 + place / 10
+        yield trait(f"that is no multiple of {block}", sizes % block != 0, cost)
+        yield trait(f"that is a multiple of {block}", sizes % block == 0, cost + 2.5)
+    yield trait("of 1", sizes == 1, 2)
     # A power of two is the likeliest limit. Of those that part the cases alike, the one nearest the failures is taken.
     for power in range(int(sizes.max(initial=0)).bit_length() + 1):
-        yield Trait(f"{name} over {2**power:,}", bits(sizes > 2**power), extra + 3.5 - power / 100)
-        yield Trait(f"{name} under {2**power:,}", bits(present & (sizes < 2**power)), extra + 4 + power / 100)
+        yield trait(f"over {2**power:,}", sizes > 2**power, 3.5 - power / 100)
+        yield trait(f"under {2**power:,}", sizes < 2**power, 4 + power / 100)
 
 
 def _of_labels(results: Sequence[Result], inputs: list[list[_Input]]) -> Iterator[Trait]:
