@@ -230,18 +230,21 @@ def test_numpy_is_seeded_for_each_test_alone(tmp_path):
     assert drawn(0, b=SOUND) == drawn(0, a=SOUND, b=SOUND) != drawn(1, b=SOUND)
 
 
-def test_a_crash_or_an_exception_costs_one_test_and_a_hang_the_rest_of_its_file(tmp_path):
-    methods = {"a": "os.kill(os.getpid(), signal.SIGKILL)", "b": f"{SOUND}; 1 / 0", "c": "time.sleep(600)", "d": SOUND}
-    found = record(file_of(tmp_path, **methods), file_timeout=4)
-    assert list(found) == [f"test_file/T.test_{name}" for name in ("a", "b[0]", "b", "c", "d")]
-    crashed, _, raised, hung, unreached = found.values()
+def test_a_crash_or_an_exception_costs_one_test(tmp_path):
+    found = record(file_of(tmp_path, a="os.kill(os.getpid(), signal.SIGKILL)", b=f"{SOUND}; 1 / 0", c=SOUND))
+    assert list(found) == [f"test_file/T.test_{name}" for name in ("a", "b[0]", "b", "c[0]")]
+    crashed, _, raised, _ = found.values()
     assert (crashed.status, "signal 9" in crashed.reason) == ("error", True)
-    assert (raised.reason, raised.notes) == (
-        "the test raised ZeroDivisionError: division by zero",
-        {"test": "test_file.py:7"},
-    )
-    assert hung.status == "error"
-    assert hung.reason == unreached.reason == "the file ran past its time limit of 4 s; --file-timeout raises it"
+    assert raised.reason == "the test raised ZeroDivisionError: division by zero"
+    assert raised.notes == {"test": "test_file.py:7"}
+
+
+def test_a_hang_costs_the_rest_of_its_file(tmp_path):
+    file_of(tmp_path, "test_a.py", a="time.sleep(600)", b=SOUND)
+    found = record(tmp_path, file_timeout=1)
+    assert {(one.status, one.reason) for one in found.values()} == {
+        ("error", "the file ran past its time limit of 1 s; --file-timeout raises it")
+    }
 
 
 @pytest.mark.parametrize(

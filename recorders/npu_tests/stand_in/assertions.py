@@ -38,11 +38,11 @@ class TestCase(unittest.TestCase):
     ) -> None:
         self.collector.compare(x, y, Tolerance(float(prec), float(prec16), same_dtype=not auto_trans_dtype))
 
-    def assertEqual(self, x: Any, y: Any, prec: Any = None, *args: Any, **kwargs: Any) -> None:
+    def assertEqual(self, x: Any, y: Any, prec: Any = None, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         bound = self.precision if prec is None or isinstance(prec, str) else prec
         self.collector.compare(x, y, Tolerance(atol=float(bound)))
 
-    def assertAlmostEqual(self, x: Any, y: Any, places: Any = None, msg: Any = None, delta: Any = None) -> None:  # type: ignore[override]
+    def assertAlmostEqual(self, x: Any, y: Any, places: Any = None, msg: Any = None, delta: Any = None) -> None:
         self.assertEqual(x, y, 10.0**-places if places else delta)
 
     def assertTensorsSlowEqual(self, x: Any, y: Any, prec: Any = None, message: str = "") -> None:

@@ -71,7 +71,7 @@ def install(tracer: Tracer, family: Callable[[], str]) -> None:
             memory = None if isinstance(tensor, Unknown) else tracer.ledger.memory(tensor)
         if memory and memory.format is not None:
             return formats(memory.format)
-        return formats.NCHW if memory and tensor.dim() == 4 else formats.ND
+        return formats["NCHW" if memory and tensor.dim() == 4 else "ND"]
 
     def npu_format_cast(tensor: Any, acl_format: Any, **packing: Any) -> Any:
         wanted = get_npu_format(acl_format) if isinstance(acl_format, torch.Tensor) else acl_format
