@@ -9,17 +9,17 @@ from goldenstore.recorders.references import reference
 
 @reference("torch_npu.npu_format_cast")
 def npu_format_cast(
-    self: Tensor, acl_format: int, *, customize_dtype: int | None = None, input_dtype: int | None = None
+    input: Tensor, acl_format: int, *, customize_dtype: int | None = None, input_dtype: int | None = None
 ) -> Tensor:
     """The same values in another storage layout."""
     if customize_dtype is not None or input_dtype is not None:
         raise Unsupported("npu_format_cast that packs to another dtype")
-    return self.clone()
+    return input.clone()
 
 
 @reference("torch_npu.npu_dtype_cast")
-def npu_dtype_cast(self: Tensor, dtype: torch.dtype | int, input_dtype: int | None = None) -> Tensor:
+def npu_dtype_cast(input: Tensor, dtype: torch.dtype | int, input_dtype: int | None = None) -> Tensor:
     """The same values in another dtype."""
     if not isinstance(dtype, torch.dtype) or input_dtype is not None:
         raise Unsupported("npu_dtype_cast with a dtype that only torch_npu has")
-    return self.to(dtype)
+    return input.to(dtype)
