@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from goldenstore.api import assert_calibrated, open_bundle, record_bundle, replay_bundle
     from goldenstore.errors import GoldenError, Unsupported
+    from goldenstore.recorders.calibration import unspecified
     from goldenstore.recorders.capture.block import capture
     from goldenstore.result import Report, Result
 
@@ -24,6 +25,7 @@ __all__ = [
     "open_bundle",
     "record_bundle",
     "replay_bundle",
+    "unspecified",
 ]
 
 _HOMES = {
@@ -32,6 +34,7 @@ _HOMES = {
     "Report": "result",
     "Result": "result",
     "capture": "recorders.capture.block",
+    "unspecified": "recorders.calibration",
 }
 
 
