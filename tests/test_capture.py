@@ -111,7 +111,7 @@ def test_a_view_of_a_large_buffer_costs_only_its_own_size(spool):
 @pytest.mark.parametrize(("max_calls", "kept"), [(1, 4), (2, 5)])
 def test_calls_differ_by_shape_dtype_and_attribute(spool, max_calls, kept):
     x = torch.randn(4, 3)
-    operands = [(x, 0), (x + 1, 0), (x + 2, 0), (x, 1), (x[:2], 0), (x.half(), 0)]
+    operands = [(x, 0), (x + 1, 0), (x + 2, 0), (x, 1), (x[:2], 0), (x.double(), 0)]
     with watched(spool, max_calls=max_calls):
         for operand, dim in operands:
             operand.softmax(dim)
