@@ -1,15 +1,18 @@
 """The `golden` command. Each subcommand is a module of this package with a `command`, and none imports torch itself."""
 
 import importlib
+import io
 import os
 import signal
+import sys
 from typing import Any
 
 import click
 
 import goldenstore
-from goldenstore.errors import GoldenError
+from goldenstore.errors import GoldenError, Unsupported
 from goldenstore.plugins import did_you_mean
+from goldenstore.sharing.remote import without_credentials
 
 COMMANDS = (
     "record",
@@ -45,6 +48,9 @@ INTERRUPTED_STATUS = 130
 class Refusal(click.ClickException):
     exit_code = USAGE_STATUS
 
+    def __init__(self, message: str) -> None:
+        super().__init__(without_credentials(message))  # A URL may be given where only a path is taken.
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -60,7 +66,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except GoldenError as error:
+        except (GoldenError, Unsupported) as error:
             raise Refusal(str(error)) from error
         except BrokenPipeError:
             raise
@@ -89,4 +95,6 @@ def main() -> None:
     # Only the NPU device may load torch_npu: without CANN, its autoload makes `import torch` fail.
     os.environ[AUTOLOAD] = "0"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a character of an id.
     golden(prog_name="golden")

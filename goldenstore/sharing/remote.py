@@ -13,6 +13,9 @@ from goldenstore.errors import GoldenError, TransferError, UsageError
 SCHEMES = ("file", "http", "https", "s3")
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
+# One slash is what remains of two in a `Path`. A password may hold a slash, but is then no port number.
+_USER = re.compile(r"(\w://?)(?:[^/:\[\s]*:(?!\d+/)[^@\s]*@(?:[^/\s]*@)?|[^/?\s]*@)")
+_QUERY = re.compile(r"(\w:/[^?\s]*)\?[^\s#'\"]*?(?=:?(?:[\s#'\"]|$))")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _READ_AHEAD_BYTES = 1 << 14
@@ -26,8 +29,10 @@ def is_remote(source: str) -> bool:
 
 def without_credentials(text: str) -> str:
     """Drops the user, password and query, where presigned links keep their token, from each URL in the text."""
-    text = re.sub(r"(://)[^/\s]*@", r"\1", text)
-    text = re.sub(r"(://[^?\s]*)\?[^\s#'\"]*", r"\1", text)
+    return _QUERY.sub(r"\1", _USER.sub(r"\1", text))
+
+
+def _without_keys(text: str) -> str:
     for secret in filter(None, map(os.environ.get, _SECRET_VARIABLES)):
         text = re.sub(rf"(?<![\w/]){re.escape(secret)}(?![\w/])", "***", text)
     return text
@@ -36,13 +41,21 @@ def without_credentials(text: str) -> str:
 class Remote:
     def __init__(self, source: str) -> None:
         self._url, pinned, pin = source.partition("#sha256=")
-        self.name = without_credentials(self._url)
+        self.name = without_credentials(self._url) if _URL.match(self._url) else self._url
         self.pin = pin.lower() if pinned else None
         if self.pin is not None and not _SHA256.fullmatch(self.pin):
             raise UsageError(f"{self.name}: '#sha256=' takes the 64 hexadecimal digits that `sha256sum` prints")
         self.scheme = self._url.partition("://")[0].lower() if _URL.match(self._url) else "file"
         if self.scheme not in SCHEMES:
             self._require_plugin()
+        user = _USER.search(self._url) if self.scheme != "file" else None
+        # A client would take a part of these for the host or bucket, and quote it in its errors.
+        if user and self.scheme == "s3":
+            raise UsageError(
+                f"{self.name}: give the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
+            )
+        if user and set(user[0].partition("://")[2]) & set("/?#"):
+            raise UsageError(f"{self.name}: in the password, write / as %2F, ? as %3F and # as %23")
         with self.errors_named("reach"):
             import fsspec
 
@@ -99,7 +112,8 @@ class Remote:
         except GoldenError:
             raise
         except Exception as error:  # Each store's client has its own errors, whose texts hold the whole URL.
-            raise TransferError(f"cannot {verb} {self.name}: {without_credentials(self._explained(error))}") from None
+            explained = _without_keys(without_credentials(self._explained(error)))
+            raise TransferError(f"cannot {verb} {self.name}: {explained}") from None
 
     def _explained(self, error: BaseException) -> str:
         status = _http_status(error)
