@@ -1,11 +1,11 @@
 """A site's known failures. They still run, so that one which has been mended is noticed."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
 
 from goldenstore.errors import SourceError
 from goldenstore.result import BAD_STATUSES, Result
@@ -14,6 +14,7 @@ from goldenstore.soc import FAMILIES, soc_family
 from goldenstore.yaml_file import Section, load_yaml
 
 _VERSIONED = ("torch", "torch_npu", "cann", "driver")
+_VERSION = re.compile(r"(\d+(?:\.\d+)*)(?:\.?(?:a|b|rc)\d+)?(?:\.post\d+)?(?:\.dev\d+)?(?:\+[a-z\d]+)?", re.IGNORECASE)
 _FORM = "{case: addmm/basic, reason: ...}"
 
 
@@ -87,7 +88,9 @@ def _bounds(entry: Section, part: str) -> SpecifierSet:
 
 
 def _within(version: str, bounds: SpecifierSet) -> bool:
-    try:
-        return bounds.contains(Version(version))
-    except InvalidVersion:
-        return False
+    """CANN ships 8.2 as `8.2.RC1`, so a bound that is numbers alone is held against the numbers alone."""
+    known = _VERSION.match(version)
+    return known is not None and all(
+        bound.contains(known[1] if re.fullmatch(r"[\d.*]+", bound.version) else known[0], prereleases=True)
+        for bound in bounds
+    )
