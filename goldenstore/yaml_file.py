@@ -1,5 +1,6 @@
 """Reads the YAML 1.2 files that people write, keeping each key's line for error messages."""
 
+import contextlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from ruamel.yaml.scanner import Scanner
 from goldenstore import limits
 from goldenstore.errors import SourceError
 from goldenstore.plugins import did_you_mean
+
+_LOOKALIKES = {"\xa0": "no-break space", "\u3000": "full-width space", "\uff1a": "full-width colon"}
 
 
 class Section(dict[Any, Any]):
@@ -33,6 +36,11 @@ class Section(dict[Any, Any]):
         value = self.get(key) or []
         return [str(word).strip() for word in (value if isinstance(value, list) else [value])]
 
+    def numbers(self, key: str, default: Any = None) -> Any:
+        """The value of a key that can only be a number or a list of them, with any quotes taken off."""
+        value = self.get(key, default)
+        return list(map(_number, value)) if isinstance(value, list) else _number(value)
+
     def with_keys(self, known: Collection[str]) -> "Section":
         """The same section with its keys in lower case, all of which must be known."""
         section = Section(self.file, self.line)
@@ -46,6 +54,13 @@ class Section(dict[Any, Any]):
                 raise self.error(key, f"'{name}' is given twice")
             section[name], section.lines[name] = value, self.lines.get(key, self.line)
         return section
+
+
+def _number(value: Any) -> Any:
+    for kind in (int, float) if isinstance(value, str) else ():
+        with contextlib.suppress(ValueError):
+            return kind(value)
+    return value
 
 
 class _Scanner(Scanner):
@@ -95,7 +110,7 @@ def load_documents(path: Path, several: bool = True) -> list[Any]:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        hint = _hint(str(error.problem), content.splitlines()[max(mark.line - 1, 0) : mark.line + 1])
         raise SourceError(f"{path}, line {mark.line + 1}: not valid YAML: {error.problem}{start}{hint}") from error
     except YAMLError as error:
         raise SourceError(f"{path} is not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from error
@@ -103,6 +118,16 @@ def load_documents(path: Path, several: bool = True) -> list[Any]:
         raise SourceError(f"{path} is nested over the limit of {limits.MAX_NESTING} levels") from error
     except (ValueError, TypeError, KeyError) as error:
         raise SourceError(f"{path}: a value cannot be read as its tag says: {error}") from error
+
+
+def _hint(problem: str, lines: list[bytes]) -> str:
+    """Names what an editor does not show, or shows much like the right character."""
+    if "'\\t'" in problem:
+        return "; indent with spaces, not tabs"
+    if "'`'" in problem:
+        return "; remove the ``` lines of Markdown"
+    found = (name for character, name in _LOOKALIKES.items() if any(character.encode() in line for line in lines))
+    return next((f"; this line or the one before has a {name}, where YAML needs the plain one" for name in found), "")
 
 
 def _expanded_size(node: Node, path: Path, sizes: dict[int, int], depth: int) -> int:

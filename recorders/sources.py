@@ -1,6 +1,7 @@
 """The Source extension point, and how the arguments of `golden record` are told apart."""
 
 import fnmatch
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,7 @@ SOURCES: Registry[Source] = Registry(
 """By scheme, or by file suffix with its dot."""
 
 _DUMP_INDEX = "dump.json"
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def list_plans(sources: Sequence[str], options: SourceOptions) -> list[Plan]:
@@ -46,7 +48,7 @@ def list_plans(sources: Sequence[str], options: SourceOptions) -> list[Plan]:
 
 def source_label(source: str) -> str:
     """A source's name without the folders, which may be private."""
-    return Path(source).resolve().name if Path(source).exists() else source
+    return _SURROGATE.sub("?", Path(source).resolve().name) if Path(source).exists() else source
 
 
 def builtin_files() -> dict[str, Path]:
@@ -72,6 +74,8 @@ def expand_source(source: str) -> Iterator[tuple[str, str, Path | None]]:
     if not files or _kind(files[0]) not in known:
         raise SourceError(f"{source} holds nothing that golden can record. A source is {forms}, or a folder.")
     for file in files:
+        if _SURROGATE.search(str(file.relative_to(path)) if path.is_dir() else file.name):
+            raise SourceError(f"{file}: ids are made from this file's name, which is not UTF-8; rename it")
         yield _kind(file), str(file), path if path.is_dir() else None
 
 

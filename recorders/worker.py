@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from goldenstore.bundle import Bundle
 from goldenstore.bundle.packing import pack_case
+from goldenstore.bundle.validation import validate
 from goldenstore.case import Recording
 from goldenstore.errors import BundleError, GoldenError, Unsupported
 from goldenstore.recorders.draft import Draft, Plan
@@ -44,6 +45,10 @@ def record_plan(plan: Plan, options: RecordOptions) -> Iterator[Recording | Resu
             recording = record_draft(draft, options.source.seed)
         except (Exception, SystemExit) as error:  # A reference may raise anything.
             return _not_recorded(case.id, case.op, error)
+        try:
+            validate(recording.case, [blob.nbytes for blob in recording.blobs])
+        except ValueError as error:  # Every reader would refuse it as damage.
+            return Result(case.id, case.op, "skipped", f"past the limits of a bundle: {error}")
         return _too_large(case.id, case.op, options) if recording.case.nbytes > options.max_case_bytes else recording
 
     def edges(parent: Draft) -> Iterator[Recording | Result]:

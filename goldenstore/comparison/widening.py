@@ -48,7 +48,7 @@ def load_widenings(path: Path) -> tuple[Widening, ...]:
 
 
 def _widening(entry: Section) -> Widening:
-    op, factor, spellings = entry.get("op"), entry.get("factor"), entry.get("dtype")
+    op, factor, spellings = entry.get("op"), entry.numbers("factor"), entry.get("dtype")
     if not isinstance(op, str) or not op.strip():
         raise entry.error("op", "'op' must name an operator, such as torch.addmm")
     if isinstance(factor, bool) or not isinstance(factor, int | float) or not 1 <= factor <= 1e9:

@@ -32,8 +32,19 @@ def combinations(entry: Section) -> Iterator[tuple[list[str], Section]]:
         variables: dict[str, Any] = {}
         for name, value in zip(axes, chosen, strict=True):
             variables[name] = _substitute(value, variables, matrix, name)  # A variable may use earlier ones.
+            if _size(variables[name], {}) > limits.MAX_YAML_NODES:
+                raise matrix.error(name, f"${name} expands past the limit of {limits.MAX_YAML_NODES:,} values")
         labels = [f"{name}={_label(value, 'type' in name.lower())}" for name, value in variables.items()]
         yield labels, _substitute(body, variables, entry, None)
+
+
+def _size(value: Any, sizes: dict[int, int]) -> int:
+    """Counts values and characters with variables expanded, without expanding them."""
+    if not isinstance(value, list | dict):
+        return len(value) + 1 if isinstance(value, str) else 1
+    if id(value) not in sizes:
+        sizes[id(value)] = 1 + sum(_size(x, sizes) for x in (value.values() if isinstance(value, dict) else value))
+    return sizes[id(value)]
 
 
 def _label(value: Any, is_dtype: bool) -> str:

@@ -89,12 +89,12 @@ def read_dtype(section: Section, key: str) -> str:
 def read_flag(section: Section, key: str, default: bool = False) -> bool:
     word = str(section.get(key, default)).lower()
     if word not in ("true", "yes", "on", "false", "no", "off"):
-        raise section.error(key, f"'{key}' is true or false, not '{section[key]}'")
+        raise section.error(key, f"'{key}' is true or false, not {'empty' if word == 'none' else repr(word)}")
     return word in ("true", "yes", "on")
 
 
 def _sizes(section: Section, key: str) -> tuple[int, ...]:
-    sizes = section[key] if isinstance(section[key], list) else [section[key]]
+    sizes = section.numbers(key) if isinstance(section[key], list) else [section.numbers(key)]
     if len(sizes) > limits.MAX_DIMENSIONS or not all(type(size) is int and 0 <= size < 1 << 62 for size in sizes):
         raise section.error(key, f"'{key}' is a list of whole numbers from 0 up, such as [3, 5], not {section[key]}")
     return tuple(sizes)
@@ -104,14 +104,14 @@ def _layout(section: Section, shape: tuple[int, ...]) -> Layout:
     strides = _sizes(section, "strides") if "strides" in section else None
     if strides is not None and len(strides) != len(shape):
         raise section.error("strides", f"there are {len(strides)} strides for {len(shape)} dimensions")
-    offset = section.get("offset", 0)
+    offset = section.numbers("offset", 0)
     if type(offset) is not int or offset < 0:
         raise section.error("offset", f"'offset' is a whole number of elements from 0 up, not {offset!r}")
     return Layout(shape, strides, offset)
 
 
 def _format(section: Section) -> int | None:
-    written = section.get("format")
+    written = section.numbers("format")
     if written is None or written == -1:
         return None
     number = FORMATS.get(written.upper()) if isinstance(written, str) else written
@@ -151,7 +151,7 @@ def _element(value: Any, dtype: str, section: Section, key: str) -> Any:
                 if is_complex(dtype)
                 else float(value)
             )
-        if int(value) == value and int(value) in integer_range(dtype):
+        if (isinstance(value, str) or int(value) == value) and int(value) in integer_range(dtype):
             return int(value)
     except (TypeError, ValueError, OverflowError):
         pass
@@ -159,7 +159,7 @@ def _element(value: Any, dtype: str, section: Section, key: str) -> Any:
 
 
 def read_pair(section: Section, key: str, meaning: str) -> tuple[float, float]:
-    pair = section[key]
+    pair = section.numbers(key)
     if not (
         isinstance(pair, list) and len(pair) == 2 and all(type(x) in (int, float) and abs(x) < 1e308 for x in pair)
     ):
