@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from goldenstore.bundle import Bundle
-from goldenstore.errors import UsageError
+from goldenstore.errors import GoldenError, UsageError
 from goldenstore.recorders.draft import SourceOptions
 from goldenstore.recorders.options import RecordOptions
 from goldenstore.recorders.pipeline import record
@@ -17,7 +17,7 @@ from goldenstore.recorders.references import all_references
 from goldenstore.replay.engine import replay
 from goldenstore.replay.options import Judging, ReplayOptions
 from goldenstore.replay.waivers import load_waivers
-from goldenstore.result import Report
+from goldenstore.result import Report, why_no_verdict
 from goldenstore.sharing.opening import local_copies, open_anywhere
 from goldenstore.soc import FAMILIES, soc_family
 
@@ -44,7 +44,7 @@ def record_bundle(
         raise UsageError(f"unknown SoC '{soc}'; the families are {', '.join(FAMILIES)}")
     source = SourceOptions(seed, soc_family(soc) if soc else None)
     asked = RecordOptions(source, _several(select), max_case_bytes, _several(imports), edges, max(jobs, 1))
-    return record(_several(sources), Path(output), asked)
+    return _concluded(record(_several(sources), Path(output), asked))
 
 
 def replay_bundle(
@@ -75,9 +75,14 @@ def replay_bundle(
             timeout=timeout,
             names=names,
         )
-        report = replay(list(names), asked)
+        return _concluded(replay(list(names), asked))
+
+
+def _concluded(report: Report) -> Report:
     if report.stopped_by == "interrupted":
         raise KeyboardInterrupt
+    if reason := why_no_verdict(report):
+        raise GoldenError(reason)
     return report
 
 

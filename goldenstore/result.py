@@ -111,3 +111,12 @@ class Report(msgspec.Struct):
             for result in self.cases
             if result.status in BAD_STATUSES or (strict and result.status == "skipped" and not result.not_required)
         ]
+
+
+def why_no_verdict(report: Report) -> str:
+    """Why a run without a bad case would still prove nothing. Empty if it would."""
+    if not report.complete:
+        return f"the run is incomplete: {report.stopped_by}"
+    if set(report.summary) == {"skipped"}:
+        return f"every case was skipped, most often for this reason: {next(iter(report.skips))}"
+    return next((result.reason for result in report.cases if result.damaged), "")

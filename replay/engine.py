@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from goldenstore.bundle import Manifest
-from goldenstore.errors import GoldenError
+from goldenstore.errors import BundleError, GoldenError
 from goldenstore.progress import Progress
 from goldenstore.replay.failures import save_failures
 from goldenstore.replay.options import ReplayOptions
@@ -52,6 +52,9 @@ def replay(bundles: Sequence[str], options: ReplayOptions, progress: Progress | 
         if target and folder:
             bad = [(ticket, result) for ticket, result in ended if result.status in BAD_STATUSES and not result.damaged]
             sources = tuple(Path(options.name_of(path)).name for path in bundles)
-            save_failures(target, folder, bad, Manifest(sources=sources, environment=report.environment))
+            try:
+                save_failures(target, folder, bad, Manifest(sources=sources, environment=report.environment))
+            except BundleError as error:
+                report.complete, report.stopped_by = False, report.stopped_by or f"the failures were not saved: {error}"
     report.seconds = round(time.perf_counter() - started, 3)
     return report

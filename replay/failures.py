@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from goldenstore.bundle import Bundle, BundleWriter, Manifest
 from goldenstore.case import Recording
-from goldenstore.errors import Unsupported
+from goldenstore.errors import BundleError, Unsupported
 from goldenstore.expectation import Value
 from goldenstore.replay.tickets import Ticket
 from goldenstore.result import Result
@@ -34,7 +34,8 @@ def keep_failure(folder: Path, position: int, recording: Recording, seen: Observ
                 check = replace(check, actual=None if actual is None else store(actual, blobs))
         checks.append(check)
     case = replace(case, programs=(replace(program, checks=tuple(checks)),))
-    with BundleWriter.create(folder / f"{position}.h5", Manifest()) as writer:
+    # On a full disk the case keeps its verdict, and is saved without outputs if it can be saved at all.
+    with contextlib.suppress(BundleError), BundleWriter.create(folder / f"{position}.h5", Manifest()) as writer:
         writer.add(Recording(case, blobs))
 
 
@@ -51,4 +52,5 @@ def save_failures(target: Path, folder: Path, failures: Iterable[tuple[Ticket, R
                 case, blobs = bundle.read(0 if kept.exists() else number)
                 if case.id not in saved:
                     saved.add(case.id)
-                    writer.add(Recording(replace(case, notes={**case.notes, "failure": result.reason}), blobs))
+                    notes = {**case.notes, "failure": result.reason.encode(errors="replace").decode()}
+                    writer.add(Recording(replace(case, notes=notes), blobs))

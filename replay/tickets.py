@@ -1,5 +1,6 @@
 """Chooses the cases to replay, from the bundles' listings."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -38,7 +39,8 @@ def list_cases(bundles: Sequence[str]) -> tuple[list[Ticket], set[str]]:
 def require_called(replaced: Iterable[str], ops: set[str], where: str) -> None:
     """With a mistyped name, the stock operator would pass in a kernel's place."""
     for op in replaced:
-        if op not in ops and op.replace("torch.Tensor.", "torch.").removesuffix("_") not in ops:
+        plain = re.sub(r"_(\.\w+)?$", r"\1", op)  # What it is the in-place form of.
+        if op not in ops and (plain == op or not {plain, plain.replace("torch.Tensor.", "torch.")} & ops):
             raise UsageError(f"--kernel {op}: no case in {where} calls that operator{did_you_mean(op, ops)}")
 
 

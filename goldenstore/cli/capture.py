@@ -19,7 +19,7 @@ from goldenstore.sizes import format_size
 
 @click.command("capture", context_settings={"allow_interspersed_args": False})
 @click.argument("program", metavar="-- SCRIPT.py [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
-@click.option("-o", "--output", required=True, type=options.OUTPUT_FILE, help="The bundle to write.")
+@click.option("-o", "--output", required=True, type=options.Output(".h5"), help="The bundle to write.")
 @click.option(
     "--max-calls",
     type=click.IntRange(min=1),

@@ -14,7 +14,7 @@ _MOST_REPAIRS_SHOWN = 20
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @options.soc
 @click.option("--repair", is_flag=True, help="Write the ATB rows to -o, repaired where they can be.")
-@click.option("-o", "--output", type=options.OUTPUT_FILE, help="The case file that --repair writes.")
+@click.option("-o", "--output", type=options.Output(".csv"), help="The case file that --repair writes.")
 @options.json_file
 def command(
     sources: tuple[str, ...], soc: str | None, repair: bool, output: Path | None, json_file: Path | None

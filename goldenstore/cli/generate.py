@@ -8,7 +8,7 @@ from goldenstore.cli.outcome import prepare_outputs
 
 @click.command("generate")
 @click.argument("targets", metavar="OP...", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, type=options.OUTPUT_FILE, help="The case file to write.")
+@click.option("-o", "--output", required=True, type=options.Output(".csv"), help="The case file to write.")
 @click.option("--soc", type=options.Soc(), help="[default: Ascend910B, if it has the operation]")
 @click.option(
     "-n", "count", type=click.IntRange(1, 10**6), default=50, show_default=True, help="Cases for each operation."

@@ -35,7 +35,7 @@ _OPTIONS = (
     click.option("--repeat", type=click.IntRange(min=1), default=1, help="Runs of each case, for a flaky kernel."),
     click.option(
         "--timeout",
-        type=click.FloatRange(min=0, min_open=True),
+        type=options.Amount(zero=False),
         default=ReplayOptions.timeout,
         show_default=True,
         help="Seconds after which a run counts as crashed.",

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,34 @@ from goldenstore.reports.files import FORMATS
 from goldenstore.sizes import parse_size
 from goldenstore.soc import FAMILIES, soc_family
 
-OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+_INPUT_SUFFIXES = (".h5", ".yaml", ".yml", ".py", ".csv")
+
+
+class Output(click.Path):
+    """A file to write. Where its name was forgotten, as in `--json *.h5`, it must not take an input's place."""
+
+    def __init__(self, suffix: str) -> None:
+        super().__init__(dir_okay=False, writable=True, path_type=Path)
+        self._suffix = suffix
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(value)
+        if path.suffix.lower() in set(_INPUT_SUFFIXES) - {self._suffix} and path.is_file():
+            self.fail(f"this would overwrite {path}; name the file to write, such as out{self._suffix}", param, ctx)
+        if value == "-" and self._suffix != ".json":
+            self.fail("only --json writes to standard output; name a file", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+class Amount(click.FloatRange):
+    """Zero or more. NaN would slip through a plain range, and through every comparison made with it later."""
+
+    def __init__(self, zero: bool = True) -> None:
+        super().__init__(min=0, min_open=not zero)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail(f"'{value}' is not a number", param, ctx) if math.isnan(number) else number
 
 
 class Size(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer click.
@@ -60,11 +88,13 @@ def report_files(command: Callable[..., None]) -> Callable[..., None]:
 
     decorated: Callable[..., None] = with_files
     for name, (_, description) in reversed(FORMATS.items()):
-        decorated = click.option(f"--{name}", f"{name}_file", type=OUTPUT_FILE, help=description)(decorated)
+        decorated = click.option(
+            f"--{name}", f"{name}_file", type=Output(".xml" if name == "junit" else f".{name}"), help=description
+        )(decorated)
     return decorated
 
 
-bundle_output = click.option("-o", "--output", required=True, type=OUTPUT_FILE, help="The bundle to write.")
+bundle_output = click.option("-o", "--output", required=True, type=Output(".h5"), help="The bundle to write.")
 strict = click.option("--strict", is_flag=True, help="Exit 1 for a skip that the case's own `requires` did not cause.")
 patterns = click.option(
     "-k",
@@ -73,7 +103,9 @@ patterns = click.option(
     metavar="PATTERN",
     help="Only cases whose id contains this; * is a wildcard. Repeats.",
 )
-json_file = click.option("--json", "json_file", type=OUTPUT_FILE, help="Also write the results as JSON; - for stdout.")
+json_file = click.option(
+    "--json", "json_file", type=Output(".json"), help="Also write the results as JSON; - for stdout."
+)
 seed = click.option("--seed", type=int, default=0, show_default=True, help="Seed of the drawn data.")
 soc = click.option("--soc", type=Soc(), help="The SoC family that ATB rows are taken for.")
 imports = click.option(
@@ -104,8 +136,8 @@ standards = click.option(
     metavar="NAME",
     help="The pass rule [default: calibrated]. The first decides.",
 )
-rtol = click.option("--rtol", type=click.FloatRange(min=0), help="Judge by a fixed relative tolerance instead.")
-atol = click.option("--atol", type=click.FloatRange(min=0), help="Judge by a fixed absolute tolerance instead.")
+rtol = click.option("--rtol", type=Amount(), help="Judge by a fixed relative tolerance instead.")
+atol = click.option("--atol", type=Amount(), help="Judge by a fixed absolute tolerance instead.")
 widen = click.option(
     "--widen",
     type=click.Path(dir_okay=False, path_type=Path),

@@ -58,7 +58,7 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 @click.option("--include-skipped", is_flag=True, help="Also record the tests that a test file marks as skipped.")
 @click.option(
     "--file-timeout",
-    type=click.FloatRange(min=0, min_open=True),
+    type=options.Amount(zero=False),
     default=SourceOptions.file_timeout,
     show_default=True,
     help="Seconds that the tests of one .py file may run.",
@@ -67,7 +67,7 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 @click.option(
     "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Worker processes, of one thread each."
 )
-@click.option("--timeout", type=click.FloatRange(min=0, min_open=True), help="Seconds after which a case is given up.")
+@click.option("--timeout", type=options.Amount(zero=False), help="Seconds after which a case is given up.")
 @click.option("--resume", is_flag=True, help="Keep the cases that an interrupted run finished.")
 @click.option("--fresh", is_flag=True, help="Copy no unchanged case from the existing bundle.")
 @options.json_file

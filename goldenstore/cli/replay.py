@@ -43,7 +43,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 )
 @click.option(
     "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
+    type=options.Amount(zero=False),
     default=ReplayOptions.timeout,
     show_default=True,
     help="Seconds after which a case counts as crashed.",
@@ -55,7 +55,9 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @click.option(
     "--failed-from", type=click.Path(path_type=Path), help="Only the cases that were bad in this JSON report."
 )
-@click.option("--save-failures", type=options.OUTPUT_FILE, help="Write the bad cases, with their outputs, as a bundle.")
+@click.option(
+    "--save-failures", type=options.Output(".h5"), help="Write the bad cases, with their outputs, as a bundle."
+)
 @options.report_files
 def command(
     bundles: tuple[str, ...],

@@ -21,7 +21,7 @@ from goldenstore.shrinking.bench import open_bench
 @click.option("--reference", metavar="FILE.py:FUNC", help="The CPU reference of your own operator, as in its suite.")
 @click.option(
     "--time-limit",
-    type=click.FloatRange(min=0),
+    type=options.Amount(),
     default=300.0,
     show_default=True,
     help="Seconds after which the smallest case so far is written.",

@@ -1,5 +1,7 @@
 """What differs between two runs, or between two bundles."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,9 +25,9 @@ class Change(NamedTuple):
 
 
 def report_changes(old: Report, new: Report) -> Iterator[Change]:
-    before, after = ({result.id: result for result in report.cases} for report in (old, new))
-    for case_id, result in after.items():
-        earlier = before.get(case_id)
+    before, after = _numbered(old), _numbered(new)
+    for (case_id, number), result in after.items():
+        earlier = before.pop((case_id, number), None)
         if earlier is None:
             yield Change("added", case_id, result.status)
         elif _is_wrong(result) and not _is_wrong(earlier):
@@ -39,7 +41,13 @@ def report_changes(old: Report, new: Report) -> Iterator[Change]:
             yield Change(
                 kind, case_id, f"{earlier.status} -> {result.status}" + f": {result.reason}" * bool(result.reason)
             )
-    yield from (Change("removed", case_id, result.status) for case_id, result in before.items() if case_id not in after)
+    yield from (Change("removed", result.id, result.status) for result in before.values())
+
+
+def _numbered(report: Report) -> dict[tuple[str, int], Result]:
+    """Several bundles of a run may hold one id. Their cases pair off in the order of the bundles' names."""
+    counts: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    return {(one.id, next(counts[one.id])): one for one in sorted(report.cases, key=lambda one: one.bundle)}
 
 
 def bundle_changes(old: Bundle, new: Bundle) -> Iterator[Change]:

@@ -30,11 +30,11 @@ def read_report(path: Path) -> Report:
 
 def join_reports(reports: Sequence[Report]) -> Report:
     """Shards become one report. Where a case ran twice, the later report's result stands."""
-    cases: dict[tuple[str, str], Result] = {}
+    cases: dict[tuple[Path, str], Result] = {}
     values: dict[str, dict[str, None]] = {}
     for report in reports:
-        # Shards run on different hosts, which may keep the bundle in different folders.
-        cases.update(((Path(result.bundle).name, result.id), result) for result in report.cases)
+        # Bundles in two folders may share their name and ids, and a pass in one must not hide a failure in the other.
+        cases.update(((Path(result.bundle), result.id), result) for result in report.cases)
         for name, value in report.environment.items():
             values.setdefault(name, {})[value] = None
     stopped_by = "; ".join(dict.fromkeys(report.stopped_by for report in reports if not report.complete))

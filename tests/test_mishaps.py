@@ -1,0 +1,214 @@
+"""Slips of the hand and of the disk, none of which may lose a result or a file, or turn a run green."""
+
+import json
+import os
+
+import pytest
+import torch
+
+import goldenstore
+from goldenstore.comparison.widening import load_widenings
+from goldenstore.errors import BundleError, SourceError, UsageError
+from goldenstore.recorders.suites.grammar import read_suite
+from goldenstore.replay import engine
+from goldenstore.replay.tickets import require_called
+from goldenstore.replay.waivers import load_waivers
+from goldenstore.reports.json_report import write_json
+from goldenstore.result import Report, Result
+from tests.support import golden, golden_process, record_call, record_source, write, write_bundle
+
+
+def saved(path, *cases):
+    """Each case is a bundle and a status. All have one id."""
+    write_json(Report("replay", [Result("a", "torch.neg", status, "why", bundle=name) for name, status in cases]), path)
+    return path
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return write_bundle(tmp_path / "b.h5", [record_call("torch.neg", torch.ones(3))])
+
+
+def test_a_report_that_cannot_be_written_costs_no_other(tmp_path):
+    outcome = golden(
+        "report", saved(tmp_path / "r.json", ("b", "failed")), "--junit", "/dev/full", "--csv", tmp_path / "r.csv"
+    )
+    assert outcome.exit_code == 2 and "/dev/full" in outcome.output and "1 failed" in outcome.output
+    assert "failed" in (tmp_path / "r.csv").read_text(encoding="utf-8")
+
+
+def test_failures_that_cannot_be_saved_cost_no_report(bundle, tmp_path, monkeypatch):
+    def full_disk(target, *_):
+        raise BundleError(f"cannot write {target}: No space left on device")
+
+    # The kernel also removes the folder in which its worker keeps outputs, and raises nothing.
+    kernel = write(
+        tmp_path / "k.py",
+        f"""
+        import pathlib
+        def wrong(x):
+            for folder in pathlib.Path({str(tmp_path)!r}).glob(".golden-*"):
+                folder.rmdir()
+            return x
+        """,
+    )
+    monkeypatch.setattr(engine, "save_failures", full_disk)
+    words = [
+        "--kernel",
+        f"torch.neg={kernel}:wrong",
+        "--save-failures",
+        tmp_path / "f.h5",
+        "--json",
+        tmp_path / "r.json",
+    ]
+    outcome = golden("replay", bundle, "--device", "cpu", *words)
+    assert outcome.exit_code == 2 and "No space left" in outcome.output
+    assert json.loads((tmp_path / "r.json").read_bytes())["summary"] == {"failed": 1}
+
+
+def test_text_that_is_not_unicode_costs_no_report(tmp_path, monkeypatch):
+    name = os.fsdecode("用例".encode("gbk"))
+    report = Report("replay", [Result("a", "torch.neg", "error", f"no file {name}", bundle=name, rerun=name)])
+    monkeypatch.setattr("goldenstore.cli.report.read_report", lambda path: report)
+    files = [word for kind in ("json", "html", "junit", "csv") for word in (f"--{kind}", tmp_path / f"r.{kind}")]
+    assert golden("report", "any.json", *files).exit_code == 1
+    assert json.loads((tmp_path / "r.json").read_bytes())["cases"][0]["reason"].startswith("no file ")
+
+
+def test_a_source_whose_name_cannot_be_an_id_is_named(tmp_path):
+    write(tmp_path / os.fsdecode("用例.yaml".encode("gbk")), "cases: [{name: a, op: torch.ones, args: [1]}]")
+    with pytest.raises(SourceError, match="not UTF-8; rename"):
+        record_source(tmp_path)
+
+
+def test_a_forgotten_file_name_overwrites_no_bundle_or_source(bundle, tmp_path):
+    suite = write(tmp_path / "s.yaml", "cases: [{name: a, op: torch.ones, args: [1]}]")
+    before = bundle.read_bytes(), suite.read_bytes()
+    other = write_bundle(tmp_path / "other.h5", [record_call("torch.neg", torch.ones(2))])
+    for words in (["ls", "--json", bundle, other], ["ls", "--json", suite, other], ["merge", "-o", suite, other]):
+        outcome = golden(*words)
+        assert outcome.exit_code == 2 and "would overwrite" in outcome.output
+    assert (bundle.read_bytes(), suite.read_bytes()) == before
+
+
+def test_only_json_goes_to_standard_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert golden("report", saved(tmp_path / "r.json", ("b", "passed")), "--csv", "-").exit_code == 2
+    assert not (tmp_path / "-").exists()
+
+
+@pytest.mark.parametrize("flag", ["--rtol", "--atol", "--timeout"])
+def test_nan_is_no_tolerance_or_timeout(flag):
+    outcome = golden("replay", "absent.h5", flag, "nan")
+    assert outcome.exit_code == 2 and flag in outcome.output
+
+
+def test_one_id_in_two_bundles_hides_no_failure(tmp_path):
+    old = saved(tmp_path / "old.json", ("seed0/b.h5", "passed"), ("seed1/b.h5", "passed"))
+    new = saved(tmp_path / "new.json", ("seed0/b.h5", "failed"), ("seed1/b.h5", "passed"))
+    assert golden("report", new).exit_code == golden("diff", old, new).exit_code == 1
+    shards = saved(tmp_path / "1.json", ("seed0/b.h5", "failed")), saved(tmp_path / "2.json", ("seed1/b.h5", "passed"))
+    assert golden("report", *shards).exit_code == 1
+    assert golden("report", new, old).exit_code == 0
+    assert (
+        golden(
+            "diff", new, saved(tmp_path / "swapped.json", ("seed1/b.h5", "passed"), ("seed0/b.h5", "failed"))
+        ).exit_code
+        == 0
+    )
+
+
+def test_a_kernel_that_no_step_would_call_is_refused():
+    require_called(
+        ["torch.add", "torch.Tensor.add_", "torch.ops.aten.mul_.Tensor"],
+        {"torch.add", "torch.ops.aten.mul.Tensor"},
+        "b",
+    )
+    with pytest.raises(UsageError, match="no case in b calls"):
+        require_called(["torch.Tensor.add"], {"torch.add"}, "b")
+
+
+@pytest.mark.parametrize(
+    ("bounds", "version", "binds"),
+    [
+        (">=8.2,<8.5", "8.2.RC1", True),
+        (">=8.2,<8.5", "8.3.RC1.alpha002", True),
+        (">=8.2,<8.5", "8.5.RC1", False),
+        ("8.2.RC1", "8.2.RC2", False),
+        (">=8.2.RC2", "8.2.RC2", True),
+        ("2.1.0", "2.1.0.post10", True),
+        ("<2.1.0.post8", "2.1.0.post10", False),
+        (">=8", "unknown", False),
+    ],
+)
+def test_waivers_take_versions_as_ascend_names_them(tmp_path, bounds, version, binds):
+    (waiver,) = load_waivers(write(tmp_path / "w.yaml", f'waivers: [{{case: a, reason: b, cann: "{bounds}"}}]'))
+    assert waiver.binds({"cann": version}) == binds
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["ls", "https://someone:hun/ter2@127.0.0.1:1/b.h5"],
+        ["ls", "http://someone:hun?ter2@127.0.0.1:1/b.h5"],
+        ["ls", "s3://KEY:hun/ter2@127.0.0.1/b.h5"],
+        ["record", "https://someone:hunter2@127.0.0.1:1/s.yaml", "-o", "b.h5"],
+        ["report", "https://127.0.0.1:1/r.json?Signature=hunter2"],
+    ],
+)
+def test_no_message_repeats_a_credential(words):
+    outcome = golden(*words)
+    assert outcome.exit_code == 2 and "127.0.0.1" in outcome.output
+    assert "hun" not in outcome.output and "ter2" not in outcome.output
+
+
+def test_the_api_raises_where_the_command_would_exit_2(tmp_path, monkeypatch):
+    for report in (
+        Report("replay", [Result("a", "torch.neg", "skipped", "not enough memory")]),
+        Report("replay", [Result("a", "torch.neg", "passed", "")], complete=False, stopped_by="the card is gone"),
+    ):
+        monkeypatch.setattr("goldenstore.api.replay", lambda *_, report=report: report)
+        with pytest.raises(goldenstore.GoldenError, match=r"not enough memory|the card is gone"):
+            goldenstore.replay_bundle(tmp_path / "b.h5")
+
+
+def test_matrix_variables_cannot_multiply_without_limit(tmp_path):
+    variables = ["v0: [[1, 1]]", *(f"v{n + 1}: [[{', '.join([f'$v{n}'] * 9)}]]" for n in range(12))]
+    suite = write(tmp_path / "s.yaml", f"cases: [{{name: a, op: torch.neg, matrix: {{{', '.join(variables)}}}}}]")
+    with pytest.raises(SourceError, match=r"line 1.*limit"):
+        read_suite(suite)
+
+
+def test_a_case_past_a_limit_is_skipped_and_not_written_unreadably(tmp_path):
+    suite = "cases: [{name: a, op: torch.Tensor.size, args: [{shape: [1000000, 1000000, 0], fill: 1}, 0]}]"
+    (result,) = record_source(write(tmp_path / "s.yaml", suite))
+    assert (result.status, "too many elements" in result.reason) == ("skipped", True)
+
+
+def test_numbers_in_quotes_are_numbers_where_nothing_else_fits(tmp_path):
+    tensors = "{shape: ['2'], offset: '1', format: '29', uniform: ['0', '1e-1']}"
+    tensors += ", {shape: [1], dtype: int64, fill: '9007199254740993'}"
+    (spec,) = read_suite(write(tmp_path / "s.yaml", f"cases: [{{name: a, op: b, args: [{tensors}, '3']}}]"))
+    drawn, filled, text = spec.args
+    assert (drawn.layout.shape, drawn.layout.offset, drawn.format, drawn.parameters) == ((2,), 1, 29, (0, 0.1))
+    assert (filled.parameters, text) == ((2**53 + 1,), "3")
+    assert load_widenings(write(tmp_path / "w.yaml", "[{op: a, factor: '2.5'}]"))[0].factor == 2.5
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("cases:\n- name:\xa0a\n  op: b\n", "no-break space"),
+        ("cases:\n- name\uff1aa\n  op: b\n", "full-width colon"),
+        ("```yaml\ncases: []\n```\n", "Markdown"),
+    ],
+)
+def test_pasted_yaml_is_refused_with_its_cause(tmp_path, text, cause):
+    with pytest.raises(SourceError, match=cause):
+        read_suite(write(tmp_path / "s.yaml", text))
+
+
+def test_ids_are_listed_in_any_locale(tmp_path, monkeypatch):
+    bundle = write_bundle(tmp_path / "样例 1.h5", [record_call("torch.neg", torch.ones(1), case_id="矩阵")])
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert golden_process("ls", bundle).communicate()[0] == "\\u77e9\\u9635\n"
