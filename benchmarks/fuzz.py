@@ -20,12 +20,15 @@ with atheris.instrument_imports(include=["goldenstore"]):
     from goldenstore.bundle.packing import pack_case
     from goldenstore.bundle.verifying import damaged_cases
     from goldenstore.errors import GoldenError
-    from goldenstore.recorders.atb.casefile import read_rows
+    from goldenstore.recorders.atb.operations import all_operations
+    from goldenstore.recorders.atb.source import case_file_plans
     from goldenstore.recorders.options import RecordOptions
     from goldenstore.recorders.sources import builtin_files, list_plans
     from goldenstore.recorders.suites.grammar import read_suite
     from goldenstore.recorders.worker import record_plan
     from goldenstore.replay.waivers import load_waivers
+
+    all_operations()  # Imports the rules that a CSV row is checked by.
 
 Target = tuple[list[bytes], Callable[[bytes], object]]
 
@@ -52,6 +55,7 @@ def read_bundle(data: bytes) -> object:
 
 
 def target(name: str, folder: Path) -> Target:
+    options = RecordOptions()
     if name == "suite":
         return [SUITE], through_file(folder / "s.yaml", read_suite)
     if name == "waivers":
@@ -59,10 +63,10 @@ def target(name: str, folder: Path) -> Target:
         return [seed], through_file(folder / "w.yaml", load_waivers)
     if name == "csv":
         header, *rows = builtin_files()["atb"].read_bytes().splitlines(keepends=True)
-        return [header + row for row in rows[::7]], through_file(folder / "c.csv", lambda path: list(read_rows(path)))
+        seeds = [header + row for row in rows[::3]]
+        return seeds, through_file(folder / "c.csv", lambda path: list(case_file_plans(str(path), options.source)))
 
     (folder / "s.yaml").write_bytes(SUITE)
-    options = RecordOptions()
     plans = list_plans([str(folder / "s.yaml")], options.source)
     cases = [pack_case(recording) for plan in plans for recording in record_plan(plan, options)]
 
