@@ -94,6 +94,7 @@ def load_documents(path: Path, several: bool = True) -> list[Any]:
     """Like `load_yaml`, for a file whose documents are separated by `---`."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Scanner, yaml.Constructor = _Scanner, _Constructor
+    yaml.composer.warn_double_anchors = False  # YAML lets each case define an anchor anew.
     try:
         if path.stat().st_size > limits.MAX_YAML_BYTES:
             raise SourceError(

@@ -1,5 +1,6 @@
 """Runs a draft on the CPU and writes down what a device must do with it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -64,7 +65,11 @@ def reference_operators(own: Mapping[str, Operator]) -> Operators:
     return Operators({op: with_out_form(function) for op, function in own.items()}, all_references())
 
 
-def record_draft(draft: Draft, seed: int = 0) -> Recording:
+class TooLarge(Exception):
+    """A case's inputs and outputs together are over `max_bytes`."""
+
+
+def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf) -> Recording:
     """Raises whatever the reference raises, unless the case expects it."""
     case = draft.case
     if any(program.values() for program in case.programs):
@@ -79,6 +84,8 @@ def record_draft(draft: Draft, seed: int = 0) -> Recording:
         return Recording(replace(case, programs=tuple(programs)), draft.blobs)
     if not plain:
         raise Unsupported("the operator returns no tensor and changes none")
+    if case.nbytes + sum(output.nbytes for output in plain) > max_bytes:  # Calibrating takes many times as much.
+        raise TooLarge
     first = programs[0]
     computation.sliceable = (
         len(programs) == len(first.steps) == 1 and not first.writes and not any(x.requires_grad for x in first.views)
@@ -142,7 +149,8 @@ def _written_views(program: Program, blobs: Sequence[Blob], after: Placed, versi
     written.update(
         number
         for number, view in enumerate(program.views)
-        if users[view.buffer] == 1 and after.views[number]._version != versions[number]
+        if (users[view.buffer] == 1 and after.views[number]._version != versions[number])
+        or after.views[number].shape != view.shape
     )
     undecided = [number for number in range(len(program.views)) if number not in written]
     changed = {

@@ -31,7 +31,7 @@ class Job(NamedTuple):
 def record_plan(plan: Plan, options: RecordOptions) -> Iterator[Recording | Result]:
     """Each of a plan's cases, or why it could not be recorded."""
     from goldenstore.recorders.edges import derive
-    from goldenstore.recorders.expectations import record_draft
+    from goldenstore.recorders.expectations import TooLarge, record_draft
 
     def wanted(case_id: str) -> bool:
         selected_early = not options.patterns or not (plan.expands or options.edges)
@@ -42,7 +42,9 @@ def record_plan(plan: Plan, options: RecordOptions) -> Iterator[Recording | Resu
         if case.nbytes > options.max_case_bytes:
             return _too_large(case.id, case.op, options)
         try:
-            recording = record_draft(draft, options.source.seed)
+            recording = record_draft(draft, options.source.seed, options.max_case_bytes)
+        except TooLarge:
+            return _too_large(case.id, case.op, options)
         except (Exception, SystemExit) as error:  # A reference may raise anything.
             return _not_recorded(case.id, case.op, error)
         try:

@@ -19,7 +19,7 @@ from goldenstore.expectation import Budget
 from goldenstore.replay.devices import Observation
 from goldenstore.replay.options import Judging
 from goldenstore.replay.side_effects import side_effects
-from goldenstore.result import DIAGNOSIS_MARK, Finding
+from goldenstore.result import DIAGNOSIS_MARK, Finding, Result
 
 
 @dataclass
@@ -29,6 +29,11 @@ class Verdict:
     standards: dict[str, bool] = field(default_factory=dict)
     widened: list[Widening] = field(default_factory=list)
     """The site's entries that were applied."""
+
+    def note_widening(self, result: Result) -> None:
+        if self.widened and "widened" not in result.notes:
+            result.tags += ("widened",)
+            result.notes["widened"] = f"budget widened: {'; '.join(map(str, self.widened))}"
 
     @property
     def reason(self) -> str:

@@ -158,9 +158,7 @@ class CaseRunner:
         result.outputs = tuple(verdict.findings)
         if len(verdict.standards) > 1:
             result.standards = verdict.standards
-        if verdict.widened:
-            result.tags += ("widened",)
-            result.notes["widened"] = f"budget widened: {'; '.join(map(str, verdict.widened))}"
+        verdict.note_widening(result)
         if seen.mode:
             result.notes["mode"] = f"judged with {seen.mode} operands in matrix products"
         return result

@@ -25,6 +25,9 @@ def side_effects(program: Program, blobs: Sequence[Blob], seen: Observation) -> 
         before = initial_blob(program.buffers[buffer], blobs)
         if not same_blob(after, before):
             yield from _changes(program, buffer, after, before)
+    for view in seen.reshaped:
+        if view not in program.writes:
+            yield Finding(f"input.{view}", "input-reshaped")
     if seen.error:
         return
     for check in program.checks:

@@ -15,7 +15,7 @@ from goldenstore.replay.tickets import require_called
 from goldenstore.replay.waivers import load_waivers
 from goldenstore.reports.json_report import write_json
 from goldenstore.result import Report, Result
-from tests.support import golden, golden_process, record_call, record_source, write, write_bundle
+from tests.support import golden, golden_process, record_call, record_source, replay_case, write, write_bundle
 
 
 def saved(path, *cases):
@@ -212,3 +212,44 @@ def test_ids_are_listed_in_any_locale(tmp_path, monkeypatch):
     bundle = write_bundle(tmp_path / "样例 1.h5", [record_call("torch.neg", torch.ones(1), case_id="矩阵")])
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert golden_process("ls", bundle).communicate()[0] == "\\u77e9\\u9635\n"
+
+
+def test_a_kernel_may_not_reshape_its_input():
+    recording = record_call("torch.neg", torch.arange(3.0))
+    result = replay_case(recording, lambda x: -x.unsqueeze_(0)[0])
+    assert (result.status, result.reason) == ("failed", "input.0: the operator changed the shape of this input")
+    shared = torch.arange(4.0)
+    assert replay_case(record_call("torch.Tensor.resize_as_", shared[:], shared.view(2, 2))).status == "passed"
+
+
+def test_a_kernel_that_leaves_gradients_off_costs_no_other_case():
+    replay_case(record_call("torch.neg", torch.ones(3)), lambda x: torch.set_grad_enabled(False) and -x)
+    assert torch.is_grad_enabled()
+
+
+def test_large_outputs_are_skipped_before_they_are_calibrated(tmp_path, monkeypatch):
+    monkeypatch.setattr("goldenstore.recorders.expectations.calibrate", None)
+    suite = write(tmp_path / "s.yaml", "cases: [{name: a, op: torch.outer, args: [&x {shape: [99], fill: 1}, *x]}]")
+    (result,) = record_source(suite, max_case_bytes=1024)
+    assert (result.status, result.reason) == ("skipped", "larger than --max-case-bytes (1 KiB)")
+
+
+def test_a_file_url_may_be_percent_encoded(tmp_path):
+    bundle = write_bundle(tmp_path / "样例 1.h5", [record_call("torch.neg", torch.ones(1))])
+    assert golden("ls", bundle.as_uri()).output == "call\n"
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_case_may_define_an_anchor_anew(tmp_path):
+    cases = "cases: [{name: a, op: b, args: [&x 1, *x]}, {name: c, op: b, args: [&x 2, *x]}]"
+    assert [spec.args for spec in read_suite(write(tmp_path / "s.yaml", cases))] == [[1, 1], [2, 2]]
+
+
+def test_judge_says_which_cases_were_widened(tmp_path):
+    x = torch.linspace(0, 1, 5)
+    bundle = write_bundle(tmp_path / "b.h5", [record_call("torch.sin", x)])
+    golden("export", bundle, "-o", tmp_path / "cases")
+    x.sin().numpy().tofile(next((tmp_path / "cases").iterdir()) / "actual.0.bin")
+    widen = write(tmp_path / "w.yaml", "[{op: torch.sin, factor: 2}]")
+    (case,) = json.loads(golden("judge", bundle, tmp_path / "cases", "--widen", widen, "--json", "-").stdout)["cases"]
+    assert case["status"] == "passed" and "widened" in case["tags"]

@@ -20,6 +20,7 @@ _PHRASES = {
     "impossible-draw": "{mismatches:,} of {elements:,} random elements have a value that cannot be drawn",
     "distribution": "the random elements do not fit their distribution, going by {test} (chance under 1e-{digits})",
     "input-changed": "the operator changed an input that it should only read",
+    "input-reshaped": "the operator changed the shape of this input",
     "missing": "the operator returned no tensor here",
     "stray-write": "the operator wrote outside its output",
     "not-same-tensor": "the result is a copy, not the out= or in-place tensor itself",

@@ -98,6 +98,7 @@ def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
         verdict = judge.verdict(case, Program(program.buffers, program.views, (), tuple(values)), blobs, seen)
         complaints += filter(None, [verdict.reason])
         result.outputs += tuple(verdict.findings)
+        verdict.note_widening(result)
         if len(verdict.standards) > 1:
             result.standards = {name: ok and result.standards.get(name, True) for name, ok in verdict.standards.items()}
     result.status = "skipped" if not written else "failed" if complaints else "passed"

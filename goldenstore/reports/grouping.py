@@ -20,7 +20,16 @@ _BEAM = 8
 _MOST_CONDITIONS = 12
 _LOOSE_EVIDENCE = 12.0
 """How much more a condition needs if many cases that meet it pass."""
-_NOT_OF_VALUES = ("input-changed", "stray-write", "not-same-tensor", "not-same-bits", "shape", "dtype", "leaves")
+_NOT_OF_VALUES = (
+    "input-changed",
+    "input-reshaped",
+    "stray-write",
+    "not-same-tensor",
+    "not-same-bits",
+    "shape",
+    "dtype",
+    "leaves",
+)
 
 
 @dataclass

@@ -59,7 +59,9 @@ class Remote:
         with self.errors_named("reach"):
             import fsspec
 
-            self.files, self.path = fsspec.url_to_fs(self._url, skip_instance_cache=True, **self._settings())
+            # fsspec leaves the %20 of a file URL as it is.
+            location = unquote(self._url) if self._url.startswith("file://") else self._url
+            self.files, self.path = fsspec.url_to_fs(location, skip_instance_cache=True, **self._settings())
 
     @property
     def file_name(self) -> str:

@@ -43,6 +43,8 @@ class Observation:
     """The views that checks look at."""
     buffers: dict[int, Blob] = field(default_factory=dict)
     """Afterwards, the buffers of which some part must not have changed."""
+    reshaped: list[int] = field(default_factory=list)
+    """The views that have another shape afterwards, which their bytes do not show."""
     same_tensors: set[tuple[int, int | None, int]] = field(default_factory=set)
     """The step, leaf and view of each `SameTensor` check that holds."""
     error: BaseException | None = None

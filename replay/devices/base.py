@@ -135,9 +135,11 @@ class TorchDevice:
     def _observe(self, program: Program, blobs: Sequence[Blob], operators: Operators, seen: Observation) -> None:
         placed = self.place(program, blobs)
         self.dirty_free_memory(program)
+        shapes = [view.shape for view in placed.views]
         run, started = None, time.perf_counter()
         try:
-            run = run_program(program, placed.views, operators, self.device)
+            with torch.enable_grad():  # Restores the mode, which a kernel may leave off for every later case.
+                run = run_program(program, placed.views, operators, self.device)
         except (Unsupported, Forbidden, NotOnDevice):
             raise
         except (Exception, SystemExit) as error:  # The operator under test may raise anything.
@@ -164,6 +166,7 @@ class TorchDevice:
                 step: [x if x is None else x.clone() for x in parts] for step, parts in seen.results.items()
             }
         self._fetch_buffers(program, placed, seen)
+        seen.reshaped = [number for number, view in enumerate(placed.views) if view.shape != shapes[number]]
 
     def place(self, program: Program, blobs: Sequence[Blob]) -> Placed:
         return place(program, blobs, self.device, self.format_cast)
