@@ -13,5 +13,6 @@ MAX_NESTING = 32
 MAX_YAML_BYTES = 16 << 20
 MAX_YAML_NODES = 2_000_000
 """Counted with aliases expanded."""
+MAX_DIGITS = 400
 MAX_MATRIX_CASES = 100_000
 """From one suite entry."""

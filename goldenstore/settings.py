@@ -38,7 +38,7 @@ def canonical_settings(settings: Mapping[str, object]) -> dict[str, Setting]:
     """Also takes torch_npu's own spellings. Raises `ValueError` for a misspelling, which torch_npu would ignore."""
     canonical = {}
     for written, value in settings.items():
-        name = written.lower().removeprefix("torch.npu.").replace(".", "_")
+        name = str(written).lower().removeprefix("torch.npu.").replace(".", "_")
         name = _TORCH_NPU_NAMES.get(name, name)
         if name not in CHOICES:
             raise ValueError(f"unknown setting '{written}' (known: {', '.join(CHOICES)}){did_you_mean(name, CHOICES)}")

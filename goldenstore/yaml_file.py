@@ -117,7 +117,7 @@ def load_documents(path: Path, several: bool = True) -> list[Any]:
         raise SourceError(f"{path} is not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from error
     except RecursionError as error:
         raise SourceError(f"{path} is nested over the limit of {limits.MAX_NESTING} levels") from error
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, LookupError, AssertionError) as error:
         raise SourceError(f"{path}: a value cannot be read as its tag says: {error}") from error
 
 
@@ -134,6 +134,8 @@ def _hint(problem: str, lines: list[bytes]) -> str:
 def _expanded_size(node: Node, path: Path, sizes: dict[int, int], depth: int) -> int:
     """Counts nodes with aliases expanded, without expanding them."""
     if isinstance(node, ScalarNode):
+        if str(node.tag).endswith(":int") and len(node.value) > limits.MAX_DIGITS:  # Python would refuse to print it.
+            raise SourceError(f"{path}, line {node.start_mark.line + 1}: a number has over {limits.MAX_DIGITS} digits")
         return 1
     if id(node) not in sizes:
         place = f"{path}, line {node.start_mark.line + 1}"

@@ -3,12 +3,14 @@
 import json
 import os
 
+import numpy as np
 import pytest
 import torch
 
 import goldenstore
 from goldenstore.comparison.widening import load_widenings
 from goldenstore.errors import BundleError, SourceError, UsageError
+from goldenstore.recorders.atb.casefile import read_rows
 from goldenstore.recorders.suites.grammar import read_suite
 from goldenstore.replay import engine
 from goldenstore.replay.tickets import require_called
@@ -253,3 +255,26 @@ def test_judge_says_which_cases_were_widened(tmp_path):
     widen = write(tmp_path / "w.yaml", "[{op: torch.sin, factor: 2}]")
     (case,) = json.loads(golden("judge", bundle, tmp_path / "cases", "--widen", widen, "--json", "-").stdout)["cases"]
     assert case["status"] == "passed" and "widened" in case["tags"]
+
+
+@pytest.mark.parametrize(
+    "keys", ["settings: {1: 2}", "tags: !!int ''", "tags: !!omap [a: 1, a: 2]", f"tags: 0x{'f' * 5000}"], ids=range(4)
+)
+def test_odd_yaml_values_are_refused_by_file(tmp_path, keys):
+    with pytest.raises(SourceError, match=r"s\.yaml"):
+        read_suite(write(tmp_path / "s.yaml", f"cases: [{{name: a, op: b, {keys}}}]"))
+
+
+def test_a_control_character_beside_a_size_is_white_space(tmp_path):
+    rows = "OpName|OpParam|InNum|InDType|InFormat|InShape\nFillOperation|{}|1|float|nd|25\x1f,\x1c3\n"
+    (row,) = read_rows(write(tmp_path / "c.csv", rows))
+    assert row.inputs[0].shape == (25, 3)
+
+
+@pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="this torch has no float4")
+def test_packed_float4_is_shown_and_exported_as_bytes(tmp_path):
+    packed = torch.tensor([17, 34], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    bundle = write_bundle(tmp_path / "b.h5", [record_call("torch.Tensor.view", packed, torch.int8)])
+    assert "float4_e2m1fn_x2[2]  [17, 34]" in golden("show", bundle).output
+    golden("export", bundle, "-o", tmp_path, "--format", "npy")
+    assert np.load(next(tmp_path.glob("*/input.0.npy"))).tolist() == [17, 34]

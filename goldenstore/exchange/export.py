@@ -73,5 +73,7 @@ def _as_numpy(tensor: torch.Tensor) -> Any:
     """What NumPy has no type for is widened, which is exact."""
     if tensor.dtype == torch.complex32:
         return tensor.to(torch.complex64).numpy()
+    if "float4" in str(tensor.dtype):  # torch cannot convert it, so it stays packed.
+        return tensor.view(torch.uint8).numpy()
     lacking = tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64)
     return (tensor.float() if lacking else tensor).numpy()

@@ -22,7 +22,7 @@ from goldenstore.replay.judge import Judge
 from goldenstore.replay.options import Judging
 from goldenstore.result import Report, Result
 
-_NUMPY_LACKS = ("bfloat16", "float8", "complex32")
+_NUMPY_LACKS = ("bfloat16", "float8", "float4", "complex32")
 
 
 class _Exported(msgspec.Struct):

@@ -81,6 +81,8 @@ def _argument(argument: Argument) -> str:
 
 
 def _elements(tensor: torch.Tensor) -> str:
+    if "float4" in str(tensor.dtype):  # Two values share a byte, which torch cannot take apart.
+        tensor = tensor.view(torch.uint8)
     shown = range(min(tensor.numel(), _SHOWN_ELEMENTS))
     values = [tensor.detach()[np.unravel_index(position, tensor.shape)].item() for position in shown]
     texts = [f"{value:.6g}" if isinstance(value, float | complex) else str(value) for value in values]

@@ -215,7 +215,7 @@ def _integer(text: str, column: str) -> int:
     # A table program writes 3.0 for 3 in a column that has empty cells.
     if not re.fullmatch(r"\d{1,19}(\.0)?", text.strip()):
         raise _Damage(f"{column} holds '{text[:40]}' in the place of a whole number")
-    return int(text.partition(".")[0])
+    return int(text.strip().partition(".")[0])
 
 
 def _tensors(side: str, cells: dict[str, str]) -> tuple[Declared, ...]:
