@@ -3,7 +3,7 @@
 python benchmarks/fuzz.py suite -max_total_time=300
 
 The targets are `suite`, `waivers`, `csv`, `bundle` (the file's bytes) and `description` (a case's JSON with its hashes
-made right, as a forger would). Seeds are made from the built-in suites.
+made right, as a forger would). A finding's input is left in the temporary folder that it names.
 """
 
 import contextlib

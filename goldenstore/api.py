@@ -163,4 +163,4 @@ def assert_calibrated(actual: Any, reference: Callable[..., Any], /, *args: Any,
 
 
 def _several(given: Name | Sequence[Name]) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+    return tuple(os.fspath(name) for name in ([given] if isinstance(given, str | os.PathLike) else given))

@@ -23,9 +23,9 @@ def write_junit(report: Report, path: Path) -> None:
     everything = [result for results in by_op.values() for result in results]
     totals = _counts(everything)
     del totals["skipped"]  # Jenkins's schema has no such attribute on the root.
-    root = ElementTree.Element("testsuites", name=f"golden {report.command}", **totals)
+    root = ElementTree.Element("testsuites", {"name": f"golden {report.command}", **totals})
     for op, results in by_op.items():
-        suite = ElementTree.SubElement(root, "testsuite", name=printable(op), **_counts(results))
+        suite = ElementTree.SubElement(root, "testsuite", {"name": printable(op), **_counts(results)})
         properties = ElementTree.SubElement(suite, "properties")
         for name, value in report.environment.items():
             ElementTree.SubElement(properties, "property", name=printable(name), value=printable(value))
