@@ -15,6 +15,7 @@ from goldenstore.expectation import Raises
 
 _NO_KERNEL = re.compile(
     r"\"[^\"]+\" not implemented for '\w+'|Could not run '[\w:.]+' with arguments from the '\w+' backend"
+    r"|derivative for \S+ is not implemented"
 )
 
 
@@ -96,7 +97,8 @@ def leaves(result: Any) -> list[Any]:
 def as_tensor(leaf: Any) -> torch.Tensor | None:
     """A leaf in the form that is judged. Python numbers become 0-d tensors; other objects are not judged."""
     if isinstance(leaf, torch.Tensor):
-        return leaf
+        # Autograd's lazy zeros have no memory, and old releases crash when it is read.
+        return torch.zeros(leaf.shape, dtype=leaf.dtype) if leaf._is_zerotensor() else leaf
     for kind, dtype in ((bool, torch.bool), (int, torch.int64), (float, torch.float64), (complex, torch.complex128)):
         if isinstance(leaf, kind):
             return torch.tensor(leaf, dtype=dtype)

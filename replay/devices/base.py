@@ -26,6 +26,7 @@ from goldenstore.replay.devices import DeviceSpec, NotOnDevice, Observation
 _WARM_UP_RUNS, _TIMED_RUNS = 2, 9
 _SLOW_SECONDS = 0.1
 _RECYCLED_HOST_BYTES = 32 << 20
+_NO_SIGNATURE = re.compile(r"(\w+)\(\) (?:received an invalid combination of|got an unexpected keyword) argument")
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
 
 
@@ -65,6 +66,9 @@ class TorchDevice:
         """What the host lacks, if that is what an error says. `stock` is false when a stand-in was running."""
         if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
             return "not enough memory"
+        # It was recorded without this error, so the form came with a later release.
+        if stock and isinstance(error, TypeError) and (refused := _NO_SIGNATURE.match(str(error))):
+            return f"torch {torch.__version__} lacks this form of {refused[1]}"
         return missing_kernel(error) if stock else None
 
     def environment(self) -> dict[str, str]:
@@ -153,8 +157,9 @@ class TorchDevice:
         if seen.faulted:
             return
         # A missing kernel must not pass for an expected error that is known by its type alone.
+        raises = program.raises
         if seen.error and not (
-            program.raises and program.raises.match and is_expected_error(seen.error, program.raises)
+            raises and (raises.match or isinstance(seen.error, TypeError)) and is_expected_error(seen.error, raises)
         ):
             lacking = self.lack(seen.error, stock=not any(step.op in operators.kernels for step in program.steps))
             if lacking:

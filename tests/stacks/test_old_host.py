@@ -47,7 +47,8 @@ def test_what_the_old_stack_lacks_is_skipped_with_the_reason(old_golden, tmp_pat
         record_call("torch.nn.functional.rms_norm", x, [3], case_id="operator"),
         record_call("torch.clone", x.to(torch.uint32), case_id="dtype"),
         record_call("torch.aminmax", x.half(), dim=1, case_id="kernel"),
+        record_call("torch.all", x, dim=(0, 1), case_id="form"),
     ]
     cases = old_golden("replay", write_bundle(tmp_path / "b.h5", recordings), "--device", "cpu")["cases"]
-    assert [case["status"] for case in cases] == ["passed", "skipped", "skipped", "skipped"]
+    assert [case["status"] for case in cases] == ["passed"] + ["skipped"] * 4
     assert "no operator torch.nn.functional.rms_norm" in cases[1]["reason"] and "no dtype uint32" in cases[2]["reason"]
