@@ -37,11 +37,11 @@ test-npu: $(NPU_VENV)/.installed
 	$(NPU_VENV)/bin/python tests/npu/host/build.py $(NPU_VENV)/cann
 	LD_LIBRARY_PATH=$(abspath $(NPU_VENV))/cann $(NPU_VENV)/bin/pytest -q -n 2 tests/npu
 
-# Other people's software that golden must work with: Paddle, an old torch, an S3 server, Hugging Face's datasets.
+# Other people's software that golden must work with: Paddle, Ray, an old torch, an S3 server, Hugging Face's datasets.
 $(STACKS)/.installed: pyproject.toml constraints.txt
 	rm -rf $(STACKS)
 	$(PYTHON) -m venv $(STACKS)/new
-	$(STACKS)/new/bin/pip install --quiet --no-compile -c constraints.txt -e '.[dev,paddle,s3]' datasets playwright
+	$(STACKS)/new/bin/pip install --quiet --no-compile -c constraints.txt -e '.[dev,paddle,ray,s3]' datasets playwright
 	micromamba create -q -y -p $(abspath $(STACKS))/s3 -c conda-forge seaweedfs
 	micromamba create -q -y -p $(abspath $(STACKS))/old -c conda-forge python=3.10 'pytorch=2.1.2=cpu*' 'numpy<2' pip
 	$(STACKS)/old/bin/pip install --quiet --no-compile -e '.[s3]' 'numpy<2'

@@ -21,6 +21,10 @@ class TransferError(GoldenError):
     """A bundle that could not be fetched or published whole."""
 
 
+class ClusterError(GoldenError):
+    """A Ray cluster that cannot be reached, or cannot do the work."""
+
+
 class DeviceError(GoldenError):
     """The requested device cannot be used on this host."""
 

@@ -50,6 +50,10 @@ class Plan:
     """The plan gives cases whose ids only start with its own, so `-k` is applied once they are built."""
     verify: Callable[[], None] | None = None
     """Called in a worker before anything is recorded. Raises `GoldenError` if the source is at fault."""
+    portable: bool = False
+    """Another host can build it, given `code`."""
+    code: str = ""
+    """The user's `FILE.py` or module that building it loads."""
 
 
 @dataclass(frozen=True)

@@ -11,40 +11,48 @@ from pathlib import Path
 import xxhash
 
 import goldenstore
-from goldenstore.bundle import Bundle, BundleWriter, Manifest, threads
+from goldenstore.bundle import Bundle, BundleWriter, Manifest
 from goldenstore.errors import BundleError, UsageError
 from goldenstore.progress import Progress
 from goldenstore.recorders.draft import Plan
+from goldenstore.recorders.jobs import JobRunner, Recorder, record_here
 from goldenstore.recorders.journal import Journal, Kept
 from goldenstore.recorders.options import RecordOptions
 from goldenstore.recorders.sources import list_plans, source_label
-from goldenstore.recorders.worker import Job, RecordingWorker
+from goldenstore.recorders.worker import Job
 from goldenstore.result import Report, Result
 from goldenstore.selection import matcher, nothing_matches
-from goldenstore.workers import Done, Lost, Pool, Sent
-
-# Where it sees a GPU, autograd starts threads, and then refuses to run in the process that a test file is forked into.
-_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", threads.VARIABLE: "1"}
 
 
-def record(sources: Sequence[str], target: Path, options: RecordOptions, progress: Progress | None = None) -> Report:
+def record(
+    sources: Sequence[str],
+    target: Path,
+    options: RecordOptions,
+    progress: Progress | None = None,
+    run: JobRunner = record_here,
+) -> Report:
     """Writes `target` unless no case could be recorded, in which case an old bundle stays."""
     started = time.perf_counter()
     if target.is_dir() or any(Path(source).resolve() == target.resolve() for source in sources):
         raise UsageError(f"-o {target} is a folder or a source; name the bundle to write, such as cases.h5")
-    report = record_plans(list_plans(sources, options.source), sources, target, options, progress)
+    report = record_plans(list_plans(sources, options.source), sources, target, options, progress, run)
     report.seconds = round(time.perf_counter() - started, 3)
     return report
 
 
 def record_plans(
-    listed: list[Plan], sources: Sequence[str], target: Path, options: RecordOptions, progress: Progress | None = None
+    listed: list[Plan],
+    sources: Sequence[str],
+    target: Path,
+    options: RecordOptions,
+    progress: Progress | None = None,
+    run: JobRunner = record_here,
 ) -> Report:
     started = time.perf_counter()
     plans = _selected(listed, options)
     manifest = Manifest(options.source.seed, tuple(map(source_label, sources)), recording_environment())
     with Journal(target, options.resume) as journal:
-        kept = _run_plans(plans, listed, journal, target, options, progress or Progress()) if plans else []
+        kept = _run_plans(plans, listed, journal, target, options, progress or Progress(), run) if plans else []
         if not kept:
             raise nothing_matches(options.patterns, ", ".join(sources), "record without -k to see the ids")
         if any(one.file for one in kept):
@@ -78,7 +86,13 @@ def _selected(plans: list[Plan], options: RecordOptions) -> list[Plan]:
 
 
 def _run_plans(
-    plans: list[Plan], listed: list[Plan], journal: Journal, target: Path, options: RecordOptions, progress: Progress
+    plans: list[Plan],
+    listed: list[Plan],
+    journal: Journal,
+    target: Path,
+    options: RecordOptions,
+    progress: Progress,
+    run: JobRunner,
 ) -> list[Kept]:
     finished, earlier = journal.finished_plans(), {} if options.fresh else _earlier_cases(target)
     kept: list[list[Kept]] = []
@@ -92,22 +106,15 @@ def _run_plans(
             jobs.append(Job(number, plan, recipe, earlier.get(recipe) if reusable else None))
 
     ops = {plan.op for plan in plans}
-    checks = [plan.verify for plan in listed if plan.verify and plan.op in ops]
-    opener = functools.partial(RecordingWorker, options, journal.folder, target, checks)
+    recorder = Recorder(options, journal.folder, target, [plan for plan in listed if plan.verify and plan.op in ops])
     progress.begin(job.plan.input_bytes for job in jobs)
-    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout, _VARIABLES) as pool:
-        for event in pool.run(jobs):
-            if isinstance(event, Sent):
-                kept[event.task.number].append(event.reply)
-                progress.saw(event.reply.result)
-            elif isinstance(event, Lost):
-                plan = event.task.plan
-                lost = Result(plan.id, plan.op, "error", f"the reference did not finish: {event.reason}")
-                lost.traceback = event.traceback
-                kept[event.task.number].append(Kept(lost))
-                progress.saw(lost)
-            if isinstance(event, Done | Lost):
-                progress.advance(event.task.plan.input_bytes)
+    with contextlib.closing(run(jobs, recorder)) as events:
+        for job, one in events:
+            if one:
+                kept[job.number].append(one)
+                progress.saw(one.result)
+            else:
+                progress.advance(job.plan.input_bytes)
     return _with_unique_ids([one for cases in kept for one in cases], options.patterns, plans)
 
 

@@ -3,8 +3,9 @@
 import contextlib
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 from goldenstore.bundle import Manifest
 from goldenstore.errors import BundleError, GoldenError
@@ -12,12 +13,32 @@ from goldenstore.progress import Progress
 from goldenstore.replay.failures import save_failures
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.session import Session
-from goldenstore.replay.tickets import list_cases, require_called, select_cases
+from goldenstore.replay.tickets import Ticket, list_cases, require_called, select_cases
 from goldenstore.replay.waivers import Waivers
 from goldenstore.result import BAD_STATUSES, Report, Result
 
 
-def replay(bundles: Sequence[str], options: ReplayOptions, progress: Progress | None = None) -> Report:
+class Replayer(Protocol):
+    """A `Session`, or what stands in for one."""
+
+    environment: dict[str, str]
+
+    @property
+    def busy(self) -> float | None: ...
+
+    def __enter__(self) -> object: ...
+
+    def __exit__(self, *exception: Any) -> None: ...
+
+    def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]: ...
+
+
+def replay(
+    bundles: Sequence[str],
+    options: ReplayOptions,
+    progress: Progress | None = None,
+    open_session: Callable[[ReplayOptions, Path | None], Replayer] = Session,
+) -> Report:
     """A run that is interrupted, or loses its device, returns what it has, marked incomplete."""
     started = time.perf_counter()
     progress = progress or Progress()
@@ -30,7 +51,7 @@ def replay(bundles: Sequence[str], options: ReplayOptions, progress: Progress | 
     with contextlib.ExitStack() as held:
         target = options.save_failures
         folder = target and Path(held.enter_context(tempfile.TemporaryDirectory(prefix=".golden-", dir=target.parent)))
-        session = Session(options, folder)
+        session = open_session(options, folder)
         report = Report("replay", [], session.environment)
         try:
             progress.begin(ticket.bytes for ticket in tickets)

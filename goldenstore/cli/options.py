@@ -111,6 +111,7 @@ soc = click.option("--soc", type=Soc(), help="The SoC family that ATB rows are t
 imports = click.option(
     "--import", "imports", multiple=True, metavar="MODULE", help="Import a module that registers operators. Repeats."
 )
+ray = click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: HOST:PORT, auto, or local to start one.")
 device = click.option(
     "--device",
     default="npu:0",

@@ -1,12 +1,16 @@
+import contextlib
 from pathlib import Path
 
 import click
 
 from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs
+from goldenstore.cluster.connection import connected
+from goldenstore.cluster.recording import record_on_ray
 from goldenstore.dtypes import ITEM_SIZES, canonical_dtype
 from goldenstore.plugins import did_you_mean
 from goldenstore.recorders.draft import SourceOptions
+from goldenstore.recorders.jobs import record_here
 from goldenstore.recorders.options import RecordOptions
 from goldenstore.recorders.pipeline import record
 from goldenstore.reports.live import live_progress
@@ -67,6 +71,7 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 @click.option(
     "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Worker processes, of one thread each."
 )
+@options.ray
 @click.option("--timeout", type=options.Amount(zero=False), help="Seconds after which a case is given up.")
 @click.option("--resume", is_flag=True, help="Keep the cases that an interrupted run finished.")
 @click.option("--fresh", is_flag=True, help="Copy no unchanged case from the existing bundle.")
@@ -86,6 +91,7 @@ def command(
     max_comparisons: int | None,
     imports: tuple[str, ...],
     jobs: int,
+    ray: str | None,
     timeout: float | None,
     resume: bool,
     fresh: bool,
@@ -118,8 +124,8 @@ def command(
         resume=resume,
         fresh=fresh,
     )
-    with live_progress("recording") as progress:
-        report = record(sources, output, asked, progress)
+    with contextlib.nullcontext() if ray is None else connected(ray), live_progress("recording") as progress:
+        report = record(sources, output, asked, progress, record_here if ray is None else record_on_ray)
     written = "recorded" in report.summary
     last_word = f"Wrote {output} ({format_size(output.stat().st_size)})." if written else f"{output} was not written."
     conclude(report, {"json": json_file}, last_word=last_word)

@@ -6,10 +6,13 @@ import click
 
 from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs
+from goldenstore.cluster.connection import connected
+from goldenstore.cluster.replaying import RaySession
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.atb.routes import ROUTES
 from goldenstore.replay.engine import replay
 from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.session import Session
 from goldenstore.replay.waivers import load_waivers
 from goldenstore.reports.json_report import read_report
 from goldenstore.reports.live import live_progress, live_transfer
@@ -30,6 +33,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @click.option("--atb-route", type=click.Choice(ROUTES), help="How an NPU runs ATB cases. [default: the best present]")
 @options.patterns
 @click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Replay the I-th of N even parts.")
+@options.ray
 @options.standards
 @options.rtol
 @options.atol
@@ -66,6 +70,7 @@ def command(
     atb_route: str | None,
     patterns: tuple[str, ...],
     shard: tuple[int, int],
+    ray: str | None,
     standards: tuple[str, ...],
     rtol: float | None,
     atol: float | None,
@@ -106,8 +111,12 @@ def command(
         save_failures=save_failures,
     )
     with contextlib.ExitStack() as held:
+        if ray is not None:
+            held.enter_context(connected(ray))
         with live_transfer("fetching") as transfer:
             names = held.enter_context(local_copies(bundles, patterns, transfer))
         with live_progress("replaying") as progress:
-            report = replay(list(names), dataclasses.replace(asked, names=names), progress)
+            report = replay(
+                list(names), dataclasses.replace(asked, names=names), progress, Session if ray is None else RaySession
+            )
     conclude(report, files, strict)

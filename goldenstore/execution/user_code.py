@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from goldenstore.code_copy import on_this_host
 from goldenstore.errors import UsageError
 from goldenstore.execution.allow_list import Operator, allow_operators, registered_operators
 from goldenstore.plugins import did_you_mean
@@ -27,11 +28,12 @@ def load_function(target: str) -> Operator:
 @functools.cache
 def load_module(location: str) -> ModuleType:
     """Imports a file or a module, and lets cases call the operators that it registers."""
-    if location.endswith(".py") and not Path(location).is_file():
+    path = on_this_host(location)
+    if location.endswith(".py") and not path.is_file():
         raise UsageError(f"{location}: no such file")
     before = registered_operators()
     try:
-        module = _import_file(Path(location).resolve()) if location.endswith(".py") else _import_module(location)
+        module = _import_file(path.resolve()) if location.endswith(".py") else _import_module(location)
     except Exception as error:  # The module is the user's, and may raise anything.
         raise UsageError(f"cannot import {location}: {type(error).__name__}: {error}") from error
     allow_operators(registered_operators() - before)
@@ -39,7 +41,7 @@ def load_module(location: str) -> ModuleType:
 
 
 def _import_module(name: str) -> ModuleType:
-    _search(Path.cwd())
+    _search(on_this_host(".").absolute())
     return importlib.import_module(name)
 
 

@@ -38,7 +38,7 @@ def case_file_plans(path: str, options: SourceOptions) -> Iterator[Plan]:
         files = [found.stat() for tensor in row.inputs if (found := find_file(row, tensor))]
         recipe = f"{row.cells} {row.damage} {[(file.st_size, file.st_mtime_ns) for file in files]}"
         build = functools.partial(_build, replace(row, cells={}), name, options)
-        yield Plan(name, f"atb.{row.op}", build, recipe, _case_bytes(row, options.soc))
+        yield Plan(name, f"atb.{row.op}", build, recipe, _case_bytes(row, options.soc), portable=not files)
 
 
 def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:

@@ -29,11 +29,23 @@ def opinfo_plans(pattern: str, options: SourceOptions) -> Iterator[Plan]:
         for dtype in dtypes:
             plan_id = f"opinfo/{name}[dtype={dtype}]"
             yield Plan(
-                plan_id, op, functools.partial(sample_drafts, plan_id, name, dtype, options), recipe, expands=True
+                plan_id,
+                op,
+                functools.partial(sample_drafts, plan_id, name, dtype, options),
+                recipe,
+                expands=True,
+                portable=True,
             )
         if entry.error_inputs_func:
             plan_id = f"opinfo/{name}[errors]"
-            yield Plan(plan_id, op, functools.partial(error_drafts, plan_id, name, options), recipe, expands=True)
+            yield Plan(
+                plan_id,
+                op,
+                functools.partial(error_drafts, plan_id, name, options),
+                recipe,
+                expands=True,
+                portable=True,
+            )
 
 
 def _matches(pattern: str) -> list[str]:

@@ -24,6 +24,8 @@ def suite_plans(source: str, options: SourceOptions) -> Iterator[Plan]:
             input_bytes=spec.input_bytes,
             expands=spec.edges,
             verify=None if operator in verified else functools.partial(_verify, spec),
+            portable=True,
+            code=(spec.reference or "").rpartition(":")[0],
         )
         verified.add(operator)
 

@@ -1,0 +1,1 @@
+"""`--ray`: recording and replay as Ray tasks. Ray is imported only once a cluster is asked for."""

@@ -1,0 +1,65 @@
+"""`golden record --ray`: nodes record plans, and send back the journal files that they wrote."""
+
+import functools
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+from goldenstore.cluster.tasks import GivenUp, Task, capacities, run_tasks, split
+from goldenstore.code_copy import CodeCopy
+from goldenstore.errors import BundleError, ClusterError
+from goldenstore.recorders.jobs import JobEvents, Recorder, record_here
+from goldenstore.recorders.journal import Kept
+from goldenstore.recorders.worker import Job
+from goldenstore.result import Result
+
+_PLAN_BYTES = 1 << 18
+"""What a plan weighs besides its inputs."""
+
+
+def record_on_ray(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
+    """What needs this host's files, the old bundle among them, is recorded here."""
+    sent = [job for job in jobs if job.plan.portable and job.earlier is None]
+    if sent:
+        plans = [*recorder.verified, *(job.plan for job in sent)]
+        code = CodeCopy.of([*recorder.options.imports, *(plan.code for plan in plans)])
+        call = functools.partial(_record_on_node, recorder, code, _torch_release())
+        batches = split(sent, lambda job: job.plan.input_bytes + _PLAN_BYTES, sum(capacities("CPU")))
+        for batch, outcome in run_tasks((Task(batch, functools.partial(call, batch)) for batch in batches), "CPU"):
+            if isinstance(outcome, GivenUp):
+                kept = {job.number: [Kept(Result(job.plan.id, job.plan.op, "error", outcome.reason))] for job in batch}
+            else:
+                kept, files = outcome
+                _adopt(files, recorder.journal)
+            yield from ((job, one) for job in batch for one in [*kept[job.number], None])
+    numbers = {job.number for job in sent}
+    yield from record_here([job for job in jobs if job.number not in numbers], recorder)
+
+
+def _adopt(files: dict[str, bytes], journal: Path) -> None:
+    try:
+        for name, content in files.items():
+            (journal / name).write_bytes(content)
+    except OSError as error:
+        raise BundleError(f"cannot write in {journal}: {error.strerror}; --resume will go on") from error
+
+
+def _torch_release() -> str:
+    return metadata.version("torch").partition("+")[0]
+
+
+def _record_on_node(
+    recorder: Recorder, code: CodeCopy, torch_release: str, jobs: list[Job]
+) -> tuple[dict[int, list[Kept]], dict[str, bytes]]:
+    if _torch_release() != torch_release:
+        raise ClusterError(f"it has torch {_torch_release()}, and a bundle has one version; install {torch_release}")
+    kept: dict[int, list[Kept]] = {job.number: [] for job in jobs}
+    with tempfile.TemporaryDirectory(prefix="golden-") as name, code.unpacked(Path(name, "code")):
+        journal = Path(name)
+        for job, one in record_here(
+            jobs, recorder._replace(options=replace(recorder.options, jobs=1), journal=journal)
+        ):
+            kept[job.number] += [one] if one else []
+        return kept, {file.name: file.read_bytes() for file in journal.glob("*.journal")}

@@ -1,0 +1,100 @@
+"""A node's side of a replay: an ordinary session, with its supervised workers, on the cards that Ray has assigned."""
+
+import contextlib
+import secrets
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from goldenstore.code_copy import CodeCopy
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.session import Session
+from goldenstore.replay.tickets import Ticket
+from goldenstore.result import BAD_STATUSES, Result
+
+_IDLE_SECONDS = 5.0
+
+
+class Order(NamedTuple):
+    """What the tasks of one replay have in common."""
+
+    run: str
+    options: ReplayOptions
+    resource: str
+    code: CodeCopy
+
+
+class Replayed(NamedTuple):
+    results: dict[int, Result]
+    """By position."""
+    environment: dict[str, str]
+    failures: dict[str, bytes]
+    """The files that workers left for `--save-failures`."""
+
+
+class _WarmSession:
+    """Opening a card takes longer than most batches do, so a session waits a little for this process's next task."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.gettempdir(), f"golden-{secrets.token_hex(8)}")
+        self._lock = threading.Lock()
+        self._held = contextlib.ExitStack()
+        self._key: object = None
+        self._timer = threading.Timer(0, self._expire)
+
+    @contextlib.contextmanager
+    def lent(self, key: object, options: ReplayOptions) -> Iterator[Session]:
+        with self._lock:
+            self._timer.cancel()
+            if key != self._key:
+                self._held.close()
+                failures = self.folder / "failures" if options.save_failures else None
+                self._session = self._held.enter_context(Session(options, failures))
+            self._key = None  # After an error, a session is not lent again.
+            try:
+                yield self._session
+                self._key = key
+            finally:
+                self._timer = threading.Timer(_IDLE_SECONDS, self._expire)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def _expire(self) -> None:
+        with self._lock:
+            self._key = None
+            self._held.close()
+
+
+_WARM = _WarmSession()
+
+
+def replay_on_node(order: Order, tickets: list[Ticket], parcel: bytes) -> Replayed:
+    """`parcel` is a bundle of the tickets' cases, in their order."""
+    import ray
+
+    options, folder = order.options, _WARM.folder
+    cards = ray.get_runtime_context().get_accelerator_ids().get(order.resource, [])
+    if cards:  # Ray hides the other cards, so these count from 0.
+        options = replace(options, device=",".join(f"{options.device}:{index}" for index in range(len(cards))))
+    place = " ".join([socket.gethostname(), ",".join(f"{order.options.device}:{card}" for card in cards)]).strip()
+    with contextlib.ExitStack() as held:
+        folder.mkdir(mode=0o700)
+        held.callback(shutil.rmtree, folder, ignore_errors=True)
+        (folder / "failures").mkdir()
+        bundle = folder / f"{tickets[0].position}.h5"
+        bundle.write_bytes(parcel)
+        held.enter_context(order.code.unpacked(folder / "code"))
+        session = held.enter_context(_WARM.lent((order.run, cards), options))
+        here = [ticket._replace(bundle=str(bundle), number=number) for number, ticket in enumerate(tickets)]
+        results = {ticket.position: result for ticket, result in session.run(here)}
+        for result in results.values():
+            if result.status in BAD_STATUSES:
+                result.notes["device"] = place
+                result.traceback = result.traceback.replace(str(folder / "code"), "")
+        failures = {file.name: file.read_bytes() for file in (folder / "failures").glob("*.h5")}
+        return Replayed(results, dict(session.environment), failures)

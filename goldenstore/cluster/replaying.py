@@ -1,0 +1,119 @@
+"""`golden replay --ray`: cases go to the nodes as small bundles, and results come back."""
+
+import contextlib
+import functools
+import itertools
+import secrets
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import goldenstore
+from goldenstore.bundle import Bundle, BundleWriter, Manifest
+from goldenstore.bundle.packing import pack_case
+from goldenstore.cluster.replay_node import Order, Replayed, replay_on_node
+from goldenstore.cluster.tasks import GivenUp, Task, capacities, run_tasks, split
+from goldenstore.code_copy import CodeCopy
+from goldenstore.errors import BundleError, UsageError
+from goldenstore.replay.devices import parse_devices
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.tickets import Ticket
+from goldenstore.replay.worker import unread
+from goldenstore.result import BAD_STATUSES, Result
+
+_RESOURCES = {"npu": "NPU", "cuda": "GPU", "paddle:npu": "NPU", "paddle:gpu": "GPU"}
+_CASE_BYTES = 1 << 16
+"""What a case weighs besides its tensors."""
+
+
+class RaySession(contextlib.AbstractContextManager["RaySession"]):
+    """Stands in for a `Session`, once Ray is connected."""
+
+    busy = None
+
+    def __init__(self, options: ReplayOptions, failures: Path | None = None) -> None:
+        if options.jobs > 1:
+            raise UsageError("--jobs is for one host; with --ray, the cluster's resources decide")
+        self._options = options
+        self._failures = failures
+        self._device, self._resource = _device_and_resource(options.device)
+        self._seen: dict[str, set[str]] = defaultdict(set)
+        self._unsent: list[tuple[Ticket, Result]] = []
+        self.environment = {"golden": goldenstore.__version__}
+
+    def __exit__(self, *exception: object) -> None:
+        self.environment.update({key: ", ".join(sorted(values)) for key, values in self._seen.items()})
+
+    def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+        for ticket, result in self._results(tickets):
+            result.bundle = self._options.name_of(ticket.bundle)
+            if result.status in BAD_STATUSES:
+                result.rerun = self._options.rerun_command(result.bundle, ticket.id)
+            yield ticket, result
+
+    def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+        for batch, outcome in run_tasks(self._tasks(tickets), self._resource):
+            if isinstance(outcome, GivenUp):
+                yield from ((ticket, Result(ticket.id, ticket.op, "error", outcome.reason)) for ticket in batch)
+            else:
+                self._take(outcome)
+                yield from ((ticket, outcome.results[ticket.position]) for ticket in batch)
+        yield from self._unsent
+
+    def _take(self, replayed: Replayed) -> None:
+        # Until the run ends this is the environment of the latest results, which is what waivers must be held against.
+        self.environment.clear()
+        self.environment.update(replayed.environment)
+        for key, value in replayed.environment.items():
+            self._seen[key].add(value)
+        for name, content in replayed.failures.items() if self._failures else ():
+            try:
+                Path(self._failures or "", name).write_bytes(content)
+            except OSError as error:
+                raise BundleError(f"cannot write {self._options.save_failures}: {error.strerror}") from error
+
+    def _tasks(self, tickets: Sequence[Ticket]) -> Iterator[Task]:
+        options, nodes = self._options, capacities(self._resource)
+        code = CodeCopy.of([*options.imports, *(target.rpartition(":")[0] for target in options.kernels.values())])
+        sent = replace(options, device=self._device, only=None, waivers=())
+        order = Order(secrets.token_hex(8), sent, self._resource, code)
+        by_ranks = sorted(tickets, key=lambda ticket: ticket.ranks)
+        for batch in split(by_ranks, lambda ticket: ticket.bytes + _CASE_BYTES, sum(nodes)):
+            for (ranks, path), alike in itertools.groupby(batch, lambda ticket: (ticket.ranks, ticket.bundle)):
+                if ranks > max(nodes) and self._resource != "CPU":
+                    lack = f"needs {ranks} cards, and no node of the Ray cluster has more than {max(nodes)}"
+                    self._unsent += [(ticket, Result(ticket.id, ticket.op, "skipped", lack)) for ticket in alike]
+                    continue
+                packed, parcel = self._parcel(path, list(alike))
+                if packed:
+                    call = functools.partial(replay_on_node, order, packed, parcel)
+                    yield Task(packed, call, min(ranks, max(nodes)))
+
+    def _parcel(self, path: str, tickets: list[Ticket]) -> tuple[list[Ticket], bytes]:
+        """The cases that can be read, and a bundle of just those."""
+        packed = []
+        with tempfile.TemporaryDirectory(prefix="golden-") as folder, Bundle(path) as bundle:
+            parcel = Path(folder, "parcel.h5")
+            with BundleWriter.create(parcel, Manifest()) as writer:
+                for ticket in tickets:
+                    try:
+                        if ticket.number >= len(bundle) or bundle.entry(ticket.number).id != ticket.id:
+                            raise BundleError(f"{path} was replaced during the replay")
+                        case = pack_case(bundle.read(ticket.number))
+                    except (BundleError, MemoryError) as error:
+                        self._unsent.append((ticket, unread(ticket, error)))
+                        continue
+                    writer.add_packed(case)
+                    packed.append(ticket)
+            return packed, parcel.read_bytes()
+
+
+def _device_and_resource(text: str) -> tuple[str, str]:
+    """The device without a card's number, and the Ray resource that stands for it."""
+    spec, *others = parse_devices(text)
+    name = next((name for name in _RESOURCES if f"{spec}:".startswith(f"{name}:")), None)
+    if others or (name and str(spec).removeprefix(name) not in ("", ":0", ":all")):
+        raise UsageError(f"--device {text}: with --ray, Ray chooses the cards; say --device {name or spec.kind}")
+    return (name, _RESOURCES[name]) if name else (text, "CPU")

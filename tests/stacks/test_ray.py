@@ -1,0 +1,182 @@
+"""A real Ray cluster on loopback: a head without CPUs, and two nodes that do the work."""
+
+import json
+import socket
+import tempfile
+import time
+from importlib.util import find_spec
+
+import pytest
+
+from goldenstore.bundle import Bundle
+from goldenstore.cluster.connection import LOOPBACK_VARIABLES, without_api_server
+from goldenstore.cluster.tasks import _entry
+from tests.support import ROOT, golden, golden_process, record_suite, write, write_bundle
+
+pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="needs the ray extra")
+
+SUITE = """
+    op: torch.mm
+    cases:
+      - name: product
+        matrix: {k: [1, 2, 3, 4, 5, 6, 7, 8]}
+        args: [{shape: [3, $k], dtype: float32, normal: [0, 1]}, {shape: [$k, 4], dtype: float32, normal: [0, 1]}]
+"""
+
+# Says which node it is on and which copy of the file it is, and stalls while a file named after that node exists.
+WITNESS = """
+    import os, pathlib, time
+
+    def witness():
+        folder, node = pathlib.Path(os.environ["WITNESS_FOLDER"]), os.environ.get("WITNESS_NODE", "driver")
+        (folder / f"{node}.seen").write_text(__file__)
+        while (folder / f"{node}.stall").exists():
+            time.sleep(0.1)
+"""
+
+KERNEL = """
+    import os, torch
+    from witness import witness
+
+    def right(a, b):
+        witness()
+        return torch.mm(a, b)
+
+    def faulty(a, b):
+        if a.shape[1] == 7:
+            os._exit(9)
+        return right(a, b) + (a.shape[1] in (2, 5))
+"""
+
+
+class Nodes:
+    def __init__(self, cluster, folder):
+        self.cluster, self.folder, self.address = cluster, folder, cluster.address
+
+    def add(self, name, **resources):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("WITNESS_NODE", name)
+            return self.cluster.add_node(num_cpus=1, resources={"TPU": 0, **resources})
+
+    def lose_one_during(self, name, *words, cwd):
+        """Runs a command, and kills a node while it is inside a case."""
+        (self.folder / f"{name}.stall").touch()
+        (self.folder / "steady.stall").touch()
+        node = self.add(name)
+        process = golden_process(*words, "--ray", self.address, cwd=cwd)
+        try:
+            deadline = time.monotonic() + 300
+            while not (self.folder / f"{name}.seen").exists():
+                assert process.poll() is None, process.stdout.read()
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+            self.cluster.remove_node(node, allow_graceful=False)
+            (self.folder / "steady.stall").unlink()
+            output, _ = process.communicate(timeout=400)
+        finally:
+            process.kill()
+        assert not (self.folder / f"{name}.seen").read_text().startswith(str(cwd)), "the node ran the driver's file"
+        return process.returncode, output
+
+
+@pytest.fixture(scope="module")
+def nodes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("witness")
+    # Ray's socket paths must be short.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short, pytest.MonkeyPatch.context() as patch:
+        variables = {"RAY_TMPDIR": short, "TMPDIR": short, "WITNESS_FOLDER": folder, "PYTHONPATH": ROOT}
+        for name, value in {**LOOPBACK_VARIABLES, **variables}.items():
+            patch.setenv(name, str(value))
+        from ray.cluster_utils import Cluster
+
+        cluster = Cluster(enable_token_auth=False)
+        try:
+            with without_api_server():
+                quick = {"health_check_period_ms": 1000, "health_check_initial_delay_ms": 1000}
+                cluster.add_node(num_cpus=0, resources={"TPU": 0}, include_dashboard=False, _system_config=quick)
+            assert cluster.address.startswith("127.0.0.1:")
+            nodes = Nodes(cluster, folder)
+            nodes.add("steady", NPU=2)
+            yield nodes
+        finally:
+            cluster.shutdown()
+
+
+@pytest.fixture
+def work(tmp_path):
+    write(tmp_path / "witness.py", WITNESS)
+    write(tmp_path / "kernel.py", KERNEL)
+    write_bundle(tmp_path / "cases.h5", record_suite(SUITE))
+    return tmp_path
+
+
+def run(*words, cwd):
+    process = golden_process(*words, cwd=cwd)
+    try:
+        output, _ = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    return process.returncode, " ".join(output.split())
+
+
+def cases(path):
+    """Without what depends on when and where a case ran."""
+    found = json.loads(path.read_text())["cases"]
+    for case in found:
+        case.pop("seconds", None)
+        case["notes"] = {key: note for key, note in case.get("notes", {}).items() if key != "device"}
+    return found
+
+
+def entries(path):
+    with Bundle(path) as bundle:
+        return list(bundle.entries())
+
+
+def test_a_replay_that_loses_a_node_equals_a_local_one(nodes, work):
+    write(work / "waivers.yaml", "waivers: [{case: 'k=5', reason: known}]")
+    words = ["replay", "cases.h5", "--device", "cpu", "--kernel", "torch.mm=kernel.py:faulty"]
+    words += ["--waivers", "waivers.yaml"]
+    status, output = nodes.lose_one_during("first", *words, "--json", "ray.json", "--save-failures", "ray.h5", cwd=work)
+    assert status == 1, output
+    run(*words, "--json", "here.json", "--save-failures", "here.h5", cwd=work)
+    statuses = [case["status"] for case in cases(work / "ray.json")]
+    assert statuses == ["passed", "failed", "passed", "passed", "waived", "passed", "crashed", "passed"]
+    assert cases(work / "ray.json") == cases(work / "here.json")
+    assert entries(work / "ray.h5") == entries(work / "here.h5")
+
+
+def test_a_recording_that_loses_a_node_equals_a_local_one(nodes, work):
+    write(work / "own.yaml", SUITE.replace(", 4, 5, 6, 7, 8", "") + "    reference: kernel.py:right\n")
+    status, output = nodes.lose_one_during("second", "record", "own.yaml", "-o", "ray.h5", cwd=work)
+    assert status == 0, output
+    run("record", "own.yaml", "-o", "here.h5", cwd=work)
+    assert len(entries(work / "ray.h5")) == 3
+    assert (work / "ray.h5").read_bytes() == (work / "here.h5").read_bytes()
+
+
+def test_cards_are_asked_for_as_rays_resources(nodes, work):
+    status, output = run("replay", "cases.h5", "--device", "cuda", "--ray", nodes.address, cwd=work)
+    assert status == 2 and "no live node of the Ray cluster has the resource GPU" in output
+    # The node claims two NPUs, so it gets the task, and then finds that it has none.
+    status, output = run("replay", "cases.h5", "--ray", nodes.address, cwd=work)
+    assert status == 2 and f"Ray node {socket.gethostname()}:" in output and "torch_npu" in output.replace("-", "_")
+
+
+def test_local_starts_a_cluster(nodes, work):
+    status, output = run("replay", "cases.h5", "--device", "cpu", "--ray", "local", "--json", "ray.json", cwd=work)
+    assert status == 0, output
+    assert [case["status"] for case in cases(work / "ray.json")] == ["passed"] * 8
+
+
+def test_a_node_with_another_golden_refuses_before_it_unpickles():
+    refusal, _ = _entry("0.0.1")(b"no pickle")
+    assert "install goldenstore==0.0.1 on every node" in refusal
+
+
+def test_an_address_that_nothing_listens_at_is_refused(work):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        result = golden("replay", work / "cases.h5", "--ray", f"127.0.0.1:{deaf.getsockname()[1]}")
+    assert result.exit_code == 2 and "nothing answers there" in result.output
+    assert "should be local, auto" in golden("replay", work / "cases.h5", "--ray", "no-port").output
