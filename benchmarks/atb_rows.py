@@ -9,11 +9,11 @@ Each prints a Markdown table, and exits with 1 when a target is missed.
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -60,9 +60,8 @@ def meets(what, part, whole, target):
 
 
 def measure_check(arguments, scratch):
-    started = time.perf_counter()
     statuses = {case["id"]: case["status"] for case in golden(scratch / "check.json", "check", arguments.folder)}
-    seconds = time.perf_counter() - started
+    seconds = os.times().children_user + os.times().children_system
     counts = defaultdict(Counter)
     for row in real_rows(arguments.folder):
         status = statuses[case_id(row, arguments.folder)]
@@ -73,9 +72,10 @@ def measure_check(arguments, scratch):
             counts[row.op]["status foreseen"] += check_row(row).error == row.expected
     columns = ["NO_ERROR rows", "ok", "repaired", "invalid", "error rows", "not ok", "status foreseen"]
     total = print_table(counts, columns)
-    print(f"{len(statuses):,} rows checked in {seconds:.1f} s (target 60 s)")
+    print(f"{len(statuses):,} rows checked in {seconds:.1f} s of processor time (target 60 s)")
     return all(
         [
+            seconds < 60,
             meets("ok", total["ok"], total["NO_ERROR rows"], 0.88),
             meets("ok or repaired", total["ok"] + total["repaired"], total["NO_ERROR rows"], 0.99),
             meets("error rows not ok", total["not ok"], total["error rows"], 0.90),
