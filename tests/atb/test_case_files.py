@@ -276,3 +276,10 @@ def test_a_sample_of_the_real_rows_records_and_passes_the_self_check(real_rows, 
     results = [one if isinstance(one, Result) else replay_case(one) for one in outcomes]
     assert [(result.id, result.reason) for result in results if result.status not in ("passed", "skipped")] == []
     assert sum(result.status == "passed" for result in results) > 160
+
+
+def test_no_more_sequences_run_than_there_are_queries(tmp_path):
+    params = {"headNum": 2, "kvHeadNum": 1, "qkScale": 1, "compressType": 1, "batchRunStatusEnable": True}
+    inputs = ["float16 1,2,32", *["float16 8,16,1,32"] * 2, "int32 3,2", "int32 3", "int32 3"]
+    (recording,) = record_source(case_file(tmp_path, line("PagedAttention", params, inputs)))
+    assert place(recording.case.programs[0], recording.blobs).views[5].sum() == 1

@@ -163,7 +163,7 @@ def _lengths(call: Call, data: Data) -> dict[str, Any]:
         lengths -= (lengths - counts) % MASK_FREE_BLOCK
     running = np.ones(sequences, dtype=int)
     if call["batchRunStatusEnable"]:
-        capacity = sequences if call["compressType"] else rows
+        capacity = rows * call["groups"] if call["compressType"] else rows
         running[data.rng.permutation(sequences)[min(capacity, sequences - (sequences + 1) // 3) :]] = 0
     return {"lengths": lengths * running, "query_lengths": counts, "running": running}
 
