@@ -73,9 +73,9 @@ def install(tracer: Tracer, family: Callable[[], str]) -> None:
             return formats(memory.format)
         return formats["NCHW" if memory and tensor.dim() == 4 else "ND"]
 
-    def npu_format_cast(tensor: Any, acl_format: Any, **packing: Any) -> Any:
+    def npu_format_cast(tensor: Any, acl_format: Any, *rest: Any, **packing: Any) -> Any:
         wanted = get_npu_format(acl_format) if isinstance(acl_format, torch.Tensor) else acl_format
-        return tracer.call(FORMAT_CAST, (tensor, int(wanted)), packing)
+        return tracer.call(FORMAT_CAST, (tensor, int(wanted), *rest), packing)
 
     formats: Any = enum.IntEnum("Format", _FORMATS)  # type: ignore[misc]
     runtime = Runtime(tracer.settings, family).members()
