@@ -195,8 +195,8 @@ def formulas_that_notice_observers():
     x, fill = torch.randn(9, 9, requires_grad=True), torch.tensor(2.0, requires_grad=True)
     results = [x.prod(1), x.cumprod(0), x.masked_fill(x > 0, fill), x.det(), x.max()]
     with torch.autocast("cpu"):
-        results.append(torch.linalg.svdvals(x.detach()))
-    return [*results, *torch.autograd.grad([y.sin().sum() for y in results[:-1]], [x, fill])]
+        results += [torch.linalg.svdvals(x.detach()), functional.bilinear(x, x, torch.randn(2, 9, 9))]
+    return [*results, *torch.autograd.grad([y.sin().sum() for y in results[:-2]], [x, fill])]
 
 
 def scripted():

@@ -23,7 +23,7 @@ from goldenstore.recorders.operator_names import public_name, without_defaults
 
 # benchmarks/capture_fidelity.py finds these among OpInfo's operators.
 _SENSITIVE_NODES = re.compile(r"ProdBackward|CumprodBackward|MaskedFillBackward1|CompiledFunction|.*AccumulateGrad")
-_SENSITIVE_CALLS = re.compile(r"torch\.(linalg\.(?!matmul)|(Tensor\.)?(nuclear_)?norm$)")
+_SENSITIVE_CALLS = re.compile(r"torch\.(linalg\.(?!matmul)|(Tensor\.)?(nuclear_)?norm$|.*\.bilinear$)")
 _BACKWARD_CALLS = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 _is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", torch._utils.is_compiling)
 
