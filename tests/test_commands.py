@@ -132,7 +132,7 @@ def test_shards_cover_the_bundle_once(bundle):
         ("replay b.h5 --device cpu --kernel torch.nge=k.py:f", "did you mean 'torch.neg'"),
         ("replay b.h5 --device cpu --kernel torch.neg=k.py:f", "k.py: no such file"),
         ("replay b.h5 --device cpu --standard calibrate", "did you mean 'calibrated'"),
-        ("replay b.h5 --device cpu --json b.h5", "its own name"),
+        ("replay b.h5 --device cpu --json b.h5", "would overwrite b.h5"),
         ("replay b.h5 --shard 0/2", "from 1"),
         ("record mistyped.yaml -o b.h5", "mistyped.yaml, line 6"),
         (
@@ -143,7 +143,7 @@ def test_shards_cover_the_bundle_once(bundle):
         ("record suite.yaml -o b.h5 --max-case-bytes 1", "every case was skipped"),
         ("record builtin:adm -o b.h5", "did you mean 'addmm'"),
         ("record missing.yaml -o b.h5", "no such file"),
-        ("record suite.yaml -o suite.yaml", "a source"),
+        ("record suite.yaml -o suite.yaml", "would overwrite suite.yaml"),
         ("show b.h5", "name one"),
     ],
 )
