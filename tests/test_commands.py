@@ -133,6 +133,7 @@ def test_shards_cover_the_bundle_once(bundle):
         ("replay b.h5 --device cpu --kernel torch.neg=k.py:f", "k.py: no such file"),
         ("replay b.h5 --device cpu --standard calibrate", "did you mean 'calibrated'"),
         ("replay b.h5 --device cpu --json b.h5", "would overwrite b.h5"),
+        ("replay b.h5 --device cpu --json r --csv r", "its own name"),
         ("replay b.h5 --shard 0/2", "from 1"),
         ("record mistyped.yaml -o b.h5", "mistyped.yaml, line 6"),
         (
