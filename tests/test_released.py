@@ -1,0 +1,65 @@
+"""What a release has offered stays on offer. Add to `fixtures/offered.txt`, and never take from it.
+
+`python -m tests.test_released` prints what is offered today.
+"""
+
+import dataclasses
+import importlib
+import inspect
+from pathlib import Path
+
+import click
+import msgspec
+
+import goldenstore
+from goldenstore import result
+from goldenstore.api import StoredCase
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.layout import FORMAT_VERSION
+from goldenstore.cli import COMMANDS
+from goldenstore.comparison import STANDARDS
+from goldenstore.recorders.suites.grammar import CASE_KEYS
+from goldenstore.recorders.suites.patterns import PATTERNS
+from goldenstore.recorders.suites.tensor_spec import TENSOR_KEYS
+from goldenstore.replay.devices import DEVICES
+from goldenstore.settings import CHOICES
+from tests.support import replay_case
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+def offered():
+    for name in COMMANDS:
+        yield f"golden {name}"
+        for option in importlib.import_module(f"goldenstore.cli.{name}").command.params:
+            yield from (f"golden {name} {flag}" for flag in option.opts if isinstance(option, click.Option))
+    for name in goldenstore.__all__:
+        yield f"goldenstore.{name}"
+        if inspect.isfunction(function := getattr(goldenstore, name)):
+            for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+                position = "" if parameter.kind >= parameter.KEYWORD_ONLY else f"{place}:"
+                yield f"goldenstore.{name}({position}{parameter.name})"
+    yield from (f"stored case {field.name}" for field in dataclasses.fields(StoredCase))
+    for name, record in vars(result).items():
+        if isinstance(record, type) and issubclass(record, msgspec.Struct):
+            yield from (f"JSON {name} {field}" for field in record.__struct_fields__)
+    tables = {"case key": CASE_KEYS, "tensor key": TENSOR_KEYS, "pattern": PATTERNS, "setting": CHOICES}
+    for kind, names in {**tables, "standard": STANDARDS.names(), "device": DEVICES.names()}.items():
+        yield from (f"{kind} {name}" for name in names)
+
+
+def test_nothing_is_withdrawn_and_nothing_new_goes_unlisted():
+    assert set((FIXTURES / "offered.txt").read_text().splitlines()) == set(offered())
+
+
+def test_a_bundle_of_each_format_version_opens_and_still_judges():
+    for version in range(1, FORMAT_VERSION + 1):
+        with Bundle(FIXTURES / f"format-{version}.h5") as bundle:
+            recordings = {entry.id: bundle.read(number) for number, entry in enumerate(bundle.entries())}
+            assert bundle.format_version == version
+            assert {replay_case(recording).status for recording in recordings.values()} == {"passed"}
+            assert replay_case(recordings["format/budget[dtype=float16]"], lambda x, y: x @ y * 1.01).status == "failed"
+
+
+if __name__ == "__main__":
+    print("\n".join(offered()))
