@@ -21,7 +21,7 @@ LOOPBACK_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[None]:
     if find_spec("ray") is None:
-        raise UsageError("--ray needs Ray: pip install 'goldenstore[ray]'")
+        raise UsageError("--ray needs Ray: pip install '.[ray]'")
     if address == "local":
         os.environ.update(LOOPBACK_VARIABLES)
     elif address != "auto":

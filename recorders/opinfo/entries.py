@@ -27,7 +27,7 @@ def entries() -> dict[str, Any]:
             warnings.simplefilter("ignore")
             from torch.testing._internal.common_methods_invocations import op_db
     except ModuleNotFoundError as error:
-        raise SourceError(f"opinfo: needs the package {error.name}; pip install 'goldenstore[opinfo]'") from error
+        raise SourceError(f"opinfo: needs the package {error.name}; pip install '.[opinfo]'") from error
     return {".".join(filter(None, (entry.name, entry.variant_test_name))): entry for entry in op_db}
 
 
