@@ -76,6 +76,11 @@ def test_lost_accuracy_fails_only_a_strict_diff(tmp_path):
     assert golden("diff", old, write(tmp_path / "other.json", "[1]")).exit_code == 2
 
 
+def test_diff_refuses_half_a_run(tmp_path):
+    old, new = saved(tmp_path / "old.json", a=0.1, b=0.1), saved(tmp_path / "new.json", complete=False, a=0.1)
+    assert golden("diff", old, new).exit_code == 2
+
+
 def negations(path, **values):
     return write_bundle(path, [record_call("torch.neg", torch.tensor([x]), case_id=name) for name, x in values.items()])
 

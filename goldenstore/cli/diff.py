@@ -32,6 +32,8 @@ def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
         regressed = strict and bool(changes)
     else:
         old_report, new_report = read_report(Path(old)), read_report(Path(new))
+        if not new_report.complete:
+            raise UsageError(f"{new} is from a run that was cut short, so it cannot show that nothing broke")
         changes = list(report_changes(old_report, new_report))
         before, after = old_report.environment, new_report.environment
         regressed = any(change.kind == "broke" or (strict and change.kind in _STRICT_KINDS) for change in changes)

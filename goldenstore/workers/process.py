@@ -24,6 +24,8 @@ Opener = Callable[[], AbstractContextManager[Handler]]
 _STDERR = 2
 # With autoload on, a torch_npu that lacks CANN breaks `import torch`.
 _VARIABLES = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTHONUNBUFFERED": "1"}
+# glibc would hand each freed temporary back to the system, and faulting its pages in again is slow.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
 class WorkerProcess:
@@ -34,7 +36,13 @@ class WorkerProcess:
         # Run as a script, so that no file in the current folder can shadow a module.
         entry = Path(__file__).with_name("entry.py")
         self._held = tempfile.TemporaryFile()  # noqa: SIM115 (closed by stop)
-        variables = {**os.environ, **_VARIABLES, held_stderr.VARIABLE: str(self._held.fileno()), **environment}
+        variables = {
+            **_ALLOCATOR,
+            **os.environ,
+            **_VARIABLES,
+            held_stderr.VARIABLE: str(self._held.fileno()),
+            **environment,
+        }
         if variables.get("TORCH_CPP_LOG_LEVEL", "").upper() in ("2", "3", "ERROR", "FATAL"):
             del variables["TORCH_CPP_LOG_LEVEL"]  # It would hide torch_npu's warning of a CPU fallback.
         self._mark = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by stop)
