@@ -173,3 +173,11 @@ def test_a_mistake_is_named_with_its_line(tmp_path, line, complaint):
 def test_a_file_that_is_no_suite_is_refused(tmp_path, text, complaint):
     with pytest.raises(SourceError, match=complaint):
         read_suite(write(tmp_path / "s.yaml", text))
+
+
+def test_a_case_too_large_to_analyse_is_skipped_and_mere_movement_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr("goldenstore.recorders.calibration.tracing.MOST_ELEMENTS", 99)
+    text = "cases: [{name: a, op: torch.$op, matrix: {op: [exp, clone]}, args: [{shape: [100], uniform: [0, 1]}]}]"
+    computed, moved = record_source(write(tmp_path / "s.yaml", text))
+    assert (computed.status, "too little memory" in computed.reason) == ("skipped", True)
+    assert replay_case(moved).status == "passed"

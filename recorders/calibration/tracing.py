@@ -1,5 +1,6 @@
 """Runs a computation in its own dtypes, while carrying an estimate beside every tensor."""
 
+import os
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from goldenstore.errors import Unsupported
 from goldenstore.recorders.calibration.call import (
     Call,
     Operator,
@@ -29,6 +31,8 @@ from goldenstore.recorders.calibration.shadows import Shadows, Untraceable, key
 
 _ACTIVE: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 _SLOW_IN_16_BITS = frozenset({"addmm", "baddbmm", "bmm", "convolution", "mm"})
+# An operand that cannot be sliced is held as a float64 value and variance, several times over.
+MOST_ELEMENTS = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 128
 
 
 class Trace(NamedTuple):
@@ -156,6 +160,8 @@ class Tracer(_Mode):
         trivial = not random and not any(map(self.shadows.has, read)) and _is_trivial(name, given, read)
         operands = {}
         if not trivial:
+            if any(x.numel() > MOST_ELEMENTS for x in read):
+                raise Unsupported("this host has too little memory to analyse the case's errors")
             overwritten = {key(x) for x in tensors_in(written)}
 
             def estimate(tensor: Tensor) -> Estimate:
