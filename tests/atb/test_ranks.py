@@ -1,7 +1,9 @@
 """Cases of several ranks, on real processes that exchange real data."""
 
 import pytest
+import torch
 
+from goldenstore.recorders.atb.operations.collectives import _reduced
 from goldenstore.recorders.atb.row import Declared
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.atb.collectives import COLLECTIVES
@@ -11,7 +13,7 @@ from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.ranks.groups import Groups
 from goldenstore.replay.tickets import Ticket
 from tests.atb.rows import drawn_rows, record_row, written_row
-from tests.support import write, write_bundle
+from tests.support import record_call, replay_case, write, write_bundle
 
 # An input's length chooses what rank 1 does wrong.
 FAULTS = ["sound", "wrong", "wrong-once", "raises", "dies", "hangs", "sound-again"]
@@ -97,3 +99,11 @@ def test_too_many_ranks_are_a_skip(device, ranks, reason):
     groups = Groups([DeviceSpec(device)], ReplayOptions(device), print)
     ((_, result),) = groups.run([Ticket(0, "unread.h5", 0, "case", "op", 0, ranks)])
     assert (result.status, result.reason) == ("skipped", reason)
+
+
+def test_a_ring_may_add_the_ranks_in_any_order():
+    # In rank order every partial sum is small. In this order one is 4,000, where float16 counts in twos.
+    parts = [torch.tensor([value], dtype=torch.float16) for value in (2000, -2000, 0.75, 2001, -2001, 0.25)]
+    recording = record_call("ring.sum", parts, reference=lambda tensors: _reduced(tensors, "sum"))
+    assert replay_case(recording, lambda x: x[0] + x[3] + x[2] + x[5] + x[1] + x[4]).status == "passed"
+    assert replay_case(recording, lambda x: x[0] + x[3] + x[2] + x[5] + x[1]).status == "failed"
