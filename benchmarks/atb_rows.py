@@ -1,8 +1,8 @@
 """Measures golden on ATB's own case files, through its command line.
 
-python benchmarks/atb_rows.py check CSV_FOLDER
-python benchmarks/atb_rows.py record CSV_FOLDER [--sample 20] [--above 1MiB] [--up-to 8MiB] [--errors] [--keep DIR]
-python benchmarks/atb_rows.py generated [-n 200] [--keep DIR]
+python -m benchmarks.atb_rows check CSV_FOLDER
+python -m benchmarks.atb_rows record CSV_FOLDER [--sample 20] [--above 1MiB] [--up-to 8MiB] [--errors] [--keep DIR]
+python -m benchmarks.atb_rows generated [-n 200] [--keep DIR]
 
 Each prints a Markdown table, and exits with 1 when a target is missed.
 """
@@ -11,18 +11,19 @@ import argparse
 import json
 import os
 import random
-import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.commands import golden
 from goldenstore.recorders.atb.casefile import case_id, read_case_file, read_rows, write_rows
 from goldenstore.recorders.atb.checking import check_row
 from goldenstore.recorders.atb.generating import generate
 from goldenstore.recorders.atb.operations import all_operations
 from goldenstore.recorders.atb.row import NO_ERROR
+from goldenstore.recorders.atb.source import case_bytes
 from goldenstore.sizes import parse_size
 from goldenstore.soc import FAMILIES
 
@@ -30,15 +31,6 @@ SMALL_INPUT_BYTES = 16 * 2**20
 BATCH_BYTES = 512 * 2**20
 # The targets speak of the operations that ATB's case generator has.
 OPERATIONS = sorted(set(all_operations()) - {"SoftmaxOperation"})
-
-
-def golden(report, *words):
-    """The cases of a command's JSON report."""
-    command = [sys.executable, "-m", "goldenstore", *map(str, words), "--json", str(report)]
-    finished = subprocess.run(command, capture_output=True, text=True, check=False)
-    if not report.exists():
-        sys.exit(f"{' '.join(command)} gave no report:\n{finished.stderr}")
-    return json.loads(report.read_text(encoding="utf-8"))["cases"]
 
 
 def real_rows(folder):
@@ -81,14 +73,6 @@ def measure_check(arguments, scratch):
             meets("error rows not ok", total["not ok"], total["error rows"], 0.90),
         ]
     )
-
-
-def case_bytes(row):
-    """Inputs and outputs, on all ranks."""
-    call = check_row(row).call if row.expected == NO_ERROR else None
-    if call is None:
-        return row.input_bytes
-    return sum(tensor.nbytes for tensor in [*call.inputs.values(), *call.results]) * call.values.get("rankSize", 1)
 
 
 def batches(rows):

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -42,6 +43,21 @@ def content_of(data: bytes) -> object:
         return bundle.manifest, list(bundle.entries()), [(case, [x.tobytes() for x in blobs]) for case, blobs in cases]
 
 
+def damaged_reads(whole: bytes, flips: int, cuts: int) -> Iterator[tuple[str, str]]:
+    """The kind of each harm, and what came of reading everything afterwards."""
+    expected, generator = content_of(whole), random.Random(0)
+    for kind in ["flip"] * flips + ["cut"] * cuts:
+        damaged, place = bytearray(whole), generator.randrange(len(whole))
+        if kind == "flip":
+            damaged[place] ^= 1 << generator.randrange(8)
+        else:
+            del damaged[place:]
+        try:
+            yield kind, "intact" if content_of(bytes(damaged)) == expected else "WRONG DATA"
+        except BundleError:
+            yield kind, "refused"
+
+
 @click.group()
 def main() -> None:
     pass
@@ -55,20 +71,12 @@ def flips(flips: int, cuts: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(record_command(Path(folder), [1, 40, 300]), check=True, capture_output=True)
         whole = Path(folder, "b.h5").read_bytes()
-    expected, generator = content_of(whole), random.Random(0)
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     outcomes: Counter[str] = Counter()
-    for kind in ["flip"] * flips + ["cut"] * cuts:
-        damaged, place = bytearray(whole), generator.randrange(len(whole))
-        if kind == "flip":
-            damaged[place] ^= 1 << generator.randrange(8)
-        else:
-            del damaged[place:]
+    faulthandler.dump_traceback_later(20, exit=True)
+    for kind, outcome in damaged_reads(whole, flips, cuts):
         faulthandler.dump_traceback_later(20, exit=True)
-        try:
-            outcomes[f"{kind}: {'intact' if content_of(bytes(damaged)) == expected else 'WRONG DATA'}"] += 1
-        except BundleError:
-            outcomes[f"{kind}: refused"] += 1
+        outcomes[f"{kind}: {outcome}"] += 1
     print(f"{len(whole):,} bytes", dict(sorted(outcomes.items())))
     sys.exit(any("WRONG" in outcome for outcome in outcomes))
 

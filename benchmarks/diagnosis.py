@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import torch
 
 from benchmarks.verdicts.catalogue import Entry, entries
-from benchmarks.verdicts.subjects import FLOATS, SUBJECTS, Data
+from benchmarks.verdicts.scoring import runs
 from benchmarks.verdicts.trial import Trial
 from goldenstore.comparison import Context
 from goldenstore.diagnosis import examine
@@ -24,23 +24,17 @@ PLANTED_AS = {
 
 def failures(kernels: list[Entry], seed: int) -> Iterator[tuple[Entry, str | None]]:
     """The kind that is named for each case that a kernel fails."""
-    for name, subject in SUBJECTS.items():
-        for dtype in FLOATS:
-            chosen = [entry for entry in kernels if entry.subject == name and dtype in entry.dtypes]
-            for inputs in subject.cases(Data(dtype, seed)).values() if chosen else ():
-                trial = Trial(subject.reference, *inputs, op=f"torch.{name}")
-                for entry in chosen:
-                    torch.manual_seed(1000 + seed)
-                    if kinds := _named(trial, f"torch.{name}", trial.run(entry.kernel)):
-                        yield entry, next(filter(None, kinds), None)
+    for run in runs(kernels, [seed]):
+        if kinds := _named(run.trial, run.outputs):
+            yield run.entry, next(filter(None, kinds), None)
 
 
-def _named(trial: Trial, op: str, outputs: list[torch.Tensor]) -> list[str | None]:
+def _named(trial: Trial, outputs: list[torch.Tensor]) -> list[str | None]:
     inputs = {f"input.{number}": tensor for number, tensor in enumerate(trial.function.tensors)}
     kinds = []
     for finding, actual, value in zip(trial.findings(outputs), outputs, trial.values, strict=True):
         if finding.problem:
-            examine(finding, actual, value, Context(trial.blobs, op), lambda: inputs)
+            examine(finding, actual, value, Context(trial.blobs, trial.op), lambda: inputs)
             kinds.append(finding.diagnosis and PLANTED_AS.get(finding.diagnosis.kind, finding.diagnosis.kind))
     return kinds
 

@@ -33,7 +33,7 @@ with atheris.instrument_imports(include=["goldenstore"]):
 Target = tuple[list[bytes], Callable[[bytes], object]]
 
 SUITE = b"""cases:
-- {name: a, op: torch.add, matrix: {t: [half], s: [{name: x, n: [2]}]}, forms: [out], grad: true, tags: t,
+- {name: a, op: torch.add, matrix: {t: [half], s: [{name: x, n: [2]}]}, forms: [call], grad: true, tags: t,
    args: [{shape: $s.n, dtype: $t, uniform: [0, 1], strides: [2], offset: 1, format: 29}, {values: [1, .nan]}],
    kwargs: {alpha: {draw: [1, 2]}}, requires: {soc: 910B, torch: "2.1"}, settings: {jit_compile: true}}
 - {name: b, op: torch.topk, args: [{shape: [5], dtype: int8, fill: 1, buffer: x}, 2]}

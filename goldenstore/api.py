@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from goldenstore.bundle import Bundle
 from goldenstore.errors import GoldenError, UsageError
 from goldenstore.recorders.draft import SourceOptions
 from goldenstore.recorders.options import RecordOptions
 from goldenstore.recorders.pipeline import record
-from goldenstore.recorders.references import all_references
 from goldenstore.replay.engine import replay
-from goldenstore.replay.options import Judging, ReplayOptions
+from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.waivers import load_waivers
+from goldenstore.replay_request import judging, replay_options
 from goldenstore.result import Report, why_no_verdict
 from goldenstore.sharing.opening import local_copies, open_anywhere
-from goldenstore.soc import FAMILIES, soc_family
+from goldenstore.soc import known_family
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,47 +35,56 @@ def record_bundle(
     select: str | Sequence[str] = (),
     soc: str | None = None,
     max_case_bytes: int = RecordOptions.max_case_bytes,
-    imports: str | Sequence[str] = (),
+    imports: Name | Sequence[Name] = (),
     edges: bool = False,
     jobs: int = 1,
 ) -> Report:
     """Does what `golden record` does. `select` is `-k`."""
-    if soc and not soc_family(soc):
-        raise UsageError(f"unknown SoC '{soc}'; the families are {', '.join(FAMILIES)}")
-    source = SourceOptions(seed, soc_family(soc) if soc else None)
-    asked = RecordOptions(source, _several(select), max_case_bytes, _several(imports), edges, max(jobs, 1))
+    try:
+        source = SourceOptions(seed, known_family(soc) if soc else None)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    if jobs < 1:
+        raise UsageError("jobs must be at least 1")
+    asked = RecordOptions(source, _several(select), max_case_bytes, _several(imports), edges, jobs)
     return _concluded(record(_several(sources), Path(output), asked))
 
 
 def replay_bundle(
     bundles: Name | Sequence[Name],
     *,
-    device: str = ReplayOptions.device,
     select: str | Sequence[str] = (),
-    standard: str | Sequence[str] = (),
+    device: str = ReplayOptions.device,
+    device_defaults: bool = False,
+    atb_route: str | None = None,
     kernels: Mapping[str, str] | None = None,
-    imports: str | Sequence[str] = (),
-    waivers: Name | None = None,
+    imports: Name | Sequence[Name] = (),
+    compile: bool = False,
+    compile_backend: str | None = None,
     repeat: int = 1,
     timeout: float = ReplayOptions.timeout,
+    standards: str | Sequence[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    widen: Name | None = None,
+    waivers: Name | None = None,
 ) -> Report:
-    """Does what `golden replay` does. Kernels run in a worker, so each is named as `FILE.py:FUNC`."""
-    if not all(isinstance(target, str) for target in (kernels or {}).values()):
-        raise UsageError("kernels run in a worker process, so name each one as 'FILE.py:FUNC'")
-    with local_copies(_several(bundles), _several(select)) as names:
-        asked = ReplayOptions(
-            device=device,
-            judging=Judging(_several(standard)),
-            kernels=dict(kernels or {}),
-            imports=_several(imports),
-            references=all_references,
-            patterns=_several(select),
-            waivers=load_waivers(Path(waivers)) if waivers else (),
-            repeat=max(repeat, 1),
-            timeout=timeout,
-            names=names,
-        )
-        return _concluded(replay(list(names), asked))
+    """Does what `golden replay` does. `select` is `-k`, and `kernels` maps operators to `FILE.py:FUNC`."""
+    asked = replay_options(
+        judging(_several(standards), rtol, atol, widen),
+        device=device,
+        device_defaults=device_defaults,
+        atb_route=atb_route,
+        kernels=kernels or {},
+        imports=_several(imports),
+        compile=compile,
+        compile_backend=compile_backend,
+        repeat=repeat,
+        timeout=timeout,
+    )
+    asked = replace(asked, patterns=_several(select), waivers=load_waivers(Path(waivers)) if waivers else ())
+    with local_copies(_several(bundles), asked.patterns) as names:
+        return _concluded(replay(list(names), replace(asked, names=names)))
 
 
 def _concluded(report: Report) -> Report:
@@ -83,6 +92,7 @@ def _concluded(report: Report) -> Report:
         raise KeyboardInterrupt
     if reason := why_no_verdict(report):
         raise GoldenError(reason)
+    report.cases = list(report.cases)
     return report
 
 
@@ -107,9 +117,10 @@ class OpenBundle(Mapping[str, StoredCase]):
     """A bundle's cases by id, each read when it is asked for."""
 
     def __init__(self, source: Name, rank: int) -> None:
-        self._opening = open_anywhere(os.fspath(source))
-        self._bundle: Bundle = self._opening.__enter__()
-        self._numbers = {entry.id: number for number, entry in enumerate(self._bundle.entries())}
+        with contextlib.ExitStack() as held:
+            self._bundle = held.enter_context(open_anywhere(os.fspath(source)))
+            self._numbers = {entry.id: number for number, entry in enumerate(self._bundle.entries())}
+            self._held = held.pop_all()
         self._rank = rank
 
     def __enter__(self) -> OpenBundle:
@@ -119,7 +130,7 @@ class OpenBundle(Mapping[str, StoredCase]):
         self.close()
 
     def close(self) -> None:
-        self._opening.__exit__(None, None, None)
+        self._held.close()
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -136,6 +147,8 @@ class OpenBundle(Mapping[str, StoredCase]):
         from goldenstore.execution.tensors import load, torch_dtype
 
         case, blobs = self._bundle.read(self._numbers[case_id])
+        if not 0 <= self._rank < len(case.programs):
+            raise UsageError(f"{case_id} has no rank {self._rank}: its last is {len(case.programs) - 1}")
         program = case.programs[self._rank]
         inputs = place(program, blobs).views
         args, kwargs = Run(inputs).call(program.steps[0]) if program.steps else ([], {})

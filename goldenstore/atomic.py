@@ -1,6 +1,7 @@
-"""Replaces a file in one step, so that an interrupted write leaves the old one whole."""
+"""Keeps a file whole when its writer is interrupted or has a rival."""
 
 import contextlib
+import fcntl
 import os
 import secrets
 from collections.abc import Iterator
@@ -21,3 +22,15 @@ def replacing(target: Path, scratch: Path | None = None) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def claim(descriptor: int) -> bool:
+    """Locks an open file or folder until it is closed. False if another process has it.
+
+    A file system without locks gives it to everyone, so a writer must still check or replace its result as a whole.
+    """
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import xxhash
 
 from goldenstore.arguments import Argument, Input, Model, Output, references
 from goldenstore.dtypes import tensor_bytes
@@ -35,6 +36,11 @@ class Layout(Model):
     @property
     def steps(self) -> tuple[int, ...]:
         return row_major_strides(self.shape) if self.strides is None else self.strides
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """The shape with each broadcast axis counted once."""
+        return tuple(size if step else min(size, 1) for size, step in zip(self.shape, self.steps, strict=True))
 
     @property
     def extent(self) -> int:
@@ -66,6 +72,14 @@ class View(Layout, kw_only=True):
     requires_grad: bool = False
 
 
+def inplace_names(name: str) -> list[str]:
+    """Where an operator's in-place form may be found."""
+    owner, _, attribute = name.rpartition(".")
+    if name.startswith("torch.ops.") and name.count(".") == 4:
+        return [f"{owner}_.{attribute}"]
+    return [f"torch.Tensor.{attribute}_", f"{name}_"] if owner == "torch" else [f"{name}_"]
+
+
 class Step(Model):
     """One operator call. What it returns is flattened into leaves, which are judged if the step has a name."""
 
@@ -77,6 +91,10 @@ class Step(Model):
     name: str | None = None
     leaves: int | None = None
     """How many leaves the reference returned."""
+
+    def op_names(self) -> list[str]:
+        """The names under which a kernel takes this step's place."""
+        return [*inplace_names(self.op), self.op] if self.inplace else [self.op]
 
     def references(self) -> Iterator[Input | Output]:
         return references([*self.args, *self.kwargs.values()])
@@ -112,8 +130,8 @@ class Program(Model):
 
     def out_views(self) -> list[int]:
         """The views given as `out=`."""
-        given = references([step.kwargs.get("out") for step in self.steps])
-        return [reference.view for reference in given if isinstance(reference, Input)]
+        given = [step.kwargs["out"] for step in self.steps if "out" in step.kwargs]
+        return [reference.view for reference in references(given) if isinstance(reference, Input)] if given else []
 
 
 class Requirements(Model):
@@ -157,7 +175,15 @@ class FreshBlobs(Sequence[Blob]):
     """Blobs that come as a new array each time, which the caller may keep and change."""
 
     @abc.abstractmethod
+    def part(self, index: int, start: int, stop: int) -> Blob:
+        """A range of one blob's bytes, not to be changed, for a caller that goes through all of it in parts."""
+
+    @abc.abstractmethod
     def equals(self, index: int, blob: Blob) -> bool: ...
+
+    @abc.abstractmethod
+    def check_unread(self) -> None:
+        """Raises `BundleError` if a blob that nobody has asked for is damaged."""
 
 
 class Recording(NamedTuple):
@@ -165,6 +191,15 @@ class Recording(NamedTuple):
 
     case: Case
     blobs: Sequence[Blob]
+
+
+def hash_of(blob: Blob) -> bytes:
+    return xxhash.xxh3_128_digest(blob.data)
+
+
+def blob_part(blobs: Sequence[Blob], index: int, start: int, stop: int) -> Blob:
+    """A range of a blob's bytes."""
+    return blobs.part(index, start, stop) if isinstance(blobs, FreshBlobs) else blobs[index].view(np.uint8)[start:stop]
 
 
 def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-_VARIABLE = "GOLDEN_CODE_COPY"
+_VARIABLE = "_GOLDEN_CODE_COPY"
 
 
 def on_this_host(location: str) -> Path:

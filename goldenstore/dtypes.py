@@ -61,5 +61,10 @@ def is_complex(dtype: str) -> bool:
     return dtype.startswith("complex")
 
 
+def is_packed(dtype: str) -> bool:
+    """Two values share a byte, which torch can neither take apart nor convert."""
+    return dtype.startswith("float4")
+
+
 def tensor_bytes(dtype: str, shape: Sequence[int]) -> int:
     return ITEM_SIZES[dtype] * math.prod(shape)

@@ -33,6 +33,15 @@ class Exact(BaseRule, tag="exact"):
     """The two zeros differ, as they do when data is only moved."""
 
 
+class Nearest(Model):
+    """The output whose every element is the expected one correctly rounded, judged once when it was recorded."""
+
+    head: str
+    digest: str
+    """The xxh3-128 hashes of its first 65,536 elements and of all."""
+    used: float
+
+
 class Budget(BaseRule, tag="budget"):
     """Each element is within its own permitted error, and the errors together look like rounding."""
 
@@ -49,6 +58,7 @@ class Budget(BaseRule, tag="budget"):
     """When such values can only be the operator's constants, the relative errors that rounding them gives."""
     modes: dict[str, Budget] = {}
     """The budgets that apply when the matrix unit rounds its operands to `hf32` or `float16`."""
+    nearest: Nearest | None = None
 
 
 class Interval(BaseRule, tag="interval"):

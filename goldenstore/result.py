@@ -1,6 +1,7 @@
 """What became of each case. These are the fields of the JSON reports."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -73,7 +74,7 @@ class Result(msgspec.Struct, omit_defaults=True):
     outputs: tuple[Finding, ...] = ()
     standards: dict[str, bool] = {}
     """Whether each standard passed the case, when several were asked for."""
-    not_required: bool = False
+    requires_unmet: bool = False
     """Skipped because of the case's own `requires`."""
     damaged: bool = False
     """The bundle, not the device, is why the case is in error."""
@@ -84,10 +85,14 @@ class Result(msgspec.Struct, omit_defaults=True):
     device_seconds: float | None = None
     """From `--time`."""
 
+    def is_bad(self, strict: bool = False) -> bool:
+        """Whether it makes a run fail. With `strict`, so does a skip that the case did not ask for."""
+        return self.status in BAD_STATUSES or (strict and self.status == "skipped" and not self.requires_unmet)
+
 
 class Report(msgspec.Struct):
     command: str
-    cases: list[Result]
+    cases: Sequence[Result]
     environment: dict[str, str] = {}
     complete: bool = True
     stopped_by: str = ""
@@ -105,12 +110,7 @@ class Report(msgspec.Struct):
         return dict(Counter(result.reason for result in self.cases if result.status == "skipped").most_common())
 
     def bad(self, strict: bool = False) -> list[Result]:
-        """The cases that make a run fail. With `strict`, so does a skip that the case did not ask for."""
-        return [
-            result
-            for result in self.cases
-            if result.status in BAD_STATUSES or (strict and result.status == "skipped" and not result.not_required)
-        ]
+        return [result for result in self.cases if result.is_bad(strict)]
 
 
 def why_no_verdict(report: Report) -> str:

@@ -20,6 +20,14 @@ def soc_family(name: str) -> str | None:
     return next((family for family, pattern in _FAMILY_PATTERNS.items() if re.fullmatch(pattern, short)), None)
 
 
+def known_family(name: str) -> str:
+    """Like `soc_family`, but raises `ValueError` for a name that is none."""
+    family = soc_family(name)
+    if family is None:
+        raise ValueError(f"unknown SoC '{name}'; the families are {', '.join(FAMILIES)}")
+    return family
+
+
 def chip_family(reported_name: str) -> str | None:
     """The family of a chip, from the name that its driver reports."""
     # Without a suffix this is a first-generation chip, although people write it for the A2 family.

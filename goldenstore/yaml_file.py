@@ -1,7 +1,7 @@
 """Reads the YAML 1.2 files that people write, keeping each key's line for error messages."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,16 @@ class Section(dict[Any, Any]):
         value = self.get(key) or []
         return [str(word).strip() for word in (value if isinstance(value, list) else [value])]
 
+    def names(self, key: str, canonical: Callable[[str], str] = str) -> list[str]:
+        """Like `words`, for those that hold no comma, so that a list may lack its brackets.
+
+        `canonical` raises `ValueError` for a name that it does not know.
+        """
+        try:
+            return [canonical(name.strip()) for word in self.words(key) for name in word.split(",")]
+        except ValueError as error:
+            raise self.error(key, str(error)) from error
+
     def numbers(self, key: str, default: Any = None) -> Any:
         """The value of a key that can only be a number or a list of them, with any quotes taken off."""
         value = self.get(key, default)
@@ -47,9 +57,8 @@ class Section(dict[Any, Any]):
         for key, value in self.items():
             name = str(key).lower()
             if name not in known:
-                raise self.error(
-                    key, f"unknown key '{key}'" + (did_you_mean(name, known) or f"; use {', '.join(known)}")
-                )
+                hint = "; put a space after the colon" if ":" in name else did_you_mean(name, known)
+                raise self.error(key, f"unknown key '{key}'" + (hint or f"; use {', '.join(known)}"))
             if name in section:
                 raise self.error(key, f"'{name}' is given twice")
             section[name], section.lines[name] = value, self.lines.get(key, self.line)
@@ -101,7 +110,10 @@ def load_documents(path: Path, several: bool = True) -> list[Any]:
                 f"{path} is over the limit of {limits.MAX_YAML_BYTES >> 20} MiB for a YAML file; split it"
             )
         content = path.read_bytes()
-        roots = [root for root in (yaml.compose_all(content) if several else [yaml.compose(content)]) if root]
+        roots = [root for root in yaml.compose_all(content) if not str(root.tag).endswith(":null")]
+        if len(roots) > 1 and not several:
+            line = roots[1].start_mark.line + 1
+            raise SourceError(f"{path}, line {line}: a second document begins; remove the --- above, or split the file")
         for root in roots:
             _expanded_size(root, path, {}, 0)
         yaml.constructor.file = str(path)

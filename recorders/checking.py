@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from goldenstore.errors import SourceError, Unsupported
-from goldenstore.execution.executor import describe_error, run_ranks
+from goldenstore.errors import GoldenError, SourceError, Unsupported
+from goldenstore.execution.executor import describe_error, missing_kernel, run_ranks
 from goldenstore.execution.placement import place
 from goldenstore.recorders.atb.casefile import case_id, read_case_file
 from goldenstore.recorders.atb.checking import check_row
 from goldenstore.recorders.atb.row import Row
 from goldenstore.recorders.atb.tensorfile import with_file_headers
+from goldenstore.recorders.calibration.half_products import quick_half_products
 from goldenstore.recorders.draft import Draft, Plan, SourceOptions
 from goldenstore.recorders.expectations import reference_operators
 from goldenstore.recorders.options import RecordOptions
@@ -44,22 +45,35 @@ def _try_plan(plan: Plan) -> Iterator[Result]:
         return
     if plan.verify:
         plan.verify()
-    for built in plan.build():
-        if isinstance(built, Draft):
-            yield _try_draft(built)
-        else:
-            yield Result(built.id, built.op, "unsupported" if built.status == "skipped" else "invalid", built.reason)
+    try:
+        for built in plan.build():
+            if isinstance(built, Draft):
+                yield _try_draft(built)
+            else:
+                yield Result(
+                    built.id, built.op, "unsupported" if built.status == "skipped" else "invalid", built.reason
+                )
+    except GoldenError:
+        raise
+    except Exception as error:  # Building a form or a gradient calls the operator already.
+        yield _refused(plan.id, plan.op, error)
 
 
 def _try_draft(draft: Draft) -> Result:
     case = draft.case
-    inputs = [place(program, draft.blobs).views for program in case.programs]
     try:
-        with warnings.catch_warnings():
+        inputs = [place(program, draft.blobs).views for program in case.programs]
+        with warnings.catch_warnings(), quick_half_products(view for views in inputs for view in views):
             warnings.simplefilter("ignore")
             run_ranks(case.programs, inputs, reference_operators(draft.references))
-    except Unsupported as lack:
-        return Result(case.id, case.op, "unsupported", str(lack))
     except Exception as error:  # The operator's refusal, which is the answer.
-        return Result(case.id, case.op, "invalid", describe_error(error))
+        return _refused(case.id, case.op, error)
     return Result(case.id, case.op, "ok", "")
+
+
+def _refused(case_id: str, op: str, error: Exception) -> Result:
+    if isinstance(error, Unsupported):
+        return Result(case_id, op, "unsupported", str(error))
+    if missing := missing_kernel(error):
+        return Result(case_id, op, "unsupported", f"this torch has no CPU kernel: {missing}")
+    return Result(case_id, op, "invalid", describe_error(error))

@@ -1,5 +1,6 @@
 """What sources give to the recording pipeline: plans, which workers build into drafts."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,6 +56,11 @@ class Plan:
     code: str = ""
     """The user's `FILE.py` or module that building it loads."""
 
+    @classmethod
+    def without_case(cls, result: Result) -> "Plan":
+        """For a case that is already known not to be had, with the reason."""
+        return cls(result.id, result.op, functools.partial(list, [result]))
+
 
 @dataclass(frozen=True)
 class SourceOptions:
@@ -66,7 +72,7 @@ class SourceOptions:
     folder: Path | None = None
     """The folder that was given, when the file was found in one."""
     dtypes: tuple[str, ...] = ()
-    """Those that OpInfo's samples are made in. None stands for the usual ones."""
+    """Those that OpInfo's samples are made in. With none, the usual ones."""
     max_samples: int = 10
     """Of each OpInfo operator, in each dtype and form."""
     include_skipped: bool = False
@@ -74,3 +80,7 @@ class SourceOptions:
     """The seconds that the tests of one file may take together."""
     max_comparisons: int | None = None
     """The most cases to take from one test method."""
+
+    def file_id(self, path: Path) -> str:
+        """What the ids of a file's cases start with: its name, or its path within the folder, less the suffix."""
+        return (path.relative_to(self.folder) if self.folder else Path(path.name)).with_suffix("").as_posix()

@@ -12,14 +12,25 @@ from msgspec.structs import replace
 
 from goldenstore.arguments import Input, Output
 from goldenstore.case import Blob, Program, Recording
+from goldenstore.comparison import Context
+from goldenstore.comparison.budget import judge_nearest
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Forbidden, Operator
-from goldenstore.execution.executor import Run, as_tensor, describe_error, is_expected_error, leaves, run_ranks
+from goldenstore.execution.executor import (
+    Run,
+    as_tensor,
+    describe_error,
+    is_expected_error,
+    leaves,
+    run_program,
+    run_ranks,
+)
 from goldenstore.execution.operators import Operators, with_out_form
 from goldenstore.execution.placement import Placed, initial_blob, place
 from goldenstore.execution.tensors import dtype_name, same_bits, same_blob, to_blob
-from goldenstore.expectation import Check, SameTensor, Value
+from goldenstore.expectation import Budget, Check, SameTensor, Value
 from goldenstore.recorders.calibration import calibrate
+from goldenstore.recorders.calibration.half_products import quick_half_products
 from goldenstore.recorders.draft import Draft
 from goldenstore.recorders.references import all_references
 
@@ -65,6 +76,13 @@ def reference_operators(own: Mapping[str, Operator]) -> Operators:
     return Operators({op: with_out_form(function) for op, function in own.items()}, all_references())
 
 
+def run_reference(program: Program, blobs: Sequence[Blob], own: Mapping[str, Operator]) -> Run:
+    """One rank's program on fresh inputs, to see what it gives."""
+    inputs = place(program, blobs).views
+    with quick_half_products(inputs):
+        return run_program(program, inputs, reference_operators(own))
+
+
 class TooLarge(Exception):
     """A case's inputs and outputs together are over `max_bytes`."""
 
@@ -98,7 +116,12 @@ def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf) -> Re
         tags += fit.tags
     checked = (replace(program, checks=(*own, *program.checks)) for program, own in zip(programs, values, strict=True))
     recording = Recording(replace(case, programs=tuple(checked), tags=tuple(dict.fromkeys(tags))), blobs)
-    return draft.amend(recording, plain) if draft.amend else recording
+    recording = draft.amend(recording, plain) if draft.amend else recording
+    del plain, own
+    for value in (value for program in recording.case.programs for value in program.values()):
+        if isinstance(value.rule, Budget) and value.rule.any_order is None:
+            value.rule.nearest = judge_nearest(value, value.rule, Context(recording.blobs))
+    return recording
 
 
 def _plain_run(
@@ -107,7 +130,8 @@ def _plain_run(
     """Runs once in the case's own dtypes, to learn what is returned and what is written to."""
     placed = [place(program, computation.blobs) for program in computation.programs]
     versions = [[view._version for view in one.views] for one in placed]
-    runs = run_ranks(computation.programs, [one.views for one in placed], computation.operators)
+    with quick_half_products(view for one in placed for view in one.views):
+        runs = run_ranks(computation.programs, [one.views for one in placed], computation.operators)
     programs = []
     for rank, (program, run) in enumerate(zip(computation.programs, runs, strict=True)):
         writes = _written_views(program, computation.blobs, placed[rank], versions[rank])

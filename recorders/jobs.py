@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from goldenstore.bundle import threads
+from goldenstore import threads
 from goldenstore.recorders.draft import Plan
 from goldenstore.recorders.journal import Kept
 from goldenstore.recorders.options import RecordOptions
@@ -14,7 +14,8 @@ from goldenstore.result import Result
 from goldenstore.workers import Done, Lost, Pool, Sent
 
 # Where it sees a GPU, autograd starts threads, and then refuses to run in the process that a test file is forked into.
-_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", threads.VARIABLE: "1"}
+# Some of OpInfo's samples, and some tests, come in the order of a set of strings.
+_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", "PYTHONHASHSEED": "0", threads.VARIABLE: "1"}
 
 
 class Recorder(NamedTuple):

@@ -4,21 +4,23 @@ A half-written HDF5 file cannot be trusted. An append-only file of hashed record
 """
 
 import contextlib
-import fcntl
 import os
 import secrets
 import shutil
 import struct
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import msgspec
 import xxhash
 
+from goldenstore.atomic import claim
 from goldenstore.bundle.packing import PackedCase
 from goldenstore.errors import BundleError
 from goldenstore.result import Result
+from goldenstore.threads import one_ahead
 
 _HEADER = struct.Struct("<Q16s")
 
@@ -81,13 +83,9 @@ class Journal:
             self._lock = os.open(self.folder, os.O_RDONLY)
         except OSError as error:
             raise BundleError(f"cannot write {self._target}: {error.strerror}") from error
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not claim(self._lock):
             os.close(self._lock)
-            raise BundleError(f"another golden is writing {self._target}; wait for it, or choose another -o") from None
-        except OSError:
-            pass  # No locks on this file system. The final rename still keeps the bundle whole.
+            raise BundleError(f"another golden is writing {self._target}; wait for it, or choose another -o")
         for leftover in self.folder.glob(".golden-*.tmp"):
             leftover.unlink()
         return self
@@ -119,7 +117,11 @@ class Journal:
                     offset = file.tell()
         return finished
 
-    def read(self, kept: Kept) -> PackedCase:
+    def packed_cases(self, kept: Iterable[Kept]) -> Iterator[PackedCase]:
+        """Of those that were recorded."""
+        return one_ahead(self._read, [one for one in kept if one.file])
+
+    def _read(self, kept: Kept) -> PackedCase:
         if kept.file not in self._readers:
             self._readers[kept.file] = (self.folder / kept.file).open("rb")
         file = self._readers[kept.file]

@@ -9,6 +9,9 @@ import torch
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import FUNCTION_MODULES, Forbidden, find_operator
+from goldenstore.recorders.references import all_references
+
+NPU_LIBRARIES = ("torch.ops.npu.", "torch.ops.atb.")
 
 
 def is_allowed(name: str) -> bool:
@@ -27,6 +30,23 @@ def public_name(function: Any) -> str | None:
         name = f"torch.Tensor.{getattr(function.__self__, '__name__', '')}"
         return name if is_allowed(name) else None
     return _names().get(id(function))
+
+
+def short_name(op: str) -> str:
+    """`addmm` for both `torch.addmm` and `torch.ops.aten.addmm.default`."""
+    return op.split(".")[3] if op.startswith("torch.ops.") else op.rpartition(".")[2]
+
+
+def reference_name(op: str) -> str:
+    """torch_npu's operators reach the dispatcher under other names than the ones that their references have."""
+    public = f"torch_npu.{short_name(op)}"
+    return public if op.startswith(NPU_LIBRARIES) and public in all_references() else op
+
+
+def require_reference(op: str) -> None:
+    if op not in all_references() and not is_allowed(op):
+        is_users = op.startswith("torch.ops.") and not op.startswith(("torch.ops.aten.", *NPU_LIBRARIES))
+        raise Unsupported(f"there is no CPU reference for {op}" + "; --import can register its CPU kernel" * is_users)
 
 
 def without_defaults(function: Any, kwargs: Mapping[str, Any]) -> dict[str, Any]:

@@ -57,9 +57,8 @@ def record_plans(
             raise nothing_matches(options.patterns, ", ".join(sources), "record without -k to see the ids")
         if any(one.file for one in kept):
             with BundleWriter.create(target, manifest, journal.folder) as writer:
-                for one in kept:
-                    if one.file:
-                        writer.add_packed(journal.read(one))
+                for packed in journal.packed_cases(kept):
+                    writer.add_packed(packed)
     results = [one.result for one in kept]
     return Report("record", results, manifest.environment, seconds=round(time.perf_counter() - started, 3))
 

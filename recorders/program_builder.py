@@ -8,11 +8,12 @@ import numpy as np
 import torch
 
 from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Model, Output
-from goldenstore.case import Blob, Buffer, Layout, Program, Step, View, row_major_strides
+from goldenstore.case import GRADIENT_OP, Blob, Buffer, Layout, Program, Step, View, row_major_strides
 from goldenstore.errors import Unsupported
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import dtype_name, to_blob
 from goldenstore.expectation import Check, Raises
+from goldenstore.recorders.targeting import TARGET
 
 _SMALL_GAPS = 1 << 18
 
@@ -20,6 +21,16 @@ _SMALL_GAPS = 1 << 18
 def has_huge_gaps(length: int, elements: int) -> bool:
     """Whether a buffer is so much longer than the elements in use that it is not worth storing whole."""
     return length > 16 * elements + _SMALL_GAPS
+
+
+def require_dense(tensor: torch.Tensor) -> None:
+    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+        raise Unsupported("sparse, quantized and nested tensors cannot be stored")
+
+
+def differentiable(results: Sequence[Any]) -> dict[int, torch.Tensor]:
+    """Those of a step's leaves that have a gradient, by their number."""
+    return {leaf: x for leaf, x in enumerate(results) if isinstance(x, torch.Tensor) and x.requires_grad}
 
 
 class ProgramBuilder:
@@ -39,8 +50,7 @@ class ProgramBuilder:
         """Adds an input. `format` is a `torch_npu.Format` number; a `host` tensor is not moved to the device."""
         if id(tensor) in self._inputs:
             return self._inputs[id(tensor)][1]
-        if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
-            raise Unsupported("sparse, quantized and nested tensors cannot be stored")
+        require_dense(tensor)
         plain = tensor.detach().resolve_conj().resolve_neg()
         memory = (plain.untyped_storage()._cdata, plain.dtype)
         buffer = self._buffer_numbers.setdefault(memory, len(self._sources))
@@ -79,6 +89,15 @@ class ProgramBuilder:
         self.steps.append(Step(op, encoded, keywords, inplace, name))
         return Output(len(self.steps) - 1)
 
+    def gradients(self, outputs: Sequence[Input | Output], upstream: Sequence[torch.Tensor]) -> None:
+        """Adds the step that gives the gradient of every input which requires one."""
+        self.step(GRADIENT_OP, [list(outputs), self.variables, list(upstream)], name="grad")
+
+    @property
+    def variables(self) -> list[Input]:
+        """The inputs that require a gradient."""
+        return [Input(number) for number, view in enumerate(self._views) if view.requires_grad]
+
     def argument(self, value: Any) -> Argument:
         match value:
             case np.generic():
@@ -102,7 +121,7 @@ class ProgramBuilder:
             case torch.dtype():
                 return Constant("dtype", str(value).removeprefix("torch."))  # Also those that no buffer can have.
             case torch.device():
-                return Constant("device", "target")
+                return TARGET
             case torch.memory_format():
                 return Constant("memory_format", str(value).removeprefix("torch."))
             case torch.layout():
@@ -127,8 +146,6 @@ class ProgramBuilder:
             length = max(view.extent for view in views)
             if len(views) == 1:
                 (view,) = views
-                # A broadcast axis is stored once.
-                shape = tuple(size if step else min(size, 1) for size, step in zip(view.shape, view.steps, strict=True))
-                part = Layout(shape, view.steps, view.offset)
+                part = Layout(view.stored_shape, view.steps, view.offset)
         blobs.append(to_blob(strided(tensor, part or Layout((length,)))))
         return Buffer(dtype_name(tensor.dtype), length, len(blobs) - 1, number in self._host_buffers, part)

@@ -10,6 +10,7 @@ import goldenstore
 from goldenstore.errors import SourceError
 from goldenstore.plugins import Registry, did_you_mean
 from goldenstore.recorders.draft import Plan, SourceOptions
+from goldenstore.recorders.msprobe import DUMP_INDEX
 
 Source = Callable[[str, SourceOptions], Iterable[Plan]]
 """Gets a file's path, or the text after `scheme:`. Raises `SourceError` for a source that cannot be read."""
@@ -27,7 +28,6 @@ SOURCES: Registry[Source] = Registry(
 )
 """By scheme, or by file suffix with its dot."""
 
-_DUMP_INDEX = "dump.json"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -80,7 +80,7 @@ def expand_source(source: str) -> Iterator[tuple[str, str, Path | None]]:
 
 
 def _kind(file: Path) -> str:
-    return "msprobe" if file.name == _DUMP_INDEX else file.suffix.lower()
+    return "msprobe" if file.name == DUMP_INDEX else file.suffix.lower()
 
 
 def _builtin_matches(pattern: str) -> list[Path]:
@@ -98,8 +98,8 @@ def _plans_of(source: str, options: SourceOptions) -> Iterator[tuple[str, Plan]]
 
 
 def _files_under(folder: Path, suffixes: list[str]) -> Iterator[Path]:
-    if (folder / _DUMP_INDEX).is_file():
-        yield folder / _DUMP_INDEX
+    if (folder / DUMP_INDEX).is_file():
+        yield folder / DUMP_INDEX
         return
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "~$")):

@@ -1,6 +1,7 @@
 """Turns plans into packed cases. Runs in a worker, since references can crash too."""
 
 import contextlib
+import functools
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -8,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goldenstore.bundle import Bundle
-from goldenstore.bundle.packing import pack_case
+from goldenstore.bundle.packing import PackedCase, pack_case
 from goldenstore.bundle.validation import validate
-from goldenstore.case import Recording
+from goldenstore.case import Case, Recording
 from goldenstore.errors import BundleError, GoldenError, Unsupported
 from goldenstore.recorders.draft import Draft, Plan
 from goldenstore.recorders.journal import JournalFile, Kept
@@ -96,6 +97,10 @@ def _not_recorded(case_id: str, op: str, error: BaseException) -> Result:
     return Result(case_id, op, "error", f"the reference raised {describe_error(error)}", traceback=trace)
 
 
+def _packed(job: Job, outcome: Recording | Result) -> tuple[Case, PackedCase] | Result:
+    return outcome if isinstance(outcome, Result) else (outcome.case, pack_case(outcome, job.recipe))
+
+
 class RecordingWorker:
     def __init__(
         self, options: RecordOptions, journal: Path, target: Path, checks: Sequence[Callable[[], None]]
@@ -129,23 +134,23 @@ class RecordingWorker:
     def handle(self, job: Job) -> Iterator[Kept]:
         started = time.perf_counter()
         copied = self._copy(job)
-        for outcome in [copied] if copied else record_plan(job.plan, self._options):
+        for outcome in (
+            [copied] if copied else map(functools.partial(_packed, job), record_plan(job.plan, self._options))
+        ):
             if isinstance(outcome, Result):
                 yield self._journal.keep(job.recipe, outcome, None)
                 continue
-            case = outcome.case
-            packed = pack_case(outcome, job.recipe)
-            del outcome
+            case, packed = outcome
             result = Result(case.id, case.op, "recorded", "unchanged" if copied else "", case.tags, case.notes)
             result.seconds, started = round(time.perf_counter() - started, 4), time.perf_counter()
             yield self._journal.keep(job.recipe, result, packed)
         self._journal.end_plan(job.recipe)
 
-    def _copy(self, job: Job) -> Recording | None:
+    def _copy(self, job: Job) -> tuple[Case, PackedCase] | None:
         if job.earlier is not None:
             with contextlib.suppress(BundleError, IndexError):  # What is damaged is recorded again.
                 self._old = self._old or Bundle(self._target)
                 if self._old.entry(job.earlier).recipe == job.recipe:
-                    case, blobs = self._old.read(job.earlier)
-                    return Recording(case, list(blobs))
+                    recording = self._old.read(job.earlier)
+                    return recording.case, pack_case(recording, job.recipe)
         return None

@@ -18,6 +18,7 @@ Batch = list[Ticket]
 """Cases of one bundle."""
 
 _MOST_CASES = 512
+_MANY_CASES = 64
 _OVERHEAD_BYTES = 1 << 16
 _LARGE_BYTES = 1 << 20
 
@@ -37,12 +38,10 @@ class Ended(NamedTuple):
 
 def make_batches(tickets: Sequence[Ticket], workers: int) -> Iterator[Batch]:
     """With several workers, the largest cases go first and batches shrink, so that all end together."""
-    if workers > 1:  # Small cases keep their order, since neighbours share chunks.
-        tickets = sorted(tickets, key=lambda ticket: -ticket.bytes if ticket.bytes >= _LARGE_BYTES else 0)
     remaining = sum(ticket.bytes + _OVERHEAD_BYTES for ticket in tickets)
     batch: Batch = []
     weight = 0
-    for ticket in tickets:
+    for ticket in _largest_first(tickets) if workers > 1 else tickets:
         full = len(batch) == _MOST_CASES or (workers > 1 and weight * 4 * workers >= remaining)
         if batch and (full or ticket.bundle != batch[0].bundle):
             yield batch
@@ -51,6 +50,12 @@ def make_batches(tickets: Sequence[Ticket], workers: int) -> Iterator[Batch]:
         weight += ticket.bytes + _OVERHEAD_BYTES
     if batch:
         yield batch
+
+
+def _largest_first(tickets: Sequence[Ticket]) -> Iterator[Ticket]:
+    """Small cases keep their order, since neighbours share chunks."""
+    yield from sorted((ticket for ticket in tickets if ticket.bytes >= _LARGE_BYTES), key=lambda ticket: -ticket.bytes)
+    yield from (ticket for ticket in tickets if ticket.bytes < _LARGE_BYTES)
 
 
 class BatchWorker(ReplayWorker):
@@ -79,7 +84,7 @@ class BatchWorker(ReplayWorker):
             before = self._runner.operator_seconds
             finish = self._begin(ticket, reading) if overlaps else _known(self._run(ticket))
             seconds = self._runner.operator_seconds - before
-            conclusion = (ticket, finish, seconds, not self._runner.trusted)
+            conclusion = (ticket, finish, seconds, not self._runner.trusted, len(batch) >= _MANY_CASES)
             if fits and (ticket.bytes in _OVERLAPPED_BYTES or seconds > _SLOW_SECONDS):
                 unjudged.append(self._judges.submit(_conclude, *conclusion))
             else:
@@ -104,11 +109,11 @@ def _known(result: Result) -> Callable[[], Result]:
     return lambda: result
 
 
-def _conclude(ticket: Ticket, finish: Callable[[], Result], seconds: float, faulted: bool) -> None:
+def _conclude(ticket: Ticket, finish: Callable[[], Result], seconds: float, faulted: bool, one_of_many: bool) -> None:
     try:
         result = finish()
     except (BundleError, MemoryError) as error:
         result = unread(ticket, error)
     except Exception as error:  # On a helper thread, it would otherwise be blamed on a later case.
         result = Result(ticket.id, ticket.op, "error", f"its outputs could not be judged: {error!r}")
-    line().reply(Ended(ticket.position, result, seconds, faulted))
+    line().reply(Ended(ticket.position, result, seconds, faulted), may_wait=one_of_many and result.status == "passed")

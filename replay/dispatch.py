@@ -1,12 +1,11 @@
 """Sees each case through a host's workers to exactly one result, whatever becomes of the workers and the cards."""
 
 import functools
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from goldenstore.bundle import threads
+from goldenstore import threads
 from goldenstore.errors import UsageError
 from goldenstore.replay.batches import Batch, BatchWorker, Ended, make_batches
 from goldenstore.replay.devices import DeviceSpec
@@ -31,8 +30,7 @@ class Dispatcher:
         self._greet = greet
         self.operator_seconds = self._seat_seconds = 0.0
         self.retired: dict[DeviceSpec, str] = {}
-        cores = str(max((os.cpu_count() or 1) // len(self._specs), 1))
-        variables = {"OMP_NUM_THREADS": cores, threads.VARIABLE: cores} if len(self._specs) > 1 else {}
+        variables = threads.sharing_cores(len(self._specs)) if len(self._specs) > 1 else {}
         openers = [functools.partial(BatchWorker, spec, options, failures) for spec in self._specs]
         self.pool = Pool[Batch](openers, options.timeout, variables, self._several_cards)
 
@@ -42,11 +40,17 @@ class Dispatcher:
         return round(self.operator_seconds / self._seat_seconds, 4) if self._seat_seconds else None
 
     def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
-        waiting = {ticket.position: ticket for ticket in tickets}
+        waiting: dict[int, Ticket] = {}
+
+        def batches() -> Iterator[Batch]:
+            for batch in make_batches(tickets, len(self._specs)):
+                waiting.update((ticket.position, ticket) for ticket in batch)
+                yield batch
+
         # A case that a card faulted on is held back until the card proves sound. If it does not, the case runs again.
         suspects: dict[int, tuple[Ticket, Result]] = {}
         last = None
-        for event in self.pool.run(make_batches(tickets, len(self._specs))):
+        for event in self.pool.run(batches()):
             now = time.perf_counter()
             self._seat_seconds += (now - (last or now)) * (len(self._specs) - len(self.retired))
             last = now

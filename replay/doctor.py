@@ -13,6 +13,7 @@ import msgspec
 
 from goldenstore.errors import DeviceError
 from goldenstore.replay.devices import DeviceSpec
+from goldenstore.versions import at_least, is_known
 from goldenstore.workers import Lost, Pool, Retire, Sent
 
 # The CANN that each torch_npu was released with, from torch_npu's compatibility table.
@@ -29,7 +30,7 @@ _STACK = "software"
 _MOST_WORKERS = 8
 
 
-class Diagnosis(msgspec.Struct):
+class HostCheck(msgspec.Struct):
     part: str
     status: Literal["ok", "warning", "problem"]
     detail: str
@@ -37,42 +38,39 @@ class Diagnosis(msgspec.Struct):
 
 def examine(
     devices: Sequence[DeviceSpec] = (), imports: Sequence[str] = (), timeout: float = 300.0
-) -> Iterator[Diagnosis]:
+) -> Iterator[HostCheck]:
     """Goes up the stack and stops at the first part that is broken. Without `devices`, tries every NPU."""
-    yield Diagnosis("python", "ok", f"{platform.python_version()} on {platform.machine()}")
+    yield HostCheck("python", "ok", f"{platform.python_version()} on {platform.machine()}")
     present: list[DeviceSpec] = []
     for reply in _probe([_STACK], imports, timeout):
-        if isinstance(reply, Diagnosis):
+        if isinstance(reply, HostCheck):
             yield reply
         else:
             present.append(reply)
     if present:
         tried = _probe(devices or present, imports, timeout)
-        yield from sorted((x for x in tried if isinstance(x, Diagnosis)), key=lambda x: (len(x.part), x.part))
+        yield from sorted((x for x in tried if isinstance(x, HostCheck)), key=lambda x: (len(x.part), x.part))
 
 
-def diagnose_cann(cann: str, torch_npu: str) -> Diagnosis:
-    from goldenstore.replay.devices.npu_stack import version_order
-
-    present = version_order(cann)
-    if present is None:
-        return Diagnosis(
+def diagnose_cann(cann: str, torch_npu: str) -> HostCheck:
+    if not is_known(cann):
+        return HostCheck(
             "cann", "warning", "version unknown, so cases that require one are skipped. Source CANN's set_env.sh."
         )
     wanted = next((cann for cann, releases in _RELEASED_WITH.items() if torch_npu in releases.split()), "0")
-    if present < (version_order(wanted) or ()):
-        return Diagnosis(
+    if not at_least(cann, wanted):
+        return HostCheck(
             "cann",
             "warning",
             f"{cann} is older than the {wanted} that torch_npu {torch_npu} was released with, so operators may be "
             "missing. Upgrade CANN, or install the torch_npu that goes with it.",
         )
-    return Diagnosis("cann", "ok", cann)
+    return HostCheck("cann", "ok", cann)
 
 
 def _probe(
     tasks: Sequence[str | DeviceSpec], imports: Sequence[str], timeout: float
-) -> Iterator[Diagnosis | DeviceSpec]:
+) -> Iterator[HostCheck | DeviceSpec]:
     opener = functools.partial(_Prober, imports)
     with Pool[str | DeviceSpec]([opener] * min(len(tasks), _MOST_WORKERS), timeout) as pool:
         for event in pool.run(tasks):
@@ -80,7 +78,7 @@ def _probe(
                 yield event.reply
             elif isinstance(event, Lost):
                 advice = "Check that the driver, CANN, torch and torch_npu are releases that go together."
-                yield Diagnosis(str(event.task), "problem", f"{event.reason.rstrip('.')}. {advice}")
+                yield HostCheck(str(event.task), "problem", f"{event.reason.rstrip('.')}. {advice}")
 
 
 class _Prober(contextlib.AbstractContextManager["_Prober"]):
@@ -93,36 +91,36 @@ class _Prober(contextlib.AbstractContextManager["_Prober"]):
     def greeting(self) -> None:
         return None
 
-    def handle(self, task: str | DeviceSpec) -> Iterator[Diagnosis | DeviceSpec]:
+    def handle(self, task: str | DeviceSpec) -> Iterator[HostCheck | DeviceSpec]:
         if isinstance(task, DeviceSpec):
             yield self._try_device(task)
         else:
             yield from self._load_stack()
         raise Retire
 
-    def _load_stack(self) -> Iterator[Diagnosis | DeviceSpec]:
+    def _load_stack(self) -> Iterator[HostCheck | DeviceSpec]:
         import torch
 
         from goldenstore.replay.devices.npu_stack import count_devices, load_torch_npu, stack_versions
 
-        yield Diagnosis("torch", "ok", str(torch.__version__))
+        yield HostCheck("torch", "ok", str(torch.__version__))
         part = "torch_npu"
         try:
             torch_npu = load_torch_npu()
             versions = stack_versions(torch_npu)
-            yield Diagnosis(part, "ok", versions[part])
+            yield HostCheck(part, "ok", versions[part])
             yield diagnose_cann(versions["cann"], versions[part])
             if versions["driver"] == "unknown":
                 mount = "A container needs /usr/local/Ascend/driver/version.info and /etc/ascend_install.info mounted."
-                yield Diagnosis("driver", "warning", f"version unknown. {mount}")
+                yield HostCheck("driver", "warning", f"version unknown. {mount}")
             else:
-                yield Diagnosis("driver", "ok", versions["driver"])
+                yield HostCheck("driver", "ok", versions["driver"])
             part = "devices"
             yield from [DeviceSpec("npu", str(index)) for index in range(count_devices(torch_npu))]
         except DeviceError as error:
-            yield Diagnosis(part, "problem", str(error))
+            yield HostCheck(part, "problem", str(error))
 
-    def _try_device(self, spec: DeviceSpec) -> Diagnosis:
+    def _try_device(self, spec: DeviceSpec) -> HostCheck:
         from goldenstore.execution.user_code import load_module
         from goldenstore.replay.devices.npu import NpuDevice
 
@@ -132,11 +130,11 @@ class _Prober(contextlib.AbstractContextManager["_Prober"]):
                     load_module(module)
                 facts, healthy = device.environment(), device.healthy()
         except DeviceError as error:
-            return Diagnosis(str(spec), "problem", str(error))
+            return HostCheck(str(spec), "problem", str(error))
         chip = f"{facts['chip']}, of the family {facts['soc']}"
         if healthy:
-            return Diagnosis(str(spec), "ok", f"{chip}; a test kernel gave the right answer")
-        return Diagnosis(
+            return HostCheck(str(spec), "ok", f"{chip}; a test kernel gave the right answer")
+        return HostCheck(
             str(spec),
             "problem",
             f"{chip}, could not add two tensors. Check that CANN's kernels (ops) package for this chip is installed, "

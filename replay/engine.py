@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from goldenstore.bundle import Manifest
+from goldenstore.compact_list import CompactList
 from goldenstore.errors import BundleError, GoldenError
 from goldenstore.progress import Progress
 from goldenstore.replay.failures import save_failures
@@ -44,21 +45,24 @@ def replay(
     progress = progress or Progress()
     listed, ops = list_cases(bundles)
     where = ", ".join(map(options.name_of, bundles))
-    tickets = select_cases(listed, options, where)
     require_called(options.kernels, ops, where)
+    tickets = select_cases(listed, options, where)
     waivers = Waivers(options.waivers, (ticket.id for ticket in listed))
-    results: dict[int, Result] = {}
+    results = CompactList(Result)
+    bad: dict[Ticket, Result] = {}
     with contextlib.ExitStack() as held:
         target = options.save_failures
         folder = target and Path(held.enter_context(tempfile.TemporaryDirectory(prefix=".golden-", dir=target.parent)))
         session = open_session(options, folder)
-        report = Report("replay", [], session.environment)
+        report = Report("replay", results, session.environment)
         try:
             progress.begin(ticket.bytes for ticket in tickets)
             with session:
                 for ticket, result in session.run(tickets):
                     waivers.apply(result, session.environment)
-                    results[ticket.position] = result
+                    results.put(ticket.position, result)
+                    if target and result.status in BAD_STATUSES and not result.damaged:
+                        bad[ticket] = result
                     progress.saw(result)
                     progress.advance(ticket.bytes)
         except KeyboardInterrupt:
@@ -68,13 +72,13 @@ def replay(
                 raise
             report.complete, report.stopped_by = False, str(error)
         report.device_busy = session.busy
-        ended = [(ticket, results[ticket.position]) for ticket in tickets if ticket.position in results]
-        report.cases = [result for _, result in ended]
         if target and folder:
-            bad = [(ticket, result) for ticket, result in ended if result.status in BAD_STATUSES and not result.damaged]
             sources = tuple(Path(options.name_of(path)).name for path in bundles)
+            manifest = Manifest(sources=sources, environment=report.environment)
             try:
-                save_failures(target, folder, bad, Manifest(sources=sources, environment=report.environment))
+                save_failures(target, folder, ((ticket, bad[ticket]) for ticket in sorted(bad)), manifest)
+            except KeyboardInterrupt:
+                report.complete, report.stopped_by = False, "interrupted"
             except BundleError as error:
                 report.complete, report.stopped_by = False, report.stopped_by or f"the failures were not saved: {error}"
     report.seconds = round(time.perf_counter() - started, 3)

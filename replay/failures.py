@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from goldenstore.bundle import Bundle, BundleWriter, Manifest
+from goldenstore.bundle.packing import pack_case
 from goldenstore.case import Recording
 from goldenstore.errors import BundleError, Unsupported
 from goldenstore.expectation import Value
@@ -53,4 +54,4 @@ def save_failures(target: Path, folder: Path, failures: Iterable[tuple[Ticket, R
                 if case.id not in saved:
                     saved.add(case.id)
                     notes = {**case.notes, "failure": result.reason.encode(errors="replace").decode()}
-                    writer.add(Recording(replace(case, notes=notes), blobs))
+                    writer.add_packed(pack_case(Recording(replace(case, notes=notes), blobs)))

@@ -8,9 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from goldenstore.arguments import Input
-from goldenstore.case import Blob, Layout, Program, row_major_strides
+from goldenstore.case import Blob, Buffer, FreshBlobs, Layout, Program, blob_part, row_major_strides
 from goldenstore.dtypes import ITEM_SIZES
 from goldenstore.execution.placement import filled_blob, whole_views
+from goldenstore.execution.tensors import holds, same_blob
 from goldenstore.expectation import SameBits, SameTensor
 
 GUARDED = "with out= among guard cells"
@@ -23,15 +24,29 @@ _ROW_GAP_BYTES = 32  # One vector block, the most that a careless tail overshoot
 _MOST_GAP_BYTES = 64 << 20
 
 
-class _Extended(Sequence[Blob]):
-    def __init__(self, blobs: Sequence[Blob], more: list[Blob]) -> None:
-        self._blobs, self._more = blobs, more
+class _WithGuards(FreshBlobs):
+    """A case's blobs, followed by the first contents of some buffers."""
+
+    def __init__(self, blobs: Sequence[Blob], guarded: list[Buffer]) -> None:
+        self._blobs, self._guarded = blobs, guarded
 
     def __len__(self) -> int:
-        return len(self._blobs) + len(self._more)
+        return len(self._blobs) + len(self._guarded)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._blobs[index] if index < len(self._blobs) else self._more[index - len(self._blobs)]
+        if index < len(self._blobs):
+            return self._blobs[index] if isinstance(self._blobs, FreshBlobs) else self._blobs[index].copy()
+        buffer = self._guarded[index - len(self._blobs)]
+        return filled_blob(buffer.dtype, buffer.length, _GUARD_BYTE)
+
+    def part(self, index: int, start: int, stop: int) -> Blob:
+        return blob_part(self._blobs, index, start, stop)
+
+    def equals(self, index: int, blob: Blob) -> bool:
+        return holds(self._blobs, index, blob) if index < len(self._blobs) else same_blob(blob, self[index])
+
+    def check_unread(self) -> None:
+        """The plain run has come first."""
 
 
 def guarded_variants(program: Program, blobs: Sequence[Blob]) -> Iterator[tuple[Program, Sequence[Blob]]]:
@@ -68,7 +83,7 @@ def _guarded(
     program: Program, blobs: Sequence[Blob], guarded: list[int], between_rows: bool
 ) -> tuple[Program, Sequence[Blob]]:
     buffers, views = list(program.buffers), list(program.views)
-    guards: list[Blob] = []
+    guards: list[Buffer] = []
     for number in guarded:
         view = views[number]
         dtype = program.dtype_of(view)
@@ -78,7 +93,7 @@ def _guarded(
         views[number] = replace(view, strides=row_major_strides(padded), offset=margin)
         length = Layout(padded, offset=margin).extent + margin
         buffers[view.buffer] = replace(buffers[view.buffer], length=length, data=len(blobs) + len(guards))
-        guards.append(filled_blob(dtype, length, _GUARD_BYTE))
+        guards.append(buffers[view.buffer])
     # Another layout may take another code path, which need not round the same way.
     checks = tuple(check for check in program.checks if not isinstance(check, SameBits))
-    return replace(program, buffers=tuple(buffers), views=tuple(views), checks=checks), _Extended(blobs, guards)
+    return replace(program, buffers=tuple(buffers), views=tuple(views), checks=checks), _WithGuards(blobs, guards)

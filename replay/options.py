@@ -1,8 +1,8 @@
 """What `golden replay` was asked for."""
 
 import shlex
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,10 @@ class ReplayOptions:
 
     def name_of(self, path: str) -> str:
         return self.names.get(path, path)
+
+    def for_ops(self, ops: Collection[str]) -> "ReplayOptions":
+        """With only the kernels that take the place of these operators."""
+        return replace(self, kernels={op: target for op, target in self.kernels.items() if op in ops})
 
     def rerun_command(self, bundle: str, case_id: str) -> str:
         """Replays one case as this run did."""

@@ -8,7 +8,7 @@ import torch
 import xxhash
 
 from goldenstore.arguments import Fields
-from goldenstore.case import Blob, Case, Program, Recording
+from goldenstore.case import Blob, Case, FreshBlobs, Program, Recording
 from goldenstore.comparison import is_deterministic
 from goldenstore.errors import BundleError, Unsupported
 from goldenstore.execution.allow_list import Forbidden
@@ -66,7 +66,7 @@ class CaseRunner:
         unmet = self._device.unmet(case.requires)
         if unmet:
             result = _result(case, "skipped", unmet)
-            result.not_required = True
+            result.requires_unmet = True
         elif not any(one.checks or one.raises or _asks_acceptance(one) for one in case.programs):
             result = _result(case, "error", "the case expects nothing, so no kernel could fail it")
         else:
@@ -151,6 +151,8 @@ class CaseRunner:
         if seen.error and raises and not is_expected_error(seen.error, raises):
             return _raised(case, f"expected {wanted}, but got {describe_error(seen.error)}", seen.error, "failed")
         verdict = self._judge.verdict(case, program, blobs, seen)
+        if isinstance(blobs, FreshBlobs):  # A verdict may not need every byte, but no damaged case may pass.
+            blobs.check_unread()
         reason = verdict.reason
         if reason and not seen.error:
             self.wrong_outputs = self.wrong_outputs or seen

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import goldenstore
 from goldenstore.bundle import Bundle
+from goldenstore.compact_list import CompactList
 from goldenstore.comparison import STANDARDS
 from goldenstore.errors import BundleError, UsageError
 from goldenstore.replay.cards import each_card
@@ -64,14 +65,14 @@ class Session:
             if self._atb_route and ticket.op.startswith("atb.") and ticket.op not in self._options.kernels:
                 self.environment["atb_route"] = self._atb_route
             if result.status in BAD_STATUSES:
-                result.rerun = self._options.rerun_command(result.bundle, ticket.id)
+                result.rerun = self._options.for_ops(ticket.ops).rerun_command(result.bundle, ticket.id)
             yield ticket, result
 
     def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
-        yield from self._dispatcher.run([ticket for ticket in tickets if ticket.ranks == 1])
+        yield from self._dispatcher.run(CompactList(Ticket, (ticket for ticket in tickets if ticket.ranks == 1)))
         if self._dispatcher.retired:
             self.environment["retired"] = "; ".join(f"{spec} ({why})" for spec, why in self._dispatcher.retired.items())
-        yield from self._groups.run(ticket for ticket in tickets if ticket.ranks > 1)
+        yield from self._groups.run([ticket for ticket in tickets if ticket.ranks > 1], self._dispatcher.retired)
 
     def _greet(self, greeting: dict[str, str]) -> None:
         self._atb_route = greeting.pop("atb_route", "")  # Reported once a case has taken it.

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from goldenstore.arguments import Output
-from goldenstore.case import Blob, FreshBlobs, Layout, Program
+from goldenstore.case import Blob, Layout, Program
 from goldenstore.comparison.elements import number
 from goldenstore.execution.placement import initial_blob, strided
-from goldenstore.execution.tensors import as_integers, from_blob, same_bits, same_blob
+from goldenstore.execution.tensors import as_integers, from_blob, holds, same_bits, same_blob
 from goldenstore.expectation import SameBits, SameTensor
 from goldenstore.replay.devices import Observation
 from goldenstore.result import Element, Finding
@@ -20,7 +20,7 @@ def side_effects(program: Program, blobs: Sequence[Blob], seen: Observation) -> 
     """A finding for each thing that is wrong."""
     for buffer, after in seen.buffers.items():
         data = program.buffers[buffer].data
-        if data is not None and isinstance(blobs, FreshBlobs) and blobs.equals(data, after):
+        if data is not None and holds(blobs, data, after):
             continue
         before = initial_blob(program.buffers[buffer], blobs)
         if not same_blob(after, before):

@@ -1,20 +1,18 @@
 """A site's known failures. They still run, so that one which has been mended is noticed."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from goldenstore.errors import SourceError
 from goldenstore.result import BAD_STATUSES, Result
 from goldenstore.selection import contains
-from goldenstore.soc import FAMILIES, soc_family
+from goldenstore.soc import known_family
+from goldenstore.versions import PARTS, Bound, read_bounds
 from goldenstore.yaml_file import Section, load_yaml
 
-_VERSIONED = ("torch", "torch_npu", "cann", "driver")
-_VERSION = re.compile(r"(\d+(?:\.\d+)*)(?:\.?(?:a|b|rc)\d+)?(?:\.post\d+)?(?:\.dev\d+)?(?:\+[a-z\d]+)?", re.IGNORECASE)
+KEYS = ("case", "id", "reason", "soc", *PARTS)
+
 _FORM = "{case: addmm/basic, reason: ...}"
 
 
@@ -22,12 +20,12 @@ class Waiver(NamedTuple):
     patterns: tuple[str, ...]
     reason: str
     soc: tuple[str, ...]
-    versions: dict[str, SpecifierSet]
+    versions: dict[str, tuple[Bound, ...]]
 
     def binds(self, environment: Mapping[str, str]) -> bool:
         """A bound that this host cannot be held against waives nothing."""
         return (not self.soc or environment.get("soc") in self.soc) and all(
-            _within(environment.get(part, ""), bounds) for part, bounds in self.versions.items()
+            bound.admits(environment.get(part, "")) for part, bounds in self.versions.items() for bound in bounds
         )
 
 
@@ -42,10 +40,10 @@ class Waivers:
         for waiver in self._waivers:
             if any(self._covers(pattern, result.id) for pattern in waiver.patterns) and waiver.binds(environment):
                 if result.status in BAD_STATUSES and not result.damaged:
-                    result.notes["waived"] = result.status
+                    result.notes["waived_status"] = result.status
                     result.status, result.reason = "waived", f"{waiver.reason} ({result.status}: {result.reason})"
                 elif result.status == "passed":
-                    result.reason = result.notes["waiver"] = f"now passes, although it is waived: {waiver.reason}"
+                    result.reason = result.notes["stale_waiver"] = f"now passes, although it is waived: {waiver.reason}"
                 return
 
     def _covers(self, pattern: str, case_id: str) -> bool:
@@ -57,8 +55,7 @@ def load_waivers(path: Path) -> tuple[Waiver, ...]:
     entries = document.with_keys(["waivers"]).get("waivers") if isinstance(document, Section) else document
     if not isinstance(entries, list | None) or not all(isinstance(entry, Section | None) for entry in entries or ()):
         raise SourceError(f"{path}: expected 'waivers:' and a list of entries such as {_FORM}")
-    keys = ("case", "id", "reason", "soc", *_VERSIONED)
-    return tuple(_waiver(entry.with_keys(keys)) for entry in entries or () if entry is not None)
+    return tuple(_waiver(entry.with_keys(KEYS)) for entry in entries or () if entry is not None)
 
 
 def _waiver(entry: Section) -> Waiver:
@@ -68,29 +65,15 @@ def _waiver(entry: Section) -> Waiver:
     reason = " ".join(str(entry.get("reason") or "").split())
     if not reason:
         raise entry.error("reason", "a waiver needs a 'reason', such as the number of a ticket")
-    families = {name: soc_family(name) for name in entry.words("soc")}
-    for name, family in families.items():
-        if family is None:
-            raise entry.error("soc", f"unknown SoC '{name}'; the families are {', '.join(FAMILIES)}")
-    versions = {part: _bounds(entry, part) for part in _VERSIONED if part in entry}
-    return Waiver(patterns, reason, tuple(filter(None, families.values())), versions)
+    versions = {part: _bounds(entry, part) for part in PARTS if part in entry}
+    return Waiver(patterns, reason, tuple(entry.names("soc", known_family)), versions)
 
 
-def _bounds(entry: Section, part: str) -> SpecifierSet:
+def _bounds(entry: Section, part: str) -> tuple[Bound, ...]:
     advice = f'give \'{part}\' bounds in quotes, such as ">=2.6,<2.8" or "==2.7.*"'
     if not isinstance(entry[part], str):
         raise entry.error(part, advice)
-    text = entry[part].strip()
     try:
-        return SpecifierSet(f"=={text}" if text[:1].isdigit() else text, prereleases=True)
-    except InvalidSpecifier:
+        return read_bounds(entry[part])
+    except ValueError:
         raise entry.error(part, advice) from None
-
-
-def _within(version: str, bounds: SpecifierSet) -> bool:
-    """CANN ships 8.2 as `8.2.RC1`, so a bound that is numbers alone is held against the numbers alone."""
-    known = _VERSION.match(version)
-    return known is not None and all(
-        bound.contains(known[1] if re.fullmatch(r"[\d.*]+", bound.version) else known[0], prereleases=True)
-        for bound in bounds
-    )

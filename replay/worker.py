@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from goldenstore.replay.runner import CaseRunner
 
 
+def read_ticket(bundle: Bundle, ticket: Ticket, ahead: bool = False) -> Recording:
+    recording = bundle.read(ticket.number, ahead) if ticket.number < len(bundle) else None
+    if recording is None or recording.case.id != ticket.id:
+        raise BundleError(f"{ticket.bundle} was replaced during the replay")
+    return recording
+
+
 def unread(ticket: Ticket, error: BundleError | MemoryError) -> Result:
     if isinstance(error, MemoryError):
         return Result(ticket.id, ticket.op, "skipped", "not enough memory")
@@ -74,9 +81,7 @@ class ReplayWorker:
             if self._bundle is None:
                 self._bundle = Bundle(ticket.bundle)
             bundle = self._bundle
-        if ticket.number >= len(bundle) or bundle.entry(ticket.number).id != ticket.id:
-            raise BundleError(f"{ticket.bundle} was replaced during the replay")
-        return bundle.read(ticket.number, ahead)
+        return read_ticket(bundle, ticket, ahead)
 
     def _make_runner(self) -> "CaseRunner":
         """Imports torch, which the device must have the first chance to do."""

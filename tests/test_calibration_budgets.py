@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.verdicts import honest
-from benchmarks.verdicts.catalogue import products, serial_sum, shortened, truncated
+from benchmarks.verdicts.catalogue import HALVES, blocks, products, serial_sum, shortened, truncated
 from benchmarks.verdicts.subjects import FLOATS, Data, embedding_grad
 from benchmarks.verdicts.trial import Function, Trial
 from goldenstore.comparison import Context, permitted_error
@@ -65,6 +65,81 @@ def test_a_long_serial_sum_passes_and_a_dropped_block_does_not(terms):
     trial = Trial(lambda x: x.sum(-1), terms)
     assert not trial.problems(serial_sum)
     assert trial.problems(lambda x: x[:, :-1024].sum(-1))
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        lambda x: x.sum(-1),
+        lambda x: x @ torch.ones(8192),
+        lambda x: torch.zeros(1, len(x)).index_add(0, torch.zeros(8192, dtype=torch.int64), x.T)[0],
+    ],
+    ids=["sum", "product", "index_add"],
+)
+def test_one_sorted_row_gets_the_room_that_it_needs_and_the_others_none(reference):
+    x = normal(60, 8192)
+    plain = Trial(reference, x.clone())
+    x[7] = x[7].sort().values
+    trial = Trial(reference, x)
+    assert not trial.problems(serial_sum)
+    assert (permitted(trial) != permitted(plain)).nonzero().tolist() == [[7]]
+    assert trial.problems(lambda x: serial_sum(x.half().float())) == ["mismatch"]
+    assert trial.findings(x.sum(-1) - x[:, -1] * (torch.arange(60) == 7))[0].worst.index == (7,)
+
+
+@pytest.mark.parametrize("lanes", [2, 8, 64])
+def test_alternating_terms_may_be_summed_in_lanes(lanes):
+    trial = Trial(lambda x: x.sum(-1), Data(torch.float32, 0).uniform(8, 8192) * (torch.arange(8192) % 2 * 2 - 1))
+    assert not trial.problems(lambda x: serial_sum(serial_sum(blocks(x, lanes).mT)))
+    assert trial.problems(lambda x: x[:, 1:].sum(-1)) == trial.problems(lambda x: x.bfloat16().float().sum(-1)) != []
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize(
+    "operator",
+    [
+        lambda x, upstream, at: F.threshold(x, at, 5.0),
+        lambda x, upstream, at: F.hardshrink(x, at),
+        lambda x, upstream, at: torch.ops.aten.threshold_backward(upstream, x, at),
+        lambda x, upstream, at: torch.ops.aten.hardtanh_backward(upstream, x, -at, at),
+        lambda x, upstream, at: torch.ops.aten.softshrink_backward(upstream, x, at),
+        lambda x, upstream, at: torch.ops.aten.logit_backward(upstream, x, at),
+    ],
+)
+@pytest.mark.parametrize("threshold", [0.003, 0.07, 0.1, 0.3])
+def test_a_threshold_may_be_rounded_but_not_moved(operator, threshold, dtype):
+    def at(number):
+        return lambda x, upstream: operator(x.float(), upstream.float(), number).to(dtype)
+
+    near = torch.tensor([threshold, 1 - threshold, threshold * 1.1]).to(dtype)
+    x = torch.cat([Data(dtype, 0).uniform(200, high=0.95), near.repeat(50)])
+    trial = Trial(lambda x, upstream: operator(x, upstream, threshold), x, normal(350, dtype=dtype).abs())
+    assert "cpu-inaccurate" not in trial.tags
+    assert trial.problems(at(threshold)) == trial.problems(at(near[0].item())) == []
+    assert trial.problems(at(threshold * 1.2)) == ["mismatch"]
+
+
+def test_one_doubtful_element_does_not_make_a_case_weak():
+    assert not Trial(lambda x: F.hardshrink(x, 0.3), torch.tensor([0.1, 0.3, 1, 2], dtype=torch.bfloat16)).tags
+
+
+def test_a_threshold_that_the_dtype_holds_is_exact():
+    trial = Trial(lambda x: F.threshold(x, 0.5, 0), torch.tensor([0.25, 0.5, 1], dtype=torch.bfloat16))
+    assert trial.problems(lambda x: x * (x >= 0.5)) == ["mismatch"]
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_batch_of_two_may_round_its_statistics(dtype):
+    def reference(x):
+        return torch.ops.aten._native_batch_norm_legit(x, None, None, True, 0.1, 1e-5)[0]
+
+    def by_hand(x, correction=0):
+        scale = (x.float().var(0, correction=correction) + 1e-5).rsqrt()
+        return (x - x.mean(0)) * scale.to(dtype)
+
+    trial = Trial(reference, normal(2, 256, dtype=dtype, mean=3))
+    assert trial.problems(reference) == trial.problems(by_hand) == []
+    assert trial.problems(lambda x: by_hand(x, correction=1))
 
 
 def test_sums_may_be_regrouped_where_two_terms_cancel():

@@ -1,11 +1,13 @@
 """Results that are not unique: tied indices, rounding boundaries and random draws."""
 
+from math import inf, nan
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 from benchmarks.verdicts.catalogue import truncated
-from benchmarks.verdicts.subjects import Data, quantise
+from benchmarks.verdicts.subjects import FLOATS, Data, quantise
 from benchmarks.verdicts.trial import Trial
 from goldenstore.comparison import Context, is_deterministic, permitted_error
 from goldenstore.expectation import CoinFlip, Distribution, Draws, Exact
@@ -35,6 +37,70 @@ def problem(trial, *outputs):
 def test_any_distinct_tied_indices_are_right(indices, complaint):
     trial = Trial(lambda x: x.topk(2), TIED)
     assert problem(trial, torch.tensor([5.0, 5]), torch.tensor(indices)) == complaint
+
+
+@pytest.mark.parametrize(
+    ("pick", "keys", "value", "right"),
+    [
+        (torch.mode, [5, 2, 5, 1, 5], 5, [0, 2, 4]),
+        (torch.mode, [5, 2, 5, 2, 1], 2, [1, 3]),
+        (torch.nanmedian, [nan, 2, 7, 2, nan, 1, nan], 2, [1, 3]),
+        (torch.nanmedian, [nan, nan], nan, [0, 1]),
+        (torch.median, [3, nan, 1, nan, inf], nan, [1, 3]),
+        (torch.min, [-inf, nan, 1, nan], nan, [1, 3]),
+        (torch.max, [inf, nan, 1], nan, [1]),
+    ],
+)
+def test_any_index_of_the_picked_value_is_right(pick, keys, value, right):
+    trial = Trial(lambda x: pick(x, 0), torch.tensor(keys, dtype=torch.float32))
+    value = torch.tensor(value, dtype=torch.float32)
+    assert [index for index in range(len(keys)) if not problem(trial, value, torch.tensor(index))] == right
+
+
+@pytest.mark.parametrize(
+    "pick", [torch.mode, torch.sort, lambda x: x.topk(5), lambda x: x.topk(5, sorted=False), lambda x: x.median(1)]
+)
+def test_a_named_standard_expects_ties_to_be_broken_as_the_cpu_breaks_them(pick):
+    trial = Trial(pick, Data(torch.float32, 0).integers(4, 9, 40).float())
+    values, indices = pick(trial.function.tensors[0].flip(1))
+    other = [values, 39 - indices]
+    assert [finding.problem for finding in trial.findings(trial.plain, "assert-close")] == [None, None]
+    assert trial.findings(other, "assert-close")[1].problem == "mismatch"
+    assert problem(trial, *other) is None
+
+
+def test_a_nan_leaves_the_medians_of_other_rows_judged():
+    trial = Trial(lambda x: x.median(1).indices, torch.tensor([[1, nan, 3], [9, 4, 6]]))
+    assert [problem(trial, torch.tensor([1, index])) for index in range(3)] == ["mismatch", "mismatch", None]
+
+
+def histogram(x, bins, low, high, position):
+    places = position(x, bins, low, high).long().clamp(0, bins - 1)[(x >= low) & (x <= high)]
+    return torch.bincount(places, minlength=bins).to(x.dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("bins", "low", "high"), [(3, -3, 3), (10, -2.1, 1.3), (20, 0, 0)])
+def test_an_element_on_the_edge_of_a_bin_may_fall_either_side(dtype, bins, low, high):
+    x = normal(200, dtype=dtype)
+    trial = Trial(lambda x: x.histc(bins, low, high), x)
+    low, high = (low, high) if low < high else (x.min().item(), x.max().item())
+
+    def problems(position):
+        return trial.problems(lambda x: histogram(x, bins, low, high, position))
+
+    assert "cpu-inaccurate" not in trial.tags
+    assert not problems(lambda x, bins, low, high: (x - low) * bins / (high - low))
+    assert not problems(lambda x, bins, low, high: (x - low) * (bins / (high - low)))
+    assert not problems(lambda x, bins, low, high: (x.double() - low) / (high - low) * bins)
+    assert problems(lambda x, bins, low, high: (x - low) * bins / (high - low) + 1)
+
+
+def test_whole_numbers_in_whole_bins_are_counted_exactly():
+    trial = Trial(lambda x: x.histc(6, 0, 6), torch.tensor([0.0, 1, 1, 3, 5, 6, 7]))
+    assert isinstance(trial.values[0].rule, Exact)
+    assert problem(trial, torch.tensor([1.0, 2, 0, 1, 0, 2])) is None
+    assert problem(trial, torch.tensor([3.0, 0, 1, 0, 1, 1])) == "mismatch"
 
 
 def test_only_a_stable_sort_fixes_its_ties():

@@ -14,7 +14,7 @@ from goldenstore import capture
 from goldenstore.bundle import Bundle
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load, same_bits
-from goldenstore.recorders.capture.collector import Collector
+from goldenstore.recorders.capture.collector import Call, Collector
 from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.recording import spool_plans
 from goldenstore.recorders.capture.spool import Caps, Spool
@@ -151,6 +151,22 @@ def test_under_autocast_the_dtypes_that_ran_are_kept(spool):
     with watched(spool), torch.autocast("cpu", torch.bfloat16):
         layer(x)
     assert {x.dtype for x in inputs_of(recorded(spool)["run/Linear/addmm-0"])} == {torch.bfloat16}
+
+
+def test_one_of_atbs_operators_gets_torch_npus_reference(spool):
+    call = Call("torch.ops.atb._npu_group_topk", [torch.tensor([[1.0, 2, 4, 3]]).half(), 1, 2, 1], {})
+    Collector(spool, "run", Caps()).observe(call, "", lambda: None)
+    (recording,) = recorded(spool).values()
+    assert recording.case.op == "torch_npu._npu_group_topk"
+    assert load(recording.case.programs[0].values()[0].expected, recording.blobs).tolist() == [[0, 0, 4, 3]]
+
+
+def test_a_tensor_that_bounds_a_slice_stands_for_its_number(spool):
+    x, start = torch.zeros(4), torch.tensor(1)
+    with watched(spool):
+        x[start:3] = 7
+    (recording,) = recorded(spool).values()
+    assert load(recording.case.programs[0].values()[0].expected, recording.blobs).tolist() == [0, 7, 7, 0]
 
 
 class Cube(torch.autograd.Function):

@@ -97,15 +97,17 @@ def test_an_imported_module_supplies_an_operator(tmp_path):
         tmp_path / "my_ops.py",
         """
         import torch
-        library = torch.library.Library("mine", "DEF")
+        library = torch.library.Library("imported", "DEF")
         library.define("double(Tensor x) -> Tensor")
         library.impl("double", lambda x: x + x, "CPU")
         """,
     )
     write(tmp_path / "doubling.py", "def double(x):\n    return 2 * x\n")
-    text = SUITE.replace("torch.neg", f"torch.ops.mine.double\n    reference: '{tmp_path}/doubling.py:double'")
+    text = SUITE.replace("torch.neg", f"torch.ops.imported.double\n    reference: '{tmp_path}/doubling.py:double'")
     path = write_bundle(tmp_path / "b.h5", record_suite(text))
     assert golden("replay", path, "--device", "cpu", "--import", module).exit_code == 0
+    suite = write(tmp_path / "s.yaml", SUITE.replace("torch.neg", "torch.ops.imported.double"))
+    assert statuses(golden("check", suite, "--import", module, "--json", "-")) == ["ok"] * 7
     without = golden("replay", path, "--device", "cpu")
     assert without.exit_code == 2 and "every case was skipped" in without.stderr
 

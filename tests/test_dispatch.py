@@ -18,6 +18,13 @@ KERNELS = """
             os.abort()
         return torch.neg(x if x[0] != 5 else x + 1, out=OUTPUT)
 
+    def unlucky(x):
+        if x[0] == 40:
+            os.abort()
+        if x[0] == 120:
+            time.sleep(600)
+        return -x if x[0] != 39 else x
+
     def sleepy(x):
         time.sleep(0.01)
         return -x
@@ -40,6 +47,16 @@ def test_overlapped_cases_keep_their_own_outputs_and_a_crash_its_own_case(tmp_pa
     )
     statuses = {case["id"]: case["status"] for case in json.loads(outcome.stdout)["cases"]}
     assert statuses == dict.fromkeys("01234567", "passed") | {"3": "crashed", "5": "failed"}
+
+
+def test_replies_that_wait_for_each_other_outlast_a_crash_and_a_hang(tmp_path):
+    cases = [record_call("torch.neg", torch.full((4,), float(n)), case_id=str(n)) for n in range(200)]
+    kernel = f"torch.neg={write(tmp_path / 'k.py', KERNELS)}:unlucky"
+    bundle = write_bundle(tmp_path / "b.h5", cases)
+    outcome = golden("replay", bundle, "--device", "cpu", "--kernel", kernel, "--timeout", 3, "--json", "-")
+    statuses = [(case["id"], case["status"]) for case in json.loads(outcome.stdout)["cases"]]
+    unlucky = {39: "failed", 40: "crashed", 120: "crashed"}
+    assert statuses == [(str(n), unlucky.get(n, "passed")) for n in range(200)]
 
 
 def test_device_time_is_reported_and_a_slowdown_is_shown(tmp_path):

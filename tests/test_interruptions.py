@@ -1,9 +1,12 @@
 """Signals, a full disk and rivals, against real processes."""
 
+import errno
 import fcntl
 import json
+import os
 import resource
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -110,6 +113,21 @@ def test_a_full_disk_gives_a_message_and_keeps_the_old_bundle(tmp_path, room):
             write_bundle(target, [large])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert (target.read_bytes(), list(tmp_path.iterdir())) == (old, [target])
+
+
+def test_a_disk_error_that_only_an_early_sync_is_told_of_keeps_the_old_bundle(tmp_path, monkeypatch):
+    target = write_bundle(tmp_path / "b.h5", [record_call("torch.abs", torch.ones(1))])
+    old, large = target.read_bytes(), record_call("torch.clone", torch.randint(1 << 62, (2_000_000,)))
+    errors = [OSError(errno.EIO, "Input/output error")]
+
+    def fail_once(descriptor):
+        if errors and threading.current_thread() is not threading.main_thread():
+            raise errors.pop()
+
+    monkeypatch.setattr(os, "fsync", fail_once)
+    with pytest.raises(BundleError, match="Input/output error"):
+        write_bundle(target, [large])
     assert (target.read_bytes(), list(tmp_path.iterdir())) == (old, [target])
 
 

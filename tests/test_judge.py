@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import subprocess
@@ -6,7 +7,11 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from msgspec.structs import replace
 
+from goldenstore.case import Recording
+from goldenstore.dtypes import ITEM_SIZES, tensor_bytes
+from goldenstore.execution.tensors import from_blob
 from tests.support import ROOT, golden, record_call, record_source, write_bundle
 
 EXAMPLE = ROOT / "examples" / "raw_files"
@@ -52,18 +57,54 @@ def save_tensor(name, values):
         (lambda at: np.save(at / "actual.0.npy", np.float32([[-1, -2.5]])), "failed", "shape is"),
         (lambda at: np.save(at / "actual.0.npy", np.array([{}, {}])), "failed", "cannot be read"),
         (lambda at: (at / "actual.0.bin").write_bytes(b"123"), "failed", "has 3 bytes, expected 4"),
-        (lambda at: None, "skipped", "no actual output"),
+        (lambda at: None, "failed", "actual.0 was not written"),
     ],
 )
 def test_each_kind_of_output_file(exported, save, status, complaint):
     bundle, folder = exported
     save(folder)
     exit_code, ((actual_status, reason),) = judged(bundle, folder)
-    assert (exit_code, actual_status, complaint in reason) == (
-        ["passed", "failed", "skipped"].index(status),
-        status,
-        True,
-    )
+    assert (exit_code, actual_status) == (int(status == "failed"), status) and complaint in reason
+
+
+def test_what_was_not_judged_never_looks_passed(tmp_path):
+    recordings = [record_call("torch.neg", torch.ones(2), case_id=name) for name in ("right", "unwritten", "left-out")]
+    bundle, cases = write_bundle(tmp_path / "b.h5", recordings), tmp_path / "cases"
+    golden("export", bundle, "-o", cases, "-k", "right", "-k", "unwritten")
+    np.save(next(cases.glob("right*")) / "actual.0.npy", np.float32([-1, -1]))
+    exit_code, results = judged(bundle, cases)
+    assert (exit_code, [status for status, _ in results]) == (1, ["passed", "failed", "skipped"])
+    two = ["judge", bundle, cases, "-k", "right", "-k", "left-out"]
+    assert [golden(*two, *flag).exit_code for flag in ([], ["--strict"])] == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("file_format", ["safetensors", "npy", "bin"])
+def test_every_dtype_comes_back_as_it_was_exported(tmp_path, file_format):
+    recordings = []
+    for name, shape in itertools.product(filter(vars(torch).__contains__, ITEM_SIZES), [(), (0, 2), (2, 3)]):
+        tensor = from_blob(np.ones(tensor_bytes(name, shape), np.uint8), name, shape)
+        recordings.append(record_call("torch.clone", tensor, case_id=f"{name}{list(shape)}"))
+    bundle = write_bundle(tmp_path / "b.h5", recordings)
+    assert golden("export", bundle, "-o", tmp_path / "cases", "--format", file_format).exit_code == 0
+    for path in list(tmp_path.glob("cases/*/*")):
+        if path.suffix == ".safetensors":
+            output = safetensors.torch.load_file(path)["expected.0"]
+            safetensors.torch.save_file({"actual.0": output}, path.with_name("actual.safetensors"))
+        elif path.name.startswith("expected"):
+            shutil.copy(path, path.with_name(f"actual.0{path.suffix}"))
+    assert set(judged(bundle, tmp_path / "cases")[1]) == {("passed", "")}
+
+
+@pytest.mark.parametrize("forged", ["output", "expected"])
+def test_a_forged_float4_output_is_damage(tmp_path, forged):
+    case, blobs = record_call("torch.clone", torch.ones(2, dtype=torch.uint8))
+    (program,), packed = case.programs, "float4_e2m1fn_x2"
+    (value,) = program.checks
+    change = {"dtype": packed} if forged == "output" else {"expected": replace(value.expected, dtype=packed)}
+    case = replace(case, programs=(replace(program, checks=(replace(value, **change),)),))
+    outcome = golden("export", write_bundle(tmp_path / "b.h5", [Recording(case, blobs)]), "-o", tmp_path / "cases")
+    assert outcome.exit_code == 2 and "float4" in outcome.stderr
 
 
 def test_outputs_for_another_recording_are_never_judged(exported):

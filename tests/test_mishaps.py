@@ -9,15 +9,22 @@ import torch
 
 import goldenstore
 from goldenstore.comparison.widening import load_widenings
-from goldenstore.errors import BundleError, SourceError, UsageError
+from goldenstore.errors import BundleError, SourceError
 from goldenstore.recorders.atb.casefile import read_rows
 from goldenstore.recorders.suites.grammar import read_suite
 from goldenstore.replay import engine
-from goldenstore.replay.tickets import require_called
-from goldenstore.replay.waivers import load_waivers
 from goldenstore.reports.json_report import write_json
 from goldenstore.result import Report, Result
-from tests.support import golden, golden_process, record_call, record_source, replay_case, write, write_bundle
+from tests.support import (
+    golden,
+    golden_process,
+    record_call,
+    record_source,
+    record_suite,
+    replay_case,
+    write,
+    write_bundle,
+)
 
 
 def saved(path, *cases):
@@ -31,6 +38,18 @@ def bundle(tmp_path):
     return write_bundle(tmp_path / "b.h5", [record_call("torch.neg", torch.ones(3))])
 
 
+@pytest.fixture
+def two_operators(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "k.py", "f = lambda x: x")
+    suite = """
+        cases:
+          - {name: neg, op: torch.neg, forms: [call, inplace], args: &args [{values: [-1.0]}]}
+          - {name: abs, op: torch.abs, args: *args}
+    """
+    write_bundle(tmp_path / "b.h5", record_suite(suite))
+
+
 def test_a_report_that_cannot_be_written_costs_no_other(tmp_path):
     outcome = golden(
         "report", saved(tmp_path / "r.json", ("b", "failed")), "--junit", "/dev/full", "--csv", tmp_path / "r.csv"
@@ -39,9 +58,10 @@ def test_a_report_that_cannot_be_written_costs_no_other(tmp_path):
     assert "failed" in (tmp_path / "r.csv").read_text(encoding="utf-8")
 
 
-def test_failures_that_cannot_be_saved_cost_no_report(bundle, tmp_path, monkeypatch):
-    def full_disk(target, *_):
-        raise BundleError(f"cannot write {target}: No space left on device")
+@pytest.mark.parametrize(("mishap", "status"), [(BundleError("No space left"), 2), (KeyboardInterrupt(), 130)])
+def test_failures_that_cannot_be_saved_cost_no_report(bundle, tmp_path, monkeypatch, mishap, status):
+    def not_saved(*_):
+        raise mishap
 
     # The kernel also removes the folder in which its worker keeps outputs, and raises nothing.
     kernel = write(
@@ -54,7 +74,7 @@ def test_failures_that_cannot_be_saved_cost_no_report(bundle, tmp_path, monkeypa
             return x
         """,
     )
-    monkeypatch.setattr(engine, "save_failures", full_disk)
+    monkeypatch.setattr(engine, "save_failures", not_saved)
     words = [
         "--kernel",
         f"torch.neg={kernel}:wrong",
@@ -64,7 +84,7 @@ def test_failures_that_cannot_be_saved_cost_no_report(bundle, tmp_path, monkeypa
         tmp_path / "r.json",
     ]
     outcome = golden("replay", bundle, "--device", "cpu", *words)
-    assert outcome.exit_code == 2 and "No space left" in outcome.output
+    assert outcome.exit_code == status and str(mishap) in outcome.output
     assert json.loads((tmp_path / "r.json").read_bytes())["summary"] == {"failed": 1}
 
 
@@ -120,32 +140,25 @@ def test_one_id_in_two_bundles_hides_no_failure(tmp_path):
     )
 
 
-def test_a_kernel_that_no_step_would_call_is_refused():
-    require_called(
-        ["torch.add", "torch.Tensor.add_", "torch.ops.aten.mul_.Tensor"],
-        {"torch.add", "torch.ops.aten.mul.Tensor"},
-        "b",
-    )
-    with pytest.raises(UsageError, match="no case in b calls"):
-        require_called(["torch.Tensor.add"], {"torch.add"}, "b")
-
-
 @pytest.mark.parametrize(
-    ("bounds", "version", "binds"),
+    ("words", "complaint"),
     [
-        (">=8.2,<8.5", "8.2.RC1", True),
-        (">=8.2,<8.5", "8.3.RC1.alpha002", True),
-        (">=8.2,<8.5", "8.5.RC1", False),
-        ("8.2.RC1", "8.2.RC2", False),
-        (">=8.2.RC2", "8.2.RC2", True),
-        ("2.1.0", "2.1.0.post10", True),
-        ("<2.1.0.post8", "2.1.0.post10", False),
-        (">=8", "unknown", False),
+        ("--kernel torch.Tensor.abs_=k.py:f", "no case in b.h5 calls"),
+        ("--kernel torch.Tensor.neg=k.py:f", "no case in b.h5 calls"),
+        ("--kernel torch.Tensor.neg_=k.py:f -k form=call", "none of the selected cases"),
+        ("--kernel torch.abs=k.py:f -k neg", "none of the selected cases"),
     ],
 )
-def test_waivers_take_versions_as_ascend_names_them(tmp_path, bounds, version, binds):
-    (waiver,) = load_waivers(write(tmp_path / "w.yaml", f'waivers: [{{case: a, reason: b, cann: "{bounds}"}}]'))
-    assert waiver.binds({"cann": version}) == binds
+def test_a_kernel_that_would_replace_nothing_is_refused(two_operators, words, complaint):
+    outcome = golden("replay", "b.h5", "--device", "cpu", *words.split())
+    assert outcome.exit_code == 2 and complaint in outcome.output
+
+
+def test_a_rerun_names_only_the_kernels_of_its_case(two_operators):
+    kernels = {"torch.Tensor.neg_": "k.py:f", "torch.abs": "k.py:f"}
+    in_place, plain = goldenstore.replay_bundle("b.h5", device="cpu", kernels=kernels).bad()
+    assert in_place.rerun.endswith("cpu --kernel torch.Tensor.neg_=k.py:f")
+    assert plain.rerun.endswith("cpu --kernel torch.abs=k.py:f")
 
 
 @pytest.mark.parametrize(
@@ -203,11 +216,19 @@ def test_numbers_in_quotes_are_numbers_where_nothing_else_fits(tmp_path):
         ("cases:\n- name:\xa0a\n  op: b\n", "no-break space"),
         ("cases:\n- name\uff1aa\n  op: b\n", "full-width colon"),
         ("```yaml\ncases: []\n```\n", "Markdown"),
+        ("cases: [{name: a, op:b}]", "space after the colon"),
+        ("cases: []\n---\ncases: []\n", "line 3: a second document"),
     ],
 )
 def test_pasted_yaml_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(SourceError, match=cause):
         read_suite(write(tmp_path / "s.yaml", text))
+
+
+def test_yaml_as_people_type_it(tmp_path):
+    text = "---\ncases:\n- name: a\n  op: b\n  requires:\n    soc: 910B, 310P\n    cann: 8.3.RC1.alpha001\n---\n"
+    (spec,) = read_suite(write(tmp_path / "s.yaml", text))
+    assert (spec.requires.soc, spec.requires.versions) == (("Ascend910B", "Ascend310P"), {"cann": "8.3.RC1.alpha001"})
 
 
 def test_ids_are_listed_in_any_locale(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import os
 import pytest
 import torch
 
+from goldenstore.arguments import Constant
 from goldenstore.errors import SourceError
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load
@@ -91,6 +92,21 @@ def test_slices_dtypes_and_fused_operators_are_decoded(tmp_path):
     }
     values = [x.case.programs[0].values()[0] for x in record_source(write_dump(tmp_path, data))]
     assert [(x.dtype, x.expected.shape) for x in values] == [("float32", (2, 2)), ("float16", ()), ("float32", (2, 4))]
+
+
+def test_devices_become_the_one_under_test_and_split_points_stay_on_the_host(tmp_path):
+    data = {
+        "Torch.ones_like.0.forward": forward(tensor(), device={"type": "str", "value": "npu:3"}),
+        "Torch.tensor_split.0.forward": forward(tensor((5,)), tensor((1,), "int64", Min=2, Max=2)),
+    }
+    ones, split = (x.case.programs[0] for x in record_source(write_dump(tmp_path, data)))
+    assert ones.steps[0].kwargs == {"device": Constant("device", "target")}
+    assert split.describe_inputs() == ("float32[5]", "int64[1] host")
+
+
+def test_a_missing_dump_is_refused(tmp_path):
+    with pytest.raises(SourceError, match="cannot read"):
+        record_source(f"msprobe:{tmp_path / 'absent'}")
 
 
 class MakesFolder:

@@ -1,6 +1,4 @@
-"""What the NPU device makes of versions and messages. tests/npu runs it against torch_npu itself."""
-
-import itertools
+"""What the NPU device makes of messages. tests/npu runs it against torch_npu itself."""
 
 import pytest
 
@@ -8,13 +6,7 @@ from goldenstore.errors import DeviceError
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.npu import NpuDevice
 from goldenstore.replay.devices.npu_fallback import fallbacks_in
-from goldenstore.replay.devices.npu_stack import explain_import_error, load_torch_npu, version_order
-
-
-def test_versions_are_ordered_as_ascend_releases_them():
-    versions = ["8", "8.0.T6", "8.0.RC2.alpha001", "8.0.RC3", "8.0.0", "8.0.0.post2", "8.0.0.post10", "8.1", "8.10.rc1"]
-    assert all(version_order(older) < version_order(newer) for older, newer in itertools.pairwise(versions))
-    assert version_order("unknown") is None
+from goldenstore.replay.devices.npu_stack import explain_import_error, load_torch_npu
 
 
 @pytest.mark.parametrize(

@@ -222,6 +222,12 @@ def test_derived_edge_cases_are_not_held_to_the_tests_expectation(tmp_path):
     assert not [one for one in found if isinstance(one, Result) and one.status == "error"]
 
 
+def test_an_operator_has_the_name_that_other_sources_give_it(tmp_path):
+    call = "x = torch.ones(1, 1, 2, 2); self.assertEqual(x[..., :1, :1] * 4, torch.conv2d(x.npu(), x.npu()))"
+    (recording,) = record(file_of(tmp_path, a=call)).values()
+    assert recording.case.op == "torch.nn.functional.conv2d"
+
+
 def test_numpy_is_seeded_for_each_test_alone(tmp_path):
     def drawn(seed, **methods):
         case, blobs = record(file_of(tmp_path, **methods), seed=seed)["test_file/T.test_b[0]"]

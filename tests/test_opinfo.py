@@ -94,6 +94,11 @@ def test_a_samples_data_depends_on_the_seed_and_not_on_the_cap():
     assert data(max_samples=100, seed=1) != many
 
 
+def test_a_sample_made_of_empty_tensors_holds_nothing_from_memory():
+    (recording,) = record("aminmax", "/raises-3", max_samples=100)
+    assert all(x.isnan().all() for x in place(recording.case.programs[0], recording.blobs).views[1:3])
+
+
 def test_dtypes():
     def plans(pattern, *dtypes):
         return [x.id for x in list_plans([f"opinfo:{pattern}"], SourceOptions(dtypes=dtypes)) if "dtype" in x.id]

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import goldenstore
-from tests.support import ROOT, record_suite, write, write_bundle
+from tests.support import ROOT, record_call, record_suite, write, write_bundle
 
 SUITE = """
     op: torch.neg
@@ -36,6 +36,22 @@ def test_bad_input_raises_the_public_error(tmp_path):
         goldenstore.open_bundle(tmp_path / "missing.h5")
 
 
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"atb_route": "torch-atb"}, "one of test-library"),
+        ({"atb_route": "torch_atb"}, "is for NPU devices"),
+        ({"rtol": float("nan")}, "finite number"),
+        ({"repeat": 0}, "above zero"),
+        ({"kernels": {"torch.neg": torch.neg}}, "FILE.py:FUNC"),
+        ({"standards": "atb", "widen": "w.yaml"}, "calibrated standard alone"),
+    ],
+)
+def test_the_api_refuses_what_the_command_would(tmp_path, given, complaint):
+    with pytest.raises(goldenstore.GoldenError, match=complaint):
+        goldenstore.replay_bundle(write_bundle(tmp_path / "b.h5", record_suite(SUITE)), device="cpu", **given)
+
+
 def test_the_assertion_takes_honest_rounding_and_refuses_a_fault():
     left, right = torch.randn(2, 64, 64, generator=torch.Generator().manual_seed(0)).half()
     state = torch.get_rng_state()
@@ -60,6 +76,15 @@ def test_pytest_makes_each_case_an_item(tmp_path, spread):
     output = run_pytest(tmp_path, *options, "-k", "not unwanted", *spread)
     assert all(count in output for count in ("1 failed", "1 passed", "1 skipped", "1 xfailed")), output
     assert "FAILED b.golden.h5::suite/wrong" in output and "rerun: golden replay" in output
+
+
+def test_pytest_takes_the_options_of_replay(tmp_path):
+    absent = record_call("my.absent", torch.ones(1), reference=torch.neg)
+    write_bundle(tmp_path / "b.golden.h5", [*record_suite(SUITE), absent])
+    write(tmp_path / "k.py", KERNEL)
+    options = ["--golden-device=cpu", "--golden-kernel=torch.neg=k.py:neg", "--golden-atol=7", "--golden-strict"]
+    output = run_pytest(tmp_path, *options)
+    assert "2 failed, 3 passed, 1 skipped" in output and "::suite/unwanted" in output and "::call" in output
 
 
 def test_the_plugin_costs_nothing_when_unused(tmp_path):

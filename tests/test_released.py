@@ -6,26 +6,41 @@
 import dataclasses
 import importlib
 import inspect
+import io
+import json
+import typing
 from pathlib import Path
 
 import click
 import msgspec
 
 import goldenstore
-from goldenstore import result
+from goldenstore import pytest_plugin, result
 from goldenstore.api import StoredCase
 from goldenstore.bundle import Bundle
 from goldenstore.bundle.layout import FORMAT_VERSION
-from goldenstore.cli import COMMANDS
+from goldenstore.cli import COMMANDS, ls, ops
 from goldenstore.comparison import STANDARDS
 from goldenstore.recorders.suites.grammar import CASE_KEYS
 from goldenstore.recorders.suites.patterns import PATTERNS
 from goldenstore.recorders.suites.tensor_spec import TENSOR_KEYS
+from goldenstore.replay import waivers
+from goldenstore.replay.atb.routes import ROUTES
 from goldenstore.replay.devices import DEVICES
+from goldenstore.replay.doctor import HostCheck
+from goldenstore.reports import changes, csv_report
+from goldenstore.reports.grouping import Group
+from goldenstore.reports.json_report import dump_json
 from goldenstore.settings import CHOICES
 from tests.support import replay_case
 
 FIXTURES = Path(__file__).with_name("fixtures")
+
+
+def _report_fields():
+    file = io.BytesIO()
+    dump_json(result.Report("replay", []), file)
+    return json.loads(file.getvalue())
 
 
 def offered():
@@ -43,8 +58,27 @@ def offered():
     for name, record in vars(result).items():
         if isinstance(record, type) and issubclass(record, msgspec.Struct):
             yield from (f"JSON {name} {field}" for field in record.__struct_fields__)
-    tables = {"case key": CASE_KEYS, "tensor key": TENSOR_KEYS, "pattern": PATTERNS, "setting": CHOICES}
-    for kind, names in {**tables, "standard": STANDARDS.names(), "device": DEVICES.names()}.items():
+    yield from (f"pytest --golden-{name}" for name in pytest_plugin.OPTIONS)
+    tables = {
+        "JSON Report": _report_fields(),
+        "JSON Group": [field.name for field in dataclasses.fields(Group)],
+        "JSON ls": ls.FIELDS,
+        "JSON diff": changes.Change.__struct_fields__,
+        "JSON doctor": HostCheck.__struct_fields__,
+        "JSON ops": ops.Operator.__struct_fields__,
+        "CSV column": csv_report.COLUMNS,
+        "status": typing.get_args(result.Status),
+        "kind of change": changes.KINDS,
+        "case key": CASE_KEYS,
+        "tensor key": TENSOR_KEYS,
+        "waiver key": waivers.KEYS,
+        "pattern": PATTERNS,
+        "setting": CHOICES,
+        "standard": STANDARDS.names(),
+        "device": DEVICES.names(),
+        "ATB route": ROUTES,
+    }
+    for kind, names in tables.items():
         yield from (f"{kind} {name}" for name in names)
 
 
@@ -62,4 +96,4 @@ def test_a_bundle_of_each_format_version_opens_and_still_judges():
 
 
 if __name__ == "__main__":
-    print("\n".join(offered()))
+    print("\n".join(dict.fromkeys(offered())))

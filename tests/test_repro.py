@@ -60,6 +60,7 @@ FAULTS = {
     "large integers": ("neg", [torch.tensor([2**60 + 1])], "-x.double().long()", "-x", "1 of 1"),
     "signed zero": ("clone", [torch.tensor([-0.0])], "x + 0", "x.clone()", "1 of 1"),
     "strides": ("neg", [X.T[1:]], "-x.as_strided(x.shape, (6, 1))", "-x", "wrong"),
+    "reshaped": ("neg", [X[1:]], "-x.unsqueeze_(0)[0]", "-x", "reshaped from [5, 40] to [1, 5, 40]"),
     "ties": ("argmax", [TIED.exp(), 1], "x.argmin(y)", "x.argmax(y)", "1 of 1"),
     "tied twice": ("topk", [TIED, 2], "(x.topk(y)[0], torch.tensor([[1, 1]]))",
                    "(x.topk(y)[0], torch.tensor([[4, 1]]))", "output.1"),
@@ -86,6 +87,11 @@ def test_the_folder_stands_alone_with_the_files_that_the_kernel_imports(tmp_path
     write(folder / "kernels/neighbour.py", "SIGN = -1")
     assert run(folder) is None
     assert str(tmp_path) not in (folder / "repro.py").read_text()
+
+
+def test_the_script_says_that_it_cannot_judge_random_values(tmp_path, run, capsys):
+    assert run(repro(tmp_path, record_call("torch.rand_like", X))) is None
+    assert "NOT JUDGED: the values of output" in capsys.readouterr().out
 
 
 def test_a_fixed_tolerance_is_kept(tmp_path, run):

@@ -99,6 +99,7 @@ def test_diff_of_bundles(tmp_path):
         ("case: 'add*16'", "waived"),
         ("case: add", "failed"),
         ("case: add/f, soc: 910B", "waived"),
+        ("case: add/f, soc: '310P, 910B'", "waived"),
         ("case: add/f, soc: [Ascend310P]", "failed"),
         ("case: add/f, cann: '>=8.2,<8.5', torch_npu: 2.7.1.post2", "waived"),
         ("case: add/f, cann: '>=8.5'", "failed"),

@@ -130,7 +130,7 @@ def test_a_kernel_may_insist_on_a_contiguous_out(cases):
 
 
 def test_an_unmet_requirement_is_not_a_strict_skip(cases):
-    assert replay_case(cases["future"]).not_required
+    assert replay_case(cases["future"]).requires_unmet
 
 
 @pytest.mark.parametrize(

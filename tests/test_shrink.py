@@ -6,7 +6,9 @@ import torch
 from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
 from goldenstore.execution.placement import place
+from goldenstore.shrinking.reference import Reference
 from goldenstore.shrinking.search import Search
+from tests.servers import FileServer
 from tests.support import golden, record_call, record_suite, replay_case, write, write_bundle
 
 
@@ -16,7 +18,8 @@ def normal(*shape, seed=0):
 
 def shrink(recording, kernel, references=None, seconds=60):
     """The smallest case's inputs."""
-    search = Search(recording, replay_case(recording, kernel), lambda x: replay_case(x, kernel), references or {})
+    ask = Reference(recording, references or {}).ask
+    search = Search(recording, replay_case(recording, kernel), lambda x: replay_case(x, kernel), ask)
     search.run(seconds)
     case, blobs = search.smallest
     assert replay_case(search.smallest, kernel).status == replay_case(recording, kernel).status != "passed"
@@ -104,6 +107,22 @@ def test_a_kernel_that_crashes_does_not_take_shrink_with_it(tmp_path):
     assert outcome.exit_code == 0 and "CRASHED call/shrunk: float32[1]" in outcome.stdout
     with Bundle(tmp_path / "small.h5") as small:
         assert small.read(0).case.programs[0].describe_inputs() == ("float32[1]",)
+
+
+def test_a_reference_that_crashes_costs_one_step_and_no_credential_is_kept(tmp_path):
+    write_bundle(tmp_path / "b.h5", [record_call("my.copy", normal(6).to(torch.float8_e5m2), reference=torch.clone)])
+    code = write(tmp_path / "k.py", """
+        import os
+        reference = lambda x: os.abort() if len(x) == 1 else x.clone()
+        kernel = lambda x: (x.float() + 4).to(x.dtype)
+    """)  # fmt: skip
+    words = ["--device", "cpu", "--kernel", f"my.copy={code}:kernel", "--reference", f"{code}:reference"]
+    with FileServer(tmp_path) as server:
+        outcome = golden("shrink", f"{server.url}/b.h5?Signature=hunter2", *words, "-o", tmp_path / "small.h5")
+        server.shutdown()
+    assert outcome.exit_code == 0 and "FAILED call/shrunk: float8_e5m2[2]" in outcome.stdout
+    with Bundle(tmp_path / "small.h5") as small:
+        assert small.manifest.sources == ("b.h5",)
 
 
 @pytest.mark.parametrize("command", ["shrink", "repro"])

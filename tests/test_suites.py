@@ -1,13 +1,16 @@
+import json
 import math
+import re
 
 import pytest
 import torch
 
+from goldenstore.arguments import Constant
 from goldenstore.errors import SourceError
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load, same_bits
 from goldenstore.recorders.suites.grammar import read_suite
-from tests.support import record_source, record_suite, replay_case, write
+from tests.support import ROOT, golden, record_source, record_suite, replay_case, write
 
 
 def one_case(body, seed=0):
@@ -115,6 +118,104 @@ def test_a_users_reference_is_found_beside_the_suite(tmp_path):
         assert replay_case(recording, lambda x, out=None: torch.mul(x, 0.5, out=out)).status == "passed"
 
 
+def test_the_files_reference_is_not_that_of_a_case_with_another_operator(tmp_path):
+    write(tmp_path / "halving.py", "def halve(x):\n    return x / 2\n")
+    text = """
+        op: mine.halve
+        reference: halving.py:halve
+        cases: [{name: a, args: &x [{values: [3.0]}]}, {name: b, op: torch.neg, args: *x}]
+    """
+    assert [expected(one)["output"] for one in record_source(write(tmp_path / "s.yaml", text))] == [[1.5], [-3]]
+
+
+@pytest.mark.parametrize(
+    ("body", "keys", "status", "reason"),
+    [
+        ("x.sin(), None", "forms: [out]", "error", "the out form needs every result to be a tensor"),
+        ("x.sin(), x.cos()", "forms: [inplace]", "error", "the reference raised TypeError: this form needs one tensor"),
+        ("x.detach() * 2", "grad: true", "error", "'grad' is set, but no output"),
+        ("x.mul_(2)", "grad: true", "error", "mine.f writes to an input"),
+        ("[x * 2]", "forms: [out]", "passed", ""),
+    ],
+)
+def test_forms_and_gradients_of_unusual_results(tmp_path, body, keys, status, reason):
+    write(tmp_path / "unusual.py", f"def f(x):\n    return {body}\n")
+    text = f"cases: [{{name: a, op: mine.f, reference: 'unusual.py:f', args: [{{values: [3.0]}}], {keys}}}]"
+    (outcome,) = record_source(write(tmp_path / "s.yaml", text))
+    result = outcome if reason else replay_case(outcome, lambda x, out: [torch.mul(x, 2, out=out[0])])
+    assert result.status == status and result.reason.startswith(reason)
+
+
+@pytest.mark.parametrize(("op", "meant"), [("addmm", "torch.addmm"), ("aten::relu", "torch.ops.aten.relu")])
+def test_an_operator_without_its_module_gets_its_full_name(tmp_path, op, meant):
+    suite = write(tmp_path / "s.yaml", f"cases: [{{name: a, op: '{op}'}}]")
+    result = golden("check", suite)
+    assert result.exit_code == 2 and meant in result.output
+
+
+def test_a_reference_file_that_exits_is_named(tmp_path):
+    write(tmp_path / "leaving.py", "raise SystemExit(0)")
+    result = golden("check", write(tmp_path / "s.yaml", "cases: [{name: a, op: mine.f, reference: 'leaving.py:f'}]"))
+    assert result.exit_code == 2 and "line 1: cannot import" in result.output
+
+
+def test_check_reports_a_refusal_met_while_the_case_is_built(tmp_path):
+    text = "cases: [{name: a, op: torch.mm, forms: [call, out], grad: true, args: [&x {values: [1.0]}, *x]}]"
+    result = golden("check", write(tmp_path / "s.yaml", text), "--json", "-")
+    assert json.loads(result.stdout)["summary"] == {"invalid": 2}
+
+
+@pytest.mark.parametrize(
+    ("call", "device"),
+    [
+        ("op: torch.ones, args: [[2]]", "target"),
+        ("op: torch.ones, args: [[2]], forms: [out]", "target"),
+        ("op: torch.ones_like, args: [{values: [5.0, 6]}], kwargs: {device: 'npu:0'}", "target"),
+        ("op: torch.ones, args: [[2]], kwargs: {device: cpu}", "host"),
+    ],
+)
+def test_a_factory_runs_on_the_device_under_test(call, device):
+    recording = one_case(call)
+    assert recording.case.programs[0].steps[0].kwargs["device"] == Constant("device", device)
+    assert expected(recording) == {"output": [1, 1]}
+
+
+def test_none_and_infinity_as_python_writes_them():
+    for bounds, clamped in [("None, 1", [-5, 1]), ("-inf, 1", [-5, 1]), ("0, inf", [0, 5])]:
+        assert expected(one_case(f"op: torch.clamp, args: [{{values: [-5.0, 5]}}, {bounds}]")) == {"output": clamped}
+
+
+def test_a_quantised_dtype_is_named_like_any_other():
+    row = "{values: [[7, -7, 0, 1, 2, 3, 4, 5]], dtype: float16}"
+    recording = one_case(f"op: torch_npu.npu_dynamic_quant, args: [{row}], kwargs: {{dst_type: torch.quint4x2}}")
+    assert expected(recording) == {"output.0": [[0x54321097]], "output.1": [1]}
+
+
+def test_agree_holds_for_an_out_tensor_that_the_case_gives():
+    recording = one_case("op: torch.exp, args: [{values: [0.5, 1]}], kwargs: {out: {shape: [2]}}, agree: true")
+
+    def one_bit_apart(x, out=None):
+        return x.exp().nextafter(x) if out is None else torch.exp(x, out=out)
+
+    assert (replay_case(recording).status, replay_case(recording, one_bit_apart).status) == ("passed", "failed")
+
+
+def test_suites_of_one_name_in_two_folders_keep_apart(tmp_path):
+    for team in ("a", "b"):
+        (tmp_path / team).mkdir()
+        write(tmp_path / team / "ops.yaml", "cases: [{name: neg, op: torch.neg, args: [{values: [1]}]}]")
+    assert [one.case.id for one in record_source(tmp_path)] == ["a/ops/neg", "b/ops/neg"]
+
+
+def test_the_manuals_suites_record(tmp_path):
+    page = (ROOT / "docs" / "suites.md").read_text(encoding="utf-8")
+    write(tmp_path / "my_reference.py", re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    suites = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    ids = [[one.case.id for one in record_source(write(tmp_path / "my_ops.yaml", text))] for text in suites]
+    assert [len(found) for found in ids] == [9, 2, 2]
+    assert "my_ops/basic[dtype=float16,form=out]" in ids[0]
+
+
 def test_a_suite_saved_on_windows_reads_the_same(tmp_path):
     text = "cases:\n\n  - Name: 加法\n    OP: torch.neg\n    args: [{Shape: [2], dtype: Half, fill: 1}]\n"
     clean = read_suite(write(tmp_path / "s.yaml", text.lower()))
@@ -147,6 +248,21 @@ def test_a_suite_saved_on_windows_reads_the_same(tmp_path):
         ("requires: {torch: 2.10}", "in quotes"),
         ("settings: {cube_mat_type: 1}", "did you mean 'cube_math_type'"),
         ("grad: maybe", "true or false"),
+        ("agree: true", "add 'out' to 'forms'"),
+        ("grad: true\n    forms: [out]", "add 'call' to 'forms'"),
+        ("args: [{shape: [2], fill: 1, grad: true}]", "add 'grad: true' to the case"),
+        ("args: [{shape: (2, 3), fill: 1}]", "square brackets"),
+        ("kwargs: {dim: (0, 1)}", "square brackets"),
+        ("args: [{size: [2], normal: [0, 1]}]", "did you mean 'shape'"),
+        ("args: [{uniform: [0, 1]}]", "needs 'shape'"),
+        ("args: [{shape: [2], fill: 1, dtype: [fp16, fp32]}]", "list several in 'matrix'"),
+        ("args: [{shape: [3], pattern: causal}]", "two dimensions"),
+        ("args: [{shape: [3, 3], pattern: rotate_half}]", "even size"),
+        ("args: [{values: [[1, 2], [3, 4]], strides: [0, 1]}]", "must be equal"),
+        ("kwargs: {dtype: flaot32}", "did you mean 'float32'"),
+        ("args: [torch.chanels_last]", "did you mean 'torch.channels_last'"),
+        ("raises: RuntimeEror", "did you mean 'RuntimeError'"),
+        ("reference: mine.py", "FILE.py:FUNC"),
         ("op: torch.abs", "duplicate key"),
         ("args: [1, 2}", "not valid YAML"),
         (f"matrix: {{{', '.join(f'v{n}: [1, 2, 3, 4]' for n in range(20))}}}", "over the limit"),
@@ -163,6 +279,7 @@ def test_a_mistake_is_named_with_its_line(tmp_path, line, complaint):
     [
         ("", "starts with 'cases:'"),
         ("cases: []", "at least one"),
+        ("grad: true\ncases: []", "a key of one case"),
         ("cases: [{name: a, op: torch.neg}, {name: a, op: torch.abs}]", "two cases"),
         ("cases: &a [*a]", "nested over the limit"),
         ("[" * 5000, "nested over the limit"),

@@ -1,7 +1,6 @@
 """Bundles that are damaged, or that were made to do harm."""
 
-import io
-import random
+from collections import Counter
 
 import h5py
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 import torch
 import zstandard
 
-from goldenstore.bundle import Bundle
+from benchmarks.damage import content_of, damaged_reads
 from goldenstore.bundle.layout import CHUNK_BYTES
 from goldenstore.case import Case, Program, Recording, Step
 from goldenstore.errors import BundleError
@@ -19,12 +18,6 @@ from tests.support import golden, record_call, replay_case, write_bundle
 @pytest.fixture
 def path(tmp_path):
     return write_bundle(tmp_path / "b.h5", [record_call("torch.clone", torch.arange(300, dtype=torch.int32))])
-
-
-def content_of(name, file=None):
-    with Bundle(name, file) as bundle:
-        cases = map(bundle.read, range(len(bundle)))
-        return bundle.manifest, list(bundle.entries()), [(case, [x.tobytes() for x in blobs]) for case, blobs in cases]
 
 
 def replace_data(make):
@@ -98,25 +91,13 @@ def test_a_hostile_file_is_refused(tmp_path, path, harm):
     with h5py.File(path, "r+") as file:
         change(file, str(tmp_path / "outside.h5"))
     with pytest.raises(BundleError, match=complaint):
-        content_of(path)
+        content_of(path.read_bytes())
     assert golden("verify", path).exit_code == 2
 
 
 def test_no_flipped_bit_or_cut_gives_wrong_data(path):
-    whole, expected, generator = path.read_bytes(), content_of(path), random.Random(0)
-    refused = 0
-    for trial in range(200):
-        damaged = bytearray(whole)
-        place = generator.randrange(len(whole))
-        if trial % 10:
-            damaged[place] ^= 1 << generator.randrange(8)
-        else:
-            del damaged[place:]
-        try:
-            assert content_of("damaged", io.BytesIO(damaged)) == expected
-        except BundleError:
-            refused += 1
-    assert refused > 50
+    outcomes = Counter(outcome for _, outcome in damaged_reads(path.read_bytes(), flips=180, cuts=20))
+    assert set(outcomes) <= {"intact", "refused"} and outcomes["refused"] > 50
 
 
 @pytest.mark.parametrize("op", ["torch.save", "torch.from_file", "torch.ops.aten.from_file", "os.mkdir", "open"])

@@ -10,7 +10,7 @@ import torch
 from goldenstore.arguments import Input, Output
 from goldenstore.bundle import BundleWriter, Manifest
 from goldenstore.case import Blob, Buffer, Case, Program, Recording, Step, View
-from goldenstore.expectation import Exact, Stored, Value
+from goldenstore.expectation import Budget, Exact, Stored, Value
 from goldenstore.recorders.draft import Draft
 from goldenstore.recorders.expectations import record_draft
 from goldenstore.recorders.program_builder import ProgramBuilder
@@ -20,6 +20,14 @@ def recorded(op: str, *args: Any, name: str = "case") -> Recording:
     builder, blobs = ProgramBuilder(), list[Blob]()
     builder.step(op, args)
     return record_draft(Draft(Case(name, op, (builder.finish(blobs),)), blobs))
+
+
+def judged_in_full(recording: Recording) -> Recording:
+    """As if the device did not round correctly, so that its output cannot be known by its hash."""
+    for value in recording.case.programs[0].values():
+        if isinstance(value.rule, Budget):
+            value.rule.nearest = None
+    return recording
 
 
 def small_sizes(count: int) -> list[int]:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed.cases import normal, recorded
+from benchmarks.speed.cases import judged_in_full, normal, recorded
 from benchmarks.speed.measuring import MIB, Row, extra_memory, faster, interleaved
 from goldenstore.case import Recording
 from goldenstore.comparison import STANDARDS, Context
+from goldenstore.execution.tensors import dtype_name
 
 _SHAPE = (8192, 4096)
 
@@ -27,9 +28,9 @@ def calibrated(folder: Path) -> Iterator[Row]:
     for dtype in (torch.float16, torch.bfloat16, torch.float32):
         x, y = normal(*_SHAPE, dtype=dtype), normal(*_SHAPE, dtype=dtype, seed=1)
         actual, expected = x * y, x * y
-        judge = _judging(recorded("torch.mul", x, y), actual)
+        judge = _judging(judged_in_full(recorded("torch.mul", x, y)), actual)
         times = interleaved(judge, lambda a=actual, e=expected: torch.testing.assert_close(a, e))
-        name = str(dtype).removeprefix("torch.")
+        name = dtype_name(dtype)
         yield faster(f"Judging 32M {name} elements, against assert_close", *times, 5)
         extra = extra_memory(judge)
         yield Row(f"Extra memory for that, {name}", f"{extra / MIB:.0f} MiB", "16 MiB", extra <= 16 * MIB)

@@ -1,10 +1,10 @@
 """Clocks and memory gauges."""
 
-import re
 import statistics
 import subprocess
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -42,11 +42,12 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def extra_memory(work: Callable[[], object]) -> int:
-    """How far the process's resident memory peaks above where it stood."""
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _status("VmRSS")
+    """The most that Python and NumPy hold at once. Resident memory would hide what reuses freed blocks."""
+    tracemalloc.start()
     work()
-    return _status("VmHWM") - before
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def command_cost(*words: object) -> tuple[float, int]:
@@ -75,7 +76,3 @@ def cpu_session(bundle: Path, options: ReplayOptions) -> Session:
     session = Session(options).__enter__()
     list(session.run(list_cases([str(bundle)])[0][:1]))
     return session
-
-
-def _status(field: str) -> int:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024

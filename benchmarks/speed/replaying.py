@@ -1,18 +1,22 @@
 """Whole replays against the tests that people write today."""
 
 import functools
+import itertools
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.speed.cases import normal, recorded, small_sizes, written
+from benchmarks.speed.cases import judged_in_full, normal, recorded, small_sizes, written
 from benchmarks.speed.measuring import MIB, Row, command_cost, cpu_session, faster, interleaved, replay_seconds
 from goldenstore.bundle import Bundle
+from goldenstore.case import Recording
 from goldenstore.execution.executor import leaves, run_program
 from goldenstore.execution.placement import place
+from goldenstore.execution.tensors import dtype_name
 from goldenstore.recorders.expectations import reference_operators
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.options import ReplayOptions
@@ -41,7 +45,9 @@ def _upstream_seconds(path: Path) -> float:
                 torch.from_numpy(np.random.uniform(0, 1, tensor.shape)).to(tensor.dtype)
             # Upstream widens float16, which few CPUs can multiply quickly.
             inputs = [x.float() if x.dtype == torch.float16 and not program.writes else x for x in inputs]
-            results = leaves(run_program(program, inputs, reference_operators({})).results[0])
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", UserWarning)  # Some cases resize their out= on purpose.
+                results = leaves(run_program(program, inputs, reference_operators({})).results[0])
             expected = results[0].detach().to(getattr(torch, program.values()[0].dtype))
             seconds += time.perf_counter() - started
             actual = expected.clone()
@@ -74,23 +80,29 @@ def host(folder: Path) -> Iterator[Row]:
     def operands(dtype: torch.dtype, count: int, *shape: int) -> list[torch.Tensor]:
         return [normal(*shape, dtype=dtype, seed=seed) for seed in range(count)]
 
-    dtypes = (torch.float16, torch.bfloat16, torch.float32)
-    elementwise = (
-        recorded(op, *operands(dtype, count, 2048, 4096), name=f"{op} {dtype}")
-        for op, count in (("torch.add", 2), ("torch.mul", 2), ("torch.sigmoid", 1))
-        for dtype in dtypes
-    )
-    yield _host_time("elementwise cases of 8M elements", written(folder / "elementwise.h5", elementwise), 4)
-    matmul = recorded("torch.mm", *operands(torch.bfloat16, 2, 4096, 4096))
-    yield _host_time("a bfloat16 matmul of 4096 cubed", written(folder / "matmul.h5", [matmul]), 20)
+    def elementwise(*ops: tuple[str, int]) -> Iterator[Recording]:
+        for (op, count), dtype in itertools.product(ops, (torch.float16, torch.bfloat16, torch.float32)):
+            yield recorded(op, *operands(dtype, count, 2048, 4096), name=f"{op} {dtype}")
+
+    rounded = written(folder / "rounded.h5", elementwise(("torch.add", 2), ("torch.mul", 2)))
+    yield _host_time("elementwise cases of 8M elements, correctly rounded", rounded, 4)
+    judged = written(folder / "judged.h5", map(judged_in_full, elementwise(("torch.add", 2), ("torch.sigmoid", 1))))
+    yield _host_time("elementwise cases of 8M elements, judged one by one", judged, 4)
+    for dtype in (torch.float16, torch.bfloat16):
+        # Transposed as a linear layer's weight is. Otherwise a CPU without float16 arithmetic takes many minutes.
+        left, right = operands(dtype, 2, 4096, 4096)
+        matmul = written(folder / "matmul.h5", [recorded("torch.mm", left, right.T)])
+        yield _host_time(f"a {dtype_name(dtype)} matmul of 4096 cubed", matmul, 20)
     attention = recorded(
         "torch.nn.functional.scaled_dot_product_attention", *operands(torch.float16, 3, 1, 4, 4096, 128)
     )
     yield _host_time("float16 attention over 4,096 tokens", written(folder / "attention.h5", [attention]), 20)
+    fused = recorded("torch_npu.npu_fusion_attention", *operands(torch.float16, 3, 1, 4, 4096, 128), 4, "BNSD")
+    yield _host_time("the same as npu_fusion_attention", written(folder / "attention.h5", [fused]), 20)
 
 
 def many(folder: Path) -> Iterator[Row]:
-    def additions() -> Iterator:
+    def additions() -> Iterator[Recording]:
         for number, size in enumerate(small_sizes(20_000)):
             x, y = (normal(size, dtype=(torch.float16, torch.float32)[number % 2], seed=2 * number + n) for n in (0, 1))
             torch.save((x, y, x + y), folder / f"{number}.pt")
@@ -101,11 +113,15 @@ def many(folder: Path) -> Iterator[Row]:
             x, y, expected = torch.load(folder / f"{number}.pt")
             torch.testing.assert_close(x + y, expected)
 
-    path = written(folder / "small.h5", additions())
-    session = cpu_session(path, _OPTIONS)
-    times = interleaved(functools.partial(replay_seconds, session, path), load_each)
+    recordings = list(additions())
+    rounded = written(folder / "rounded.h5", recordings)
+    judged = written(folder / "judged.h5", map(judged_in_full, recordings))
+    del recordings
+    session = cpu_session(rounded, _OPTIONS)
+    *ours, peers = interleaved(*(functools.partial(replay_seconds, session, x) for x in (rounded, judged)), load_each)
     session.__exit__()
-    yield faster("Replaying 20,000 small cases, against torch.load and assert_close", *times, 3)
+    for outputs, seconds in zip(("correctly rounded", "judged one by one"), ours, strict=True):
+        yield faster(f"Replaying 20,000 small cases, {outputs}", seconds, peers, 3)
 
 
 def busy(folder: Path) -> Iterator[Row]:

@@ -1,12 +1,15 @@
 """Whole commands as the work grows: more jobs, more cases, more bytes."""
 
+import functools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
 from benchmarks.speed.cases import maxima, normal, recorded, written
-from benchmarks.speed.measuring import MIB, Row, command_cost, faster, interleaved
+from benchmarks.speed.measuring import MIB, Row, command_cost, cpu_session, faster, interleaved, replay_seconds
+from goldenstore.replay.options import ReplayOptions
 
 _SUITE = """
 op: torch.nn.functional.gelu
@@ -20,20 +23,26 @@ def jobs(folder: Path) -> Iterator[Row]:
     def record(count: int) -> object:
         return command_cost("record", folder / "jobs.yaml", "-o", folder / f"{count}.h5", "--fresh", "--jobs", count)
 
-    times = interleaved(lambda: record(2), lambda: record(1), rounds=1)
+    times = interleaved(lambda: record(2), lambda: record(1))
     assert (folder / "1.h5").read_bytes() == (folder / "2.h5").read_bytes()
     yield faster("Recording with --jobs 2, to the same bytes", *times, 1.7)
 
 
 def _growth(what: str, folder: Path, size: int, count: int) -> Iterator[Row]:
-    """From `count` cases to ten times as many. A bundle of one case shows what start-up costs."""
-    costs = [
-        command_cost("replay", written(folder / "growing.h5", maxima([size] * cases)), "--device", "cpu")
-        for cases in (1, count, 10 * count)
-    ]
-    (start_up, _), (fewer, fewer_peak), (more, more_peak) = costs
-    ratio = (more - start_up) / (10 * (fewer - start_up))
-    yield Row(f"Time for each case, {what}", f"{ratio:.2f}", "1.2", ratio <= 1.2)
+    """From `count` cases to ten times as many. Both come from disk, since only the smaller is sure to fit the cache."""
+    paths = [written(folder / f"{cases}.h5", maxima([size] * cases)) for cases in (count, 10 * count)]
+    session = cpu_session(paths[0], ReplayOptions(device="cpu"))
+
+    def from_disk(path: Path) -> float:
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return replay_seconds(session, path)[0]
+
+    fewer, more = interleaved(*(functools.partial(from_disk, path) for path in paths))
+    session.__exit__()
+    ratio = more / (10 * fewer)
+    yield Row(f"Time for each case, {what}", f"{ratio:.2f} ({fewer:.3g} s, then {more:.3g} s)", "1.2", ratio <= 1.2)
+    fewer_peak, more_peak = (command_cost("replay", path, "--device", "cpu")[1] for path in paths)
     figure = f"{fewer_peak / MIB:.0f} to {more_peak / MIB:.0f} MiB"
     yield Row(f"Peak memory, {what}", figure, "flat", more_peak <= 1.2 * fewer_peak)
 

@@ -1,7 +1,8 @@
 """The bundle against h5py's own filters, `torch.save` and the entropy of the data."""
 
+import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,8 @@ import numpy as np
 import torch
 
 from benchmarks.speed.cases import maxima, normal, small_sizes, written
-from benchmarks.speed.measuring import MIB, Row, extra_memory, faster, interleaved
+from benchmarks.speed.measuring import MIB, Row, command_cost, faster, interleaved, timed
 from goldenstore.bundle import Bundle
-from goldenstore.bundle.listing import selected
 from goldenstore.case import Blob, Case, Program, Recording
 from goldenstore.execution.tensors import to_blob
 
@@ -36,6 +36,16 @@ def _large_blobs() -> dict[str, Blob]:
 
 def _holding(*blobs: Blob) -> list[Recording]:
     return [Recording(Case("case", "none", (Program((), (), ()),)), blobs)]
+
+
+def _anew(path: Path, write: Callable[[], object]) -> Callable[[], float]:
+    """Leaves out the time that the file system takes to free the last round's file."""
+
+    def work() -> float:
+        path.unlink(missing_ok=True)
+        return timed(write)
+
+    return work
 
 
 def size(folder: Path) -> Iterator[Row]:
@@ -66,9 +76,14 @@ def large(folder: Path) -> Iterator[Row]:
             return list(bundle.read(0).blobs)
 
     for name, (filters, write_target, read_target) in _PEERS.items():
-        times = interleaved(lambda: written(ours, _holding(*blobs.values())), lambda given=filters: write_peer(given))
+        times = interleaved(
+            _anew(ours, lambda: written(ours, _holding(*blobs.values()))),
+            _anew(theirs, functools.partial(write_peer, filters)),
+            rounds=7,
+        )
         yield faster(f"Writing 128 MiB, against h5py with {name}", *times, write_target)
-        yield faster(f"Reading 128 MiB, against h5py with {name}", *interleaved(read_ours, read_peer), read_target)
+        times = interleaved(read_ours, read_peer, rounds=7)
+        yield faster(f"Reading 128 MiB, against h5py with {name}", *times, read_target)
 
 
 def small(folder: Path) -> Iterator[Row]:
@@ -84,13 +99,10 @@ def small(folder: Path) -> Iterator[Row]:
 
 
 def opening(folder: Path) -> Iterator[Row]:
-    path = written(folder / "many.h5", maxima([16] * 200_000))
+    def export_last(cases: int) -> tuple[float, int]:
+        path = written(folder / "many.h5", maxima([16] * cases))
+        return command_cost("export", path, "-k", f"maximum/case[number={cases - 1}]", "-o", folder / str(cases))
 
-    def read_one() -> None:
-        with Bundle(path) as bundle:
-            ((number, _),) = selected(bundle, ["maximum/case[number=123456]"])
-            assert len(list(bundle.read(number).blobs)) == 3
-
-    extra = extra_memory(read_one)
-    figure = f"{extra / MIB:.0f} MiB extra, {interleaved(read_one)[0]:.2f} s"
-    yield Row("Opening 200,000 cases and reading one by its id", figure, "150 MiB", extra < 150 * MIB)
+    (start_up, least), (seconds, peak) = export_last(1), export_last(200_000)
+    figure = f"{(peak - least) / MIB:.0f} MiB more than with one case ({seconds:.1f} s against {start_up:.1f} s)"
+    yield Row("Opening 200,000 cases and exporting one by its id", figure, "150 MiB", peak - least < 150 * MIB)

@@ -12,6 +12,15 @@ from benchmarks.verdicts.trial import Trial
 from goldenstore.result import Finding
 
 
+class Run(NamedTuple):
+    entry: Entry
+    dtype: torch.dtype
+    seed: int
+    case: str
+    trial: Trial
+    outputs: list[torch.Tensor]
+
+
 class Outcome(NamedTuple):
     entry: Entry
     dtype: torch.dtype
@@ -24,7 +33,7 @@ class Outcome(NamedTuple):
         return any(finding.problem for finding in self.findings[standard])
 
 
-def outcomes(kernels: Sequence[Entry], seeds: Sequence[int], standards: Sequence[str]) -> Iterator[Outcome]:
+def runs(kernels: Sequence[Entry], seeds: Sequence[int]) -> Iterator[Run]:
     for name, subject in SUBJECTS.items():
         for dtype in FLOATS:
             entries = [entry for entry in kernels if entry.subject == name and dtype in entry.dtypes]
@@ -33,9 +42,12 @@ def outcomes(kernels: Sequence[Entry], seeds: Sequence[int], standards: Sequence
                     trial = Trial(subject.reference, *inputs, op=f"torch.{name}")
                     for entry in entries:
                         torch.manual_seed(1000 + seed)
-                        outputs = trial.run(entry.kernel)
-                        findings = {standard: trial.findings(outputs, standard) for standard in standards}
-                        yield Outcome(entry, dtype, seed, case, findings)
+                        yield Run(entry, dtype, seed, case, trial, trial.run(entry.kernel))
+
+
+def outcomes(kernels: Sequence[Entry], seeds: Sequence[int], standards: Sequence[str]) -> Iterator[Outcome]:
+    for entry, dtype, seed, case, trial, outputs in runs(kernels, seeds):
+        yield Outcome(entry, dtype, seed, case, {standard: trial.findings(outputs, standard) for standard in standards})
 
 
 def wrongly_judged(results: Sequence[Outcome], standard: str, each_dtype: bool = False) -> set[Entry]:

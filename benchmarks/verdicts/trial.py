@@ -40,7 +40,7 @@ def as_list(result: Any) -> list[Tensor]:
 
 class Trial:
     def __init__(self, reference: Kernel, *tensors: Tensor, op: str = "") -> None:
-        self._op = op
+        self.op = op
         self.function = Function(reference, tensors)
         self.blobs: list[Blob] = []
         torch.manual_seed(0)
@@ -56,7 +56,7 @@ class Trial:
         return as_list(kernel(*self.function.inputs()))
 
     def findings(self, outputs: Any, standard: str = "calibrated", **context: Any) -> list[Finding]:
-        judge, given = STANDARDS.load(standard)().judge, Context(self.blobs, self._op, **context)
+        judge, given = STANDARDS.load(standard)().judge, Context(self.blobs, self.op, **context)
         return [judge(actual, value, given) for actual, value in zip(as_list(outputs), self.values, strict=True)]
 
     def problems(self, kernel: Kernel, **context: Any) -> list[str]:

@@ -27,13 +27,14 @@ _contexts = _Contexts()
 def encode_chunk(elements: Blob, text: bool = False) -> bytes:
     """Pads a short chunk with zeros, as HDF5 stores whole chunks."""
     width = elements.itemsize
-    planes = np.zeros((width, CHUNK_BYTES // width), np.uint8)
-    for number, plane in enumerate(planes):
-        # A narrowing cast keeps the low byte, and is much faster than a strided copy.
-        np.copyto(plane[: elements.size], elements >> np.uint8(8 * number) if number else elements, casting="unsafe")
+    plane = np.empty(CHUNK_BYTES // width, np.uint8)
+    plane[elements.size :] = 0
     stream = (_contexts.text if text else _contexts.numbers).compressobj(size=CHUNK_BYTES)
     parts = []
-    for plane in planes:  # Each plane gets its own entropy tables.
+    for number in range(width):
+        # A narrowing cast keeps the low byte, and is much faster than a strided copy.
+        np.copyto(plane[: elements.size], elements >> np.uint8(8 * number) if number else elements, casting="unsafe")
+        # Flushing gives each plane its own entropy tables.
         parts += [stream.compress(plane.data), stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)]
     return b"".join([*parts, stream.flush()])
 
@@ -47,14 +48,13 @@ def decode_chunk(frame: bytes, into: Blob) -> None:
         raw = _contexts.decompressor.decompress(frame, allow_extra_data=False)
     except zstandard.ZstdError as error:
         raise ValueError(f"a compressed chunk cannot be decoded ({error})") from error
-    width = into.itemsize
-    planes = np.frombuffer(raw, np.uint8).reshape(width, -1)[:, : into.size]
-    if width == 1:
+    planes = np.frombuffer(raw, np.uint8).reshape(into.itemsize, -1)[:, : into.size]
+    if into.itemsize == 1:
         into[:] = planes[0]
-        return
-    # Widening and shifting beats a strided store for two planes, so planes are joined in pairs.
-    halves = into.view("<u2").reshape(-1, width // 2)
-    for pair in range(width // 2):
-        joined = planes[2 * pair + 1].astype("<u2")
-        joined <<= 8
-        np.bitwise_or(joined, planes[2 * pair], out=halves[:, pair])
+    # Widening and shifting beats a strided store, so planes are joined in pairs until one is left.
+    while len(planes) > 1:
+        width = 2 * planes.itemsize
+        joined = into[None] if len(planes) == 2 else np.empty((len(planes) // 2, into.size), f"<u{width}")
+        np.multiply(planes[1::2], joined.dtype.type(1 << 4 * width), out=joined, dtype=joined.dtype)
+        joined |= planes[::2]
+        planes = joined

@@ -6,9 +6,10 @@ HDF5 is asked only where things are. Chunks are read and decoded here, so no fil
 import contextlib
 import functools
 import io
+import os
 import threading
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import h5py
 import numpy as np
@@ -17,10 +18,10 @@ import xxhash
 from goldenstore import limits
 from goldenstore.bundle import layout
 from goldenstore.bundle.codec import decode_chunk
-from goldenstore.bundle.layout import CHUNK_BYTES, Location
-from goldenstore.bundle.threads import in_parallel
-from goldenstore.case import Blob
+from goldenstore.bundle.layout import CHUNK_BYTES, Location, has_own_chunks
+from goldenstore.case import Blob, hash_of
 from goldenstore.errors import BundleError
+from goldenstore.threads import in_parallel
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HDF5_ERRORS = (OSError, ValueError, KeyError, RuntimeError, TypeError, AttributeError, OverflowError)
@@ -28,13 +29,24 @@ _MAX_FRAME_BYTES = CHUNK_BYTES + (1 << 12)
 _MAX_INDEX_ROWS = 1 + 3 * (limits.MAX_CASES // layout.CASES_PER_PAGE + 1)
 
 
+class _Frame(NamedTuple):
+    """A chunk as it lies in the file."""
+
+    offset: int
+    size: int
+    digest: int | None
+
+
 class Container:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.name = name
         self._file = file
+        # Threads can read a local file at once. A remote one has a single position.
+        self._descriptor = file.fileno() if isinstance(file, io.BufferedReader) else None
         self._lock = threading.RLock()
-        self._frames: dict[int, dict[int, tuple[int, int]]] = {}
+        self._frames: dict[int, dict[int, _Frame]] = {}
         self._shared_chunk = functools.lru_cache(maxsize=16)(self._whole_chunk)
+        self._is_intact = functools.lru_cache(maxsize=16)(self._matches_its_hash)
         if file.read(len(_HDF5_SIGNATURE)) != _HDF5_SIGNATURE:
             raise BundleError(f"{name} is not a golden bundle; `golden record` makes one")
         self.size = file.seek(0, io.SEEK_END)
@@ -49,6 +61,7 @@ class Container:
 
     def close(self) -> None:
         self._hdf5.close()
+        self._descriptor = None  # Its number may soon be another file's.
         self._shared_chunk.cache_clear()
 
     def damaged(self, what: object) -> BundleError:
@@ -56,66 +69,126 @@ class Container:
 
     def read(self, location: Location) -> Blob:
         """A fresh, writable array whose hash has been checked."""
-        stream, start, size = location[:3]
+        blob = self._read(location)
+        return blob if has_own_chunks(location.size) else blob.copy()
+
+    def read_part(self, location: Location, start: int, stop: int) -> Blob:
+        """Some of a run's bytes, not to be changed. Only their chunks are decoded, each checked by its own hash."""
+        if not has_own_chunks(location.size):
+            return self._read(location).view(np.uint8)[start:stop]
+        first, within = divmod(start, CHUNK_BYTES)
+        size = min(stop, location.size) - start + within
+        with self._damage_named():
+            blob = self._read_chunks(location.stream, self._first_chunk(location) + first, size)
+        return blob.view(np.uint8)[within:size]
+
+    def check(self, location: Location) -> None:
+        """Finds damage as `read` would, but without decoding what is intact."""
+        if has_own_chunks(location.size):
+            with self._damage_named():
+                frames = self._frames_of(location.stream, self._first_chunk(location), location.size)
+                in_parallel(lambda frame: len(self._read_frame(frame)), frames)
+        elif not (location.size and self._is_intact(location.stream, self._first_chunk(location))):
+            self._read(location)
+
+    def frames(self, location: Location) -> list[bytes]:
+        """The checked chunks of a run that has its own, still compressed."""
+        with self._damage_named():
+            return in_parallel(
+                self._read_frame, self._frames_of(location.stream, self._first_chunk(location), location.size)
+            )
+
+    def _read(self, location: Location) -> Blob:
+        stream, start, size, digest = location
+        chunk, within = self._first_chunk(location), start % CHUNK_BYTES
+        name, width = layout.STREAMS[stream]
+        if has_own_chunks(size):
+            with self._damage_named():
+                blob = self._read_chunks(stream, chunk, size)
+        elif size:
+            blob = self._shared_chunk(stream, chunk)[within // width : (within + size) // width]
+        else:
+            blob = np.empty(0, f"<u{width}")
+        if hash_of(blob) != digest:
+            raise self.damaged(f"bytes in '{name}' do not match their hash")
+        return blob
+
+    def _first_chunk(self, location: Location) -> int:
+        stream, start, size, _ = location
         if stream >= len(layout.STREAMS):
             raise self.damaged("an index row names no dataset")
         name, width = layout.STREAMS[stream]
         limit = limits.MAX_METADATA_BYTES if stream >= layout.LISTING_STREAM else limits.MAX_BUFFER_BYTES
         chunk, within = divmod(start, CHUNK_BYTES)
-        if size > limit or size % width or within % width or (within and within + size > CHUNK_BYTES):
+        misplaced = within and (has_own_chunks(size) or within + size > CHUNK_BYTES)
+        if size > limit or size % width or within % width or misplaced:
             raise self.damaged(f"an index row of '{name}' is out of range")
-        if size == 0:
-            blob = np.empty(0, f"<u{width}")
-        elif size < CHUNK_BYTES // 2 or within:
-            blob = self._shared_chunk(stream, chunk)[within // width : (within + size) // width].copy()
-        else:
-            with self._damage_named():
-                blob = self._read_chunks(stream, chunk, size)
-        if xxhash.xxh3_128_intdigest(blob.data) != location.digest:
-            raise self.damaged(f"bytes in '{name}' do not match their hash")
-        return blob
+        return chunk
 
     def _whole_chunk(self, stream: int, chunk: int) -> Blob:
+        """The hash of each run in it is checked instead of its own, so that damage to one may spare the others."""
         with self._damage_named():
-            return self._read_chunks(stream, chunk, CHUNK_BYTES)
+            (frame,) = self._frames_of(stream, chunk, CHUNK_BYTES)
+            width = layout.STREAMS[stream][1]
+            blob = np.empty(CHUNK_BYTES // width, f"<u{width}")
+            decode_chunk(self._read_frame(frame._replace(digest=None)), blob)
+            return blob
+
+    def _matches_its_hash(self, stream: int, chunk: int) -> bool:
+        with self._damage_named():
+            (frame,) = self._frames_of(stream, chunk, CHUNK_BYTES)
+            return xxhash.xxh3_64_intdigest(self._read_frame(frame._replace(digest=None))) == frame.digest
 
     def _read_chunks(self, stream: int, first: int, size: int) -> Blob:
-        name, width = layout.STREAMS[stream]
-        frames = self._frames_of(stream)
-        chunks = range(first, first + -(-size // CHUNK_BYTES))
-        if not all(chunk in frames for chunk in chunks):
-            raise ValueError(f"a chunk of '{name}' is missing")
-        blob = np.empty(size // width, f"<u{width}")
+        frames, width = self._frames_of(stream, first, size), layout.STREAMS[stream][1]
+        blob = np.empty(-(-size // width), f"<u{width}")
         step = CHUNK_BYTES // width
 
-        def decode(chunk: int) -> None:
-            start = (chunk - first) * step
-            decode_chunk(self._read_frame(*frames[chunk]), blob[start : start + step])
+        def decode(number: int) -> None:
+            decode_chunk(self._read_frame(frames[number]), blob[number * step : (number + 1) * step])
 
-        in_parallel(decode, chunks)
+        in_parallel(decode, range(len(frames)))
         return blob
 
-    def _read_frame(self, offset: int, size: int) -> bytes:
-        if size > _MAX_FRAME_BYTES or offset + size > self.size:
+    def _read_frame(self, frame: _Frame) -> bytes:
+        if frame.size > _MAX_FRAME_BYTES or frame.offset + frame.size > self.size:
             raise ValueError("a chunk lies outside the file")
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.read(size)
+        if self._descriptor is None:
+            with self._lock:
+                self._file.seek(frame.offset)
+                stored = self._file.read(frame.size)
+        else:
+            stored = os.pread(self._descriptor, frame.size, frame.offset)
+        if frame.digest is not None and xxhash.xxh3_64_intdigest(stored) != frame.digest:
+            raise ValueError("a chunk's bytes do not match their hash")
+        return stored
 
-    def _frames_of(self, stream: int) -> dict[int, tuple[int, int]]:
-        """Each chunk's offset and size in the file. Listed once, since HDF5 looks up a single chunk slowly."""
-        with self._lock:
-            if stream not in self._frames:
-                name, width = layout.STREAMS[stream]
-                dataset = self._dataset(name, h5py.h5d.CHUNKED, width)
-                step = CHUNK_BYTES // width
-                # Listing takes time in proportion to the claimed length, and every real chunk takes up bytes.
-                if dataset.get_create_plist().get_chunk() != (step,) or dataset.shape[0] // step > self.size // 16:
-                    raise ValueError(f"'{name}' has the wrong shape")
-                found: list[Any] = []
-                dataset.chunk_iter(found.append)
-                self._frames[stream] = {info.chunk_offset[0] // step: (info.byte_offset, info.size) for info in found}
-            return self._frames[stream]
+    def _frames_of(self, stream: int, first: int, size: int) -> list[_Frame]:
+        """The chunks that hold so many bytes from the start of the first."""
+        if stream not in self._frames:
+            with self._lock:
+                self._frames[stream] = self._frames.get(stream) or self._list_frames(stream)
+        try:
+            return [self._frames[stream][chunk] for chunk in range(first, first + -(-size // CHUNK_BYTES))]
+        except KeyError:
+            raise ValueError(f"a chunk of '{layout.STREAMS[stream][0]}' is missing") from None
+
+    def _list_frames(self, stream: int) -> dict[int, _Frame]:
+        """All at once, since HDF5 looks up a single chunk slowly."""
+        name, width = layout.STREAMS[stream]
+        dataset = self._dataset(name, h5py.h5d.CHUNKED, width)
+        step = CHUNK_BYTES // width
+        # Listing takes time in proportion to the claimed length, and every real chunk takes up bytes.
+        if dataset.get_create_plist().get_chunk() != (step,) or dataset.shape[0] // step > self.size // 16:
+            raise ValueError(f"'{name}' has the wrong shape")
+        hashes = self._dataset(layout.HASHES_DATASET.format(name), h5py.h5d.CONTIGUOUS, 8)
+        if hashes.shape != (-(-dataset.shape[0] // step),):
+            raise ValueError(f"'{name}' does not have one hash for each chunk")
+        found: list[Any] = []
+        dataset.chunk_iter(found.append)
+        places = {info.chunk_offset[0] // step: (info.byte_offset, info.size) for info in found}
+        digests = enumerate(h5py.Dataset(hashes)[()].tolist())
+        return {chunk: _Frame(*places[chunk], digest) for chunk, digest in digests if chunk in places}
 
     def _dataset(self, name: str, storage: int, width: int) -> Any:
         """Opens a dataset, having refused whatever could make HDF5 look outside this file."""
@@ -156,7 +229,7 @@ class Container:
     def _read_index(self) -> Blob:
         dataset = self._dataset(layout.INDEX_DATASET, h5py.h5d.CONTIGUOUS, 8)
         shape = dataset.shape
-        if len(shape) != 2 or shape[1] != len(Location._fields) or not 1 <= shape[0] <= _MAX_INDEX_ROWS:
+        if len(shape) != 2 or shape[1] != layout.ROW_NUMBERS or not 1 <= shape[0] <= _MAX_INDEX_ROWS:
             raise ValueError("the index has the wrong shape")
         return h5py.Dataset(dataset)[()]
 

@@ -1,5 +1,6 @@
 """The names, sizes and records that make up a bundle."""
 
+import struct
 from typing import NamedTuple
 
 import msgspec
@@ -7,6 +8,8 @@ import msgspec
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "golden_format"
 INDEX_DATASET = "index"
+HASHES_DATASET = "{}_hashes"
+"""Beside each chunked dataset, the xxh3-64 hash of each chunk as it is stored."""
 
 ZSTD_FILTER = 32015
 CHUNK_BYTES = 1 << 19
@@ -19,18 +22,23 @@ LISTING_STREAM = 4
 CASES_STREAM = 5
 
 
+def has_own_chunks(size: int) -> bool:
+    """Smaller runs of bytes share a chunk."""
+    return size >= CHUNK_BYTES // 2
+
+
 class Location(NamedTuple):
     """One row of a numeric index: where a run of bytes lies, and its xxh3-128 hash."""
 
     stream: int
     start: int
     size: int
-    hash_high: int
-    hash_low: int
+    digest: bytes
 
-    @property
-    def digest(self) -> int:
-        return self.hash_high << 64 | self.hash_low
+
+ROW = struct.Struct("<3Q16s")
+"""A location as it is stored."""
+ROW_NUMBERS = ROW.size // 8
 
 
 class Manifest(msgspec.Struct):

@@ -1,13 +1,15 @@
 """A case hashed and compressed, ready to be copied into a bundle. Workers do this part, so writing is only I/O."""
 
+from collections.abc import Iterable
+
 import msgspec
-import numpy as np
 import xxhash
 
 from goldenstore.bundle.codec import encode_chunk
-from goldenstore.bundle.layout import CHUNK_BYTES, Entry
-from goldenstore.bundle.threads import in_parallel
-from goldenstore.case import Blob, Recording
+from goldenstore.bundle.layout import CHUNK_BYTES, STREAMS, Entry, has_own_chunks
+from goldenstore.bundle.reader import StoredBlobs
+from goldenstore.case import Blob, Case, Recording, hash_of
+from goldenstore.threads import in_order
 
 
 class PackedBlob(msgspec.Struct, array_like=True):
@@ -24,38 +26,46 @@ class PackedCase(msgspec.Struct, array_like=True):
     blobs: list[PackedBlob]
 
 
-def has_own_chunks(size: int) -> bool:
-    return size >= CHUNK_BYTES // 2
+def parts_of(blob: Blob, text: bool = False) -> Iterable[bytes]:
+    """Compressed as they are taken."""
+    if not has_own_chunks(blob.nbytes):
+        return [blob.tobytes()]
+    step = CHUNK_BYTES // blob.itemsize
+    return in_order(lambda start: encode_chunk(blob[start : start + step], text), range(0, blob.size, step))
 
 
-def pack_blob(blob: Blob, text: bool = False) -> PackedBlob:
-    if has_own_chunks(blob.nbytes):
-        step = CHUNK_BYTES // blob.itemsize
-        parts = in_parallel(lambda start: encode_chunk(blob[start : start + step], text), range(0, blob.size, step))
-    else:
-        parts = [blob.tobytes()]
-    return PackedBlob(blob.itemsize, blob.nbytes, xxhash.xxh3_128_digest(blob.data), parts)
+def pack_blob(blob: Blob) -> PackedBlob:
+    return PackedBlob(blob.itemsize, blob.nbytes, hash_of(blob), list(parts_of(blob)))
 
 
-def pack_text(text: bytes) -> PackedBlob:
-    return pack_blob(np.frombuffer(text, np.uint8), text=True)
+def _copied(blobs: StoredBlobs, index: int) -> PackedBlob:
+    """A large blob goes from one bundle to another without being decoded."""
+    location = blobs.locations[index]
+    if not has_own_chunks(location.size):
+        return pack_blob(blobs[index])
+    frames = blobs.frames(index)
+    return PackedBlob(STREAMS[location.stream][1], location.size, location.digest, frames)
 
 
 def pack_case(recording: Recording, recipe: str = "") -> PackedCase:
-    case = recording.case
+    case, given = recording
+    blobs = [_copied(given, n) if isinstance(given, StoredBlobs) else pack_blob(given[n]) for n in range(len(given))]
+    return PackedCase(*describe(case, [blob.digest for blob in blobs], recipe), blobs)
+
+
+def describe(case: Case, blob_digests: list[bytes], recipe: str = "") -> tuple[Entry, bytes]:
     description = msgspec.json.encode(case)
-    blobs = [pack_blob(blob) for blob in recording.blobs]
-    digest = xxhash.xxh3_128_hexdigest(b"".join([description, *(blob.digest for blob in blobs)]))
-    other_ops = {step.op for program in case.programs for step in program.steps} - {case.op}
+    digest = xxhash.xxh3_128_hexdigest(b"".join([description, *blob_digests]))
+    other_ops = {op for program in case.programs for step in program.steps for op in step.op_names()} - {case.op}
     entry = Entry(
         case.id,
         case.op,
         case.nbytes,
-        len(blobs),
+        len(blob_digests),
         digest,
         case.tags,
         len(case.programs),
         tuple(sorted(other_ops)),
         recipe,
     )
-    return PackedCase(entry, description, blobs)
+    return entry, description

@@ -3,18 +3,16 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
-import numpy as np
-import xxhash
 
 from goldenstore.bundle.container import Container
-from goldenstore.bundle.layout import CASES_PER_PAGE, Entry, Location, Manifest
+from goldenstore.bundle.layout import CASES_PER_PAGE, ROW, Entry, Location, Manifest
 from goldenstore.bundle.validation import validate
-from goldenstore.case import Blob, Case, FreshBlobs, Recording
+from goldenstore.case import Blob, Case, FreshBlobs, Recording, hash_of
 from goldenstore.errors import BundleError
 
 Decoded = TypeVar("Decoded")
@@ -31,21 +29,34 @@ class StoredBlobs(FreshBlobs):
         self._container = container
         self.locations = locations
         self._ready: dict[int, Blob] = {}
+        self._unread = set(range(len(locations)))
 
     def __len__(self) -> int:
         return len(self.locations)
 
     def __getitem__(self, index: Any) -> Any:
         ready = self._ready.pop(index, None)
+        self._unread.discard(index)
         return self._container.read(self.locations[index]) if ready is None else ready
 
-    def read_ahead(self) -> None:
-        """Decodes every blob now, for the first time that each is asked for."""
-        self._ready = dict(enumerate(map(self._container.read, self.locations)))
+    def read_ahead(self, indices: Iterable[int]) -> None:
+        """Decodes blobs now, for the first time that each is asked for."""
+        self._ready = {index: self[index] for index in indices}
+
+    def part(self, index: int, start: int, stop: int) -> Blob:
+        self._unread.discard(index)
+        return self._container.read_part(self.locations[index], start, stop)
+
+    def frames(self, index: int) -> list[bytes]:
+        return self._container.frames(self.locations[index])
 
     def equals(self, index: int, blob: Blob) -> bool:
         """Compares by hash, which is much faster than decoding."""
-        return xxhash.xxh3_128_intdigest(blob.data) == self.locations[index].digest
+        return hash_of(blob) == self.locations[index].digest
+
+    def check_unread(self) -> None:
+        while self._unread:
+            self._container.check(self.locations[self._unread.pop()])
 
 
 class Bundle:
@@ -104,11 +115,11 @@ class Bundle:
         return self._listing(page)[row]
 
     def read(self, number: int, ahead: bool = False) -> Recording:
-        """The case at a position in the listing, with its bytes already decoded if `ahead`."""
+        """The case at a position in the listing, with its inputs already decoded if `ahead`."""
         entry = self.entry(number)
         page, row = divmod(number, CASES_PER_PAGE)
-        case = self._decode(_CASE, self._page(page)[0][row])
-        locations = self.locations(number)
+        descriptions, table = self._page(page)
+        case, locations = self._decode(_CASE, descriptions[row]), table[row]
         try:
             if (case.id, case.op, len(case.programs)) != (entry.id, entry.op, entry.ranks):
                 raise ValueError("its description is another case's")
@@ -117,21 +128,21 @@ class Bundle:
             raise self._container.damaged(f"case {entry.id}: {error}") from error
         blobs = StoredBlobs(self._container, locations)
         if ahead:
-            blobs.read_ahead()
+            buffers = (buffer for program in case.programs for buffer in program.buffers)
+            blobs.read_ahead({buffer.data for buffer in buffers if buffer.data is not None})
         return Recording(case, blobs)
 
     def locations(self, number: int) -> list[Location]:
         """Where a case's blobs lie, with their hashes."""
         page, row = divmod(number, CASES_PER_PAGE)
-        _, rows, starts = self._page(page)
-        return list(map(Location._make, rows[starts[row] : starts[row + 1]]))
+        return self._page(page)[1][row]
 
     @property
     def _pages(self) -> int:
         return -(-len(self) // CASES_PER_PAGE)
 
     def _indexed(self, row: int) -> bytes:
-        return self._container.read(Location._make(self._container.index[row].tolist())).tobytes()
+        return self._container.read(Location._make(ROW.unpack(self._container.index[row]))).tobytes()
 
     def _read_listing(self, page: int) -> list[Entry]:
         entries = self._decode(_LISTING, self._indexed(1 + 3 * page))
@@ -139,14 +150,15 @@ class Bundle:
             raise self._container.damaged("a page of the listing has the wrong length")
         return entries
 
-    def _read_page(self, page: int) -> tuple[list[bytes], list[list[int]], list[int]]:
+    def _read_page(self, page: int) -> tuple[list[bytes], list[list[Location]]]:
         entries = self._listing(page)
         descriptions = self._indexed(2 + 3 * page).split(b"\n", CASES_PER_PAGE)
         table = self._indexed(3 + 3 * page)
         starts = [0, *itertools.accumulate(max(entry.blobs, 0) for entry in entries)]
-        if len(descriptions) != len(entries) or len(table) != starts[-1] * 8 * len(Location._fields):
+        if len(descriptions) != len(entries) or len(table) != starts[-1] * ROW.size:
             raise self._container.damaged("a page of cases does not match its listing")
-        return descriptions, np.frombuffer(table, "<u8").reshape(-1, len(Location._fields)).tolist(), starts
+        rows = list(itertools.starmap(Location, ROW.iter_unpack(table)))
+        return descriptions, [rows[start:stop] for start, stop in itertools.pairwise(starts)]
 
     def _decode(self, decoder: "msgspec.json.Decoder[Decoded]", text: bytes) -> Decoded:
         try:

@@ -9,10 +9,10 @@ import msgspec
 from goldenstore import limits
 from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
 from goldenstore.case import Case, Layout, Program
-from goldenstore.dtypes import ITEM_SIZES, tensor_bytes
-from goldenstore.expectation import SameBits, SameTensor, Stored
+from goldenstore.dtypes import ITEM_SIZES, is_packed, tensor_bytes
+from goldenstore.expectation import Facts, Nearest, SameBits, SameTensor, Stored
 
-_SCALARS = frozenset({type(None), bool, int, float, str})
+_HOLD_NO_TENSOR = frozenset({type(None), bool, int, float, str, Input, Output, Facts, Nearest})
 
 
 def validate(case: Case, blob_sizes: Sequence[int]) -> None:
@@ -31,8 +31,10 @@ def validate(case: Case, blob_sizes: Sequence[int]) -> None:
                 mentioned = [check.result, check.input]
             else:
                 mentioned = [check.of]
-                _require(check.dtype in ITEM_SIZES, f"unknown dtype {check.dtype!r}")
+                _check_dtype(check.dtype)
                 _check_stored(check, blob_sizes)
+                packed = is_packed(check.dtype) or is_packed(check.expected.dtype)
+                _require(not packed or check.dtype == check.expected.dtype, "packed float4 has no other width")
             _check_arguments(mentioned, program, len(program.steps))
 
 
@@ -41,9 +43,14 @@ def _require(holds: bool, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
+def _check_dtype(dtype: str) -> None:
+    if dtype not in ITEM_SIZES:
+        raise ValueError(f"unknown dtype {dtype!r}")
+
+
 def _check_memory(program: Program, blob_sizes: Sequence[int]) -> None:
     for buffer in program.buffers:
-        _require(buffer.dtype in ITEM_SIZES, f"unknown dtype {buffer.dtype!r}")
+        _check_dtype(buffer.dtype)
         _require(0 <= buffer.length * ITEM_SIZES[buffer.dtype] <= limits.MAX_BUFFER_BYTES, "a buffer is too long")
         if buffer.stored_part:
             _check_layout(buffer.stored_part, buffer.length)
@@ -65,8 +72,10 @@ def _check_layout(layout: Layout, length: int) -> None:
 
 
 def _check_shape(shape: Sequence[int]) -> None:
-    _require(len(shape) <= limits.MAX_DIMENSIONS and min(shape, default=0) >= 0, "a shape is out of range")
-    _require(math.prod(size or 1 for size in shape) <= limits.MAX_BUFFER_BYTES, "a tensor has too many elements")
+    if len(shape) > limits.MAX_DIMENSIONS or (shape and min(shape) < 0):
+        raise ValueError("a shape is out of range")
+    if math.prod(filter(None, shape)) > limits.MAX_BUFFER_BYTES:
+        raise ValueError("a tensor has too many elements")
 
 
 def _check_blob(data: int, dtype: str, shape: Sequence[int], blob_sizes: Sequence[int]) -> None:
@@ -84,7 +93,7 @@ def _check_stored(part: Any, blob_sizes: Sequence[int]) -> None:
         return
     is_record = isinstance(part, msgspec.Struct)
     for item in msgspec.structs.astuple(part) if is_record else part.values() if isinstance(part, dict) else part:
-        if type(item) not in _SCALARS:
+        if type(item) not in _HOLD_NO_TENSOR:
             _check_stored(item, blob_sizes)
 
 

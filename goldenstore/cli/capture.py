@@ -4,25 +4,21 @@ from pathlib import Path
 import click
 
 from goldenstore.cli import AUTOLOAD, USERS_AUTOLOAD, options
-from goldenstore.cli.outcome import STDOUT, prepare_outputs
+from goldenstore.cli.outcome import prepare_outputs, recording_outcome, tell
 from goldenstore.errors import GoldenError, UsageError
 from goldenstore.recorders.capture.launch import program_name, program_words, run_observed
 from goldenstore.recorders.capture.recording import record_spool, spool_folder
 from goldenstore.recorders.capture.spool import Caps, Spool
 from goldenstore.recorders.options import RecordOptions
-from goldenstore.reports.json_report import encode_report, write_json
 from goldenstore.reports.live import live_progress
-from goldenstore.reports.terminal import print_report
-from goldenstore.result import Report
-from goldenstore.sizes import format_size
 
 
 @click.command("capture", context_settings={"allow_interspersed_args": False})
 @click.argument("program", metavar="-- SCRIPT.py [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
-@click.option("-o", "--output", required=True, type=options.Output(".h5"), help="The bundle to write.")
+@options.bundle_output
 @click.option(
     "--max-calls",
-    type=click.IntRange(min=1),
+    type=options.Count(),
     default=Caps().max_calls,
     show_default=True,
     help="Calls to keep of each signature.",
@@ -31,9 +27,7 @@ from goldenstore.sizes import format_size
     "--max-bytes", type=options.Size(), default="2GiB", show_default=True, help="Inputs and outputs to keep in all."
 )
 @options.imports
-@click.option(
-    "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Processes that run the references."
-)
+@options.jobs
 @options.json_file
 def command(
     program: tuple[str, ...],
@@ -63,24 +57,12 @@ def command(
                 raise
             click.echo(f"Error: {error}", err=True)
         else:
-            _tell(report, output, json_file)
+            idle = f"The program's main thread called no operator, so {output} was not written."
+            last_word = recording_outcome(report, output) if report.cases else idle
+            tell(report, {"json": json_file}, last_word, stderr=True)  # Standard output is the program's.
     raise click.exceptions.Exit(status)
 
 
 def _users_environment() -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name != AUTOLOAD}
     return environment if USERS_AUTOLOAD is None else {**environment, AUTOLOAD: USERS_AUTOLOAD}
-
-
-def _tell(report: Report, output: Path, json_file: Path | None) -> None:
-    if json_file == STDOUT:
-        click.echo(encode_report(report))
-    elif json_file:
-        write_json(report, json_file)
-    if not report.cases:
-        click.echo(f"The program's main thread called no operator, so {output} was not written.", err=True)
-        return
-    written = "recorded" in report.summary
-    last_word = f"Wrote {output} ({format_size(output.stat().st_size)})." if written else f"{output} was not written."
-    # Standard output is the program's.
-    print_report(report, stderr=True, last_word=last_word)

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from goldenstore.cli import options
-from goldenstore.cli.outcome import conclude, prepare_outputs
+from goldenstore.cli.outcome import STDOUT, conclude, prepare_outputs
 from goldenstore.errors import UsageError
 from goldenstore.reports.text import printable
 
@@ -13,27 +13,36 @@ _MOST_REPAIRS_SHOWN = 20
 @click.command("check")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @options.soc
+@options.imports
 @click.option("--repair", is_flag=True, help="Write the ATB rows to -o, repaired where they can be.")
 @click.option("-o", "--output", type=options.Output(".csv"), help="The case file that --repair writes.")
 @options.json_file
 def command(
-    sources: tuple[str, ...], soc: str | None, repair: bool, output: Path | None, json_file: Path | None
+    sources: tuple[str, ...],
+    soc: str | None,
+    imports: tuple[str, ...],
+    repair: bool,
+    output: Path | None,
+    json_file: Path | None,
 ) -> None:
     """Say whether each case is one that its operator accepts.
 
     An ATB row is held to the operation's rules. Any other case is tried on its CPU reference.
     """
+    from goldenstore.execution.user_code import load_module
     from goldenstore.recorders.atb.casefile import write_rows
     from goldenstore.recorders.checking import check
 
     if repair != (output is not None):
         raise UsageError("--repair and -o go together, as in: golden check cases.csv --repair -o repaired.csv")
     prepare_outputs([output, json_file], sources)
+    for module in imports:
+        load_module(module)
     report, rows = check(sources, soc)
     if output and not rows:
         raise UsageError("--repair writes ATB rows, and the sources hold none")
     if output:
         write_rows(output, rows)
     for result in [result for result in report.cases if result.status == "repaired"][:_MOST_REPAIRS_SHOWN]:
-        click.echo(f"REPAIRED {printable(result.id)}\n  {printable(result.reason)}\n", err=str(json_file) == "-")
+        click.echo(f"REPAIRED {printable(result.id)}\n  {printable(result.reason)}\n", err=json_file == STDOUT)
     conclude(report, {"json": json_file}, last_word=f"Wrote {output}." if output else "")

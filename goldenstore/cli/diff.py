@@ -1,10 +1,9 @@
-import json
 from pathlib import Path
 
 import click
 
 from goldenstore.cli import options
-from goldenstore.cli.outcome import STDOUT, prepare_outputs
+from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
 from goldenstore.errors import UsageError
 from goldenstore.reports.changes import KINDS, Change, bundle_changes, report_changes
 from goldenstore.reports.json_report import read_report
@@ -21,7 +20,10 @@ _STRICT_KINDS = {"no longer runs", "less accurate", "slower", "removed"}
 @click.option("--strict", is_flag=True, help="Also exit 1 for lost accuracy, speed or cases, or bundles that differ.")
 @options.json_file
 def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
-    """Compare two JSON reports, and exit 1 if a case broke; or compare two bundles."""
+    """Compare two JSON reports, or two bundles.
+
+    For reports, it exits 1 if a case broke.
+    """
     prepare_outputs([json_file], [old, new])
     if _is_bundle(old) != _is_bundle(new):
         raise UsageError("one of these is a bundle and the other is not; compare two bundles or two JSON reports")
@@ -42,9 +44,7 @@ def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
     by_kind = {kind: [change for change in changes if change.kind == kind] for kind in KINDS}
     summary = {kind: len(some) for kind, some in by_kind.items() if some}
     if json_file:
-        with click.open_file(json_file, "w", encoding="utf-8") as file:
-            content = {"changes": [change._asdict() for change in changes], "summary": summary, "environment": moved}
-            json.dump(content, file, ensure_ascii=False, indent=1)
+        save_json({"changes": changes, "summary": summary, "environment": moved}, json_file)
     if json_file != STDOUT:
         _print(moved, by_kind)
         click.echo(", ".join(f"{count:,} {kind}" for kind, count in summary.items()) or "No case differs.")

@@ -1,10 +1,9 @@
 from pathlib import Path
 
 import click
-import msgspec
 
 from goldenstore.cli import Refusal, options
-from goldenstore.cli.outcome import STDOUT, prepare_outputs
+from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
 from goldenstore.errors import UsageError
 from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.doctor import examine
@@ -14,11 +13,13 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 @click.command("doctor")
-@click.option("--device", default="npu:all", show_default=True, help="The cards to try, such as npu:0,npu:1.")
+@click.option(
+    "--device", default="npu:all", show_default=True, metavar="DEVICE", help="The cards to try, such as npu:0,npu:1."
+)
 @options.imports
 @options.json_file
 def command(device: str, imports: tuple[str, ...], json_file: Path | None) -> None:
-    """Say whether this host can replay on its NPUs, and what to do if not."""
+    """Say whether this host can replay, and what to do if not."""
     specs = parse_devices(device)
     if specs[0].kind != "npu":
         raise UsageError(f"--device {device}: doctor examines NPUs only")
@@ -29,8 +30,7 @@ def command(device: str, imports: tuple[str, ...], json_file: Path | None) -> No
         status = click.style(f"{check.status:8}", fg=_COLOURS[check.status])
         click.echo(f"{status} {check.part:10} {printable(check.detail)}", err=json_file == STDOUT)
     if json_file:
-        with click.open_file(json_file, "wb", atomic=json_file != STDOUT) as file:
-            file.write(msgspec.json.format(msgspec.json.encode({"checks": checks})) + b"\n")
+        save_json({"checks": checks}, json_file)
 
     working = [check.part for check in checks if check.part.startswith("npu") and check.status == "ok"]
     if all(check.status != "problem" for check in checks):

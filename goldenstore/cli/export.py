@@ -3,15 +3,15 @@ from pathlib import Path
 import click
 
 from goldenstore.bundle.listing import selected
-from goldenstore.cli import options
+from goldenstore.cli import Refusal, options
+from goldenstore.errors import Unsupported
+from goldenstore.reports.text import counted, printable
 from goldenstore.sharing.opening import open_anywhere
 
 
 @click.command("export")
 @click.argument("path", metavar="BUNDLE")
-@click.option(
-    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to fill."
-)
+@options.folder_output
 @options.patterns
 @click.option(
     "--format",
@@ -19,13 +19,20 @@ from goldenstore.sharing.opening import open_anywhere
     type=click.Choice(["safetensors", "npy", "bin"], case_sensitive=False),
     default="safetensors",
     show_default=True,
+    help="How tensors are stored.",
 )
 def command(path: str, output: Path, patterns: tuple[str, ...], file_format: str) -> None:
-    """Write each case's inputs and expected outputs as plain files, in a folder of its own."""
+    """Write cases as plain files, in a folder each."""
     with open_anywhere(path) as bundle:
-        numbers = [number for number, _ in selected(bundle, patterns)]
+        cases, exported = list(selected(bundle, patterns)), 0
         from goldenstore.exchange.export import export_case
 
-        for number in numbers:
-            export_case(bundle.read(number), bundle.entry(number).digest, output, file_format)
-    click.echo(f"Exported {len(numbers):,} cases to {output}")
+        for number, entry in cases:
+            try:
+                export_case(bundle.read(number), entry.digest, output, file_format)
+                exported += 1
+            except Unsupported as lack:
+                click.echo(printable(f"skipped {entry.id}: {lack}"))
+    if cases and not exported:
+        raise Refusal("every case was skipped")
+    click.echo(f"Exported {counted(exported, 'case')} to {output}.")

@@ -4,16 +4,17 @@ import click
 
 from goldenstore.cli import options
 from goldenstore.cli.outcome import prepare_outputs
+from goldenstore.reports.text import counted
 
 
 @click.command("generate")
 @click.argument("targets", metavar="OP...", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, type=options.Output(".csv"), help="The case file to write.")
-@click.option("--soc", type=options.Soc(), help="[default: Ascend910B, if it has the operation]")
 @click.option(
-    "-n", "count", type=click.IntRange(1, 10**6), default=50, show_default=True, help="Cases for each operation."
+    "--soc", type=options.Soc(), help="The SoC family to draw for.  [default: Ascend910B, if it has the operation]"
 )
-@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same file.")
+@click.option("-n", "count", type=options.Count(10**6), default=50, show_default=True, help="Cases for each operation.")
+@options.seed
 @click.option("--invalid", is_flag=True, help="Draw cases that break exactly one rule.")
 def command(targets: tuple[str, ...], output: Path, soc: str | None, count: int, seed: int, invalid: bool) -> None:
     """Draw ATB cases and write them as a CSV file.
@@ -26,4 +27,4 @@ def command(targets: tuple[str, ...], output: Path, soc: str | None, count: int,
     prepare_outputs([output], [target for target in targets if Path(target).is_file()])
     rows = generate(targets, soc, count, seed, invalid)
     write_rows(output, rows)
-    click.echo(f"Wrote {len(rows):,} {'invalid ' * invalid}case{'s' * (len(rows) > 1)} to {output}.")
+    click.echo(f"Wrote {counted(len(rows), 'invalid case' if invalid else 'case')} to {output}.")

@@ -5,6 +5,8 @@ import click
 from goldenstore.bundle.listing import selected
 from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs
+from goldenstore.cli.replay_options import judging_options
+from goldenstore.replay.options import Judging
 from goldenstore.sharing.opening import open_anywhere
 
 
@@ -12,26 +14,17 @@ from goldenstore.sharing.opening import open_anywhere
 @click.argument("path", metavar="BUNDLE")
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @options.patterns
-@options.standards
-@options.rtol
-@options.atol
-@options.widen
+@judging_options
 @options.strict
 @options.report_files
 def command(
-    path: str,
-    folder: Path,
-    patterns: tuple[str, ...],
-    standards: tuple[str, ...],
-    rtol: float | None,
-    atol: float | None,
-    widen: Path | None,
-    strict: bool,
-    files: dict[str, Path],
+    path: str, folder: Path, patterns: tuple[str, ...], judging: Judging, strict: bool, files: dict[str, Path]
 ) -> None:
-    """Judge the outputs that another program wrote into an exported folder, as actual.0, ..."""
-    prepare_outputs(files.values(), [path, *filter(None, [widen])])
-    judging = options.judging(standards, rtol, atol, widen)
+    """Judge the outputs that another program wrote.
+
+    FOLDER comes from `golden export`, with actual.0, ... written beside each expected.0, ...
+    """
+    prepare_outputs(files.values(), [path, judging.widen_file])
     with open_anywhere(path) as bundle:
         cases = list(selected(bundle, patterns))
         from goldenstore.exchange.judging import judge_folder

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import click
@@ -6,10 +5,12 @@ import msgspec
 
 from goldenstore.bundle.listing import selected
 from goldenstore.cli import options
-from goldenstore.cli.outcome import STDOUT, prepare_outputs
-from goldenstore.reports.text import printable
+from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
+from goldenstore.reports.text import counted, printable
 from goldenstore.sharing.opening import open_anywhere
 from goldenstore.sizes import format_size
+
+FIELDS = ("id", "op", "bytes", "ranks", "tags", "digest")
 
 
 @click.command("ls")
@@ -22,11 +23,9 @@ def command(path: str, patterns: tuple[str, ...], long: bool, json_file: Path | 
     prepare_outputs([json_file], [path])
     with open_anywhere(path) as bundle:
         if json_file:
-            fields = ("id", "op", "bytes", "ranks", "tags", "digest")
-            cases = [{name: getattr(entry, name) for name in fields} for _, entry in selected(bundle, patterns)]
-            manifest = {"format": bundle.format_version, **msgspec.to_builtins(bundle.manifest)}
-            with click.open_file(json_file, "w", encoding="utf-8") as file:
-                json.dump({"cases": cases, "manifest": manifest}, file, ensure_ascii=False, indent=1)
+            cases = [{name: getattr(entry, name) for name in FIELDS} for _, entry in selected(bundle, patterns)]
+            manifest = {"format_version": bundle.format_version, **msgspec.structs.asdict(bundle.manifest)}
+            save_json({"cases": cases, "manifest": manifest}, json_file)
             if json_file == STDOUT:
                 return
         width = max((len(entry.id) for _, entry in selected(bundle, patterns)), default=0) if long else 0
@@ -34,9 +33,7 @@ def command(path: str, patterns: tuple[str, ...], long: bool, json_file: Path | 
             details = f"  {format_size(entry.bytes):>10}  {entry.op}  {' '.join(entry.tags)}" if long else ""
             print(printable(f"{entry.id:{width}}{details}".rstrip() if long else entry.id))
         if long:
-            manifest = bundle.manifest.environment | {"seed": bundle.manifest.seed, "format": bundle.format_version}
-            print(
-                f"\n{len(bundle):,} cases in {format_size(bundle.size)}, from",
-                printable(" ".join(bundle.manifest.sources)),
-            )
-            print(printable(", ".join(f"{name} {value}" for name, value in manifest.items())))
+            sources = printable(" ".join(bundle.manifest.sources))
+            print(f"\n{counted(len(bundle), 'case')} in {format_size(bundle.size)}, from {sources}")
+            facts = {**bundle.manifest.environment, "seed": bundle.manifest.seed, "format": bundle.format_version}
+            print(printable(", ".join(f"{name} {value}" for name, value in facts.items())))

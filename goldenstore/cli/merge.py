@@ -5,10 +5,10 @@ import click
 
 from goldenstore.bundle.merging import merge, readable_entries
 from goldenstore.cli import options
-from goldenstore.reports.text import printable
+from goldenstore.cli.outcome import wrote
+from goldenstore.reports.text import counted, printable
 from goldenstore.selection import matcher
 from goldenstore.sharing.opening import open_anywhere
-from goldenstore.sizes import format_size
 
 
 @click.command("merge")
@@ -25,4 +25,4 @@ def command(sources: tuple[str, ...], output: Path, patterns: tuple[str, ...], s
         merged = merge(bundles, output, matcher(patterns, ids), salvage)
     for name in merged.lost:
         click.echo(f"left out as damaged: {printable(name)}")
-    click.echo(f"Wrote {merged.cases:,} cases to {output} ({format_size(output.stat().st_size)}).")
+    click.echo(f"{wrote(output)}, with {counted(merged.cases, 'case')}.")

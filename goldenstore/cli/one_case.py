@@ -1,74 +1,42 @@
 """What `shrink` and `repro` share: they take one case, and replay it as `replay` would."""
 
-import functools
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import click
 
 from goldenstore.bundle.listing import selected
 from goldenstore.case import Recording
-from goldenstore.cli import options
 from goldenstore.errors import UsageError
-from goldenstore.recorders.references import all_references
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.tickets import require_called
+from goldenstore.replay.tickets import require_any_called, require_called
 from goldenstore.reports.text import printable
 from goldenstore.sharing.opening import open_anywhere
 
 _LISTED = 5
 
-_OPTIONS = (
-    click.argument("path", metavar="BUNDLE"),
-    click.option("-k", "patterns", multiple=True, metavar="ID", help="The case, unless the bundle has only one."),
-    options.device,
-    click.option("--device-defaults", is_flag=True, help="Leave the precision settings as the host has them."),
-    options.kernels,
-    options.imports,
-    options.compiled,
-    options.compile_backend,
-    options.standards,
-    options.rtol,
-    options.atol,
-    options.widen,
-    click.option("--repeat", type=click.IntRange(min=1), default=1, help="Runs of each case, for a flaky kernel."),
-    click.option(
-        "--timeout",
-        type=options.Amount(zero=False),
-        default=ReplayOptions.timeout,
-        show_default=True,
-        help="Seconds after which a run counts as crashed.",
-    ),
+case_pattern = click.option(
+    "-k", "patterns", multiple=True, metavar="PATTERN", help="Selects one case, unless the bundle has no other."
 )
 
 
-def case_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Passes `path`, and the rest as `asked`."""
-
-    @functools.wraps(command)
-    def with_options(
-        standards: tuple[str, ...], rtol: float | None, atol: float | None, widen: Path | None, **given: Any
-    ) -> None:
-        names = ("patterns", "device", "device_defaults", "kernels", "imports", "repeat", "timeout")
-        chosen = {name: given.pop(name) for name in names}
-        chosen["compile"] = options.backend(chosen["device"], given.pop("compiled"), given.pop("compile_backend"))
-        judging = options.judging(standards, rtol, atol, widen)
-        command(asked=ReplayOptions(judging=judging, references=all_references, **chosen), **given)
-
-    decorated: Callable[..., None] = with_options
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+class OneCase(NamedTuple):
+    recording: Recording
+    asked: ReplayOptions
+    """With only the kernels that the case calls."""
+    bundle: str
+    """Its name, which has no credentials."""
 
 
-def read_case(path: str, asked: ReplayOptions) -> Recording:
+def read_case(path: str, patterns: Sequence[str], asked: ReplayOptions) -> OneCase:
     with open_anywhere(path) as bundle:
-        found = list(selected(bundle, asked.patterns))
+        found = list(selected(bundle, patterns))
         if len(found) != 1:
             ids = "".join(f"\n  {printable(entry.id)}" for _, entry in found[:_LISTED])
             raise UsageError(f"{len(found):,} cases of {path} are selected; give -k the whole id of one:{ids}")
-        ((number, _),) = found
+        ((number, entry),) = found
+        ops = (entry.op, *entry.other_ops)
         require_called(asked.kernels, {op for x in bundle.entries() for op in (x.op, *x.other_ops)}, path)
+        require_any_called(asked.kernels, ops)
         case, blobs = bundle.read(number)
-        return Recording(case, list(blobs))
+        return OneCase(Recording(case, list(blobs)), asked.for_ops(ops), bundle.name)

@@ -1,23 +1,22 @@
 import inspect
-import json
 import shutil
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from goldenstore.cli import options
-from goldenstore.cli.outcome import STDOUT, prepare_outputs
+from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
 from goldenstore.errors import UsageError
 from goldenstore.plugins import did_you_mean
+from goldenstore.reports.text import counted
 
 
-@dataclass
-class Operator:
+class Operator(msgspec.Struct):
     op: str
     summary: str
     parameters: list[str]
@@ -56,7 +55,7 @@ def catalogue(words: tuple[str, ...]) -> list[Operator]:
 
 
 def print_operator(operator: Operator, long: bool) -> None:
-    suites = ", ".join(f"{name} ({count} cases)" for name, count in operator.suites.items())
+    suites = ", ".join(f"{name} ({counted(count, 'case')})" for name, count in operator.suites.items())
     print(f"{operator.op}  {suites}".rstrip())
     details = {
         "": operator.summary if long else "",
@@ -75,15 +74,14 @@ def print_operator(operator: Operator, long: bool) -> None:
 @click.option("-l", "--long", is_flag=True, help="Also show what each operator computes, and its parameters.")
 @options.json_file
 def command(words: tuple[str, ...], long: bool, json_file: Path | None) -> None:
-    """List the operators that have a reference or a built-in suite, with their modes.
+    """List the operators with a reference or a built-in suite.
 
     TEXT keeps those whose name contains it. Whatever torch itself runs on the CPU needs no reference.
     """
     prepare_outputs([json_file], [])
     operators = catalogue(words)
     if json_file:
-        with click.open_file(json_file, "w", encoding="utf-8") as file:
-            json.dump({"operators": list(map(asdict, operators))}, file, indent=1)
+        save_json({"operators": operators}, json_file)
     if json_file != STDOUT:
         for operator in operators:
             print_operator(operator, long)

@@ -1,53 +1,76 @@
-"""How a command that made a report ends: the files, the summary and the exit status."""
+"""How a command ends: the files, the summary and the exit status."""
 
+import itertools
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from goldenstore.cli import INTERRUPTED_STATUS, Refusal
 from goldenstore.errors import UsageError
 from goldenstore.reports.files import write_report
-from goldenstore.reports.json_report import encode_report
+from goldenstore.reports.json_report import dump_json
 from goldenstore.reports.terminal import print_report
 from goldenstore.result import Report, why_no_verdict
+from goldenstore.sizes import format_size
 
 STDOUT = Path("-")
 
 
-def prepare_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
+def prepare_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
     """Fails before the work rather than after it, and never lets a report overwrite an input."""
-    taken = {Path(name).resolve() for name in inputs}
+    taken = {Path(name).resolve() for name in inputs if name}
     for path in outputs:
         if path and path != STDOUT:
             if path.resolve() in taken:
-                raise UsageError(f"{path} is also another file of this command; give the report its own name")
+                raise UsageError(f"{path} is also another file of this command; give it its own name")
             taken.add(path.resolve())
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists() and not os.access(path.parent, os.W_OK):
                 raise UsageError(f"cannot write {path}: the folder is read-only; choose another")
 
 
-def conclude(report: Report, files: Mapping[str, Path | None], strict: bool = False, last_word: str = "") -> None:
-    """`files` has a path for each format of report that was asked for."""
+def save_json(content: object, path: Path) -> None:
+    """For what is not a report."""
+    with click.open_file(path, "wb") as file:
+        file.write(msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n")
+
+
+def wrote(bundle: Path) -> str:
+    return f"Wrote {bundle} ({format_size(bundle.stat().st_size)})"
+
+
+def recording_outcome(report: Report, bundle: Path) -> str:
+    return f"{wrote(bundle)}." if "recorded" in report.summary else f"{bundle} was not written."
+
+
+def tell(report: Report, files: Mapping[str, Path | None], last_word: str = "", stderr: bool = False) -> None:
+    """Writes the files and prints the summary. `files` has a path for each format of report that was asked for."""
     report = _encodable(report)
     to_stdout = files.get("json") == STDOUT
     unwritten = []
     for file_format, path in files.items():
-        if path and not (to_stdout and file_format == "json"):
+        if path and path != STDOUT:
             try:
                 write_report(report, file_format, path)
             except OSError as error:
                 unwritten.append(f"cannot write {path}: {error.strerror}")
     if to_stdout:
-        click.echo(encode_report(report))
-    print_report(report, stderr=to_stdout, last_word=last_word)
-
+        dump_json(report, sys.stdout.buffer)
+        sys.stdout.flush()
+    print_report(report, stderr=stderr or to_stdout, last_word=last_word)
     if unwritten:
         raise Refusal("; ".join(unwritten))
+
+
+def conclude(report: Report, files: Mapping[str, Path | None], strict: bool = False, last_word: str = "") -> None:
+    """Tells the report, and exits with its status."""
+    tell(report, files, last_word)
     if report.stopped_by == "interrupted":
         raise click.exceptions.Exit(INTERRUPTED_STATUS)
     if reason := why_no_verdict(report):
@@ -59,8 +82,10 @@ def conclude(report: Report, files: Mapping[str, Path | None], strict: bool = Fa
 def _encodable(report: Report) -> Report:
     """A file name in another encoding reaches Python, and so an error's message, as text that UTF-8 cannot hold."""
     try:
-        msgspec.json.encode(report)
+        for part in itertools.chain([replace(report, cases=[])], report.cases):
+            msgspec.json.encode(part)
     except UnicodeEncodeError:
-        text = json.dumps(msgspec.to_builtins(report), ensure_ascii=False).encode(errors="replace")
+        whole = msgspec.to_builtins(replace(report, cases=list(report.cases)))
+        text = json.dumps(whole, ensure_ascii=False).encode(errors="replace")
         return msgspec.convert(json.loads(text), Report)
     return report

@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from goldenstore.cli import options
+from goldenstore.cli.outcome import wrote
 from goldenstore.reports.live import live_transfer
 from goldenstore.sharing.pull import pull
 from goldenstore.sharing.remote import Remote
-from goldenstore.sizes import format_size
 
 
 @click.command("pull")
@@ -16,4 +16,4 @@ def command(url: str, output: Path) -> None:
     """Fetch and check a bundle. URL#sha256=... pins its content."""
     with live_transfer("pulling") as progress:
         checked = pull(Remote(url), output, progress)
-    click.echo(f"Wrote {output} ({format_size(output.stat().st_size)}), checked against {checked}.")
+    click.echo(f"{wrote(output)}, checked against {checked}.")

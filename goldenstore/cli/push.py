@@ -11,7 +11,10 @@ from goldenstore.sharing.push import push
 @click.argument("url")
 @click.option("--force", is_flag=True, help="Replace a bundle that is there already.")
 def command(path: Path, url: str, force: bool) -> None:
-    """Publish a bundle, and its SHA-256, in a folder or an S3-compatible store."""
+    """Publish a bundle in a folder or an S3-compatible store.
+
+    Its SHA-256 is written beside it.
+    """
     with live_transfer("pushing") as progress:
         address = push(path, url, force, progress)
     click.echo(address)

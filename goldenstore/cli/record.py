@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from goldenstore.cli import options
-from goldenstore.cli.outcome import conclude, prepare_outputs
+from goldenstore.cli.outcome import conclude, prepare_outputs, recording_outcome
 from goldenstore.cluster.connection import connected
 from goldenstore.cluster.recording import record_on_ray
 from goldenstore.dtypes import ITEM_SIZES, canonical_dtype
@@ -14,7 +14,6 @@ from goldenstore.recorders.jobs import record_here
 from goldenstore.recorders.options import RecordOptions
 from goldenstore.recorders.pipeline import record
 from goldenstore.reports.live import live_progress
-from goldenstore.sizes import format_size
 
 
 def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
@@ -51,28 +50,24 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 )
 @click.option(
     "--max-samples",
-    type=click.IntRange(min=1),
+    type=options.Count(),
     default=SourceOptions.max_samples,
     show_default=True,
     help="For opinfo: samples of each operator, dtype and form.",
 )
-@click.option(
-    "--max-comparisons", type=click.IntRange(min=1), help="Stop each test of a .py file after this many cases."
-)
-@click.option("--include-skipped", is_flag=True, help="Also record the tests that a test file marks as skipped.")
+@click.option("--max-comparisons", type=options.Count(), help="For test files: cases to take from each test.")
+@click.option("--include-skipped", is_flag=True, help="For test files: also record the tests marked as skipped.")
 @click.option(
     "--file-timeout",
-    type=options.Amount(zero=False),
+    type=options.Seconds(),
     default=SourceOptions.file_timeout,
     show_default=True,
-    help="Seconds that the tests of one .py file may run.",
+    help="For test files: seconds that each file may run.",
 )
 @options.imports
-@click.option(
-    "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Worker processes, of one thread each."
-)
+@options.jobs
 @options.ray
-@click.option("--timeout", type=options.Amount(zero=False), help="Seconds after which a case is given up.")
+@click.option("--timeout", type=options.Seconds(), help="Seconds after which a case is given up.")
 @click.option("--resume", is_flag=True, help="Keep the cases that an interrupted run finished.")
 @click.option("--fresh", is_flag=True, help="Copy no unchanged case from the existing bundle.")
 @options.json_file
@@ -105,27 +100,18 @@ def command(
     if dtypes and not any(source.startswith("opinfo:") for source in sources):
         raise click.UsageError("--dtype is for opinfo: sources; -k selects among the cases of others")
     prepare_outputs([json_file], [output, *sources])
+    source = SourceOptions(
+        seed,
+        soc,
+        dtypes=dtypes,
+        max_samples=max_samples,
+        include_skipped=include_skipped,
+        file_timeout=file_timeout,
+        max_comparisons=max_comparisons,
+    )
     asked = RecordOptions(
-        SourceOptions(
-            seed,
-            soc,
-            dtypes=dtypes,
-            max_samples=max_samples,
-            include_skipped=include_skipped,
-            file_timeout=file_timeout,
-            max_comparisons=max_comparisons,
-        ),
-        patterns,
-        max_case_bytes,
-        imports,
-        edges=edges,
-        jobs=jobs,
-        timeout=timeout,
-        resume=resume,
-        fresh=fresh,
+        source, patterns, max_case_bytes, imports, edges=edges, jobs=jobs, timeout=timeout, resume=resume, fresh=fresh
     )
     with contextlib.nullcontext() if ray is None else connected(ray), live_progress("recording") as progress:
         report = record(sources, output, asked, progress, record_here if ray is None else record_on_ray)
-    written = "recorded" in report.summary
-    last_word = f"Wrote {output} ({format_size(output.stat().st_size)})." if written else f"{output} was not written."
-    conclude(report, {"json": json_file}, last_word=last_word)
+    conclude(report, {"json": json_file}, last_word=recording_outcome(report, output))

@@ -2,7 +2,9 @@ from pathlib import Path
 
 import click
 
-from goldenstore.cli.one_case import case_options, read_case
+from goldenstore.cli import options
+from goldenstore.cli.one_case import case_pattern, read_case
+from goldenstore.cli.replay_options import replay_options
 from goldenstore.errors import DeviceError
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.reports.text import printable
@@ -11,14 +13,16 @@ from goldenstore.shrinking.bench import open_bench
 
 
 @click.command("repro")
-@case_options
-@click.option(
-    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to fill."
-)
-@click.option("--reference", hidden=True, expose_value=False)  # So that the options of `shrink` can be reused.
-def command(path: str, asked: ReplayOptions, output: Path) -> None:
-    """Write a case as a repro.py that needs only torch, and exits non-zero while the fault is there."""
-    recording = read_case(path, asked)
+@click.argument("path", metavar="BUNDLE")
+@options.folder_output
+@case_pattern
+@replay_options
+def command(path: str, output: Path, patterns: tuple[str, ...], asked: ReplayOptions) -> None:
+    """Write a case as a repro.py that needs only torch.
+
+    The script exits non-zero while the fault is there.
+    """
+    recording, asked, _ = read_case(path, patterns, asked)
     result = None
     with open_bench(asked) as bench:  # The worker starts while this process imports torch.
         from goldenstore.shrinking.proof import write_proven

@@ -7,5 +7,5 @@ from goldenstore.recorders.suites.schema import suite_schema
 
 @click.command("schema")
 def command() -> None:
-    """Print the JSON Schema of suites, for an editor to complete them with."""
+    """Print the JSON Schema of suites, for editors."""
     click.echo(json.dumps(suite_schema(), indent=1))

@@ -1,3 +1,4 @@
+import contextlib
 import shlex
 import time
 from pathlib import Path
@@ -6,8 +7,9 @@ import click
 
 from goldenstore.bundle import BundleWriter, Manifest
 from goldenstore.cli import INTERRUPTED_STATUS, options
-from goldenstore.cli.one_case import case_options, read_case
+from goldenstore.cli.one_case import case_pattern, read_case
 from goldenstore.cli.outcome import prepare_outputs
+from goldenstore.cli.replay_options import replay_options
 from goldenstore.errors import GoldenError, UsageError
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.reports.text import printable
@@ -16,25 +18,35 @@ from goldenstore.shrinking.bench import open_bench
 
 
 @click.command("shrink")
-@case_options
+@click.argument("path", metavar="BUNDLE")
 @options.bundle_output
+@case_pattern
+@replay_options
 @click.option("--reference", metavar="FILE.py:FUNC", help="The CPU reference of your own operator, as in its suite.")
 @click.option(
     "--time-limit",
-    type=options.Amount(),
+    type=options.Amount("seconds"),
     default=300.0,
     show_default=True,
     help="Seconds after which the smallest case so far is written.",
 )
-def command(path: str, asked: ReplayOptions, output: Path, reference: str | None, time_limit: float) -> None:
-    """Reduce a failing case's shapes, layout and values while it still fails in the same way."""
+def command(
+    path: str, output: Path, patterns: tuple[str, ...], asked: ReplayOptions, reference: str | None, time_limit: float
+) -> None:
+    """Reduce a failing case to the smallest one like it.
+
+    Shapes, layouts and values are made plainer while the case still fails in the same way.
+    """
     started = time.perf_counter()
     prepare_outputs([output], [path])
-    recording = read_case(path, asked)
+    recording, asked, bundle = read_case(path, patterns, asked)
     case = recording.case
-    with open_bench(asked) as bench:  # The worker starts while this process imports torch.
-        from goldenstore.shrinking.search import Search, own_references
+    with contextlib.ExitStack() as held:
+        bench = held.enter_context(open_bench(asked))  # The worker starts while this process imports torch.
+        from goldenstore.shrinking.reference import reference_worker
+        from goldenstore.shrinking.search import Search
 
+        ask = held.enter_context(reference_worker(recording, reference, asked))
         failure = bench.replay(recording)
         if failure.status not in BAD_STATUSES:
             why = f" ({failure.reason})" if failure.reason else ""
@@ -43,15 +55,15 @@ def command(path: str, asked: ReplayOptions, output: Path, reference: str | None
                 + "Give the --device, --kernel and --standard with which it failed."
             )
         _show(failure)
-        search = Search(recording, failure, bench.replay, own_references(case, reference, asked.imports))
-        manifest = Manifest(sources=(Path(path).name,), environment=bench.environment)
+        search = Search(recording, failure, bench.replay, ask)
+        manifest = Manifest(sources=(Path(bundle).name,), environment=bench.environment)
 
         def save() -> None:
             with BundleWriter.create(output, manifest) as writer:
                 writer.add(search.smallest)
 
         def improved() -> None:
-            save()  # The reference runs in this process, and a few of torch's crash on sizes that do not fit.
+            save()
             click.echo(f"  still fails: {_inputs(search.result)}")
 
         stopped: BaseException | None = None

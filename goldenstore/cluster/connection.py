@@ -22,10 +22,14 @@ LOOPBACK_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX
 def connected(address: str) -> Iterator[None]:
     if find_spec("ray") is None:
         raise UsageError("--ray needs Ray: pip install '.[ray]'")
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address  # As Ray would, but checked.
     if address == "local":
         os.environ.update(LOOPBACK_VARIABLES)
     elif address != "auto":
         _require_listener(address)
+    # By default a task that Ray kills for a node's lack of memory is run again without end.
+    os.environ.setdefault("RAY_task_oom_retries", "3")
     import ray
 
     on_termination = signal.getsignal(signal.SIGTERM)
@@ -65,14 +69,19 @@ def _initialise(address: str) -> None:
 
 def _require_listener(address: str) -> None:
     """Ray would keep trying for minutes."""
+    if address.startswith("ray://"):
+        raise UsageError(
+            "--ray does not go through Ray Client (ray://). Run golden on a node of the cluster with --ray auto, "
+            "or send that command there with `ray job submit`."
+        )
     try:
-        parts = urlsplit(address if "://" in address else f"ray://{address}")
+        parts = urlsplit(f"//{address}")
         host, port = parts.hostname, parts.port
-        if parts.scheme != "ray" or not host or not port:
+        if not host or not port:
             raise ValueError(address)
         socket.create_connection((host, port), _CONNECT_SECONDS).close()
     except ValueError:
-        raise UsageError(f"--ray '{address}' should be local, auto, HOST:PORT or ray://HOST:PORT") from None
+        raise UsageError(f"--ray '{address}' should be local, auto or HOST:PORT") from None
     except OSError as error:
         raise ClusterError(
             f"--ray {address}: nothing answers there ({error.strerror or error}). "

@@ -7,7 +7,7 @@ from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
-from goldenstore.cluster.tasks import GivenUp, Task, capacities, run_tasks, split
+from goldenstore.cluster.tasks import GivenUp, Task, capacities, run_batches, split
 from goldenstore.code_copy import CodeCopy
 from goldenstore.errors import BundleError, ClusterError
 from goldenstore.recorders.jobs import JobEvents, Recorder, record_here
@@ -27,7 +27,7 @@ def record_on_ray(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
         code = CodeCopy.of([*recorder.options.imports, *(plan.code for plan in plans)])
         call = functools.partial(_record_on_node, recorder, code, _torch_release())
         batches = split(sent, lambda job: job.plan.input_bytes + _PLAN_BYTES, sum(capacities("CPU")))
-        for batch, outcome in run_tasks((Task(batch, functools.partial(call, batch)) for batch in batches), "CPU"):
+        for batch, outcome in run_batches(batches, lambda batch: [Task(batch, functools.partial(call, batch))], "CPU"):
             if isinstance(outcome, GivenUp):
                 kept = {job.number: [Kept(Result(job.plan.id, job.plan.op, "error", outcome.reason))] for job in batch}
             else:
@@ -58,8 +58,8 @@ def _record_on_node(
     kept: dict[int, list[Kept]] = {job.number: [] for job in jobs}
     with tempfile.TemporaryDirectory(prefix="golden-") as name, code.unpacked(Path(name, "code")):
         journal = Path(name)
-        for job, one in record_here(
-            jobs, recorder._replace(options=replace(recorder.options, jobs=1), journal=journal)
-        ):
-            kept[job.number] += [one] if one else []
+        here = recorder._replace(options=replace(recorder.options, jobs=1), journal=journal)
+        for job, one in record_here(jobs, here):
+            if one:
+                kept[job.number].append(one)
         return kept, {file.name: file.read_bytes() for file in journal.glob("*.journal")}

@@ -1,6 +1,7 @@
 """A node's side of a replay: an ordinary session, with its supervised workers, on the cards that Ray has assigned."""
 
 import contextlib
+import os
 import secrets
 import shutil
 import socket
@@ -18,6 +19,7 @@ from goldenstore.replay.tickets import Ticket
 from goldenstore.result import BAD_STATUSES, Result
 
 _IDLE_SECONDS = 5.0
+_VISIBLE = {"NPU": "ASCEND_RT_VISIBLE_DEVICES", "GPU": "CUDA_VISIBLE_DEVICES"}
 
 
 class Order(NamedTuple):
@@ -35,6 +37,7 @@ class Replayed(NamedTuple):
     environment: dict[str, str]
     failures: dict[str, bytes]
     """The files that workers left for `--save-failures`."""
+    operator_seconds: float
 
 
 class _WarmSession:
@@ -75,26 +78,38 @@ _WARM = _WarmSession()
 
 def replay_on_node(order: Order, tickets: list[Ticket], parcel: bytes) -> Replayed:
     """`parcel` is a bundle of the tickets' cases, in their order."""
-    import ray
-
-    options, folder = order.options, _WARM.folder
-    cards = ray.get_runtime_context().get_accelerator_ids().get(order.resource, [])
-    if cards:  # Ray hides the other cards, so these count from 0.
+    options, folder, cards = order.options, _WARM.folder, _assigned_cards(order.resource)
+    if cards:
         options = replace(options, device=",".join(f"{options.device}:{index}" for index in range(len(cards))))
     place = " ".join([socket.gethostname(), ",".join(f"{order.options.device}:{card}" for card in cards)]).strip()
     with contextlib.ExitStack() as held:
         folder.mkdir(mode=0o700)
         held.callback(shutil.rmtree, folder, ignore_errors=True)
         (folder / "failures").mkdir()
-        bundle = folder / f"{tickets[0].position}.h5"
+        bundle = folder / f"{secrets.token_hex(8)}.h5"  # Workers keep a bundle open, and know it by its name.
         bundle.write_bytes(parcel)
         held.enter_context(order.code.unpacked(folder / "code"))
         session = held.enter_context(_WARM.lent((order.run, cards), options))
         here = [ticket._replace(bundle=str(bundle), number=number) for number, ticket in enumerate(tickets)]
+        earlier_seconds = session.operator_seconds
         results = {ticket.position: result for ticket, result in session.run(here)}
         for result in results.values():
             if result.status in BAD_STATUSES:
                 result.notes["device"] = place
                 result.traceback = result.traceback.replace(str(folder / "code"), "")
         failures = {file.name: file.read_bytes() for file in (folder / "failures").glob("*.h5")}
-        return Replayed(results, dict(session.environment), failures)
+        return Replayed(results, dict(session.environment), failures, session.operator_seconds - earlier_seconds)
+
+
+def _assigned_cards(resource: str) -> list[str]:
+    """Hides the node's other cards from workers, so that these count from 0.
+
+    Ray does that too, but can be told not to, and lists them in any order where CANN wants them ascending.
+    """
+    import ray
+
+    cards: list[str] = ray.get_runtime_context().get_accelerator_ids().get(resource, [])
+    cards = sorted(cards, key=lambda card: (len(card), card))
+    if cards:
+        os.environ[_VISIBLE[resource]] = ",".join(cards)
+    return cards

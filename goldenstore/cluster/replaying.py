@@ -5,6 +5,7 @@ import functools
 import itertools
 import secrets
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,13 +15,13 @@ import goldenstore
 from goldenstore.bundle import Bundle, BundleWriter, Manifest
 from goldenstore.bundle.packing import pack_case
 from goldenstore.cluster.replay_node import Order, Replayed, replay_on_node
-from goldenstore.cluster.tasks import GivenUp, Task, capacities, run_tasks, split
+from goldenstore.cluster.tasks import GivenUp, Task, capacities, run_batches, split
 from goldenstore.code_copy import CodeCopy
 from goldenstore.errors import BundleError, UsageError
 from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.tickets import Ticket
-from goldenstore.replay.worker import unread
+from goldenstore.replay.worker import read_ticket, unread
 from goldenstore.result import BAD_STATUSES, Result
 
 _RESOURCES = {"npu": "NPU", "cuda": "GPU", "paddle:npu": "NPU", "paddle:gpu": "GPU"}
@@ -31,17 +32,21 @@ _CASE_BYTES = 1 << 16
 class RaySession(contextlib.AbstractContextManager["RaySession"]):
     """Stands in for a `Session`, once Ray is connected."""
 
-    busy = None
-
     def __init__(self, options: ReplayOptions, failures: Path | None = None) -> None:
         if options.jobs > 1:
             raise UsageError("--jobs is for one host; with --ray, the cluster's resources decide")
         self._options = options
         self._failures = failures
-        self._device, self._resource = _device_and_resource(options.device)
+        device, self._resource = _device_and_resource(options.device)
+        code = CodeCopy.of([*options.imports, *(target.rpartition(":")[0] for target in options.kernels.values())])
+        sent = replace(options, device=device, only=None, waivers=())
+        self._order = Order(secrets.token_hex(8), sent, self._resource, code)
+        self._operator_seconds = 0.0
         self._seen: dict[str, set[str]] = defaultdict(set)
         self._unsent: list[tuple[Ticket, Result]] = []
         self.environment = {"golden": goldenstore.__version__}
+        self.busy: float | None = None
+        """The share of the time, over all the cluster's devices, that cases of one rank spent in operators."""
 
     def __exit__(self, *exception: object) -> None:
         self.environment.update({key: ", ".join(sorted(values)) for key, values in self._seen.items()})
@@ -50,46 +55,53 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
         for ticket, result in self._results(tickets):
             result.bundle = self._options.name_of(ticket.bundle)
             if result.status in BAD_STATUSES:
-                result.rerun = self._options.rerun_command(result.bundle, ticket.id)
+                result.rerun = self._options.for_ops(ticket.ops).rerun_command(result.bundle, ticket.id)
             yield ticket, result
 
     def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
-        for batch, outcome in run_tasks(self._tasks(tickets), self._resource):
+        started, slots = time.perf_counter(), sum(capacities(self._resource))
+        for outcome in self._replay([ticket for ticket in tickets if ticket.ranks == 1]):
+            self.busy = round(min(self._operator_seconds / ((time.perf_counter() - started) * slots), 1.0), 4)
+            yield outcome
+        yield from self._replay(sorted((one for one in tickets if one.ranks > 1), key=lambda ticket: ticket.ranks))
+        yield from self._unsent
+
+    def _replay(self, tickets: list[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+        if not tickets:
+            return
+        nodes = capacities(self._resource)
+        batches = split(tickets, lambda ticket: ticket.bytes + _CASE_BYTES, sum(nodes))
+        for batch, outcome in run_batches(batches, functools.partial(self._tasks, max(nodes)), self._resource):
             if isinstance(outcome, GivenUp):
-                yield from ((ticket, Result(ticket.id, ticket.op, "error", outcome.reason)) for ticket in batch)
+                (ticket,) = batch
+                yield ticket, Result(ticket.id, ticket.op, "crashed" if outcome.died else "error", outcome.reason)
             else:
                 self._take(outcome)
                 yield from ((ticket, outcome.results[ticket.position]) for ticket in batch)
-        yield from self._unsent
 
     def _take(self, replayed: Replayed) -> None:
+        self._operator_seconds += replayed.operator_seconds
         # Until the run ends this is the environment of the latest results, which is what waivers must be held against.
         self.environment.clear()
         self.environment.update(replayed.environment)
         for key, value in replayed.environment.items():
-            self._seen[key].add(value)
+            self._seen[key].update(value.split(", ") if key == "device" else [value])
         for name, content in replayed.failures.items() if self._failures else ():
             try:
                 Path(self._failures or "", name).write_bytes(content)
             except OSError as error:
                 raise BundleError(f"cannot write {self._options.save_failures}: {error.strerror}") from error
 
-    def _tasks(self, tickets: Sequence[Ticket]) -> Iterator[Task]:
-        options, nodes = self._options, capacities(self._resource)
-        code = CodeCopy.of([*options.imports, *(target.rpartition(":")[0] for target in options.kernels.values())])
-        sent = replace(options, device=self._device, only=None, waivers=())
-        order = Order(secrets.token_hex(8), sent, self._resource, code)
-        by_ranks = sorted(tickets, key=lambda ticket: ticket.ranks)
-        for batch in split(by_ranks, lambda ticket: ticket.bytes + _CASE_BYTES, sum(nodes)):
-            for (ranks, path), alike in itertools.groupby(batch, lambda ticket: (ticket.ranks, ticket.bundle)):
-                if ranks > max(nodes) and self._resource != "CPU":
-                    lack = f"needs {ranks} cards, and no node of the Ray cluster has more than {max(nodes)}"
-                    self._unsent += [(ticket, Result(ticket.id, ticket.op, "skipped", lack)) for ticket in alike]
-                    continue
-                packed, parcel = self._parcel(path, list(alike))
-                if packed:
-                    call = functools.partial(replay_on_node, order, packed, parcel)
-                    yield Task(packed, call, min(ranks, max(nodes)))
+    def _tasks(self, largest_node: int, batch: list[Ticket]) -> Iterator[Task]:
+        for (ranks, path), alike in itertools.groupby(batch, lambda ticket: (ticket.ranks, ticket.bundle)):
+            if ranks > largest_node and self._resource != "CPU":
+                lack = f"needs {ranks} cards, and no node of the Ray cluster has more than {largest_node}"
+                self._unsent += [(ticket, Result(ticket.id, ticket.op, "skipped", lack)) for ticket in alike]
+                continue
+            packed, parcel = self._parcel(path, list(alike))
+            if packed:
+                call = functools.partial(replay_on_node, self._order, packed, parcel)
+                yield Task(packed, call, min(ranks, largest_node))
 
     def _parcel(self, path: str, tickets: list[Ticket]) -> tuple[list[Ticket], bytes]:
         """The cases that can be read, and a bundle of just those."""
@@ -99,9 +111,7 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
             with BundleWriter.create(parcel, Manifest()) as writer:
                 for ticket in tickets:
                     try:
-                        if ticket.number >= len(bundle) or bundle.entry(ticket.number).id != ticket.id:
-                            raise BundleError(f"{path} was replaced during the replay")
-                        case = pack_case(bundle.read(ticket.number))
+                        case = pack_case(read_ticket(bundle, ticket))
                     except (BundleError, MemoryError) as error:
                         self._unsent.append((ticket, unread(ticket, error)))
                         continue

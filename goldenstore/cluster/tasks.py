@@ -1,6 +1,7 @@
 """Runs batches of work as Ray tasks. Placing them, and running them again when a node is lost, is left to Ray."""
 
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,8 +16,8 @@ _WATCH_SECONDS = 5.0
 
 
 class Task(NamedTuple):
-    batch: Any
-    """Stays on the driver, and comes back with the outcome."""
+    items: list[Any]
+    """They stay on the driver, and come back with the outcome."""
     call: Callable[[], Any]
     units: int = 1
     """Of the resource, all on one node."""
@@ -26,6 +27,8 @@ class GivenUp(NamedTuple):
     """The outcome of a task that Ray could not finish."""
 
     reason: str
+    died: bool
+    """Its worker or node was lost each time, rather than the task raising."""
 
 
 def capacities(resource: str) -> list[int]:
@@ -56,26 +59,36 @@ def split(items: Sequence[Item], weigh: Callable[[Item], int], slots: int) -> It
         yield batch
 
 
-def run_tasks(tasks: Iterable[Task], resource: str) -> Iterator[tuple[Any, Any]]:
-    """Each task's batch and outcome, once. Tasks are made only a little ahead of the cluster, to bound memory."""
+def run_batches(
+    batches: Iterable[list[Item]], prepare: Callable[[list[Item]], Iterable[Task]], resource: str
+) -> Iterator[tuple[list[Item], Any]]:
+    """The items of each task with its outcome, so that every item comes once.
+
+    Tasks are prepared only a little ahead of the cluster, to bound memory. When Ray gives one up, its items go again
+    one by one, so that only the culprit is lost.
+    """
     import ray
 
     remote = ray.remote(_entry(goldenstore.__version__))
-    upcoming = iter(tasks)
-    flying: dict[Any, tuple[Any, int]] = {}
-    while True:
+    waiting = deque(batches)
+    prepared: deque[Task] = deque()
+    flying: dict[Any, tuple[list[Item], int]] = {}
+    while waiting or prepared or flying:
         nodes = capacities(resource)
-        while len(flying) <= sum(nodes) * 3 // 2 and (task := next(upcoming, None)):
-            reference = remote.options(**_request(resource, task.units)).remote(pickle.dumps(task.call))
-            flying[reference] = task.batch, task.units
-        if not flying:
-            return
-        if (fewest := min(units for _, units in flying.values())) > max(nodes):
+        while (waiting or prepared) and len(flying) <= sum(nodes) * 3 // 2:
+            if prepared:
+                items, call, units = prepared.popleft()
+                flying[remote.options(**_request(resource, units)).remote(pickle.dumps(call))] = items, units
+            else:
+                prepared.extend(prepare(waiting.popleft()))
+        if (fewest := min((units for _, units in flying.values()), default=0)) > max(nodes):
             raise ClusterError(f"the Ray cluster has lost its last node with {fewest} of the resource {resource}")
         for reference in ray.wait(list(flying), timeout=_WATCH_SECONDS)[0]:
-            yield flying.pop(reference)[0], _outcome(reference)
-            if not flying and task is None:
-                return
+            (items, _), outcome = flying.pop(reference), _outcome(reference)
+            if isinstance(outcome, GivenUp) and len(items) > 1:
+                waiting.extend([item] for item in items)
+            else:
+                yield items, outcome
 
 
 def _request(resource: str, units: int) -> dict[str, Any]:
@@ -92,9 +105,9 @@ def _outcome(reference: Any) -> Any:
     try:
         refusal, outcome = ray.get(reference)
     except ray.exceptions.RayTaskError as error:
-        return GivenUp(f"its Ray task failed: {error.cause!r}")
+        return GivenUp(f"its Ray task failed: {error.cause!r}", died=False)
     except ray.exceptions.RayError as error:
-        return GivenUp(f"Ray gave up its task: {str(error).strip().splitlines()[0]}")
+        return GivenUp(f"Ray gave up its task: {str(error).strip().splitlines()[0]}", died=True)
     if refusal:
         raise ClusterError(refusal)
     return outcome

@@ -14,10 +14,8 @@ from goldenstore.result import Element, Number
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
-BLOCK = 1 << 15
-"""Elements judged at a time, so that every temporary stays in the second-level cache."""
-
-_NUMPY_DTYPES = {"float32": np.float32, "float64": np.float64, "complex64": np.float32, "complex128": np.float64}
+BLOCK = 1 << 17
+"""Elements judged at a time. Temporaries stay in cache, and each call is long enough for threads to gain."""
 
 
 def load_shaped(stored: Stored, shape: Sequence[int], context: Context) -> torch.Tensor:
@@ -35,21 +33,6 @@ def unspecified_mask(value: Value, context: Context) -> Array | None:
 def real_elements(tensor: torch.Tensor) -> torch.Tensor:
     """A flat tensor in which a complex element takes two places."""
     return (torch.view_as_real(tensor) if tensor.is_complex() else tensor).reshape(-1)
-
-
-def stored_elements(stored: Stored, context: Context) -> Array | torch.Tensor:
-    """Like `real_elements`, but without the cost of making a tensor where NumPy can read the bits as they are."""
-    dtype = _NUMPY_DTYPES.get(stored.dtype)
-    return real_elements(load(stored, context.blobs)) if dtype is None else context.blobs[stored.data].view(dtype)
-
-
-def block_of(elements: Array | torch.Tensor, start: int, wide: bool) -> Array:
-    """One block as float32 or, if `wide`, as float64. It may share the elements' memory."""
-    block = elements if len(elements) <= BLOCK else elements[start : start + BLOCK]
-    if isinstance(block, np.ndarray):
-        return block.astype(np.float64 if wide else np.float32, copy=False)
-    # torch widens 16-bit floats many times faster than NumPy does.
-    return (block.double() if wide else block.float()).numpy()
 
 
 def comparable(tensor: torch.Tensor) -> Array:

@@ -15,13 +15,13 @@ from goldenstore.comparison.elements import (
     saturated,
     unspecified_mask,
 )
-from goldenstore.execution.tensors import load, same_blob, to_blob
+from goldenstore.execution.tensors import holds, load, to_blob
 from goldenstore.expectation import Exact, Interval, Value
 from goldenstore.result import Finding
 
 
 def judge_exact(actual: torch.Tensor, value: Value, rule: Exact, context: Context) -> Finding:
-    if value.expected.dtype == value.dtype and same_blob(to_blob(actual), context.blobs[value.expected.data]):
+    if value.expected.dtype == value.dtype and holds(context.blobs, value.expected.data, to_blob(actual)):
         return Finding(value.name, elements=actual.numel(), used=0.0)
 
     def is_right(block: Array, expected: Array, _: slice) -> Array:

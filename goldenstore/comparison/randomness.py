@@ -8,6 +8,7 @@ import torch
 
 from goldenstore.comparison import Context
 from goldenstore.comparison.elements import Array, comparable, element_at, load_shaped, unspecified_mask
+from goldenstore.comparison.floats import agree
 from goldenstore.execution.tensors import load
 from goldenstore.expectation import CoinFlip, Distribution, Draws, Stored, Value
 from goldenstore.result import Finding, Number
@@ -20,9 +21,9 @@ def judge_coin_flips(actual: torch.Tensor, value: Value, rule: CoinFlip, context
     given = _doubles(actual)
     heads, tails, permitted = (_part(x, value, context) for x in (value.expected, rule.other, rule.permitted))
     with np.errstate(invalid="ignore"):
-        is_heads = (np.abs(given - heads) <= permitted * context.widen) | _same(given, heads)
+        is_heads = (np.abs(given - heads) <= permitted * context.widen) | agree(given, heads)
         is_tails = np.where(tails == 0, given == 0, np.abs(given - tails) <= permitted * context.widen)
-        is_tails |= _same(given, tails) | (~np.isfinite(heads) & (given == 0))
+        is_tails |= agree(given, tails) | (~np.isfinite(heads) & (given == 0))
     probability = _doubles(load(rule.probability, context.blobs)) + np.zeros_like(given)
     possible = (is_heads & (probability > 0)) | (is_tails & (probability < 1))
     judged = _judged(value, context)
@@ -77,7 +78,7 @@ def judge_distribution(actual: torch.Tensor, value: Value, rule: Distribution, c
     possible &= ~(given > (math.inf if rule.high is None else rule.high))
     if rule.permutation:
         order = np.argsort(given, axis=None)
-        possible.reshape(-1)[order] &= _same(given.reshape(-1)[order], np.sort(expected, axis=None))
+        possible.reshape(-1)[order] &= agree(given.reshape(-1)[order], np.sort(expected, axis=None))
     if not (possible | ~judged).all():
         return _impossible(~possible & judged, actual, value, context)
     if rule.centre is not None and rule.spread is not None:
@@ -157,7 +158,3 @@ def _part(stored: Stored, value: Value, context: Context) -> Array:
 def _judged(value: Value, context: Context) -> Array:
     skipped, shape = unspecified_mask(value, context), value.expected.shape or (1,)
     return np.ones(shape, dtype=bool) if skipped is None else ~skipped.reshape(shape)
-
-
-def _same(first: Array, second: Array) -> Array:
-    return (first == second) | (np.isnan(first) & np.isnan(second))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from goldenstore.comparison.elements import Array
+from goldenstore.comparison.floats import spacing
 from goldenstore.expectation import Budget
 
 FEWEST_ELEMENTS = 24
@@ -24,13 +25,12 @@ _CHANCE = 1e-7
 def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, rule: Budget) -> str | None:
     """The direction in which a flat output was rounded, if it matches that far too well for chance."""
     stride = len(actual) // _SAMPLE | 1
-    limits = torch.finfo(actual.dtype)
     # Equal values round alike, and so are one piece of evidence.
     exact, first = np.unique(expected[::stride].double().numpy(), return_index=True)
     given = actual[::stride].double().numpy()[first]
     with np.errstate(all="ignore"):
-        spacing = np.ldexp(limits.eps, np.frexp(np.maximum(np.abs(exact), limits.tiny))[1] - 1)
-        exact, given = exact / spacing, given / spacing
+        step = spacing(exact, actual.dtype)
+        exact, given = exact / step, given / step
         telling = np.isfinite(given) & (np.abs(exact - np.rint(exact)) > 1 / 64)
     exact, given = exact[telling], given[telling]
     for direction, rounded in _DIRECTIONS.items():

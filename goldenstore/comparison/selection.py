@@ -5,6 +5,7 @@ import torch
 
 from goldenstore.comparison import Context
 from goldenstore.comparison.elements import Array, comparable, element_at, load_shaped, unspecified_mask
+from goldenstore.comparison.floats import agree
 from goldenstore.execution.tensors import load
 from goldenstore.expectation import Selection, Value
 from goldenstore.result import Finding
@@ -35,7 +36,7 @@ def judge_selection(actual: torch.Tensor, value: Value, rule: Selection, context
         wanted = wanted[np.lexsort((keys[rows, wanted], rows))]
         tied, rows, given = tied[order], rows[order], given[order]
     got, due = keys[rows, given], keys[rows, wanted]
-    ties = (got == due) | ((got != got) & (due != due))
+    ties = agree(got, due)
     if rule.slack is not None:
         slack = load_shaped(rule.slack, rule.keys.shape, context).double().numpy()
         with np.errstate(invalid="ignore"):

@@ -1,6 +1,5 @@
 """Puts findings into words. Importing this module does not import torch."""
 
-from goldenstore.comparison.named.wording import PHRASES
 from goldenstore.result import Element, Finding, Number
 
 _PHRASES = {
@@ -26,7 +25,23 @@ _PHRASES = {
     "not-same-tensor": "the result is a copy, not the out= or in-place tensor itself",
     "not-same-bits": "two forms of the call should agree bit for bit, and do not",
     "unstable": "repeat runs on the same inputs disagree",
+    # Those of the named standards.
+    "counted": "{mismatches:,} of {elements:,} elements miss the absolute tolerance of {tolerance:g} and "
+    "{relative_misses:,} the relative one, where {allowed:,} may",
+    "nan-places": "{mismatches:,} of {elements:,} elements are NaN on one side only",
+    "lone-nan": "assertRtolEqual raises on a 0-dimensional NaN",
+    "no-rule": "this standard's tool cannot compare {dtype} outputs, and fails them",
+    "share": "{percentage:g}% of the elements are within tolerance, where {required:g}% must be",
+    "figure": "{metric} is {measured:.4g}, where the limit is {limit:.4g}",
+    "msprobe-error": "msprobe error: {mismatches:,} of {elements:,} elements have a relative error of {bound:g} "
+    "or more",
+    "msprobe-warning": "msprobe warning: {mismatches:,} of {elements:,} elements have a relative error of {bound:g} "
+    "or more",
+    "cosine": "msprobe error: the cosine similarity is {cosine:.4g}, and must exceed 0.99",
+    "one-side-zero": "msprobe error: only the {side} output is all zeros",
+    "zeros-share": "msprobe error: the share of zeros is off by {gap:.3g}, and must be within 0.1",
 }
+"""Format strings over a finding's figures."""
 
 
 def describe(finding: Finding) -> str:
@@ -35,16 +50,14 @@ def describe(finding: Finding) -> str:
     if finding.problem is None:
         used = f", using {finding.used:.0%} of its budget" if finding.used else ""
         return f"{finding.name}: passed{used}{mode}"
-    phrase = _PHRASES.get(finding.problem) or PHRASES.get(finding.problem)
+    phrase = _PHRASES.get(finding.problem, "")
     try:
-        text = (phrase or "").format_map(
-            {"mismatches": finding.mismatches, "elements": finding.elements} | finding.figures
-        )
+        text = phrase.format_map({"mismatches": finding.mismatches, "elements": finding.elements} | finding.figures)
     except (KeyError, ValueError):  # Another standard's problem of the same name, with other figures.
         text = ""
     if not text:
         text = ", ".join([finding.problem, *(f"{name} {_short(x)}" for name, x in finding.figures.items())])
-    if finding.mismatches and "{mismatches" not in (phrase or ""):
+    if finding.mismatches and "{mismatches" not in phrase:
         text += f" ({finding.mismatches:,} of {finding.elements:,} elements)"
     if "where" in finding.figures:
         text += f", all in {finding.figures['where']}"

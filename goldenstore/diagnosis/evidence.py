@@ -10,6 +10,7 @@ import torch
 from goldenstore.comparison import Context, permitted_error
 from goldenstore.comparison.calibrated import structure_finding
 from goldenstore.comparison.elements import Array, saturated
+from goldenstore.comparison.floats import agree, spacing, widen
 from goldenstore.execution.tensors import as_integers, load
 from goldenstore.expectation import Budget, Exact, Interval, Value
 from goldenstore.result import Finding
@@ -76,7 +77,7 @@ class Evidence:
         right = (errors == 0) | np.isinf(permitted)
         if self.inexact and not np.isfinite(errors).all():
             largest = torch.finfo(self.dtype).max
-            right |= (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+            right |= agree(actual, expected)
             right |= np.isinf(actual) & (np.sign(actual.real) * expected.real + permitted > largest)
             if self._saturates and self.floating:
                 right |= saturated(actual, expected, largest)
@@ -134,10 +135,7 @@ class Evidence:
 
     def steps(self, numbers: Array) -> Array:
         """The distance between neighbouring values of the output's dtype."""
-        if not self.floating:
-            return np.ones_like(numbers)
-        limits = torch.finfo(self.dtype)
-        return np.ldexp(limits.eps, np.frexp(np.maximum(np.abs(numbers), limits.tiny))[1] - 1)
+        return spacing(numbers, self.dtype) if self.floating else np.ones_like(numbers)
 
 
 def spaced(count: int, most: int) -> Array:
@@ -163,4 +161,4 @@ def take(flat: torch.Tensor, places: Array) -> Array:
 
 
 def _wide(tensor: torch.Tensor) -> Array:
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64).numpy()
+    return widen(tensor).numpy()

@@ -13,7 +13,8 @@ import torch
 import xxhash
 
 from goldenstore.case import Recording
-from goldenstore.errors import UsageError
+from goldenstore.dtypes import is_packed
+from goldenstore.errors import Unsupported, UsageError
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import dtype_name, from_blob, load, to_blob, torch_dtype
 
@@ -29,14 +30,15 @@ def export_case(recording: Recording, digest: str, root: Path, file_format: str)
     folder = root / folder_name(case.id)
     if any(folder.glob("*actual*")) and digest not in (folder / "case.json").read_text(encoding="utf-8"):
         raise UsageError(f"{folder} holds the outputs of another recording; remove them, or choose another -o")
-    folder.mkdir(parents=True, exist_ok=True)
     tensors, described = {}, {}
     for name, tensor, facts in _tensors(recording):
+        dtype = dtype_name(tensor.dtype)
         # Rebuilt from its bytes, a tensor is row-major whatever its dtype.
-        tensors[name] = from_blob(to_blob(tensor).copy(), dtype_name(tensor.dtype), tensor.shape)
-        described[name] = {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape), **facts}
+        tensors[name] = from_blob(to_blob(tensor).copy(), "uint8" if is_packed(dtype) else dtype, tensor.shape)
+        described[name] = {"dtype": dtype, "shape": list(tensor.shape), **facts}
+    folder.mkdir(parents=True, exist_ok=True)
     if file_format == "safetensors":
-        safetensors.torch.save_file({name: _storable(x) for name, x in tensors.items()}, folder / "tensors.safetensors")
+        _save_safetensors(tensors, folder / "tensors.safetensors")
     for name, tensor in tensors.items():
         if file_format == "npy":
             np.save(folder / f"{name}.npy", _as_numpy(tensor))
@@ -64,16 +66,20 @@ def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str
                 yield f"{prefix}actual.{number}", load(value.actual, blobs), {"name": value.name}
 
 
-def _storable(tensor: torch.Tensor) -> torch.Tensor:
-    """safetensors lacks most complex types, so all of them get a last axis of real and imaginary parts."""
-    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+def _save_safetensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
+    """The format lacks most complex types, so all of them get a last axis of real and imaginary parts."""
+    real = {name: torch.view_as_real(tensor) if tensor.is_complex() else tensor for name, tensor in tensors.items()}
+    try:
+        safetensors.torch.save_file(real, path)
+    except KeyError as error:
+        raise Unsupported(f"safetensors {safetensors.__version__} has no {error}; use --format bin") from error
+    except safetensors.SafetensorError as error:
+        raise UsageError(f"cannot write {path}: {error}") from error
 
 
 def _as_numpy(tensor: torch.Tensor) -> Any:
     """What NumPy has no type for is widened, which is exact."""
     if tensor.dtype == torch.complex32:
         return tensor.to(torch.complex64).numpy()
-    if "float4" in str(tensor.dtype):  # torch cannot convert it, so it stays packed.
-        return tensor.view(torch.uint8).numpy()
     lacking = tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64)
     return (tensor.float() if lacking else tensor).numpy()

@@ -12,7 +12,7 @@ import goldenstore
 from goldenstore.arguments import Input
 from goldenstore.bundle import Bundle, Entry
 from goldenstore.case import Program, Recording
-from goldenstore.dtypes import is_complex, tensor_bytes
+from goldenstore.dtypes import is_complex, is_packed, tensor_bytes
 from goldenstore.errors import Unsupported, UsageError
 from goldenstore.exchange.export import folder_name
 from goldenstore.execution.tensors import blob_width, from_blob, torch_dtype
@@ -35,10 +35,12 @@ class _Unusable(Exception):
 
 
 def judge_folder(bundle: Bundle, cases: list[tuple[int, Entry]], root: Path, judging: Judging) -> Report:
-    """Of the given cases, those that have a folder under `root`, or whose folder `root` is."""
+    """`root` holds the cases' folders, or is one of them."""
     started = time.perf_counter()
     folders = _case_folders(root)
-    judge, results = Judge(judging), []
+    if not any(entry.id in folders for _, entry in cases):
+        raise UsageError(f"{root} holds no selected case of {bundle.name}; `golden export` writes them")
+    judge, results, one_case = Judge(judging), [], (root / "case.json").is_file()
     for number, entry in cases:
         if entry.id in folders:
             folder, exported = folders[entry.id]
@@ -47,8 +49,8 @@ def judge_folder(bundle: Bundle, cases: list[tuple[int, Entry]], root: Path, jud
                     f"{folder} was exported from another recording of {entry.id}; export {bundle.name} again"
                 )
             results.append(_judge_case(bundle.read(number), folder, judge))
-    if not results:
-        raise UsageError(f"{root} holds no selected case of {bundle.name}; `golden export` writes them")
+        elif not one_case:
+            results.append(Result(entry.id, entry.op, "skipped", "it was not exported to this folder", entry.tags))
     environment = {
         "golden": goldenstore.__version__,
         "standard": ", ".join(judging.names),
@@ -73,9 +75,12 @@ def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
     case, blobs = recording
     result = Result(case.id, case.op, "skipped", "", case.tags, dict(case.notes), case.programs[0].describe_inputs())
     if any(program.raises for program in case.programs):
-        result.reason, result.not_required = "an expected error cannot be judged from files", True
+        result.reason = "an expected error cannot be judged from files"
         return result
-    complaints, written = [], False
+    if not any(program.values() for program in case.programs):
+        result.reason = "it has no output to judge"
+        return result
+    complaints = []
     for rank, program in enumerate(case.programs):
         prefix = f"rank{rank}." if len(case.programs) > 1 else ""
         values, seen = [], Observation()
@@ -84,7 +89,6 @@ def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
                 actual = _read_output(folder, f"{prefix}actual.{number}", value)
             except _Unusable as error:
                 complaints.append(f"{value.name}: {error}")
-                written = True
                 continue
             except Unsupported as error:
                 result.reason = str(error)
@@ -92,7 +96,7 @@ def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
             if actual is None:
                 complaints.append(f"{value.name}: {prefix}actual.{number} was not written")
                 continue
-            written, seen.written[number] = True, actual
+            seen.written[number] = actual
             values.append(msgspec.structs.replace(value, of=Input(number)))
         # Files show values alone, and nothing of the calls or of their side effects.
         verdict = judge.verdict(case, Program(program.buffers, program.views, (), tuple(values)), blobs, seen)
@@ -101,8 +105,7 @@ def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
         verdict.note_widening(result)
         if len(verdict.standards) > 1:
             result.standards = {name: ok and result.standards.get(name, True) for name, ok in verdict.standards.items()}
-    result.status = "skipped" if not written else "failed" if complaints else "passed"
-    result.reason = "; ".join(complaints) if written else "no actual output was written"
+    result.status, result.reason = "failed" if complaints else "passed", "; ".join(complaints)
     return result
 
 
@@ -116,6 +119,8 @@ def _read_output(folder: Path, name: str, value: Value) -> torch.Tensor | None:
             with safetensors.safe_open(path, "pt") as file:
                 if name in set(file.keys()):
                     tensor: torch.Tensor = file.get_tensor(name)
+                    if is_packed(value.dtype) and tensor.dtype == torch.uint8:
+                        return tensor.view(torch_dtype(value.dtype))
                     paired = is_complex(value.dtype) and not tensor.is_complex()
                     return torch.view_as_complex(tensor) if paired else tensor
     except (ValueError, TypeError, EOFError, RuntimeError, safetensors.SafetensorError) as error:

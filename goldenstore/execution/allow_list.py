@@ -98,14 +98,6 @@ def find_operator(name: str) -> Operator:
     return found
 
 
-def inplace_names(name: str) -> list[str]:
-    """Where an operator's in-place form may be found."""
-    owner, _, attribute = name.rpartition(".")
-    if name.startswith("torch.ops.") and name.count(".") == 4:
-        return [f"{owner}_.{attribute}"]
-    return [f"torch.Tensor.{attribute}_", f"{name}_"] if owner == "torch" else [f"{name}_"]
-
-
 def known_names() -> list[str]:
     """Operator names to suggest when one is mistyped."""
     owners = {"torch": torch._C._VariableFunctions, "torch.Tensor": torch.Tensor, **FUNCTION_MODULES}

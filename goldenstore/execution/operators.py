@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 
-from goldenstore.case import GRADIENT_OP, ITEM_OP, Step
+from goldenstore.case import GRADIENT_OP, ITEM_OP, Step, inplace_names
 from goldenstore.errors import Unsupported
-from goldenstore.execution.allow_list import Operator, find_operator, inplace_names
+from goldenstore.execution.allow_list import Operator, find_operator
 
 
 class Call(NamedTuple):
@@ -100,8 +100,10 @@ def _fill(out: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
     return _overwrite(out if out.shape == result.shape else out.resize_(result.shape), result)
 
 
-def _overwrite(target: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+def _overwrite(target: torch.Tensor, result: object) -> torch.Tensor:
     """Writes a result as torch's own in-place forms do: they refuse what `copy_` would broadcast or truncate."""
+    if not isinstance(result, torch.Tensor):
+        raise TypeError(f"this form needs one tensor as the result, not {type(result).__name__}")
     if not torch.can_cast(result.dtype, target.dtype):
         raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
     if result.shape != target.shape:

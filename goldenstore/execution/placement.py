@@ -1,6 +1,5 @@
 """Builds a program's input tensors on a device, with their strides, offsets and aliasing."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -46,7 +45,7 @@ def place(
             # tested only if the allocation has the tensor's own shape.
             initial = from_blob(initial_blob(buffer, blobs), buffer.dtype, view.shape if view else [buffer.length])
             # torch cannot resize NumPy's memory, so what may be written to is always copied.
-            is_ours = isinstance(blobs, FreshBlobs) and initial.nbytes > _COPIED_BYTES and not program.writes
+            is_ours = initial.nbytes > _COPIED_BYTES and isinstance(blobs, FreshBlobs) and not program.writes
             allocation = initial.clone() if target == HOST and not is_ours else initial.to(target)
             if cast and view and view.format is not None and not buffer.host:
                 allocation = cast(allocation, view.format)
@@ -67,15 +66,17 @@ def place(
 
 def whole_views(program: Program) -> dict[int, View]:
     """For each buffer that is just one row-major tensor, that tensor's view."""
-    users = Counter(view.buffer for view in program.views)
+    sole: dict[int, View | None] = {}
+    for view in program.views:
+        sole[view.buffer] = None if view.buffer in sole else view
     return {
-        view.buffer: view
-        for view in program.views
-        if users[view.buffer] == 1
+        number: view
+        for number, view in sole.items()
+        if view is not None
         and view.offset == 0
         and (view.strides is None or view.strides == row_major_strides(view.shape))
-        and view.extent == program.buffers[view.buffer].length
-        and not program.buffers[view.buffer].stored_part
+        and view.extent == program.buffers[number].length
+        and not program.buffers[number].stored_part
     }
 
 

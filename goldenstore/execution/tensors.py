@@ -5,12 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from goldenstore.case import Blob
+from goldenstore.case import Blob, FreshBlobs
 from goldenstore.dtypes import ITEM_SIZES, is_complex
 from goldenstore.errors import Unsupported
 from goldenstore.expectation import Stored
 
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_UNSIGNED = {width: np.dtype(f"<u{width}") for width in _INTEGERS}
+_NUMPY_NAMES = frozenset({"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"})
+_IN_NUMPY = frozenset(getattr(torch, name) for name in _NUMPY_NAMES)
+_NUMPY_DIMENSIONS = 32
 
 
 def torch_dtype(name: str) -> torch.dtype:
@@ -37,14 +41,18 @@ def to_blob(tensor: torch.Tensor) -> Blob:
     """A host tensor's elements in row-major order. Shares memory with a contiguous tensor."""
     if tensor.layout != torch.strided:
         raise Unsupported(f"{tensor.layout} tensors cannot be stored")
-    integers = as_integers(tensor.detach().resolve_conj().resolve_neg()).contiguous().numpy(force=True)
-    return integers.reshape(-1).view(f"<u{integers.itemsize}")
+    if tensor.dtype not in _IN_NUMPY:  # Each call into torch costs a small case more than its arithmetic does.
+        tensor = as_integers(tensor.detach().resolve_conj().resolve_neg())
+    elements = tensor.contiguous().numpy(force=True)
+    return elements.ravel().view(_UNSIGNED[elements.itemsize])
 
 
 def from_blob(blob: Blob, dtype: str, shape: Sequence[int]) -> torch.Tensor:
     """A tensor on the blob's own memory."""
     if blob.size == 0:
         return torch.empty(tuple(shape), dtype=torch_dtype(dtype))
+    if dtype in _NUMPY_NAMES and len(shape) <= _NUMPY_DIMENSIONS:
+        return torch.from_numpy(blob.view(dtype).reshape(shape))
     return torch.from_numpy(blob.view(np.uint8)).view(torch_dtype(dtype)).view(tuple(shape))
 
 
@@ -65,6 +73,11 @@ def load(stored: Stored, blobs: Sequence[Blob]) -> torch.Tensor:
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Unlike `torch.equal`, a NaN equals itself and the two zeros differ."""
     return first.dtype == second.dtype and first.shape == second.shape and same_blob(to_blob(first), to_blob(second))
+
+
+def holds(blobs: Sequence[Blob], index: int, blob: Blob) -> bool:
+    """Whether one of a case's blobs is this one."""
+    return blobs.equals(index, blob) if isinstance(blobs, FreshBlobs) else same_blob(blob, blobs[index])
 
 
 def same_blob(first: Blob, second: Blob) -> bool:

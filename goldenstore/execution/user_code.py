@@ -34,7 +34,7 @@ def load_module(location: str) -> ModuleType:
     before = registered_operators()
     try:
         module = _import_file(path.resolve()) if location.endswith(".py") else _import_module(location)
-    except Exception as error:  # The module is the user's, and may raise anything.
+    except (Exception, SystemExit) as error:  # The module is the user's, and may raise anything.
         raise UsageError(f"cannot import {location}: {type(error).__name__}: {error}") from error
     allow_operators(registered_operators() - before)
     return module

@@ -1,20 +1,34 @@
 """Makes each case of a bundle a pytest item. Until it meets a bundle, it imports nothing else of golden."""
 
 from pathlib import Path
+from typing import Any
 
 import pytest
+
+_REPEATS = {"action": "append", "default": []}
+OPTIONS: dict[str, dict[str, Any]] = {
+    "device": {"metavar": "DEVICE"},
+    "device-defaults": {"action": "store_true"},
+    "atb-route": {"metavar": "ROUTE"},
+    "kernel": {"metavar": "OP=FILE.py:FUNC", **_REPEATS},
+    "import": {"metavar": "MODULE", **_REPEATS},
+    "compile": {"action": "store_true"},
+    "compile-backend": {"metavar": "NAME"},
+    "repeat": {"metavar": "N", "type": int, "default": 1},
+    "timeout": {"metavar": "SECONDS", "type": float},
+    "standard": {"metavar": "NAME", **_REPEATS},
+    "rtol": {"metavar": "X", "type": float},
+    "atol": {"metavar": "X", "type": float},
+    "widen": {"metavar": "FILE", "type": Path},
+    "waivers": {"metavar": "FILE", "type": Path},
+    "strict": {"action": "store_true"},
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("golden", "replaying golden bundles (*.golden.h5)")
-    group.addoption("--golden-device", metavar="DEVICE", help="The device to replay on (default: npu:0).")
-    group.addoption("--golden-standard", action="append", default=[], metavar="NAME", help="The pass rule.")
-    group.addoption(
-        "--golden-kernel", action="append", default=[], metavar="OP=FILE.py:FUNC", help="Replace an operator."
-    )
-    group.addoption("--golden-import", action="append", default=[], metavar="MODULE", help="Import it in the worker.")
-    group.addoption("--golden-waivers", type=Path, metavar="FILE", help="Known failures, which become xfails.")
-    group.addoption("--golden-timeout", type=float, metavar="S", help="Seconds after which a case counts as crashed.")
+    for name, form in OPTIONS.items():
+        group.addoption(f"--golden-{name}", help=f"As `golden replay --{name}`.", **form)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

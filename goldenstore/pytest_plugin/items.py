@@ -1,23 +1,23 @@
 """The collector and the items, which share one supervised worker in each pytest process."""
 
+import argparse
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from goldenstore.errors import GoldenError
-from goldenstore.recorders.references import all_references
 from goldenstore.replay.cards import each_card
 from goldenstore.replay.devices import parse_devices
-from goldenstore.replay.options import Judging, ReplayOptions, kernel_table
+from goldenstore.replay.options import ReplayOptions, kernel_table
 from goldenstore.replay.session import Session
-from goldenstore.replay.tickets import Ticket, list_cases, require_called
+from goldenstore.replay.tickets import Ticket, list_cases, require_any_called, require_called
 from goldenstore.replay.waivers import Waivers, load_waivers
+from goldenstore.replay_request import judging, replay_options
 from goldenstore.reports.text import printable
-from goldenstore.result import BAD_STATUSES
 
 _SESSION = pytest.StashKey[Session]()
 _OPS = pytest.StashKey[set[str]]()
@@ -40,15 +40,15 @@ class BundleFile(pytest.File):
 class CaseItem(pytest.Item):
     def __init__(self, *, ticket: Ticket, waivers: Waivers, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._ticket, self._waivers = ticket, waivers
+        self.ticket, self._waivers = ticket, waivers
         self.extra_keyword_matches.add(ticket.op)
 
     def runtest(self) -> None:
         stash = self.config.stash
         if _REFUSAL not in stash:
             try:
-                session = _session(self.config)
-                ((_, result),) = session.run([self._ticket])
+                session = _session(self.config, self.session.items)
+                ((_, result),) = session.run([self.ticket])
             except GoldenError as error:
                 stash[_REFUSAL] = str(error)  # Every later case would only wait for the same answer.
         if _REFUSAL in stash:
@@ -56,32 +56,40 @@ class CaseItem(pytest.Item):
         self._waivers.apply(result, session.environment)
         self.user_properties.append(("device", session.environment.get("device", "")))
         reason = printable(result.reason)
-        if result.status in BAD_STATUSES:
-            pytest.fail(
-                f"{result.status}: {reason}\nrerun: {printable(result.rerun)}\n{result.traceback}", pytrace=False
-            )
+        if result.is_bad(self.config.getoption("golden_strict")):
+            rerun = f"\nrerun: {printable(result.rerun)}" if result.rerun else ""
+            pytest.fail(f"{result.status}: {reason}{rerun}\n{result.traceback}", pytrace=False)
         if result.status == "skipped":
             pytest.skip(reason)
         if result.status == "waived":
             pytest.xfail(reason)
-        if "waiver" in result.notes:
+        if "stale_waiver" in result.notes:
             self.warn(pytest.PytestWarning(f"{self.name} {reason}"))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
 
-def _session(config: pytest.Config) -> Session:
+def _asked(given: argparse.Namespace) -> ReplayOptions:
+    return replay_options(
+        judging(given.golden_standard, given.golden_rtol, given.golden_atol, given.golden_widen),
+        device=given.golden_device or ReplayOptions.device,
+        device_defaults=given.golden_device_defaults,
+        atb_route=given.golden_atb_route,
+        kernels=kernel_table(given.golden_kernel),
+        imports=given.golden_import,
+        compile=given.golden_compile,
+        compile_backend=given.golden_compile_backend,
+        repeat=given.golden_repeat,
+        timeout=ReplayOptions.timeout if given.golden_timeout is None else given.golden_timeout,
+    )
+
+
+def _session(config: pytest.Config, items: Sequence[pytest.Item]) -> Session:
     if _SESSION not in config.stash:
-        options = ReplayOptions(
-            device=config.getoption("golden_device") or ReplayOptions.device,
-            judging=Judging(tuple(config.getoption("golden_standard"))),
-            kernels=kernel_table(config.getoption("golden_kernel")),
-            imports=tuple(config.getoption("golden_import")),
-            references=all_references,
-            timeout=config.getoption("golden_timeout") or ReplayOptions.timeout,
-        )
+        options = _asked(config.option)
         require_called(options.kernels, config.stash[_OPS], "the collected bundles")
+        require_any_called(options.kernels, (op for x in items if isinstance(x, CaseItem) for op in x.ticket.ops))
         if "PYTEST_XDIST_WORKER" in os.environ and hasattr(config, "workerinput"):  # Each takes a card of its own.
             cards = each_card(parse_devices(options.device))
             number = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))

@@ -7,8 +7,9 @@ import torch
 
 from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
 from goldenstore.case import Blob, Program, Recording, Step
+from goldenstore.dtypes import is_packed
 from goldenstore.execution.placement import place
-from goldenstore.execution.tensors import load
+from goldenstore.execution.tensors import dtype_name, load
 from goldenstore.expectation import SameBits, SameTensor
 from goldenstore.reports.text import printable
 
@@ -81,7 +82,7 @@ def _argument(argument: Argument) -> str:
 
 
 def _elements(tensor: torch.Tensor) -> str:
-    if "float4" in str(tensor.dtype):  # Two values share a byte, which torch cannot take apart.
+    if is_packed(dtype_name(tensor.dtype)):
         tensor = tensor.view(torch.uint8)
     shown = range(min(tensor.numel(), _SHOWN_ELEMENTS))
     values = [tensor.detach()[np.unravel_index(position, tensor.shape)].item() for position in shown]

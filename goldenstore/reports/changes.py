@@ -3,10 +3,10 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from goldenstore.bundle import Bundle
-from goldenstore.case import Case
 from goldenstore.result import BAD_STATUSES, Report, Result
 
 KINDS = ("broke", "no longer runs", "less accurate", "slower", "mended", "more accurate", "changed", "added", "removed")
@@ -18,7 +18,7 @@ _SLOWDOWN_RATIO = 1.25
 _SLOWDOWN_SECONDS = 20e-6
 
 
-class Change(NamedTuple):
+class Change(msgspec.Struct):
     kind: str
     id: str
     detail: str = ""
@@ -78,7 +78,7 @@ def _measured_changes(old: Result, new: Result) -> Iterator[Change]:
 
 
 def _parts(bundle: Bundle, number: int) -> dict[str, object]:
-    case: Case = bundle.read(number).case
+    case = bundle.read(number).case
     digests = [location.digest for location in bundle.locations(number)]
     inputs = {buffer.data for program in case.programs for buffer in program.buffers if buffer.data is not None}
     return {

@@ -6,8 +6,8 @@ from pathlib import Path
 from goldenstore.reports.text import printable
 from goldenstore.result import Finding, Report, Result
 
-_COLUMNS = (
-    "id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "budget_used",
+COLUMNS = (
+    "id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "used",
     "worst_index", "actual", "expected", "permitted", "seconds", "device_seconds", "rerun",
 )  # fmt: skip
 
@@ -15,7 +15,7 @@ _COLUMNS = (
 def write_csv(report: Report, path: Path) -> None:
     # Without the byte-order mark, Excel reads Chinese text in the system's code page.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.DictWriter(file, _COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+        writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
         writer.writeheader()
         writer.writerows({name: _cell(value) for name, value in _row(result).items()} for result in report.cases)
 
@@ -28,7 +28,7 @@ def _row(result: Result) -> dict[str, object]:
     finding: Finding | None = max(result.outputs, key=lambda one: (bool(one.problem), one.used or 0), default=None)
     if finding:
         row |= {"output": finding.name, "mismatches": finding.mismatches, "elements": finding.elements}
-        row["budget_used"] = finding.used
+        row["used"] = finding.used
     if finding and finding.worst:
         worst = finding.worst
         row |= {"worst_index": str(list(worst.index)), "actual": worst.actual, "expected": worst.expected}

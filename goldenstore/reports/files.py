@@ -2,17 +2,24 @@
 
 import pkgutil
 from pathlib import Path
+from typing import NamedTuple
 
 from goldenstore.result import Report
 
+
+class Format(NamedTuple):
+    suffix: str
+    writer: str
+    help: str
+
+
 FORMATS = {
-    "json": ("goldenstore.reports.json_report:write_json", "Also write the results as JSON; - for stdout."),
-    "html": ("goldenstore.reports.html_report:write_html", "Also write a page that works offline."),
-    "junit": ("goldenstore.reports.junit:write_junit", "Also write JUnit XML, for Jenkins or GitLab."),
-    "csv": ("goldenstore.reports.csv_report:write_csv", "Also write a table, for a spreadsheet."),
+    "json": Format(".json", "json_report:write_json", "Also write the results as JSON; - for stdout."),
+    "html": Format(".html", "html_report:write_html", "Also write a page that works offline."),
+    "junit": Format(".xml", "junit:write_junit", "Also write JUnit XML, for Jenkins or GitLab."),
+    "csv": Format(".csv", "csv_report:write_csv", "Also write a table, for a spreadsheet."),
 }
-"""Each format's writer, and the help for its option."""
 
 
 def write_report(report: Report, file_format: str, path: Path) -> None:
-    pkgutil.resolve_name(FORMATS[file_format][0])(report, path)
+    pkgutil.resolve_name(f"{__package__}.{FORMATS[file_format].writer}")(report, path)

@@ -60,8 +60,9 @@ class _Condition(NamedTuple):
 def group_failures(report: Report) -> list[Group]:
     """The largest first."""
     by_op: dict[str, list[Result]] = defaultdict(list)
-    for result in report.cases if report.command in JUDGING else ():
-        if result.status == "passed" or result.status in BAD_STATUSES:
+    bad_ops = {result.op for result in report.bad()} if report.command in JUDGING else set()
+    for result in report.cases if bad_ops else ():
+        if result.op in bad_ops and (result.status == "passed" or result.status in BAD_STATUSES):
             by_op[result.op].append(result)
     groups = [group for results in by_op.values() for group in _groups(results)]
     return sorted(groups, key=lambda group: -len(group.cases))

@@ -14,6 +14,7 @@ from goldenstore.result import BAD_STATUSES, Report, Result
 
 
 def write_html(report: Report, path: Path) -> None:
+    report = msgspec.structs.replace(report, cases=list(report.cases))  # Results are told apart by identity.
     positions = {id(result): position for position, result in enumerate(report.cases)}
     groups = [
         {**group.fields(), "cases": [positions[id(result)] for result in group.cases]}

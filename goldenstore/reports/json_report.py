@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -10,15 +11,21 @@ from goldenstore.reports.grouping import JUDGING, group_failures
 from goldenstore.result import Report, Result
 
 
-def encode_report(report: Report) -> bytes:
+def write_json(report: Report, path: Path) -> None:
+    with path.open("wb") as file:
+        dump_json(report, file)
+
+
+def dump_json(report: Report, file: BinaryIO) -> None:
+    """A case at a time, each on a line of its own, since there may be millions."""
     fields = {"summary": report.summary, "skips": report.skips, **msgspec.structs.asdict(report)}
+    del fields["cases"]
     if report.command in JUDGING:
         fields["groups"] = [group.fields() for group in group_failures(report)]
-    return msgspec.json.format(msgspec.json.encode(fields), indent=1)
-
-
-def write_json(report: Report, path: Path) -> None:
-    path.write_bytes(encode_report(report) + b"\n")
+    file.write(msgspec.json.format(msgspec.json.encode(fields), indent=1).removesuffix(b"\n}") + b',\n "cases": [')
+    for number, result in enumerate(report.cases):
+        file.write((b",\n  " if number else b"\n  ") + msgspec.json.format(msgspec.json.encode(result), indent=0))
+    file.write(b"\n ]\n}\n")
 
 
 def read_report(path: Path) -> Report:

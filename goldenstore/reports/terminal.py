@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from goldenstore.reports.grouping import Group, group_failures
-from goldenstore.reports.text import printable
+from goldenstore.reports.text import counted, printable
 from goldenstore.result import BAD_STATUSES, DIAGNOSIS_MARK, Report, Result
 
 _RECORDING = ("record", "capture")
@@ -45,13 +45,9 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
     _print_counts(console, "Skipped", Counter(report.skips))
     _print_counts(console, "Other standards disagree", Counter(_disagreements(report)))
     _print_counts(console, "Noted", Counter(_remarks(report)))
-    _print_counts(
-        console,
-        "Waived",
-        Counter(one.reason.partition(f" ({one.notes['waived']}: ")[0] for one in report.cases if "waived" in one.notes),
-    )
-    for result in [one for one in report.cases if "waiver" in one.notes][:_MOST_DETAILED]:
-        console.print(printable(f"{result.id} {result.notes['waiver']}"), style="cyan")
+    _print_counts(console, "Waived", Counter(_waiver_reasons(report)))
+    for result in [one for one in report.cases if "stale_waiver" in one.notes][:_MOST_DETAILED]:
+        console.print(printable(f"{result.id} {result.notes['stale_waiver']}"), style="cyan")
     _print_times(console, report)
     if report.command in _RECORDING:
         _print_warnings(console, report)
@@ -86,7 +82,7 @@ def _print_grouped(console: Console, groups: list[Group]) -> None:
 
 def _print_groups(console: Console, groups: list[Group]) -> None:
     total = sum(len(group.cases) for group in groups)
-    console.print(f"{total:,} bad cases in {len(groups):,} group{'s' * (len(groups) > 1)}:", style="bold")
+    console.print(f"{counted(total, 'bad case')} in {counted(len(groups), 'group')}:", style="bold")
     for group in groups[:_MOST_ROWS]:
         console.print(Text.assemble((f"{len(group.cases):>7,} {group.status:8}", "red"), _title(group)))
         if group.diagnosis:
@@ -126,9 +122,8 @@ def _operator_table(report: Report) -> Table:
     if len(rows) > _MOST_ROWS:  # Keeps the operators that need attention.
         sound = [op for op, row in rows if not BAD_STATUSES & set(row)]
         rows = [(op, row) for op, row in rows if BAD_STATUSES & set(row)]
-        rows += [(f"{len(sound)} operators with no bad case", sum((counts[op] for op in sound), Counter()))] * bool(
-            sound
-        )
+        if sound:
+            rows.append((f"{len(sound)} operators with no bad case", sum((counts[op] for op in sound), Counter())))
     statuses = list(report.summary)
     table = Table("operator", box=None, pad_edge=False)
     table.columns[0].overflow = "fold"
@@ -150,11 +145,16 @@ def _print_counts(console: Console, title: str, counts: Counter[str]) -> None:
 
 def _disagreements(report: Report) -> Iterable[str]:
     for result in report.cases:
-        for (first, decided), (name, passes) in (
-            (next(iter(result.standards.items())), x) for x in result.standards.items()
-        ):
-            if passes != decided:
-                yield f"{name} {'passes what ' + first + ' fails' if passes else 'fails what ' + first + ' passes'}"
+        first = next(iter(result.standards), "")
+        for name, passes in result.standards.items():
+            if passes != result.standards[first]:
+                yield f"{name} passes what {first} fails" if passes else f"{name} fails what {first} passes"
+
+
+def _waiver_reasons(report: Report) -> Iterable[str]:
+    for result in report.cases:
+        if status := result.notes.get("waived_status"):
+            yield result.reason.partition(f" ({status}: ")[0]
 
 
 def _remarks(report: Report) -> Iterable[str]:

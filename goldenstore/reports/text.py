@@ -1,4 +1,4 @@
-"""Keeps other people's text as text."""
+"""Text for a terminal or a file, other people's included."""
 
 
 def printable(text: str) -> str:
@@ -6,3 +6,7 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,7 +1,6 @@
 """Fetches a bundle whole, or refuses it."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import BinaryIO
 
 import xxhash
 
+from goldenstore.atomic import claim
 from goldenstore.bundle import Bundle
 from goldenstore.bundle.verifying import damaged_cases
 from goldenstore.errors import BundleError, TransferError
@@ -52,12 +52,8 @@ def pull(remote: Remote, target: Path, progress: Transfer | None = None) -> str:
 @contextlib.contextmanager
 def _held(partial: Path, target: Path) -> Iterator[BinaryIO]:
     with partial.open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TransferError(f"another golden is pulling {target}; wait for it") from None
-        except OSError:
-            pass  # No locks on this file system. The checks still refuse a mixed file.
+        if not claim(file.fileno()):
+            raise TransferError(f"another golden is pulling {target}; wait for it")
         try:
             yield file
         finally:

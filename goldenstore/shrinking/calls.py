@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import torch
 
 from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
-from goldenstore.case import GRADIENT_OP, ITEM_OP, Blob, Layout, Program, Step
+from goldenstore.case import GRADIENT_OP, ITEM_OP, Blob, Layout, Program, Step, inplace_names
 from goldenstore.errors import Unsupported, UsageError
-from goldenstore.execution.allow_list import Forbidden, find_operator, inplace_names
+from goldenstore.execution.allow_list import Forbidden, find_operator
 from goldenstore.execution.executor import Run
 from goldenstore.execution.placement import initial_blob, whole_views
 from goldenstore.execution.tensors import from_blob, torch_dtype

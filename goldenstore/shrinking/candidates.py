@@ -1,17 +1,18 @@
 """Smaller and plainer versions of a case. Each keeps what it can of the case's data, which may be the trigger."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from msgspec.structs import replace
 
 from goldenstore.case import Layout, Recording, row_major_strides
-from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.tensors import as_integers
+from goldenstore.recorders.calibration.weakness import INACCURATE_TAG
 from goldenstore.recorders.draft import Draft
 from goldenstore.recorders.edges.dimensions import Dimension, free_dimensions, shrunk
 from goldenstore.recorders.edges.parent import Parent, Sizes, Variant
+from goldenstore.shrinking.reference import Ask, Reference
 
 SUFFIX = "/shrunk"
 
@@ -27,15 +28,33 @@ class Candidate(NamedTuple):
     formatted: frozenset[int]
 
 
+class _AskingParent(Parent):
+    """Leaves it to the reference's worker to try other sizes."""
+
+    def __init__(self, draft: Draft, ask: Ask) -> None:
+        super().__init__(draft, seed=0)
+        self._ask = ask
+        self._rejected: list[Sizes] = []
+
+    def resized(self, sizes: Sizes) -> Variant | None:
+        if sizes in self._rejected:  # Each crash costs the start of another worker.
+            return None
+        variant = self._ask(Reference.resized, sizes)
+        if variant is None:
+            self._rejected.append(sizes)
+        return variant
+
+
 class Candidates:
-    def __init__(self, recording: Recording, references: Mapping[str, Operator]) -> None:
+    def __init__(self, recording: Recording, ask: Ask) -> None:
+        self._ask = ask
         case = recording.case
         self._id = case.id.removesuffix(SUFFIX) + SUFFIX
         # Recording the smaller case gives it its own warnings.
-        tags = tuple(tag for tag in case.tags if not tag.startswith("weak") and tag != "cpu-inaccurate")
+        tags = tuple(tag for tag in case.tags if not tag.startswith("weak") and tag != INACCURATE_TAG)
         notes = {name: text for name, text in case.notes.items() if name != "failure"}
         self._case = replace(case, tags=tags, notes=notes)
-        self._parent = parent = Parent(Draft(self._case, list(recording.blobs), references), seed=0)
+        self._parent = parent = _AskingParent(Draft(self._case, list(recording.blobs)), ask)
         views = list(enumerate(operand.view for operand in parent.operands))
         self.whole = Candidate(
             Variant(parent.sizes, tuple(operand.values for operand in parent.operands)),
@@ -70,7 +89,7 @@ class Candidates:
                 kept[number] = _laid_out(tensor[window], Layout(tuple(model.shape)))
         # Indices that point past the new end give way to drawn ones.
         for chosen in (kept, {number: x for number, x in kept.items() if number not in self._parent.indices}):
-            if self._parent.outcome(variant := drawn.with_tensors(chosen)):
+            if self._ask(Reference.accepts, variant := drawn.with_tensors(chosen)):
                 return candidate._replace(variant=variant)
         return None
 

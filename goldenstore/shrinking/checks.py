@@ -10,7 +10,7 @@ from goldenstore.arguments import Input, Output
 from goldenstore.case import Blob, Case, Program
 from goldenstore.comparison import Context
 from goldenstore.comparison.budget import budget_in_force, permitted_elements
-from goldenstore.comparison.named.scan import wide
+from goldenstore.comparison.floats import widen
 from goldenstore.comparison.widening import widening_for
 from goldenstore.execution.placement import whole_views
 from goldenstore.execution.tensors import load, torch_dtype
@@ -62,6 +62,9 @@ class Checks:
 
     def untouched(self) -> Iterator[str]:
         program, whole = self.program, whole_views(self.program)
+        for number, view in enumerate(program.views):
+            if number not in program.writes:
+                yield f"yield check_shape_kept('input_{number}', input_{number}, {list(view.shape)})"
         for number, buffer in enumerate(program.buffers):
             written = [program.views[view] for view in program.writes if program.views[view].buffer == number]
             if not written or not (number in whole or buffer.stored_part):
@@ -74,7 +77,9 @@ class Checks:
         yield f"actual = {_leaf(value.of)}"
         form = f"check_form({name}, actual, {torch_dtype(value.dtype)}, {list(value.expected.shape)})"
         if not isinstance(rule, AsStated | Budget | Exact | Interval | Selection):
-            yield f"yield {form}  # Its values are random."
+            yield f"yield {form}"
+            unjudged = f"NOT JUDGED: the values of {value.name}, which are random; `golden replay` judges them"
+            yield f"print({unjudged!r})"
             return
         given: dict[str, object] = {"expected": value.expected, **self._rule(value, finding)}
         words = [name, "actual" if rule.any_order is None else f"actual.cpu().sort({rule.any_order}).values"]
@@ -130,7 +135,7 @@ def raises_line(raises: Raises) -> str:
 
 
 def _tolerated(expected: torch.Tensor, rtol: float | None, atol: float | None) -> torch.Tensor:
-    permitted = (atol or 0.0) + (rtol or 0.0) * wide(expected).abs().nan_to_num(0, 0)
+    permitted = (atol or 0.0) + (rtol or 0.0) * widen(expected).abs().nan_to_num(0, 0)
     return permitted[..., None] if expected.is_complex() else permitted
 
 

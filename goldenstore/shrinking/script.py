@@ -13,10 +13,10 @@ from goldenstore.dtypes import tensor_bytes
 from goldenstore.errors import Unsupported, UsageError
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.devices import DeviceSpec, parse_devices
-from goldenstore.replay.devices.npu_options import OPTIONS, needs_internal_formats, pinned_settings
+from goldenstore.replay.devices.npu_options import OPTIONS, needs_internal_formats, option_text, pinned_settings
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.result import BAD_STATUSES, Result
-from goldenstore.settings import CUBE_MATH_TYPES, canonical_settings
+from goldenstore.settings import canonical_settings
 from goldenstore.shrinking import standalone
 from goldenstore.shrinking.calls import input_lines, step_lines
 from goldenstore.shrinking.checks import Checks, raises_line
@@ -73,20 +73,9 @@ def write_repro(
     except Unsupported as error:
         raise UsageError(f"{case.id} cannot be made into a script here: {error}") from error
     functions = "\n\n".join(_needed_functions("\n".join(body)))
-    modules = [name for name in ("hashlib", "importlib.util", "re") if re.search(rf"\b{name}\.", functions)]
-    imports = [*(f"import {name}" for name in modules), "import sys", "from pathlib import Path", ""]
-    if spec.kind == "npu":
-        imports += ["import torch", "import torch_npu"]
-    else:  # Where torch_npu is installed without CANN, its autoload breaks `import torch`.
-        imports = [
-            *sorted([*imports[:-2], "import os"]),
-            *imports[-2:],
-            "os.environ.setdefault('TORCH_DEVICE_BACKEND_AUTOLOAD', '0')",
-            "import torch",
-        ]
     script = _TEMPLATE.format(
         header="\n".join(_header(recording, result, environment)),
-        imports="\n".join(imports),
+        imports="\n".join(_imports(functions, spec)),
         device=str(DeviceSpec(spec.kind, "0" if spec.place == "all" else spec.place)),
         body=textwrap.indent("\n".join(body), "    "),
         functions=functions,
@@ -98,6 +87,16 @@ def write_repro(
         (folder / "kernels").mkdir(exist_ok=True)
         (folder / "kernels" / name).write_bytes(content)
     (folder / SCRIPT).write_text(script, encoding="utf-8")
+
+
+def _imports(functions: str, spec: DeviceSpec) -> list[str]:
+    modules = [name for name in ("hashlib", "importlib.util", "re") if re.search(rf"\b{name}\.", functions)]
+    if spec.kind == "npu":
+        of_torch = ["import torch", "import torch_npu"]
+    else:  # Where torch_npu is installed without CANN, its autoload breaks `import torch`.
+        modules.append("os")
+        of_torch = ["os.environ.setdefault('TORCH_DEVICE_BACKEND_AUTOLOAD', '0')", "import torch"]
+    return [*(f"import {name}" for name in sorted([*modules, "sys"])), "from pathlib import Path", "", *of_torch]
 
 
 def _header(recording: Recording, result: Result | None, environment: Mapping[str, str]) -> Iterator[str]:
@@ -183,10 +182,7 @@ def _npu_settings(recording: Recording, spec: DeviceSpec, family: str | None) ->
         elif name == "jit_compile":
             yield f"torch.npu.set_compile_mode(jit_compile={value!r})"
         elif name in OPTIONS and value != "":
-            if name == "cube_math_type":
-                value = str(CUBE_MATH_TYPES.index(str(value)))
-            text = value if isinstance(value, str) else "enable" if value else "disable"
-            yield f"torch.npu.set_option({ {OPTIONS[name]: text}!r})"
+            yield f"torch.npu.set_option({ {OPTIONS[name]: option_text(name, value)}!r})"
 
 
 def _needed_functions(body: str) -> list[str]:

@@ -4,28 +4,21 @@ import contextlib
 import functools
 import math
 import time
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import msgspec
 import torch
 import xxhash
 
-from goldenstore.case import Case, Recording
+from goldenstore.case import Recording
 from goldenstore.diagnosis.places import TAIL
-from goldenstore.errors import Unsupported, UsageError
-from goldenstore.execution.allow_list import Forbidden, Operator
-from goldenstore.execution.user_code import load_function, load_module
+from goldenstore.errors import UsageError
+from goldenstore.recorders.calibration.weakness import INACCURATE_TAG
 from goldenstore.recorders.edges.dimensions import Dimension, size_of, with_size
-from goldenstore.recorders.expectations import record_draft, reference_operators
-from goldenstore.replay.devices import DeviceSpec
-from goldenstore.replay.devices.cpu import CpuDevice
-from goldenstore.replay.judge import Judge
-from goldenstore.replay.options import Judging
-from goldenstore.replay.runner import CaseRunner
 from goldenstore.result import Result
 from goldenstore.shrinking.bench import fails_alike
 from goldenstore.shrinking.candidates import Candidate, Candidates
+from goldenstore.shrinking.reference import REMEDY, Ask, Reference
 
 _PLAINER: tuple[Callable[[torch.Tensor], torch.Tensor], ...] = (
     torch.ones_like,
@@ -44,28 +37,23 @@ class _OutOfTime(Exception):
 class Search:
     """`smallest` and `result` are always the best so far, so that an interrupted search loses nothing."""
 
-    def __init__(
-        self,
-        recording: Recording,
-        failure: Result,
-        replay: Callable[[Recording], Result],
-        references: Mapping[str, Operator],
-    ) -> None:
+    def __init__(self, recording: Recording, failure: Result, replay: Callable[[Recording], Result], ask: Ask) -> None:
         self.smallest, self.result = recording, failure
-        self._failure, self._replay = failure, replay
+        self._failure, self._replay, self._ask = failure, replay, ask
         # Shorter than a block, all is tail, and the case no longer shows that whole blocks are right.
         self._keeps_tail = TAIL in failure.reason
-        self._inaccurate = "cpu-inaccurate" in recording.case.tags
-        _require_reference(recording, references)
-        self._candidates = Candidates(recording, references)
+        self._inaccurate = INACCURATE_TAG in recording.case.tags
+        complaint = ask(Reference.complaint)
+        if complaint != "":
+            raise UsageError(complaint or f"the CPU reference did not finish {recording.case.id}; {REMEDY}")
+        self._candidates = Candidates(recording, ask)
         self._best = self._candidates.whole
         self._tried: set[bytes] = set()
 
     def run(self, seconds: float = math.inf, improved: Callable[[], None] = lambda: None) -> bool:
         """Whether it came to its end in the time."""
         self._deadline, self._improved = time.monotonic() + seconds, improved
-        with contextlib.suppress(_OutOfTime), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # What torch says of a candidate is no concern of the user's.
+        with contextlib.suppress(_OutOfTime):
             self._take(self._candidates.cut(self._best, self._candidates.small_sizes))
             self._shorten_all()
             if self._keeps_tail and any(x.numel() > _AT_A_GLANCE for x in self._best.variant.tensors):
@@ -140,11 +128,10 @@ class Search:
         if digest.digest() in self._tried:
             return False
         self._tried.add(digest.digest())
-        try:
-            recording = record_draft(draft)
-        except Exception:  # However the reference objects, the candidate is not one of its cases.
+        recording = self._ask(Reference.record, draft.case, draft.blobs)
+        if recording is None:
             return False
-        if "cpu-inaccurate" in recording.case.tags and not self._inaccurate:  # A sound kernel may fail it too.
+        if INACCURATE_TAG in recording.case.tags and not self._inaccurate:  # A sound kernel may fail it too.
             return False
         result = self._replay(recording)
         if not fails_alike(result, self._failure) or (self._keeps_tail and TAIL not in result.reason):
@@ -154,29 +141,3 @@ class Search:
         if reshaped:
             self._improved()
         return True
-
-
-def own_references(case: Case, reference: str | None, imports: Sequence[str]) -> dict[str, Operator]:
-    """Without a reference, an operator that the user's modules register is its own, as it was when recorded."""
-    if reference:
-        return {case.op: load_function(reference)}
-    if any(step.op.startswith("torch.ops.") for step in case.programs[0].steps):
-        for module in imports:
-            load_module(module)
-    return {}
-
-
-def _require_reference(recording: Recording, references: Mapping[str, Operator]) -> None:
-    """With another function than the recorder's, a sound kernel would fail every candidate."""
-    case, operators = recording.case, reference_operators(references)
-    remedy = "give the function that it was recorded with as --reference FILE.py:FUNC"
-    try:
-        for step in case.programs[0].steps:
-            operators.for_step(step)
-    except (Unsupported, Forbidden) as error:
-        raise UsageError(f"there is no CPU reference for {step.op} in {case.id}; {remedy}") from error
-    if len(case.programs) == 1 and "cpu-inaccurate" not in case.tags:
-        with CpuDevice(DeviceSpec("cpu")) as device:
-            result = CaseRunner(device, operators, Judge(Judging())).run(recording)
-        if result.status in ("failed", "error") and not case.programs[0].raises:
-            raise UsageError(f"the CPU reference does not give what {case.id} expects; {remedy}. ({result.reason})")

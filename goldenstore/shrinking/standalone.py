@@ -177,6 +177,10 @@ def check_indices(
     return complain(name, wrong, actual, expected)
 
 
+def check_shape_kept(name: str, after: torch.Tensor, shape: list[int]) -> str | None:
+    return None if list(after.shape) == shape else f"{name} was reshaped from {shape} to {list(after.shape)}"
+
+
 def check_untouched(name: str, after: torch.Tensor, before: torch.Tensor, written: list[Any]) -> str | None:
     """`written` has the shape, strides and offset of each part that the operator may write to."""
     if after.shape != before.shape:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 
-VARIABLE = "GOLDEN_HELD_STDERR"
+VARIABLE = "_GOLDEN_HELD_STDERR"
 """The descriptor of a file that the supervisor made for this worker, and prints when the worker has ended."""
 
 _STDERR = 2

@@ -3,11 +3,14 @@
 import mmap
 import struct
 import threading
+import time
 from multiprocessing.connection import Connection
 from typing import Any
 
 MARK = struct.Struct("<q")
 NO_MARK = -1
+
+_WAIT_SECONDS = 0.02
 
 
 class Line:
@@ -15,15 +18,29 @@ class Line:
 
     def __init__(self, connection: Connection, mark_file: int) -> None:
         self._connection = connection
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._waiting: list[Any] = []
+        self._flushed = 0.0
         self._mark = mmap.mmap(mark_file, MARK.size)
 
     def send(self, kind: str, content: Any = None) -> None:
         with self._lock:
+            self.flush()
             self._connection.send((kind, content))
 
-    def reply(self, content: Any) -> None:
-        self.send("reply", content)
+    def reply(self, content: Any, may_wait: bool = False) -> None:
+        """A message costs as much as a small case, so replies that may wait go together. A crash loses those."""
+        with self._lock:
+            self._waiting.append(content)
+            if not may_wait or time.monotonic() - self._flushed > _WAIT_SECONDS:
+                self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            replies, self._waiting = self._waiting, []
+            if replies:
+                self._connection.send(("replies", replies))
+                self._flushed = time.monotonic()
 
     def mark(self, part: int) -> None:
         """Notes which part of the task is under way, in memory that outlives a crash."""

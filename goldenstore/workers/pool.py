@@ -1,5 +1,6 @@
 """Feeds tasks to workers from one queue, and replaces a worker that dies, hangs or retires."""
 
+import itertools
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -86,6 +87,7 @@ class Pool(Generic[Task]):
         self._environment = environment or {}
         self._spare_seats = spare_seats
         self._queue: deque[Task] = deque()
+        self._coming: Iterator[Task] = iter(())
 
     def __enter__(self) -> "Pool[Task]":
         for seat in self._seats:
@@ -103,8 +105,8 @@ class Pool(Generic[Task]):
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Ready | Gone | Sent[Task] | Done[Task] | Lost[Task]]:
         """Every task ends in one `Done` or one `Lost`."""
-        self._queue.extend(tasks)
-        while self._queue or any(
+        self._coming = iter(tasks)
+        while self._has_task() or any(
             seat.task is not None or (self._spare_seats and not seat.ready) for seat in self._seats
         ):
             self._feed()
@@ -123,15 +125,21 @@ class Pool(Generic[Task]):
                         seat, f"timed out after {self._timeout if seat.ready else _START_SECONDS:g} s"
                     )
 
+    def _has_task(self) -> bool:
+        """Tasks are drawn only as they are needed."""
+        if not self._queue:
+            self._queue.extend(itertools.islice(self._coming, 1))
+        return bool(self._queue)
+
     def _start(self, seat: _Seat[Task]) -> None:
         seat.process, seat.ready = WorkerProcess(seat.opener, self._environment), False
         seat.deadline = time.monotonic() + _START_SECONDS
 
     def _feed(self) -> None:
         for seat in self._seats:
-            if seat.process is None and (self._queue or self._spare_seats):
+            if seat.process is None and (self._has_task() or self._spare_seats):
                 self._start(seat)
-            if seat.process and seat.ready and seat.task is None and self._queue:
+            if seat.process and seat.ready and seat.task is None and self._has_task():
                 seat.task, seat.deadline = self._queue.popleft(), time.monotonic() + self._timeout
                 seat.process.send(seat.task)
 
@@ -144,6 +152,8 @@ class Pool(Generic[Task]):
             yield Ready(seat.number, content)
         elif kind == "reply":
             yield Sent(seat.number, seat.task, content)
+        elif kind == "replies":
+            yield from (Sent(seat.number, seat.task, reply) for reply in content)
         elif kind in ("done", "retired"):
             finished, seat.task = seat.task, None
             if kind == "retired":

@@ -25,7 +25,11 @@ _STDERR = 2
 # With autoload on, a torch_npu that lacks CANN breaks `import torch`.
 _VARIABLES = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTHONUNBUFFERED": "1"}
 # glibc would hand each freed temporary back to the system, and faulting its pages in again is slow.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+_ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "THP_MEM_ALLOC_ENABLE": "1",  # torch then asks for huge pages, as NumPy does.
+}
 
 
 class WorkerProcess:

@@ -1,6 +1,8 @@
 """The worker's side. Messages are pickled, which is safe between a process and its own child."""
 
+import contextlib
 import functools
+import gc
 import os
 import pickle
 import signal
@@ -45,11 +47,11 @@ def line() -> Line:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, args=(int(sys.argv[2]),), daemon=True).start()
     # What torch says of a call, such as that out= was resized, is advice for a case's author and noise in a run.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"goldenstore\.")
     connection = _connection()
     line()  # Before a user's script can replace sys.argv.
+    threading.Thread(target=_end_with_parent, args=(int(sys.argv[2]),), daemon=True).start()
     try:
         sys.path[:] = connection.recv()
         opener: AbstractContextManager[Handler] = pickle.loads(connection.recv_bytes())()
@@ -67,6 +69,7 @@ def main() -> None:
 
 
 def _serve(connection: Connection, handler: Handler) -> None:
+    gc.freeze()  # Otherwise every full collection walks all of torch's objects again.
     line().send("ready", handler.greeting())
     while True:
         task = connection.recv()
@@ -82,4 +85,6 @@ def _serve(connection: Connection, handler: Handler) -> None:
 def _end_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.25)
+        with contextlib.suppress(OSError):  # What waits behind a case that hangs is not lost with it.
+            line().flush()
     os.killpg(0, signal.SIGKILL)

@@ -13,8 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from goldenstore.atomic import replacing
+from goldenstore.dtypes import canonical_dtype
 from goldenstore.errors import SourceError
+from goldenstore.recorders.atb.operations import full_name
 from goldenstore.recorders.atb.row import BF16, F32, Declared, Row, chip_of
+from goldenstore.recorders.draft import SourceOptions
 from goldenstore.soc import soc_family
 
 COLUMNS = (
@@ -28,9 +31,9 @@ _REQUIRED = ("OpName", "OpParam", "InNum", "InDType", "InFormat", "InShape")
 _MOST_LINES_IN_A_ROW = 50
 _BY_LOWER_CASE = {column.lower(): column for column in COLUMNS}
 _ATB_DTYPES = {F32: "float", BF16: "bf16", "float64": "double"}
-_TORCH_DTYPES = {atb: torch for torch, atb in _ATB_DTYPES.items()}
+_CELL_EDGE = re.compile(r'([|,;\t"])')
 _HEADER = re.compile(r'(?:^|[|,;\t])"?opname"?([|,;\t])', re.IGNORECASE)
-_JOINED_HEADER = re.compile(r"(?<=\w)casenum(?=[|,;\t]casename[|,;\t])", re.IGNORECASE)
+_JOINED_HEADER = re.compile(r"(?<=[\w ])casenum(?=[|,;\t]casename[|,;\t])", re.IGNORECASE)
 
 
 class NotACaseFile(SourceError):
@@ -53,8 +56,8 @@ def read_rows(path: Path) -> list[Row]:
     lines = deque(_lines(text))
     while lines:
         number, line = lines.popleft()
-        if found := _HEADER.search(line):
-            separator = found[1]
+        if found := _HEADER.search(line.replace(" ", "")):
+            line, separator = found.string, found[1]
             # A spreadsheet that never split the file at `|` wraps each line in its own separator and quotes.
             outer = line[-1] if separator == "|" and line[-1] in ',;"' and '"|"' not in line else ""
             header = [_BY_LOWER_CASE.get(cell.lower(), cell) for cell in _cells(line, separator, outer)]
@@ -85,9 +88,8 @@ def read_case_file(path: Path, folder: Path | None) -> list[Row]:
 
 def case_id(row: Row, folder: Path | None) -> str:
     """Such as `Smoke/linear/7-with_bias`: the file within the `folder` given, the row's position, and its name."""
-    file = row.path.relative_to(folder) if folder else Path(row.path.name)
     name = "".join(filter(str.isprintable, row.name))[:100]
-    return f"{file.with_suffix('').as_posix()}/{row.position}" + f"-{name}" * bool(name)
+    return f"{SourceOptions(folder=folder).file_id(row.path)}/{row.position}" + f"-{name}" * bool(name)
 
 
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
@@ -122,18 +124,16 @@ def with_cells(row: Row) -> Row:
     return replace(row, cells=cells)
 
 
-def torch_dtype_name(atb_name: str) -> str:
-    return _TORCH_DTYPES.get(atb_name.lower(), atb_name.lower())
-
-
-def full_name(op: str) -> str:
-    """`LinearOperation`, from that, `Linear` or `LinearOperation_suffix`."""
-    return op.partition("_")[0].removesuffix("Operation") + "Operation"
+def torch_dtype_name(spelling: str) -> str:
+    """Error rows name dtypes that do not exist, and those are kept."""
+    return canonical_dtype(spelling) or spelling.lower()
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    # Like ATB, delete every space. Splitting by line keeps a stray quote from swallowing the rows after it.
-    for number, line in enumerate(text.replace(" ", "").split("\n"), 1):
+    # Splitting by line keeps a stray quote from swallowing the rows after it.
+    for number, line in enumerate(text.split("\n"), 1):
+        if " " in line:
+            line = "".join(part.strip(" ") for part in _CELL_EDGE.split(line))
         if joined := _JOINED_HEADER.search(line):
             yield number, line[: joined.start()]
             yield number, line[joined.start() :]
@@ -165,9 +165,13 @@ def _cells(line: str, separator: str, outer: str) -> list[str]:
 
 
 def _parse(row: Row, header: list[str], values: list[str]) -> Row:
-    cells = dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=False))
+    # ATB deletes every space. Those within a path are kept here.
+    cells = dict.fromkeys(COLUMNS, "") | {
+        column: value if column.endswith("File") else value.replace(" ", "")
+        for column, value in zip(header, values, strict=False)
+    }
     fields: dict[str, Any] = {
-        "op": full_name(cells["OpName"]) if cells["OpName"] else "",
+        "op": cells["OpName"] and full_name(cells["OpName"]),
         "name": cells["CaseName"],
         "expected": cells["ExpectedError"].upper(),
         "cells": cells,

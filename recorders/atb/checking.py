@@ -67,8 +67,7 @@ def walk(operation: Operation, row: Row, soc: str, drawing: Drawing | None = Non
     rules = Rules(row, soc, operation.repairs, drawing)
     with contextlib.suppress(Refused):
         rules.only_on(*operation.chips, what=row.op)
-        reserved = row.params.get("rsv", [])
-        rules.require(isinstance(reserved, list) and not any(reserved), "the reserved bytes rsv must be 0")
+        rules.reserved("rsv")
         fitting = all(tensor.nbytes <= _LARGEST_TENSOR_BYTES for tensor in row.inputs)
         rules.require(
             fitting, "an input is over 256 GiB, and all must total less than 4 GiB", "I:ERROR_INVALID_TENSOR_SIZE"

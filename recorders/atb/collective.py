@@ -1,21 +1,22 @@
 """The base of the operations that several ranks run together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import A2, A5, P310, REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.atb.row import A2, A5, P310
 
 
 class Collective(Operation):
     """Its reference sees every rank: each input is a list with one tensor for each, and `call["rank"]` is the asker."""
 
     def compute_ranks(self, call: Call, inputs: Sequence[Sequence[Tensor]]) -> list[list[Tensor]]:
-        return [self.compute_rank(call, rank, inputs) for rank in range(len(inputs))]
-
-    def compute_rank(self, call: Call, rank: int, inputs: Sequence[Sequence[Tensor]]) -> list[Tensor]:
-        own = Call(call.soc, {**call.values, "rank": rank}, call.inputs, call.outputs, call.changed)
-        return self.compute(own, list(zip(*inputs, strict=True)))
+        """`inputs` and the results are by rank."""
+        by_input = list(zip(*inputs, strict=True))
+        calls = [replace(call, values={**call.values, "rank": rank}) for rank in range(len(inputs))]
+        return [self.compute(own, by_input) for own in calls]
 
 
 def group_rules(

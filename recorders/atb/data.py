@@ -9,15 +9,9 @@ import xxhash
 
 from goldenstore.dtypes import is_floating
 from goldenstore.errors import Unsupported
+from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.atb.call import Operand
 from goldenstore.recorders.atb.row import BOOL, Declared
-
-
-def torch_dtype(name: str) -> torch.dtype:
-    dtype = getattr(torch, name, None)
-    if not isinstance(dtype, torch.dtype):
-        raise Unsupported(f"torch has no dtype {name}")
-    return dtype
 
 
 class Data:

@@ -12,7 +12,7 @@ from goldenstore.recorders.atb.checking import check_row, row_of, walk
 from goldenstore.recorders.atb.drawing import Drawing
 from goldenstore.recorders.atb.generator_file import read_generator_file
 from goldenstore.recorders.atb.operation import Operation
-from goldenstore.recorders.atb.operations import all_operations
+from goldenstore.recorders.atb.operations import all_operations, full_name
 from goldenstore.recorders.atb.parameters import with_parameter
 from goldenstore.recorders.atb.row import BF16, BOOL, CHIPS, F16, F32, I8, I32, I64, NZ, U8, Declared, Row, chip_of
 from goldenstore.recorders.atb.rules import Rules
@@ -35,20 +35,20 @@ def generate(targets: Sequence[str], soc: str | None, count: int, seed: int, inv
         if missing := set(named) - {op for op, _ in jobs}:
             raise UsageError(f"{files[0]} has no document for {', '.join(sorted(missing))}")
     else:
-        jobs = [(op, Drawing(f"{seed}/{op}")) for op in all_operations() if op in named or "all" in targets]
-    jobs = [(op, drawing) for op, drawing in jobs if op in named or not named or "all" in targets]
+        jobs = [(op, Drawing(f"{seed}/{op}")) for op in all_operations()]
+    if named and "all" not in targets:
+        jobs = [(op, drawing) for op, drawing in jobs if op in named]
     present = [job for job in jobs if not soc or chip_of(soc) in all_operations()[job[0]].chips or job[0] in named]
     rows = [row for op, drawing in present or jobs for row in generate_rows(op, soc, count, drawing, invalid)]
     return [replace(row, cells={**row.cells, "CaseNum": str(number)}) for number, row in enumerate(rows, 1)]
 
 
 def _operation_name(typed: str) -> str:
-    known = {op.lower().removesuffix("operation"): op for op in all_operations()}
-    key = typed.removeprefix("atb.").lower().replace("_", "").removesuffix("operation")
-    if key not in known:
-        hint = did_you_mean(key, known)
+    if (op := full_name(typed)) not in all_operations():
+        known = [name.lower().removesuffix("operation") for name in all_operations()]
+        hint = did_you_mean(typed.lower().replace("_", "").removesuffix("operation"), known)
         raise UsageError(f"'{typed}' is no ATB operation that golden knows{hint or '; `all` stands for every one'}")
-    return known[key]
+    return op
 
 
 def generate_rows(op: str, soc: str | None, count: int, drawing: Drawing, invalid: bool = False) -> list[Row]:

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import msgspec
 
 from goldenstore.errors import SourceError
-from goldenstore.recorders.atb.casefile import FILLS, full_name, torch_dtype_name
+from goldenstore.recorders.atb.casefile import FILLS, torch_dtype_name
 from goldenstore.recorders.atb.drawing import Drawing
+from goldenstore.recorders.atb.operations import full_name
 from goldenstore.yaml_file import Section, load_documents
 
 _Positive = Annotated[int, msgspec.Meta(ge=1)]

@@ -1,4 +1,4 @@
-"""The base of every operation, and the one import that a module under `operations/` needs."""
+"""The base of every operation, with the types that its methods take."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -6,40 +6,15 @@ from typing import Any, ClassVar, TypeAlias
 
 import torch
 
+from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.atb.call import Call, Operand
-from goldenstore.recorders.atb.data import Data, as_operand, torch_dtype
+from goldenstore.recorders.atb.data import Data, as_operand
 from goldenstore.recorders.atb.drawing import Drawing
 from goldenstore.recorders.atb.parameters import REQUIRED
-from goldenstore.recorders.atb.row import (
-    A1,
-    A2,
-    A5,
-    B310,
-    BF16,
-    BOOL,
-    CHIPS,
-    DTYPE_NUMBERS,
-    F16,
-    F32,
-    I8,
-    I16,
-    I32,
-    I64,
-    ND,
-    NZ,
-    P310,
-    U8,
-)  # fmt: skip
+from goldenstore.recorders.atb.row import CHIPS
 from goldenstore.recorders.atb.rules import Rules
-from goldenstore.recorders.atb.shapes import ANY, Axes, OneOf, Size, broadcast_to, divisors, round_up
 
-__all__ = [
-    "A1", "A2", "A5", "ANY", "B310", "BF16", "BOOL", "CHIPS", "DTYPE_NUMBERS", "F16", "F32", "HALVES", "I8", "I16",
-    "I32", "I64", "ND", "NZ", "P310", "REQUIRED", "U8", "Axes", "Call", "Data", "Drawing", "Inputs", "OneOf", "Operand",
-    "Operation", "Rules", "Size", "broadcast_to", "divisors", "round_up", "torch_dtype",
-]  # fmt: skip
-
-HALVES = (F16, BF16)
+__all__ = ["REQUIRED", "Call", "Data", "Drawing", "Inputs", "Operand", "Operation", "Rules"]
 
 Inputs: TypeAlias = Mapping[str, Any]
 """Tensors, arrays or lists by input name. Each is converted to its input's dtype and shape."""

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
@@ -38,6 +37,10 @@ class ParameterRules:
         """A rule that no other statement expresses. Generation starts afresh when a draw breaks it."""
         if not holds:
             self._refuse(rule, status or ("INVALID_PARAM" if self._stage == "C" else "INVALID_TENSOR_DIM"))
+
+    def reserved(self, key: str) -> None:
+        value = _lookup(self.params, key, [])
+        self.require(isinstance(value, list) and not any(value), f"the reserved bytes {key} must be 0")
 
     def keep(self, **facts: Any) -> None:
         """Hands facts that the rules worked out to `inputs` and `reference`, as `call[name]`."""
@@ -138,7 +141,7 @@ class ParameterRules:
         self, key: str, default: Any, admits: Callable[[Any], bool], wanted: str, draw: Draw[Any], repair: Any = None
     ) -> Any:
         *parents, leaf = key.split(".")
-        if (drawing := self._drawing) is not None and lookup(self.params, key, None) is None:
+        if (drawing := self._drawing) is not None and _lookup(self.params, key, None) is None:
             # Generator files give the members of nested objects as plain keys.
             if parents and leaf in self.params:
                 drawn = self.params[leaf]
@@ -149,7 +152,7 @@ class ParameterRules:
                 drawn = drawing.choice(options) if options else default
             if drawn is not REQUIRED:
                 self.params = with_parameter(self.params, key, list(drawn) if isinstance(drawn, tuple) else drawn)
-        value = lookup(self.params, key, default)
+        value = _lookup(self.params, key, default)
         if value is REQUIRED:
             self.breaches.append(Breach(f"{key} is required", "C:ERROR_INVALID_PARAM"))
             raise Refused
@@ -168,7 +171,7 @@ class ParameterRules:
         raise Refused
 
 
-def lookup(params: dict[str, Any], key: str, default: Any) -> Any:
+def _lookup(params: dict[str, Any], key: str, default: Any) -> Any:
     value: Any = params
     for part in key.split("."):
         if not isinstance(value, dict) or part not in value:
@@ -185,7 +188,7 @@ def with_parameter(params: dict[str, Any], key: str, value: Any) -> dict[str, An
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and abs(value) < 1e300 and math.isfinite(value)
+    return isinstance(value, int | float) and abs(value) < 1e300
 
 
 def _is_integer(value: Any) -> bool:

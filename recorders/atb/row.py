@@ -1,6 +1,7 @@
 """One row of a case file, and the names that ATB gives to dtypes, formats and chips."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from goldenstore.dtypes import ITEM_SIZES
 
 F16, BF16, F32 = "float16", "bfloat16", "float32"
+HALVES = (F16, BF16)
 I8, I16, I32, I64, U8, BOOL = "int8", "int16", "int32", "int64", "uint8", "bool"
 ND, NZ = "nd", "fractal_nz"
 
@@ -21,7 +23,8 @@ FORMAT_NUMBERS = {
 }  # fmt: skip
 FORMAT_NAMES = {number: name for name, number in FORMAT_NUMBERS.items()}
 
-A1, A2, P310, B310, A5 = "Ascend910A", "Ascend910B", "Ascend310P", "Ascend310B", "Ascend950"
+A1, A2, A3, A5 = "Ascend910A", "Ascend910B", "Ascend910_93", "Ascend950"
+P310, B310 = "Ascend310P", "Ascend310B"
 CHIPS = (A2, P310, A1, B310, A5)
 """The SoC families as ATB tells them apart: to it, Ascend910_93 is an Ascend910B."""
 
@@ -29,11 +32,12 @@ NO_ERROR = "NO_ERROR"
 STAGES = "CISE"
 """Create, infer shapes, set up, execute."""
 
+_STAGED = re.compile(r"[CISE]:(NO_ERROR|ERROR_[A-Z_]+)")
 _SIGNED = {"uint16": I16, "uint32": I32, "uint64": I64}
 
 
 def chip_of(soc: str) -> str:
-    return A2 if soc == "Ascend910_93" else soc
+    return A2 if soc == A3 else soc
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,11 @@ class Row:
     @property
     def place(self) -> str:
         return f"{self.path}:{self.line}"
+
+    @property
+    def last_stage(self) -> str | None:
+        """For a row that expects one status from one stage, and no values."""
+        return self.expected[0] if _STAGED.fullmatch(self.expected) else None
 
     @property
     def input_bytes(self) -> int:

@@ -1,7 +1,6 @@
 """ATB case files as a source for `golden record`."""
 
 import functools
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,21 +12,21 @@ import torch
 from goldenstore.case import Blob, Case, Program, Requirements
 from goldenstore.dtypes import is_floating
 from goldenstore.errors import Unsupported
+from goldenstore.execution.tensors import torch_dtype
 from goldenstore.expectation import Raises
 from goldenstore.recorders.atb.call import Call, Operand
 from goldenstore.recorders.atb.casefile import case_id, read_case_file
 from goldenstore.recorders.atb.checking import Verdict, check_row, error_by, walk
 from goldenstore.recorders.atb.collective import Collective
-from goldenstore.recorders.atb.data import Data, torch_dtype
+from goldenstore.recorders.atb.data import Data, as_operand
 from goldenstore.recorders.atb.kernels import atb_references
 from goldenstore.recorders.atb.operations import all_operations
-from goldenstore.recorders.atb.row import A2, A5, FORMAT_NUMBERS, ND, NO_ERROR, P310, STAGES, Declared, Row, chip_of
+from goldenstore.recorders.atb.row import A2, A3, A5, FORMAT_NUMBERS, ND, NO_ERROR, P310, STAGES, Declared, Row, chip_of
 from goldenstore.recorders.atb.tensorfile import find_file, load_tensor, with_file_headers
 from goldenstore.recorders.draft import Draft, Plan, SourceOptions
 from goldenstore.recorders.program_builder import ProgramBuilder
 from goldenstore.result import Result
 
-_STAGED = re.compile(r"[CISE]:(NO_ERROR|ERROR_[A-Z_]+)")
 _UNNAMED_SOCS = (A2, P310, A5)
 _MOST_RANKS = 64
 
@@ -38,7 +37,7 @@ def case_file_plans(path: str, options: SourceOptions) -> Iterator[Plan]:
         files = [found.stat() for tensor in row.inputs if (found := find_file(row, tensor))]
         recipe = f"{row.cells} {row.damage} {[(file.st_size, file.st_mtime_ns) for file in files]}"
         build = functools.partial(_build, replace(row, cells={}), name, options)
-        yield Plan(name, f"atb.{row.op}", build, recipe, _case_bytes(row, options.soc), portable=not files)
+        yield Plan(name, f"atb.{row.op}", build, recipe, case_bytes(row, options.soc), portable=not files)
 
 
 def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
@@ -47,13 +46,13 @@ def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
         raise Unsupported(f"there is no reference for {row.op}")
     # Without the file's name, so that a copy of the file gives the same data.
     seed = f"{options.seed}/{row.name}/{row.position}"
-    case, blobs = (_staged_case if _last_stage(row) else _computed_case)(row, name, seed, options.soc)
-    return Draft(case, blobs, {case.op: atb_references()[case.op]}, only_accepted=bool(_last_stage(row)))
+    case, blobs = (_staged_case if row.last_stage else _computed_case)(row, name, seed, options.soc)
+    return Draft(case, blobs, {case.op: atb_references()[case.op]}, only_accepted=bool(row.last_stage))
 
 
 def _build(row: Row, name: str, options: SourceOptions) -> list[Draft | Result]:
-    damage = row.damage if STAGES.index(row.damaged_stage) <= STAGES.index(_last_stage(row) or "E") else ""
-    if row.expected not in ("", NO_ERROR) and not _last_stage(row):
+    damage = row.damage if STAGES.index(row.damaged_stage) <= STAGES.index(row.last_stage or "E") else ""
+    if row.expected not in ("", NO_ERROR) and not row.last_stage:
         damage = damage or f"ExpectedError holds '{row.expected}' in the place of NO_ERROR or STAGE:STATUS"
     if damage and (row.op in all_operations() or not row.op):
         return [Result(name, f"atb.{row.op}", "error", f"{row.place}: {damage}")]
@@ -63,12 +62,9 @@ def _build(row: Row, name: str, options: SourceOptions) -> list[Draft | Result]:
         return [Result(name, f"atb.{row.op}", "skipped", str(lack))]
 
 
-def _last_stage(row: Row) -> str | None:
-    return row.expected[0] if _STAGED.fullmatch(row.expected) else None
-
-
-def _case_bytes(row: Row, soc: str | None) -> int:
-    if stage := _last_stage(row):
+def case_bytes(row: Row, soc: str | None = None) -> int:
+    """Of the tensors that the row's case holds, on all ranks."""
+    if stage := row.last_stage:
         return 0 if stage == "C" else row.input_bytes * min(_rank_count(row), _MOST_RANKS)
     call = check_row(row, soc).call
     return sum(tensor.nbytes for tensor in [*call.inputs.values(), *call.results]) * _rank_count(row) if call else 0
@@ -76,7 +72,7 @@ def _case_bytes(row: Row, soc: str | None) -> int:
 
 def _rank_count(row: Row) -> int:
     # Ranks first meet when the operation is set up.
-    together = isinstance(all_operations().get(row.op), Collective) and _last_stage(row) not in ("C", "I")
+    together = isinstance(all_operations().get(row.op), Collective) and row.last_stage not in ("C", "I")
     ranks = row.params.get("rankSize")
     return int(ranks) if together and isinstance(ranks, int | float) and 1 <= ranks < 2**31 else 1
 
@@ -86,7 +82,7 @@ def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Cas
     if (call := verdict.call) is None:
         raise Unsupported(f"the row is invalid: {verdict.reason}")
     for output in call.outputs.values():
-        torch_dtype(output.dtype)
+        torch_dtype(output.dtype)  # Skips the row if torch lacks it.
     operation, operands = all_operations()[row.op], list(call.inputs.values())
     notes = {"repaired": verdict.reason} if verdict.status == "repaired" else {}
     from_files = {}
@@ -115,8 +111,8 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
     """A row that expects one status from one stage. It is recorded as it is written, never repaired."""
     if soc and chip_of(soc) not in map(chip_of, row.socs or _UNNAMED_SOCS):
         raise Unsupported("the row's expected status is for another SoC")
-    stage, operation = row.expected[0], all_operations()[row.op]
-    rules = walk(operation, row, row.soc(soc))
+    stage = row.expected[0]
+    rules = walk(all_operations()[row.op], row, row.soc(soc))
     inputs = [
         _as_written(tensor, rules.stated.get(slot), f"input{slot}")
         for slot, tensor in enumerate(row.inputs if stage != "C" else ())
@@ -126,25 +122,13 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
         stated = dict(enumerate(rules.call.outputs.values()))
         outputs = [_as_written(tensor, stated.get(slot), f"output{slot}") for slot, tensor in enumerate(row.outputs)]
     described = _described(row.soc(soc), inputs, outputs, stage)
-    # Set-up reads host tensors, and must not trip over those before it finds the fault that the row is about.
-    call = check_row(row, soc).call if any(tensor.host for tensor in inputs) else None
-    data = Data(seed)
-    structured = operation.inputs(call, data) if call else {}
-    tensors = []
-    for operand in inputs:
-        dtype = torch_dtype(operand.dtype)
-        if operand.host and call and operand.name in structured and call.inputs[operand.name].shape == operand.shape:
-            tensors.append(torch.as_tensor(structured[operand.name]).to(dtype).reshape(operand.shape))
-        elif is_floating(operand.dtype) or operand.numel > 2**16:
-            tensors.append(torch.zeros(operand.shape, dtype=dtype))
-        else:
-            tensors.append(data.declared(operand))
+    tensors = _staged_inputs(row, inputs, Data(seed), soc)
     raises = None if row.expected.endswith(NO_ERROR) else Raises("RuntimeError", f"{row.expected}:")
     blobs: list[Blob] = []
     programs = [
         msgspec.structs.replace(_program(row, rank, tensors, described, blobs), raises=raises) for rank in _ranks(row)
     ]
-    socs = tuple(other for other in _named_socs(row, soc) if other != "Ascend910_93" or _like_910b(row, soc))
+    socs = tuple(other for other in _named_socs(row, soc) if other != A3 or _like_910b(row, soc))
     # On the CPU the rules answer in ATB's place. They foresee most statuses, but not every one.
     written = Row(row.op, row.params, row.inputs if stage != "C" else (), row.outputs if stage in "SE" else None)
     foreseen = error_by(check_row(written, row.soc(soc)), stage)
@@ -154,10 +138,26 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
     return Case(name, f"atb.{row.op}", tuple(programs), ("atb",), Requirements(socs, devices=devices)), blobs
 
 
+def _staged_inputs(row: Row, inputs: Sequence[Operand], data: Data, soc: str | None) -> list[torch.Tensor]:
+    """No value is judged, so most are zeros, which take no room in a bundle."""
+    # Set-up reads host tensors, and must not trip over those before it finds the fault that the row is about.
+    call = check_row(row, soc).call if any(tensor.host for tensor in inputs) else None
+    structured = all_operations()[row.op].inputs(call, data) if call else {}
+    tensors = []
+    for operand in inputs:
+        if operand.host and call and operand.name in structured and call.inputs[operand.name].shape == operand.shape:
+            tensors.append(as_operand(structured[operand.name], operand))
+        elif is_floating(operand.dtype) or operand.numel > 2**16:
+            tensors.append(torch.zeros(operand.shape, dtype=torch_dtype(operand.dtype)))
+        else:
+            tensors.append(data.declared(operand))
+    return tensors
+
+
 def _as_written(tensor: Declared, stated: Operand | None, name: str) -> Operand:
     if tensor.format not in FORMAT_NUMBERS:
         raise Unsupported(f"there is no format {tensor.format}")
-    torch_dtype(tensor.built_dtype)
+    torch_dtype(tensor.built_dtype)  # Skips the row if torch lacks it.
     known = stated or Operand("", (), name=name)
     facts = {**vars(tensor), "dtype": tensor.built_dtype, "format": tensor.built_format}
     return replace(known, **facts)
@@ -211,7 +211,7 @@ def _program(
 
 def _named_socs(row: Row, requested: str | None) -> list[str]:
     socs = [requested] if requested else list(row.socs or _UNNAMED_SOCS)
-    return list(dict.fromkeys([*socs, "Ascend910_93"] if A2 in socs else socs))
+    return list(dict.fromkeys([*socs, A3] if A2 in socs else socs))
 
 
 def _same_call(verdict: Verdict, soc: str) -> bool:
@@ -221,4 +221,4 @@ def _same_call(verdict: Verdict, soc: str) -> bool:
 
 
 def _like_910b(row: Row, requested: str | None) -> bool:
-    return requested == "Ascend910_93" or check_row(row, "Ascend910_93").error == check_row(row, A2).error
+    return requested == A3 or check_row(row, A3).error == check_row(row, A2).error

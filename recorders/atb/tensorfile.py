@@ -1,13 +1,12 @@
 """The binary tensor files that a row can name under InTensorFile."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from goldenstore.dtypes import ITEM_SIZES
-from goldenstore.recorders.atb.data import torch_dtype
+from goldenstore.dtypes import tensor_bytes
+from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.atb.row import DTYPE_NUMBERS, FORMAT_NAMES, Declared, Row
 
 _MOST_HEADER_LINES = 256
@@ -57,7 +56,8 @@ def _header(path: Path, tensor: Declared) -> tuple[Declared, int]:
     try:
         dtype, layout = DTYPE_NUMBERS[int(fields["dtype"])], FORMAT_NAMES[int(fields["format"])]
         shape = tuple(int(size) for size in fields["dims"].split(","))
-        size, _ = math.prod(shape) * ITEM_SIZES[dtype], fields["$End"]
+        size = tensor_bytes(dtype, shape)
+        del fields["$End"]  # A KeyError if the header was cut short.
     except (KeyError, ValueError) as error:
         raise ValueError("it does not start with ATB's dtype, format, dims and $End lines") from error
     if min(shape) < 0 or path.stat().st_size - start < size:

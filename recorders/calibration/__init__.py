@@ -2,6 +2,6 @@
 
 from goldenstore.recorders.calibration.calibrating import Calibrated, calibrate
 from goldenstore.recorders.calibration.computation import Computation
-from goldenstore.recorders.calibration.tracing import unspecified
+from goldenstore.recorders.calibration.tracing import in_float32, unspecified
 
-__all__ = ["Calibrated", "Computation", "calibrate", "unspecified"]
+__all__ = ["Calibrated", "Computation", "calibrate", "in_float32", "unspecified"]

@@ -14,8 +14,8 @@ from goldenstore.arguments import Output
 from goldenstore.case import Blob
 from goldenstore.comparison import Context
 from goldenstore.comparison.named.baseline import baseline_figures
-from goldenstore.execution.tensors import dtype_name, store
-from goldenstore.expectation import Budget, Facts, Rule, Stored, Value
+from goldenstore.execution.tensors import dtype_name, store, to_blob
+from goldenstore.expectation import Budget, Facts, Rule, Selection, Stored, Value
 from goldenstore.recorders.calibration.chance import Chance
 from goldenstore.recorders.calibration.computation import Computation
 from goldenstore.recorders.calibration.envelope import Envelope, enclose, narrowest, rule_for
@@ -34,7 +34,7 @@ from goldenstore.recorders.calibration.shadows import Untraceable
 from goldenstore.recorders.calibration.slicing import sliced
 from goldenstore.recorders.calibration.ties import allow_for_turns, free_axis, other_turns, selection_rule, tied_keys
 from goldenstore.recorders.calibration.tracing import Trace, trace
-from goldenstore.recorders.calibration.weakness import UNSPECIFIED_TAG, tags_for
+from goldenstore.recorders.calibration.weakness import INACCURATE_TAG, UNSPECIFIED_TAG, tags_for
 
 _LOG = logging.getLogger(__name__)
 
@@ -102,6 +102,9 @@ def _calibrated(
     baseline = baseline_figures(own, envelope.expected) if isinstance(rule, Budget) else {}
     value = Value("", Output(0), dtype_name(own.dtype), expected, rule)
     tags = tags_for(value, envelope, own, inputs, Context(blobs))
+    if isinstance(rule, Selection) and rule.slack is None and rule.unspecified is None and INACCURATE_TAG not in tags:
+        # Any way of breaking exact ties will do here, and the named standards' tools expect the CPU's.
+        blobs[expected.data] = to_blob(own)
     return Calibrated(expected, rule, tuple(tags), Facts(kind, seen.reduction, baseline))
 
 

@@ -1,7 +1,7 @@
 """One operator call, as the rules see it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -101,6 +101,14 @@ class Call:
 
     def is_exact(self) -> bool:
         return all(operand.variance is None for operand in self.operands())
+
+    def changed(self, **arguments: Any) -> "Call":
+        return replace(self, given=self.given | arguments)
+
+    def empty_outs(self, dtype: torch.dtype) -> dict[str, Any]:
+        """The `out=` arguments for a run in another dtype."""
+        outs = signature(self.operator).outs
+        return {name: map_tensors(self[name], lambda _: torch.empty(0, dtype=dtype)) for name in outs}
 
     def as_given(self) -> list[Estimate]:
         return [Estimate(self.precision, own) for own in self.own]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.case import Blob
+from goldenstore.comparison.floats import widen
 from goldenstore.execution.tensors import store
 from goldenstore.expectation import CoinFlip, Distribution, Draws, Rule
 from goldenstore.recorders.calibration.choices import Law, Lottery
@@ -15,7 +16,6 @@ from goldenstore.recorders.calibration.computation import Computation
 from goldenstore.recorders.calibration.dice import Dice
 from goldenstore.recorders.calibration.envelope import enclose, permitted_values
 from goldenstore.recorders.calibration.estimate import sample
-from goldenstore.recorders.calibration.precision import widen
 from goldenstore.recorders.calibration.tracing import Rolling, Trace
 
 _SAMPLE = 1 << 16

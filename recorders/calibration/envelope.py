@@ -9,6 +9,7 @@ from torch import Tensor
 
 from goldenstore.case import Blob
 from goldenstore.comparison.elements import Array
+from goldenstore.comparison.floats import widen
 from goldenstore.execution.tensors import as_integers, same_bits, store
 from goldenstore.expectation import Budget, Exact, Interval, Rule
 from goldenstore.recorders.calibration.estimate import MOST_CONSTANTS, Estimate, sample
@@ -20,7 +21,6 @@ from goldenstore.recorders.calibration.precision import (
     is_inexact,
     part_dtype,
     roundoff,
-    widen,
 )
 
 _WIDER = {

@@ -6,9 +6,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.call import Call, map_tensors, names, signature, widened
+from goldenstore.comparison.floats import widen
+from goldenstore.recorders.calibration.call import Call, map_tensors, names, widened
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, extremes, rounding, spanning, total
-from goldenstore.recorders.calibration.precision import is_continuous, is_inexact, roundoff, widen
+from goldenstore.recorders.calibration.precision import is_continuous, is_inexact, roundoff
 
 MOVES = names("""
     _unsafe_index _unsafe_index_put _index_put_impl _upsample_nearest_exact1d _upsample_nearest_exact2d
@@ -50,11 +51,7 @@ def move(call: Call) -> list[Estimate]:
             found = planes[id(x)]
             return torch.zeros(x.shape, dtype=kind) if found is None else found.expand(x.shape)
 
-        outs = {
-            name: map_tensors(call[name], lambda _: torch.empty(0, dtype=kind))
-            for name in signature(call.operator).outs
-        }
-        return call.run(convert, **dict.fromkeys(filler, 0), **outs)
+        return call.run(convert, **dict.fromkeys(filler, 0), **call.empty_outs(kind))
 
     if any(x.variance is not None for x in data):
         held = {name: torch.tensor(x, dtype=dtype).item() for name, x in filler.items()}
@@ -118,9 +115,8 @@ def _doubt_overwrites(call: Call, result: Estimate) -> None:
         return
     # Numbering the writes shows which of them stayed. One that did not was overwritten.
     numbers = torch.arange(1, source.value.numel() + 1).view(source.shape)
-    outs = {out: torch.empty(0, dtype=torch.int64) for out in signature(call.operator).outs}
     blank = torch.zeros(target.shape, dtype=torch.int64)
-    stayed = call.run(self=blank, **{name: numbers}, **outs)[0]
+    stayed = call.run(self=blank, **{name: numbers}, **call.empty_outs(torch.int64))[0]
     writes = call["index"].value.numel() if call.name == "scatter" else source.value.numel()
     if int(stayed.count_nonzero()) >= writes:
         return

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from goldenstore.comparison.floats import widen
+from goldenstore.recorders.calibration.call import working_dtype
 from goldenstore.recorders.calibration.estimate import Estimate, rounding, sample, spanning, square, total
-from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact, widen
+from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact
 
 Function = Callable[[list[Tensor]], Sequence[Tensor]]
 
@@ -79,11 +81,8 @@ def _ratio(precision: Precision) -> float:
     return (precision.accumulator / precision.unit) ** 2 / 2
 
 
-def _cast(tensor: Tensor, wide: bool | None) -> Tensor:
-    if not is_continuous(tensor.dtype):
-        return tensor.clone()
-    kinds = (torch.complex128, torch.float64) if wide else (torch.complex64, torch.float32)
-    return tensor.to(kinds[0] if tensor.is_complex() else kinds[1], copy=True)
+def _cast(tensor: Tensor, wide: bool) -> Tensor:
+    return tensor.to(working_dtype(tensor.dtype, not wide) if is_continuous(tensor.dtype) else tensor.dtype, copy=True)
 
 
 def _attempt(function: Function, arguments: list[Tensor], own: Sequence[Tensor]) -> list[Tensor] | None:

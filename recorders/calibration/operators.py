@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from goldenstore.recorders.calibration import layers  # noqa: F401  (It adds its formulas to the table.)
+from goldenstore.comparison.floats import widen
 from goldenstore.recorders.calibration.call import Call, names
 from goldenstore.recorders.calibration.choices import Choices
 from goldenstore.recorders.calibration.dice import looked_up
@@ -14,7 +14,7 @@ from goldenstore.recorders.calibration.formulas import CHECKED, FORMULAS
 from goldenstore.recorders.calibration.movement import ADDRESSES, CASTS, MOVES, cast, move
 from goldenstore.recorders.calibration.opaque import REFUSALS, probe
 from goldenstore.recorders.calibration.pointwise import UNROUNDED, pointwise
-from goldenstore.recorders.calibration.precision import is_continuous, is_inexact, widen
+from goldenstore.recorders.calibration.precision import is_continuous, is_inexact
 from goldenstore.recorders.calibration.selections import MONOTONE, RANKINGS, monotone, rank
 
 _LOG = logging.getLogger(__name__)
@@ -24,14 +24,15 @@ _UNTAGGED_POINTWISE = UNROUNDED | names("""
     leaky_relu_backward log_sigmoid_backward mish_backward polar softplus_backward softshrink
     """)
 _INTEGER_SUMS = frozenset({"_int_mm", "addmm", "bmm", "cumsum", "index_add", "mm", "scatter_add", "sum"})
-_SIGN_IS_FREE = {
+_NOT_UNIQUE = {
     "_linalg_eigh": (1,),
     "_linalg_svd": (0, 2),
     "linalg_eig": (0, 1),
     "linalg_qr": (0, 1),
     "geqrf": (0, 1),
+    "mode": (1,),
 }
-"""The outputs of decompositions that are defined only up to signs, phases or order."""
+"""Factors that are defined only up to signs, phases or order, and the place of the commonest of rounded values."""
 
 
 def is_move(name: str, given: dict[str, Any]) -> bool:
@@ -53,7 +54,7 @@ def estimates_for(call: Call, choices: Choices) -> list[Estimate]:
     if results is None:
         operands = call.operands()
         results = probe(lambda values: call.run_with(operands, values), operands, call.own, call.precision)
-        for place in _SIGN_IS_FREE.get(call.name, ()):
+        for place in _NOT_UNIQUE.get(call.name, ()):
             results[place].variance = torch.full(results[place].shape, UNSPECIFIED, dtype=torch.float64)
     if call.name == "gather" and call["index"].origin is not None:
         results[0].origin = origin if (origin := looked_up(call, choices)) is not None else results[0].origin

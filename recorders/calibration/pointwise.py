@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from goldenstore.comparison.floats import widen
 from goldenstore.recorders.calibration.call import Call, names, widened
 from goldenstore.recorders.calibration.estimate import (
     UNSPECIFIED,
@@ -18,7 +19,7 @@ from goldenstore.recorders.calibration.estimate import (
     square,
     total,
 )
-from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact, widen
+from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact
 
 STEPS = frozenset({"ceil", "floor", "heaviside", "round", "sign", "trunc"})
 JUMPS = names("""
@@ -37,6 +38,13 @@ _RELATIVE = names("""
     sigmoid_backward softshrink sqrt tanh_backward
     """)
 """No sound formula for these subtracts nearly equal numbers."""
+_THRESHOLDS = {
+    **dict.fromkeys(("hardshrink", "hardshrink_backward", "softshrink_backward"), ("lambd",)),
+    **dict.fromkeys(("logit", "logit_backward"), ("eps",)),
+    **dict.fromkeys(("softplus", "softplus_backward", "threshold", "threshold_backward"), ("threshold",)),
+    "hardtanh_backward": ("min_val", "max_val"),
+}
+"""The numbers at which an operator changes from one formula to another."""
 _COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
 
 
@@ -74,7 +82,8 @@ def pointwise(call: Call) -> list[Estimate]:
     if not is_continuous(own.dtype) or (unrounded and call.name in STEPS):
         return call.as_given() if call.is_exact() else [_stepped(call)]
     if unrounded and call.is_exact():
-        return call.as_given()
+        jumps = _across_thresholds(call, own)
+        return call.as_given() if jumps is None else [Estimate(call.precision, widen(own), jumps)]
     if call.name == "nan_to_num":
         limits = torch.finfo(own.dtype)
         call.given |= {"posinf": call.get("posinf", limits.max), "neginf": call.get("neginf", limits.min)}
@@ -93,8 +102,33 @@ def pointwise(call: Call) -> list[Estimate]:
             variance = total(variance, approximation(value, call.precision, floor))
             if call.name == "pow":  # As exp(y log x).
                 variance = variance + square(value * value.abs().log(), call.precision.unit)
+        variance = total(variance, _across_thresholds(call, value))
         results.append(Estimate(call.precision, value, variance, shared=any(x.shared for x in call.operands())))
     return results
+
+
+def _across_thresholds(call: Call, value: Tensor) -> Tensor | None:
+    """A kernel may hold a threshold in its operands' dtype or in float32, and an element may lie between the two.
+
+    torch's own CPU kernels do the one for `hardshrink` and the other for `threshold`.
+    """
+    given = {name: call[name] for name in _THRESHOLDS.get(call.name, ()) if call[name] is not None}
+    if all(torch.tensor(x, dtype=torch.float64).to(call.own[0].dtype).item() == x for x in given.values()):
+        return None
+    jumps = torch.zeros(value.shape, dtype=torch.float64)
+    for dtype in {call.own[0].dtype, torch.promote_types(call.own[0].dtype, torch.float32)}:
+        held = {name: torch.tensor(x, dtype=torch.float64).to(dtype) for name, x in given.items()}
+        other = call.run(**{name: x.item() for name, x in held.items()})[0]
+        if "eps" in held:  # The upper threshold, 1 - eps, is rounded by itself.
+            other = torch.where(call["self"].wide > 0.5, call.run(eps=1 - (1 - held["eps"]).item())[0], other)
+        if call.name in UNROUNDED:
+            other, value = other.to(call.own[0].dtype), value.to(call.own[0].dtype)
+        jumps = torch.maximum(jumps, square(widen(other) - widen(value)))
+    if not jumps.any():
+        return None
+    # Such elements all jump together. In a gradient each has its own value, so the limits on averages expect no luck.
+    call.precision.seen.leans = True
+    return jumps * (1.5 if call.name.endswith("backward") else 0.5) ** 2
 
 
 def _handed_on(call: Call, place: int, value: Tensor, rounds: bool) -> Tensor:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 REACH = 4.0
 """An element may be this many sigmas out. One rounding counts as a sigma of one unit roundoff, which is its largest
@@ -42,10 +41,6 @@ def working_roundoff(output: torch.dtype, inputs: Iterable[torch.dtype]) -> floa
     if is_continuous(output):
         return roundoff(output)
     return min(max(units), FLOAT16) if units else FLOAT32
-
-
-def widen(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
 @dataclass

@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from goldenstore.comparison.floats import agree, widen
 from goldenstore.recorders.calibration.call import Call, names, widened
 from goldenstore.recorders.calibration.choices import Choices, Ties, Unordered
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, extremes, spanning
-from goldenstore.recorders.calibration.precision import FLOAT16, REACH, is_inexact, widen
+from goldenstore.recorders.calibration.precision import FLOAT16, REACH, is_inexact
 
-RANKINGS = frozenset({"argmax", "argmin", "kthvalue", "max", "median", "min", "sort", "topk"})
+RANKINGS = frozenset({"argmax", "argmin", "kthvalue", "max", "median", "min", "mode", "nanmedian", "sort", "topk"})
 MONOTONE = names("""
     adaptive_max_pool2d adaptive_max_pool3d all amax amin aminmax any cummax cummin max_pool2d_with_indices
-    max_pool3d_with_indices nanmedian
+    max_pool3d_with_indices
     """)
 """Their values never fall when an element rises."""
 
@@ -70,8 +72,10 @@ def _window_indices(call: Call, x: Estimate, indices: Tensor) -> Estimate:
     return spanning(call.precision, indices, corners, None)
 
 
-def rank(call: Call, choices: Choices) -> list[Estimate]:
+def rank(call: Call, choices: Choices) -> list[Estimate] | None:
     x: Estimate = call["self"]
+    if call.name == "mode" and x.variance is not None:  # Rounding decides which keys are equal.
+        return None
     only_indices = call.name.startswith("arg")
     if (len(call.own) == 1 and not only_indices) or call.own[0].numel() == 0 or x.value.dim() == 0:
         return monotone(call)
@@ -87,37 +91,29 @@ def rank(call: Call, choices: Choices) -> list[Estimate]:
         return rows.reshape(*x.value.movedim(dim, -1).shape[:-1], -1).movedim(-1, dim)
 
     keys = as_rows(widened(x) if x.value.dtype != torch.bool else x.value.long())
-    slack = None if x.variance is None else as_rows(torch.maximum(*(abs(e - x.wide) for e in extremes(x))))
-    if slack is not None:
-        slack = slack.nan_to_num(math.inf, math.inf).where(keys.isfinite(), 0.0)
-        if x.span is None:
-            # Keys are compared as finely as they are for an output of indices, and two seldom err fully at once.
-            slack = slack * min(max(FLOAT16, call.precision.seen.coarsest) / call.precision.unit, 1.0) * 0.625
-    length = keys.shape[1]
+    slack = None if x.variance is None else _slack(x, keys, as_rows)
+    count = {"sort": keys.shape[1], "topk": call.get("k")}.get(call.name, 1)
+    ranks = (_first_rank(call, keys) + torch.arange(count)).expand(len(keys), count)
     descending = call.get("descending", call.get("largest", call.name.endswith("max")))
-    start = {"kthvalue": call.get("k", 1) - 1, "median": (length - 1) // 2}.get(call.name, 0)
-    stop = {"sort": length, "topk": call.get("k")}.get(call.name, start + 1)
     in_order, stable = call.get("sorted", True), call.get("stable", False)
 
-    # Reductions take NaN for the smallest value as well as the largest, and the median of a row that has one.
     sorting = keys
-    if keys.is_floating_point() and call.name in ("argmin", "min", "median") and keys.isnan().any():
-        sorting = keys.masked_fill(keys.isnan(), -math.inf)
-        if call.name == "median":
-            return monotone(call) if x.variance is not None else _doubtful_indices(call)
-    if stop + 1 < length // 4 and not start:
-        best = sorting.topk(stop + 1, largest=descending).indices
+    if keys.is_floating_point() and call.name.endswith("min"):  # NaN is the smallest value as well as the largest.
+        sorting, descending = -keys, True
+    if (needed := int(ranks[:, -1].max()) + 2) < keys.shape[1] // 4:
+        order = sorting.topk(needed, largest=descending).indices
     else:
-        best = sorting.sort(dim=1, descending=descending, stable=True).indices
-    tied = _links(keys, slack, best, stable)[:, max(start - 1, 0) : stop].any(1)
-    indices = best[:, start:stop].clone()
+        order = sorting.sort(dim=1, descending=descending, stable=True).indices
+    links = F.pad(_links(keys, slack, order, stable), (1, 1))
+    tied = (links[:, :-1] | links[:, 1:]).gather(1, ranks).any(1)
+    indices = order.gather(1, ranks)
+    picked = [] if only_indices else [_values(call, x, keys, indices, as_output)]
     if tied.any():
         order = sorting[tied].sort(dim=1, descending=descending, stable=True).indices
         links = _links(keys[tied], None if slack is None else slack[tied], order, stable)
-        indices[tied] = order.gather(1, _turned(links, choices, start, stop, keys[tied].gather(1, order)))
+        indices[tied] = order.gather(1, _turned(links, choices, ranks[tied], keys[tied].gather(1, order)))
 
-    picked = [] if only_indices else [_values(call, x, keys, best[:, start:stop], as_output)]
-    if not in_order and stop > 1:
+    if not in_order and count > 1:
         tied = torch.ones_like(tied)
         choices.largest_tie = max(choices.largest_tie, 2)
         indices = indices.roll(choices.turn, 1)
@@ -134,26 +130,41 @@ def rank(call: Call, choices: Choices) -> list[Estimate]:
     return [*picked, result]
 
 
+def _slack(x: Estimate, keys: Tensor, as_rows: Callable[[Tensor], Tensor]) -> Tensor:
+    """How far each key may be out."""
+    slack = as_rows(torch.maximum(*(abs(end - x.wide) for end in extremes(x))))
+    slack = slack.nan_to_num(math.inf, math.inf).where(keys.isfinite(), 0.0)
+    if x.span is not None:
+        return slack
+    # Keys are compared as finely as they are for an output of indices, and two seldom err fully at once.
+    return slack * min(max(FLOAT16, x.precision.seen.coarsest) / x.precision.unit, 1.0) * 0.625
+
+
+def _first_rank(call: Call, keys: Tensor) -> Tensor | int:
+    """Where, in each sorted row, the picked keys start. NaN sorts last."""
+    match call.name:
+        case "kthvalue":
+            return int(call["k"]) - 1
+        case "median":
+            return torch.where(keys.isnan().any(1, keepdim=True), keys.shape[1] - 1, (keys.shape[1] - 1) // 2)
+        case "nanmedian":
+            return ((~keys.isnan()).sum(1, keepdim=True) - 1).clamp_min(0) // 2
+        case "mode":
+            return (~(keys >= call.own[0].reshape(-1, 1)) & ~keys.isnan()).sum(1, keepdim=True)
+    return 0
+
+
 def _values(call: Call, x: Estimate, keys: Tensor, indices: Tensor, as_output: Callable[[Tensor], Tensor]) -> Estimate:
     if x.variance is None:
         return Estimate(call.precision, as_output(keys.gather(1, indices)).to(call.own[0].dtype))
-    ordered = Call(
-        call.operator, call.given | ({"sorted": True} if call.name == "topk" else {}), call.own, call.precision
-    )
-    return monotone(ordered)[0]
-
-
-def _doubtful_indices(call: Call) -> list[Estimate]:
-    values, indices = call.as_given()
-    indices.variance = torch.full(indices.shape, UNSPECIFIED, dtype=torch.float64)
-    return [values, indices]
+    return monotone(call.changed(sorted=True) if call.name == "topk" else call)[0]
 
 
 def _links(keys: Tensor, slack: Tensor | None, order: Tensor, stable: bool) -> Tensor:
     """Whether each key, in sorted order, may change places with the next."""
     ranked = keys.gather(1, order)
     first, second = ranked[:, :-1], ranked[:, 1:]
-    links = ((first == second) | (first.isnan() & second.isnan())) & (not stable)
+    links = agree(first, second) & (not stable)
     if slack is not None:
         room = slack.gather(1, order)
         room = room[:, :-1] + room[:, 1:]
@@ -161,15 +172,14 @@ def _links(keys: Tensor, slack: Tensor | None, order: Tensor, stable: bool) -> T
     return links
 
 
-def _turned(links: Tensor, choices: Choices, start: int, stop: int, ranked: Tensor) -> Tensor:
-    """The ranks from `start` to `stop`, with each run of linked keys moved round by this run's turn."""
-    ranks = torch.arange(ranked.shape[1]).expand(ranked.shape)
-    edge = links.new_zeros(len(links), 1)
-    first = torch.where(torch.cat([edge, links], 1), 0, ranks).cummax(1).values
-    last = torch.where(torch.cat([links, edge], 1), ranked.shape[1], ranks).flip(1).cummin(1).values.flip(1)
-    first, size = first[:, start:stop], (last - first + 1)[:, start:stop]
+def _turned(links: Tensor, choices: Choices, ranks: Tensor, ranked: Tensor) -> Tensor:
+    """The ranks, with each run of linked keys moved round by this run's turn."""
+    places = torch.arange(ranked.shape[1]).expand(ranked.shape)
+    first = torch.where(F.pad(links, (1, 0)), 0, places).cummax(1).values
+    last = torch.where(F.pad(links, (0, 1)), ranked.shape[1], places).flip(1).cummin(1).values.flip(1)
+    first, size = first.gather(1, ranks), (last - first + 1).gather(1, ranks)
     choices.largest_tie = max(choices.largest_tie, int(size.max()))
     far = (first + MOST_TURNS + 1).clamp_max(ranked.shape[1] - 1)
     if ((size > MOST_TURNS + 2) & (ranked.gather(1, first) == ranked.gather(1, far))).any():
         choices.crowded_lengths.add(ranked.shape[1])
-    return first + (ranks[:, start:stop] - first + choices.turn) % size
+    return first + (ranks - first + choices.turn) % size

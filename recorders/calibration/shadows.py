@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from goldenstore.comparison.floats import widen
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
-from goldenstore.recorders.calibration.precision import Precision, is_continuous, part_dtype, widen
+from goldenstore.recorders.calibration.precision import Precision, is_continuous, part_dtype
 
 _SWEEP_AFTER = 1 << 18
 """Elements stored, with a thousand charged for each storage, between looks for the storages that have been freed."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from goldenstore.execution.tensors import as_integers, same_bits
 from goldenstore.recorders.calibration.computation import Computation
 from goldenstore.recorders.calibration.envelope import Envelope
+from goldenstore.recorders.calibration.half_products import quick_half_products
 from goldenstore.recorders.calibration.opaque import REFUSALS
 
 LARGE = 1 << 23
@@ -90,7 +91,8 @@ class _Slices:
     def _agrees(self, start: int) -> bool:
         """Whether a slice of the inputs gives that slice of the outputs, bit for bit."""
         try:
-            parts = self._computation(self._cut(start))
+            with quick_half_products(self._inputs):
+                parts = self._computation(self._cut(start))
         except REFUSALS:
             return False
         return len(parts) == len(self._plain) and all(map(same_bits, parts, self._outputs(start)))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.case import Blob
+from goldenstore.comparison.floats import agree
 from goldenstore.execution.tensors import store
 from goldenstore.expectation import Selection
 from goldenstore.recorders.calibration.call import widened
@@ -61,7 +62,7 @@ def allow_for_turns(estimate: Estimate, others: Sequence[Estimate], choices: Cho
         if other.shape != estimate.shape:
             changed = torch.ones_like(changed)
             continue
-        differs = (widened(other) != widened(estimate)) & ~(other.wide.isnan() & estimate.wide.isnan())
+        differs = ~agree(widened(other), widened(estimate))
         if tied is not None:
             differs &= ~_is_as_good(other.wide.long(), estimate.wide.long(), *tied)
         elif is_continuous(dtype) and estimate.variance is not None:

@@ -1,6 +1,8 @@
 """Runs a computation in its own dtypes, while carrying an estimate beside every tensor."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.errors import Unsupported
 from goldenstore.recorders.calibration.call import (
@@ -24,9 +26,11 @@ from goldenstore.recorders.calibration.choices import Choices
 from goldenstore.recorders.calibration.computation import Computation
 from goldenstore.recorders.calibration.dice import Dice, drawn, is_random
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
+from goldenstore.recorders.calibration.half_products import rows_by_columns
+from goldenstore.recorders.calibration.mode import Mode
 from goldenstore.recorders.calibration.movement import CASTS, CONSTANTS, EMPTIES, MOVES, OVERWRITES
 from goldenstore.recorders.calibration.operators import estimates_for, is_move
-from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact, roundoff
+from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact, roundoff
 from goldenstore.recorders.calibration.shadows import Shadows, Untraceable, key
 
 _ACTIVE: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
@@ -72,29 +76,21 @@ def unspecified(tensor: Tensor, where: Tensor | None = None) -> Tensor:
     return tensor
 
 
-class _Mode(TorchDispatchMode):
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise torch imports its compiler, which takes seconds, only to switch it off."""
-        return False
-
-    def __torch_dispatch__(self, func: Operator, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # A mode is entered with these switched off, and kernels that use `conj()` inside would go wrong.
-        for flag in ("Conjugate", "Negative", "ZeroTensor"):
-            torch._C._dispatch_tls_set_dispatch_key_excluded(getattr(torch._C.DispatchKey, flag), False)
-        kwargs = kwargs or {}
-        given = dict(zip(signature(func).positional, args, strict=False)) | kwargs
-        if signature(func).name == "native_dropout" and given["train"] is not False and 0 < given["p"] < 1:
-            with self:
-                kept = torch.empty_like(given["input"]).bernoulli_(1 - given["p"])
-                return given["input"] * kept * (1 / (1 - given["p"])), kept.bool()
-        return self.dispatch(func, args, kwargs, given)
-
-    def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
-        raise NotImplementedError
+@contextlib.contextmanager
+def in_float32() -> Iterator[None]:
+    """For a stage of a reference that every kernel works in float32, however narrow the output. Casts still count."""
+    if (tracer := _ACTIVE.get()) is None:
+        yield
+        return
+    outer = tracer.precision
+    tracer.precision = outer._replace(unit=min(outer.unit, FLOAT32))
+    try:
+        yield
+    finally:
+        tracer.precision = outer
 
 
-class Rolling(_Mode):
+class Rolling(Mode):
     """Only takes over the random operators."""
 
     def __init__(self, dice: Dice) -> None:
@@ -107,7 +103,7 @@ class Rolling(_Mode):
         return operator(*args, **kwargs)
 
 
-class Tracer(_Mode):
+class Tracer(Mode):
     def __init__(self, precision: Precision, choices: Choices, dice: Dice) -> None:
         super().__init__()
         self.precision, self.choices, self.dice = precision, choices, dice
@@ -235,7 +231,7 @@ def _run(operator: Operator, args: Any, kwargs: dict[str, Any], read: list[Tenso
     slow = form.name in _SLOW_IN_16_BITS and not form.written and read[0].dtype in (torch.float16, torch.bfloat16)
     if slow and sum(x.numel() for x in read) > 1 << 12:
         return operator(*map_tensors(args, Tensor.float), **kwargs).to(read[0].dtype)
-    return operator(*args, **kwargs)
+    return operator(*rows_by_columns(operator, args), **kwargs)
 
 
 class _Exits(TorchFunctionMode):

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from goldenstore.comparison import Context
 from goldenstore.comparison.calibrated import CalibratedStandard
+from goldenstore.comparison.floats import widen
 from goldenstore.expectation import Budget, Value
 from goldenstore.recorders.calibration.envelope import Envelope, permitted_values
 from goldenstore.recorders.calibration.estimate import sample
-from goldenstore.recorders.calibration.precision import widen
 
+INACCURATE_TAG = "cpu-inaccurate"
 UNSPECIFIED_TAG = "weak-unspecified"
 
 _SAMPLE = 1024
@@ -23,7 +24,7 @@ def tags_for(value: Value, envelope: Envelope, own: Tensor, inputs: Sequence[Ten
 
     if own.numel() == 0:
         return []
-    tags = [] if passes(own) else ["cpu-inaccurate"]
+    tags = [] if passes(own) else [INACCURATE_TAG]
     if envelope.unspecified is not None and envelope.unspecified.all():
         return [*tags, UNSPECIFIED_TAG]
     if str(own.dtype).startswith("torch.float4"):
@@ -53,5 +54,5 @@ def tags_for(value: Value, envelope: Envelope, own: Tensor, inputs: Sequence[Ten
 
 def _is_mostly_noise(expected: Tensor, room: Tensor) -> bool:
     """Most elements could be out by their whole size."""
-    judged = (room > 0) & expected.isfinite()
+    judged = ((room > 0) | (expected != 0)) & expected.isfinite()
     return bool((room > expected.abs())[judged].sum() > judged.sum() * 0.75)

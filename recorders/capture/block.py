@@ -16,12 +16,13 @@ from goldenstore.result import Report
 
 @contextlib.contextmanager
 def capture(
-    bundle: str | os.PathLike[str],
+    output: str | os.PathLike[str],
     *,
     name: str = "capture",
     max_calls: int = Caps().max_calls,
     max_bytes: int = Caps().max_bytes,
-    imports: Sequence[str] = (),
+    imports: str | Sequence[str] = (),
+    jobs: int = 1,
 ) -> Iterator[Report]:
     """Writes a bundle of the distinct operator calls that this thread makes in the block, forward and backward.
 
@@ -29,9 +30,11 @@ def capture(
     outputs in all. `imports` are modules that register your own operators. The references run when the block is left,
     even by an exception, and the report is filled in then. A block that makes no call writes no bundle.
     """
-    if max_calls < 1 or max_bytes < 1:
-        raise UsageError("max_calls and max_bytes must be at least 1")
-    target, report, process = Path(bundle).absolute(), Report("capture", []), os.getpid()
+    if min(max_calls, max_bytes, jobs) < 1:
+        raise UsageError("max_calls, max_bytes and jobs must be at least 1")
+    modules = (imports,) if isinstance(imports, str) else tuple(imports)
+    asked = RecordOptions(max_case_bytes=max_bytes, imports=modules, jobs=jobs)
+    target, report, process = Path(output).absolute(), Report("capture", []), os.getpid()
     with spool_folder(target) as folder:
         spool = Spool(folder)
         try:
@@ -39,5 +42,5 @@ def capture(
                 yield report
         finally:
             if os.getpid() == process:
-                done = record_spool(spool, name, target, RecordOptions(max_case_bytes=max_bytes, imports=(*imports,)))
+                done = record_spool(spool, name, target, asked)
                 report.cases, report.environment, report.seconds = done.cases, done.environment, done.seconds

@@ -14,9 +14,10 @@ from goldenstore.case import Blob, Case
 from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import describe_error, leaves
 from goldenstore.recorders.capture.programs import call_program
-from goldenstore.recorders.capture.relevance import ran_kernel, short_name
+from goldenstore.recorders.capture.relevance import ran_kernel
 from goldenstore.recorders.capture.snapshot import require_plain
 from goldenstore.recorders.capture.spool import Caps, Entry, Spool
+from goldenstore.recorders.operator_names import short_name
 from goldenstore.sizes import format_size
 
 _MOST_VARIANTS = 16

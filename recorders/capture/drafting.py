@@ -8,11 +8,9 @@ from msgspec.structs import replace
 from goldenstore.case import Case
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Forbidden
-from goldenstore.recorders.capture.relevance import short_name
 from goldenstore.recorders.capture.spool import Entry, Spool
 from goldenstore.recorders.draft import Draft
-from goldenstore.recorders.operator_names import is_allowed
-from goldenstore.recorders.references import all_references
+from goldenstore.recorders.operator_names import reference_name, require_reference, short_name
 from goldenstore.recorders.trial import trial
 
 _OTHER_ORDER = frozenset({"where", "polygamma"})
@@ -29,10 +27,9 @@ def spooled_drafts(spool: Spool, entry: Entry) -> Iterator[Draft]:
             trial(as_function.programs[0], blobs)
             yield Draft(as_function, blobs)
             return
-    if case.op.startswith("torch.ops.npu.") and f"torch_npu.{name}" in all_references():
-        case = _renamed(case, f"torch_npu.{name}")
-    elif not is_allowed(case.op):
-        raise Unsupported(f"there is no CPU reference for {case.op}")
+    if (public := reference_name(case.op)) != case.op:
+        case = _renamed(case, public)
+    require_reference(case.op)
     trial(case.programs[0], blobs)
     yield Draft(case, blobs)
 

@@ -6,19 +6,17 @@ from typing import Any
 
 import torch
 
-from goldenstore.arguments import Constant
-from goldenstore.case import GRADIENT_OP, Blob, Case
+from goldenstore.case import Blob, Case
 from goldenstore.errors import Unsupported
 from goldenstore.recorders.capture.snapshot import host_copies, private_format
+from goldenstore.recorders.nested import mapped
 from goldenstore.recorders.program_builder import ProgramBuilder
+from goldenstore.recorders.targeting import host_argument, on_target
 
-_TARGET = Constant("device", "target")
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
 _CPU_ATTENTION = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu"
+_NOT_KEPT = ("generator", "pin_memory", "requires_grad")
 _CPU_ONLY = re.compile(r"mkldnn|_nnpack")
-_HOST_ARGUMENTS = {"tensor_split": 1, "_pack_padded_sequence": 1, "_pad_packed_sequence": 1}
-"""Tensors that torch wants on the host whatever the device."""
-_RECURRENT = frozenset({"torch.gru", "torch.lstm", "torch.rnn_relu", "torch.rnn_tanh"})
 
 
 def call_program(
@@ -32,32 +30,26 @@ def call_program(
         _add_attention(builder, _replaced(args, copies), _replaced(kwargs, copies), backward="backward" in op)
     else:
         on_device = any(not x.is_cpu for x in tensors)
-        position = 1 if op in _RECURRENT else _HOST_ARGUMENTS.get(op.rpartition(".")[2])
-        pinned = args[position] if position and position < len(args) else None
+        pinned = host_argument(op, args)
         inputs = {
             id(x): builder.tensor(copies[id(x)], private_format(x), host=x.is_cpu and (on_device or x is pinned))
             for x in tensors
         }
-        args, kwargs = _replaced(args, inputs), _replaced(kwargs, inputs)
-        if op == "torch.Tensor.to":
-            args = [_TARGET if isinstance(x, str) else x for x in args]
-        kwargs = {key: value for key, value in kwargs.items() if key not in ("generator", "pin_memory")}
-        kwargs.pop("requires_grad", None)
-        if kwargs.get("device") is not None or not tensors:
-            kwargs["device"] = _TARGET
-        builder.step(op, args, kwargs)
+        kwargs = {key: value for key, value in kwargs.items() if key not in _NOT_KEPT}
+        builder.step(op, *on_target(op, _replaced(args, inputs), _replaced(kwargs, inputs), is_factory=not tensors))
     blobs: list[Blob] = []
     return Case("", builder.steps[0].op, (builder.finish(blobs),)), blobs
 
 
 def _replaced(value: Any, tensors: dict[int, Any]) -> Any:
-    if isinstance(value, torch.Tensor):
-        return tensors[id(value)]
-    if isinstance(value, tuple | list):
-        return (list if isinstance(value, list) else tuple)(_replaced(item, tensors) for item in value)
-    if isinstance(value, slice):
-        return slice(*(int(x) if isinstance(x, torch.Tensor) else x for x in (value.start, value.stop, value.step)))
-    return {key: _replaced(item, tensors) for key, item in value.items()} if isinstance(value, dict) else value
+    """A tensor that is not among the call's inputs is the bound of a slice, and stands for its number."""
+
+    def change(item: Any) -> Any:
+        if not isinstance(item, torch.Tensor):
+            return item
+        return tensors[id(item)] if id(item) in tensors else int(item)
+
+    return mapped(value, change)
 
 
 def _add_attention(builder: ProgramBuilder, args: Sequence[Any], kwargs: dict[str, Any], backward: bool) -> None:
@@ -69,4 +61,4 @@ def _add_attention(builder: ProgramBuilder, args: Sequence[Any], kwargs: dict[st
         keywords["enable_gqa"] = True
     output = builder.step(_ATTENTION, operands, keywords, name=None if backward else "output")
     if backward:
-        builder.step(GRADIENT_OP, [[output], operands, [args[0]]], name="grad")
+        builder.gradients([output], [args[0]])

@@ -7,17 +7,14 @@ from typing import Any
 
 import torch
 
+from goldenstore.recorders.operator_names import short_name
+
 _BOOKKEEPING = re.compile(
     r"(new_)?empty\w*|(as_)?tensor|new_tensor|requires_grad_|pin_memory|_pin_memory|nelement|ndimension|is_\w+|_?m?[TH]"
 )
 _MAY_COPY = frozenset({"contiguous", "flatten", "ravel", "reshape", "reshape_as", "to", "resolve_conj", "resolve_neg"})
 _TRANSFERS = frozenset({"to", "type_as", "_to_copy", "copy_"})
 _WRITES = re.compile(r".*[a-z0-9]_|__(setitem|i(add|sub|mul|\w*div|mod|pow|matmul|and|or|xor|[lr]shift))__")
-
-
-def short_name(op: str) -> str:
-    """`addmm` for both `torch.addmm` and `torch.ops.aten.addmm.default`."""
-    return op.split(".")[3] if op.startswith("torch.ops.") else op.rpartition(".")[2]
 
 
 @functools.cache

@@ -10,19 +10,19 @@ from goldenstore.case import Layout
 from goldenstore.errors import Unsupported
 from goldenstore.execution.placement import DIRTY_BYTE, strided
 from goldenstore.execution.tensors import as_integers
-from goldenstore.recorders.program_builder import has_huge_gaps
+from goldenstore.recorders.npu_formats import FORMATS
+from goldenstore.recorders.program_builder import has_huge_gaps, require_dense
 
 _ALIGNMENT = 512
 """An offset deep inside a flat buffer of parameters is kept only as far as it bears on alignment."""
-_PLAIN_FORMATS = frozenset({0, 1, 2, 30})
+_PLAIN_FORMATS = frozenset(FORMATS[name] for name in ("NCHW", "NHWC", "ND", "NCDHW"))
 
 
 def require_plain(tensors: Sequence[torch.Tensor]) -> None:
     for tensor in tensors:
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
             raise Unsupported(f"a {type(tensor).__name__} cannot be stored")
-        if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
-            raise Unsupported("sparse, quantized and nested tensors cannot be stored")
+        require_dense(tensor)
         if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
             raise Unsupported("calls under torch.func's transforms cannot be stored")
 
@@ -59,7 +59,7 @@ def _copy_together(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     if len(tensors) > 1 or not has_huge_gaps(length, tensors[0].numel()):
         buffer.view(torch.uint8).fill_(1 if buffer.dtype == torch.bool else DIRTY_BYTE)
     for layout in layouts:
-        once = tuple(size if step else 1 for size, step in zip(layout.shape, layout.steps, strict=True))
+        once = layout.stored_shape
         values = source.as_strided(once, layout.steps, int(source.storage_offset()) + layout.offset)
         as_integers(buffer.as_strided(once, layout.steps, layout.offset)).copy_(as_integers(values))
     return [strided(buffer, layout) for layout in layouts]

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from goldenstore.recorders.edges.parent import Outcome, Parent, Variant
-from goldenstore.recorders.edges.sizes import Labelled
+from goldenstore.recorders.edges.parent import Labelled, Outcome, Parent, Variant
 
 # The powers of two past which float16, float32 and float64 miss integers.
 _POWERS = {torch.int16: (11,), torch.int32: (24,), torch.int64: (24, 53)}
@@ -40,8 +39,7 @@ def integer_edges(parent: Parent, base: Variant, plain: Sequence[int]) -> Iterat
         for chosen in ([able] if len(able) > 1 else []) + [[number] for number in able[:2]]:
             variant = base.with_tensors({number: _beyond(parent, base, number, power) for number in chosen})
             if not _overflows(parent, variant):
-                name = parent.operands[chosen[0]].name if len(chosen) == 1 else "inputs"
-                yield f"{name}=beyond-2^{power}", variant
+                yield f"{parent.name(chosen)}=beyond-2^{power}", variant
 
 
 def _beyond(parent: Parent, base: Variant, number: int, power: int) -> torch.Tensor:

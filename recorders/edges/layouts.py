@@ -9,10 +9,8 @@ from goldenstore.case import Layout, row_major_strides
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import as_integers
 from goldenstore.recorders.edges.operands import Shape
-from goldenstore.recorders.edges.parent import Parent, Slot, Variant
-from goldenstore.recorders.edges.sizes import Labelled
+from goldenstore.recorders.edges.parent import SINGLED_OUT, Labelled, Parent, Slot, Variant
 
-_SINGLED_OUT = 3
 _TRAILING = 32
 
 
@@ -32,10 +30,10 @@ def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[L
             yield f"inputs={name}", base.with_tensors(moved)
         # A kernel that walks flat memory is right as long as all its operands are permuted alike.
         if not together or name == "transposed":
-            for number in list(moved)[:_SINGLED_OUT]:
+            for number in list(moved)[:SINGLED_OUT]:
                 yield f"{parent.operands[number].name}={name}", base.with_tensors({number: moved[number]})
     repeatable = [n for n in movable if n in parent.free and n not in written and n not in parent.indices]
-    for number in repeatable[:_SINGLED_OUT]:
+    for number in repeatable[:SINGLED_OUT]:
         tensor, name = base.tensors[number], parent.operands[number].name
         axes = [axis for axis, size in enumerate(tensor.shape) if size > 1]
         if axes and not parent.operands[number].dirty:

@@ -18,11 +18,14 @@ from goldenstore.execution.executor import Run, as_tensor, leaves, run_ranks
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
 from goldenstore.expectation import Value
+from goldenstore.recorders.calibration.half_products import quick_half_products
 from goldenstore.recorders.draft import Draft
 from goldenstore.recorders.edges.indices import Indices
 from goldenstore.recorders.edges.operands import Operand, Shape
 from goldenstore.recorders.expectations import reference_operators
 
+SINGLED_OUT = 3
+"""How many operands get a case of their own for one kind of variation."""
 _TRIAL_ELEMENTS = 1 << 24
 
 
@@ -43,6 +46,10 @@ class Variant(NamedTuple):
 
     def with_tensors(self, changed: Mapping[int, torch.Tensor]) -> "Variant":
         return Variant(self.sizes, tuple(changed.get(number, old) for number, old in enumerate(self.tensors)))
+
+
+Labelled = tuple[str, Variant]
+"""A variant, with the words for what was varied."""
 
 
 class Outcome(NamedTuple):
@@ -115,6 +122,10 @@ class Parent:
     def elements(self, sizes: Sizes) -> int:
         """In the largest operand."""
         return max((math.prod(self.shape(number, sizes)) for number in self.free), default=0)
+
+    def name(self, numbers: Sequence[int]) -> str:
+        """What an id calls these operands."""
+        return self.operands[numbers[0]].name if len(numbers) == 1 else "inputs"
 
     def generator(self, *key: int) -> np.random.Generator:
         """The case's id plays no part, so that the forms of one case share their bytes."""
@@ -237,7 +248,7 @@ class Parent:
             for operand, tensor in zip(self.operands, variant.tensors, strict=True)
         ]
         inputs = [copies[start:end] for start, end in itertools.pairwise(self._starts)]
-        with _trial_conditions():
+        with _trial_conditions(), quick_half_products(() if shapes_only else copies):
             try:
                 return run_ranks(programs, inputs, operators)
             except Exception:  # However the reference objects, the variant is not one of its cases.

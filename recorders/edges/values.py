@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from goldenstore.recorders.edges.operands import real_parts, widened
-from goldenstore.recorders.edges.parent import Outcome, Parent, Variant
-from goldenstore.recorders.edges.sizes import Labelled
+from goldenstore.recorders.edges.parent import SINGLED_OUT, Labelled, Outcome, Parent, Variant
 from goldenstore.recorders.edges.soundness import (
     best_outcome,
     floating_results,
@@ -16,7 +15,6 @@ from goldenstore.recorders.edges.soundness import (
     stays_in_range,
 )
 
-_SINGLED_OUT = 3
 _LARGE_PEAKS = (1000, 300, 100, 20)  # At 1000, `exp` overflows even in float64, and a square does in float16.
 _GOLDEN_RATIO = 0.6180339887
 
@@ -31,7 +29,7 @@ def value_edges(parent: Parent, base: Variant, outcome: Outcome) -> Iterator[Lab
     integers = [result for result in outcome.outputs if not (result.is_floating_point() or result.is_complex())]
     casts = any(_is_cast(base.tensors[floats[0]], result) for result in integers)
     if not casts and all(result.dtype in (torch.bool, torch.int64) for result in integers):
-        for number in floats[:_SINGLED_OUT]:
+        for number in floats[:SINGLED_OUT]:
             for special in (math.nan, math.inf, -math.inf):
                 if variant := _with_special(parent, base, number, special):
                     yield f"{parent.operands[number].name}={special}", variant
@@ -89,14 +87,14 @@ def _zeros(parent: Parent, base: Variant, floats: Sequence[int]) -> Iterator[Lab
     for chosen in (floats[:2], floats[:1]):
         variant = base.with_tensors({number: sprinkled(number, position) for position, number in enumerate(chosen)})
         if is_decidable(parent, variant):
-            yield f"{_names(parent, chosen)}=signed-zeros", variant
+            yield f"{parent.name(chosen)}=signed-zeros", variant
             break
     data = widened(base.tensors[floats[0]])
     if data.ndim > 1 and data.numel() > data.shape[-1]:
         data.view(-1, data.shape[-1])[-1] = 0
         variant = base.with_tensors({floats[0]: parent.operands[floats[0]].narrowed(data)})
         if is_decidable(parent, variant):
-            yield f"{_names(parent, floats[:1])}=zero-row", variant
+            yield f"{parent.name(floats[:1])}=zero-row", variant
 
 
 def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: bool) -> Iterator[Labelled]:
@@ -125,7 +123,7 @@ def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: boo
                 # With one operand an overflow is the answer. With more, it may depend on the order of evaluation.
                 bounded = len(floats) == 1 or name in ("subnormal", "small") or stays_in_range(parent, variant)
                 if bounded and _shows_something(parent, variant, name) and is_decidable(parent, variant):
-                    yield f"{_names(parent, chosen)}={name}", variant
+                    yield f"{parent.name(chosen)}={name}", variant
                     break
 
 
@@ -178,7 +176,3 @@ def _shows_something(parent: Parent, variant: Variant, name: str) -> bool:
 
 def _nans(results: Sequence[torch.Tensor]) -> int:
     return sum(int(result.isnan().sum()) for result in results)
-
-
-def _names(parent: Parent, numbers: Sequence[int]) -> str:
-    return parent.operands[numbers[0]].name if len(numbers) == 1 else "inputs"

@@ -12,7 +12,7 @@ from goldenstore.recorders.draft import Draft, Plan, SourceOptions
 from goldenstore.recorders.msprobe.entries import DumpedCall, Malformed, read_call
 from goldenstore.result import Result
 
-INDEX_NAME = "dump.json"
+DUMP_INDEX = "dump.json"
 MAX_INDEX_BYTES = 2 << 30
 
 _FORWARD = re.compile(r"(?P<call>(?P<prefix>\w+)\.(?P<api>.+)\.\d+)\.forward")
@@ -29,9 +29,9 @@ _HOMES = {
 def dump_plans(target: str, options: SourceOptions) -> Iterator[Plan]:
     """`target` is a dump.json, or a folder with some below it."""
     path = Path(target)
-    indexes = sorted(path.rglob(INDEX_NAME)) if path.is_dir() else [path]
+    indexes = sorted(path.rglob(DUMP_INDEX)) if path.is_dir() else [path]
     if not indexes:
-        raise SourceError(f"{target} holds no {INDEX_NAME}; name the dump_path of msprobe's config")
+        raise SourceError(f"{target} holds no {DUMP_INDEX}; name the dump_path of msprobe's config")
     for index in indexes:
         yield from _plans(index, path if path.is_dir() else options.folder, options.seed)
 
@@ -57,11 +57,10 @@ def _plans(index: Path, root: Path | None, seed: int) -> Iterator[Plan]:
             if found["prefix"] not in _HOMES:
                 raise Unsupported(f"{found['prefix']} calls cannot be recorded from a dump")
             call = read_call(op, data[found.string], data.get(f"{found['call']}.backward"), modules.get(found.string))
-        except (Unsupported, Malformed) as reason:
-            result = Result(case_id, op, "skipped", str(reason))
-            if isinstance(reason, Malformed):
-                result.status, result.reason = "error", f"{index}: {found.string}: {reason}"
-            yield Plan(case_id, op, functools.partial(list, [result]))
+        except Unsupported as reason:
+            yield Plan.without_case(Result(case_id, op, "skipped", str(reason)))
+        except Malformed as reason:
+            yield Plan.without_case(Result(case_id, op, "error", f"{index}: {found.string}: {reason}"))
         else:
             build = functools.partial(_build, case_id, call, index.with_name("dump_tensor_data"), seed)
             yield Plan(case_id, op, build, input_bytes=call.input_bytes)
@@ -77,11 +76,13 @@ def _build(case_id: str, call: DumpedCall, folder: Path, seed: int) -> Iterable[
 
 
 def _read_json(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_INDEX_BYTES:
-        raise SourceError(f"{path} is over the limit of {MAX_INDEX_BYTES >> 30} GiB; dump fewer calls")
     try:
+        if path.stat().st_size > MAX_INDEX_BYTES:
+            raise SourceError(f"{path} is over the limit of {MAX_INDEX_BYTES >> 30} GiB; dump fewer calls")
         # Not msgspec, which refuses the bare NaN and Infinity that msprobe writes.
         content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
         raise SourceError(f"{path} is not whole JSON ({error}); msprobe finishes it in debugger.stop()") from error
     if not isinstance(content, dict):

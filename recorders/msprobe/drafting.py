@@ -6,24 +6,23 @@ from typing import Any
 
 import torch
 
-from goldenstore.arguments import Input, Output
-from goldenstore.case import GRADIENT_OP, Blob, Case
+from goldenstore.arguments import Output
+from goldenstore.case import Blob, Case
 from goldenstore.errors import Unsupported
-from goldenstore.execution.executor import leaves
 from goldenstore.recorders.draft import Draft
-from goldenstore.recorders.msprobe.entries import TARGET, DumpedCall, DumpedTensor, dumped_tensors
+from goldenstore.recorders.msprobe.entries import DumpedCall, DumpedTensor
 from goldenstore.recorders.msprobe.tensors import draw_tensor, load_tensor
-from goldenstore.recorders.operator_names import is_allowed
-from goldenstore.recorders.program_builder import ProgramBuilder
-from goldenstore.recorders.references import all_references
-from goldenstore.recorders.suites.drawing import generator_for
-from goldenstore.recorders.trial import trial
+from goldenstore.recorders.nested import mapped
+from goldenstore.recorders.operator_names import require_reference
+from goldenstore.recorders.program_builder import ProgramBuilder, differentiable
+from goldenstore.recorders.seeding import generator_for
+from goldenstore.recorders.targeting import host_argument, on_target
+from goldenstore.recorders.trial import trial_results
 
 
 def draft_call(case_id: str, call: DumpedCall, folder: Path, seed: int) -> Draft:
-    if not (call.op in all_references() or is_allowed(call.op)):
-        raise Unsupported(f"there is no CPU reference for {call.op}")
-    inputs = list(dumped_tensors([call.args, call.kwargs]))
+    require_reference(call.op)
+    inputs = call.inputs
     drawn = any(x.data_name is None and 0 not in x.shape for x in inputs)
 
     def data(dumped: DumpedTensor, position: int) -> torch.Tensor:
@@ -34,7 +33,7 @@ def draft_call(case_id: str, call: DumpedCall, folder: Path, seed: int) -> Draft
     tensors = {id(x): data(x, position) for position, x in enumerate(inputs)}
     builder = _call(call, tensors, gradients=False)
     state = torch.get_rng_state()
-    _results(builder)
+    trial_results(builder)
     # A gradient cannot be compared if it depends on a random draw.
     if call.upstream and torch.equal(state, torch.get_rng_state()):
         with contextlib.suppress(Unsupported):
@@ -49,28 +48,24 @@ def draft_call(case_id: str, call: DumpedCall, folder: Path, seed: int) -> Draft
 
 
 def _call(call: DumpedCall, tensors: dict[int, torch.Tensor], gradients: bool) -> ProgramBuilder:
-    def filled(value: Any) -> Any:
-        if isinstance(value, DumpedTensor):
-            tensor = tensors[id(value)].detach()
-            return tensor.requires_grad_(gradients and value.requires_grad and tensor.is_floating_point())
-        return type(value)(map(filled, value)) if isinstance(value, list | tuple) else value
+    builder, pinned = ProgramBuilder(), host_argument(call.op, call.args)
 
-    builder = ProgramBuilder()
-    kwargs = {key: filled(value) for key, value in call.kwargs.items()}
-    builder.step(call.op, filled(call.args), kwargs if tensors else {**kwargs, "device": TARGET})
+    def filled(value: Any) -> Any:
+        if not isinstance(value, DumpedTensor):
+            return value
+        tensor = tensors[id(value)].detach()
+        tensor.requires_grad_(gradients and value.requires_grad and tensor.is_floating_point())
+        return builder.tensor(tensor, host=value is pinned)
+
+    args, kwargs = mapped([call.args, call.kwargs], filled)
+    builder.step(call.op, *on_target(call.op, args, kwargs, is_factory=not tensors))
     return builder
 
 
-def _results(builder: ProgramBuilder) -> list[Any]:
-    blobs: list[Blob] = []
-    return leaves(trial(builder.finish(blobs), blobs).results[0])
-
-
 def _with_gradients(builder: ProgramBuilder, upstream: list[torch.Tensor]) -> ProgramBuilder:
-    results = {leaf: x for leaf, x in enumerate(_results(builder)) if isinstance(x, torch.Tensor) and x.requires_grad}
+    results = differentiable(trial_results(builder))
     if [(x.shape, x.dtype) for x in results.values()] != [(x.shape, x.dtype) for x in upstream]:
         raise Unsupported("the upstream gradients do not fit the results")
-    inputs = [Input(number) for number, view in enumerate(builder.finish([]).views) if view.requires_grad]
-    builder.step(GRADIENT_OP, [[Output(0, leaf) for leaf in results], inputs, upstream], name="grad")
-    _results(builder)
+    builder.gradients([Output(0, leaf) for leaf in results], upstream)
+    trial_results(builder)
     return builder

@@ -1,7 +1,6 @@
 """Decodes the entries of a dump.json."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,9 +9,8 @@ from goldenstore import limits
 from goldenstore.arguments import Constant
 from goldenstore.dtypes import canonical_dtype, tensor_bytes
 from goldenstore.errors import Unsupported
-
-TARGET = Constant("device", "target")
-_DEVICE = re.compile(r"(cpu|npu|cuda)(:\w+)?")
+from goldenstore.recorders.nested import found_in
+from goldenstore.recorders.targeting import TARGET
 
 
 class Malformed(Exception):
@@ -44,8 +42,12 @@ class DumpedCall(NamedTuple):
     module: str
 
     @property
+    def inputs(self) -> list[DumpedTensor]:
+        return found_in([self.args, self.kwargs], DumpedTensor)
+
+    @property
     def input_bytes(self) -> int:
-        return sum(tensor_bytes(x.dtype, x.shape) for x in dumped_tensors([self.args, self.kwargs, self.upstream]))
+        return sum(tensor_bytes(x.dtype, x.shape) for x in [*self.inputs, *self.upstream])
 
 
 def read_call(op: str, forward: Any, backward: Any, module: Any) -> DumpedCall:
@@ -63,18 +65,8 @@ def read_call(op: str, forward: Any, backward: Any, module: Any) -> DumpedCall:
         if args[1] and all(type(index) is int for index in args[1]):
             raise Unsupported("the dump does not say whether an index was a list or a tuple")
         args[1] = tuple(args[1])
-    if op == "torch.Tensor.to":
-        args = [TARGET if isinstance(x, str) and _DEVICE.fullmatch(x) else x for x in args]
     path = re.fullmatch(r"Module\.(.+)\.forward\.\d+", module) if isinstance(module, str) else None
-    return DumpedCall(op, args, kwargs, list(dumped_tensors(upstream)), path[1] if path else "")
-
-
-def dumped_tensors(value: Any) -> Iterator[DumpedTensor]:
-    if isinstance(value, DumpedTensor):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from dumped_tensors(item)
+    return DumpedCall(op, args, kwargs, found_in([upstream], DumpedTensor), path[1] if path else "")
 
 
 def _decode(value: Any, depth: int = 0) -> Any:

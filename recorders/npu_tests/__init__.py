@@ -24,7 +24,7 @@ def file_plans(source: str, options: SourceOptions) -> Iterator[Plan]:
     # A folder of suites may hold other tests, which nobody meant to run.
     if options.folder and b"npu" not in text:
         return
-    file_id = (path.relative_to(options.folder) if options.folder else Path(path.name)).with_suffix("").as_posix()
+    file_id = options.file_id(path)
     build = functools.partial(_drafts, path.resolve(), file_id, options)
     yield Plan(file_id, "", build, xxhash.xxh3_128_hexdigest(text), expands=True)
 

@@ -14,7 +14,7 @@ from goldenstore.case import GRADIENT_OP
 from goldenstore.execution.executor import describe_error
 from goldenstore.recorders.npu_tests.graph import Given, Made, Node, Use, history
 from goldenstore.recorders.npu_tests.ledger import Memory
-from goldenstore.recorders.npu_tests.values import Unknown
+from goldenstore.recorders.npu_tests.values import Unknown, is_out_of_memory
 
 if TYPE_CHECKING:
     from goldenstore.recorders.npu_tests.tracer import Tracer
@@ -57,7 +57,7 @@ class Backward:
         try:
             gradients = None if one.unknown else func(*args, **kwargs)
         except RuntimeError as error:
-            if self._tracer.listener.expects_error or "can't allocate memory" in str(error):
+            if self._tracer.listener.expects_error or is_out_of_memory(error):
                 raise
             one.unknown, one.refused = f"on the CPU the backward pass raises {describe_error(error)[:200]}", True
         if asks:

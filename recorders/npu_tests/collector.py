@@ -26,8 +26,9 @@ from goldenstore.recorders.npu_tests import roles
 from goldenstore.recorders.npu_tests.findings import NO_EXPECTATION, NO_REFERENCE, SHAPE_ONLY, Found
 from goldenstore.recorders.npu_tests.graph import Made, Node, Use, history
 from goldenstore.recorders.npu_tests.slicing import cut, without_trimmings
-from goldenstore.recorders.npu_tests.tracer import HOST, Tracer
+from goldenstore.recorders.npu_tests.tracer import Tracer
 from goldenstore.recorders.npu_tests.values import GUESSED, Anything, Downloaded, Unknown
+from goldenstore.recorders.targeting import HOST
 from goldenstore.result import Result
 
 _MOST_UNCOMPARED = 16

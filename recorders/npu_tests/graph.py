@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from goldenstore.recorders.nested import found_in
 from goldenstore.settings import Setting
 
-_SEQUENCES = (tuple, list)
 _numbers = itertools.count()
 
 
@@ -80,31 +80,3 @@ def history(uses: Iterable[Use], nodes: Iterable[Node] = ()) -> list[Node]:
                 found.add(node)
                 waiting.extend(node.uses())
     return sorted(found, key=lambda node: node.number)
-
-
-def found_in(values: Iterable[Any], kind: Any) -> list[Any]:
-    """The instances of `kind` among arguments or results, at any depth."""
-    found = []
-    for value in values:
-        if isinstance(value, kind):
-            found.append(value)
-        elif isinstance(value, _SEQUENCES):
-            found += found_in(value, kind)
-        elif type(value) is dict:
-            found += found_in(value.values(), kind)
-        elif type(value) is slice:
-            found += found_in((value.start, value.stop, value.step), kind)
-    return found
-
-
-def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of nested arguments, with `change` applied to everything that is no container."""
-    if isinstance(value, list):
-        return [mapped(item, change) for item in value]
-    if isinstance(value, tuple):
-        return tuple(mapped(item, change) for item in value)
-    if isinstance(value, dict):
-        return {key: mapped(item, change) for key, item in value.items()}
-    if isinstance(value, slice):
-        return slice(*mapped((value.start, value.stop, value.step), change))
-    return change(value)

@@ -20,8 +20,8 @@ import torch
 
 from goldenstore.recorders.draft import Draft, SourceOptions
 from goldenstore.recorders.npu_tests.findings import Found
-from goldenstore.recorders.npu_tests.roles import public_name
 from goldenstore.recorders.npu_tests.running import FileRun, Finished, Listed, Message
+from goldenstore.recorders.operator_names import public_name
 from goldenstore.recorders.references import all_references
 from goldenstore.result import Result
 

@@ -1,14 +1,11 @@
-"""The public name of each torch function, and what part it plays in a test."""
+"""What part each torch function plays in a test."""
 
-import functools
 import re
 from typing import Any
 
-import torch
-
 from goldenstore.case import GRADIENT_OP, ITEM_OP
-from goldenstore.errors import Unsupported
-from goldenstore.execution.allow_list import Forbidden, find_operator
+from goldenstore.execution.allow_list import find_operator
+from goldenstore.recorders.operator_names import NPU_LIBRARIES, is_allowed, public_name, short_name
 
 TO = "torch.Tensor.to"
 FORMAT_CAST = "torch_npu.npu_format_cast"
@@ -42,37 +39,18 @@ QUERIES = _words(
 
 _AUXILIARY = NEUTRAL | PREPARING | SELECTIONS
 _LOSSES = _words("sum mean")
-_OWNERS = {
-    "torch": torch,
-    "torch.nn.functional": torch.nn.functional,
-    "torch.linalg": torch.linalg,
-    "torch.special": torch.special,
-    "torch.fft": torch.fft,
-    "torch.Tensor": torch.Tensor,
-}
-
-
-def short(op: str) -> str:
-    parts = op.split(".")
-    return parts[3] if op.startswith("torch.ops.") else parts[-1]
 
 
 def is_custom(op: str) -> bool:
-    return op.startswith(("torch_npu.", "torch.ops.npu.", "torch.ops.atb."))
+    return op.startswith(("torch_npu.", *NPU_LIBRARIES))
 
 
-@functools.cache
-def public_name(function: Any) -> str | None:
+def step_name(function: Any) -> str | None:
     """The name by which a step can call the function, if a case may call it at all."""
-    if isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        return _allowed(f"torch.ops.{function}")
-    own = getattr(function, "__name__", "")
-    # One function may go by several names, as `mm` and `spmm` do.
-    for name in sorted(_aliases().get(id(function), []), key=lambda name: short(name) != own):
-        if _allowed(name):
-            return name
-    # Such as `torch._C._nn.im2col`, which only the dispatcher makes public.
-    return _allowed(f"torch.ops.aten.{own}") if getattr(function, "__module__", None) == "torch._C._nn" else None
+    name = public_name(function)
+    if name is None and getattr(function, "__module__", None) == "torch._C._nn":
+        name = f"torch.ops.aten.{function.__name__}"  # Such as `im2col`, which only the dispatcher makes public.
+    return name if name and is_allowed(name) else None
 
 
 def by_schema(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -93,15 +71,15 @@ def by_schema(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[A
 
 def is_named_by(op: str, title: str) -> bool:
     """Whether the name of a test or of its file speaks of the operator."""
-    name, title = short(op).lower().strip("_").removeprefix("npu_"), title.lower()
-    if len(name) > 3 and (is_custom(op) or short(op) not in CASTS):
+    name, title = short_name(op).lower().strip("_").removeprefix("npu_"), title.lower()
+    if len(name) > 3 and (is_custom(op) or short_name(op) not in CASTS):
         return name.replace("_", "") in title.replace("_", "")
     return name in re.split(r"[\W_]+", title)
 
 
 def standing(op: str, file: str, method: str) -> tuple[int, int]:
     """Higher for a call that is more likely to be what a test is about, and zero for one that only helps."""
-    name = short(op)
+    name = short_name(op)
     if op in (GRADIENT_OP, ITEM_OP) or name in BLANKS:
         return 0, 0
     by_file = is_named_by(op, file)
@@ -113,21 +91,3 @@ def standing(op: str, file: str, method: str) -> tuple[int, int]:
     if is_custom(op):
         return 4, len(name) * named
     return (3, len(name)) if named else (1, name not in _LOSSES)
-
-
-@functools.cache
-def _aliases() -> dict[int, list[str]]:
-    aliases: dict[int, list[str]] = {}
-    for prefix, owner in _OWNERS.items():
-        members = {name: getattr(owner, name, None) for name in dir(owner)} if isinstance(owner, type) else vars(owner)
-        for name, member in members.items():
-            aliases.setdefault(id(member), []).append(f"{prefix}.{name}")
-    return aliases
-
-
-def _allowed(name: str) -> str | None:
-    try:
-        find_operator(name)
-    except (Forbidden, Unsupported):
-        return None
-    return name

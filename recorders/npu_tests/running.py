@@ -4,7 +4,6 @@ import contextlib
 import gc
 import importlib.util
 import inspect
-import random
 import sys
 import traceback
 import unittest
@@ -13,9 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-import xxhash
 from msgspec.structs import replace
 
 from goldenstore.case import Requirements
@@ -28,6 +25,8 @@ from goldenstore.recorders.npu_tests.stand_in import modules
 from goldenstore.recorders.npu_tests.stand_in.assertions import TestCase
 from goldenstore.recorders.npu_tests.stand_in.decorators import marks_of
 from goldenstore.recorders.npu_tests.tracer import Tracer
+from goldenstore.recorders.npu_tests.values import is_out_of_memory
+from goldenstore.recorders.seeding import seed_global_streams
 from goldenstore.result import Result
 
 SKIPPED_UPSTREAM = "the test is marked as skipped; --include-skipped takes it in"
@@ -96,10 +95,7 @@ class FileRun:
     def _begin(self, method: Method, emit: Callable[[Found | Result], None]) -> Collector:
         collector = TestCase.collector = self._tracer.listener = Collector(self._tracer, method, str(self._path), emit)
         # These tests draw from NumPy without seeding it.
-        seed = xxhash.xxh32_intdigest(f"{self._options.seed} {self._path.stem} {method.name}".encode())
-        np.random.seed(seed)
-        random.seed(seed)
-        torch.default_generator.manual_seed(seed)
+        seed_global_streams(self._options.seed, self._path.stem, method.name)
         return collector
 
     def _family(self) -> str:
@@ -156,7 +152,7 @@ class FileRun:
             reason = f"the stand-in for torch_npu lacks something: {str(error).removesuffix(' (unknown location)')}"
         elif isinstance(error, ModuleNotFoundError):
             reason = f"{error.name} is not installed"
-        elif isinstance(error, MemoryError) or "can't allocate memory" in str(error):
+        elif is_out_of_memory(error):
             reason = "not enough memory"
         else:
             reason = f"{doing} raised {describe_error(error)[:200]}"

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 from goldenstore.arguments import Input, Output
 from goldenstore.case import GRADIENT_OP
 from goldenstore.errors import Unsupported
+from goldenstore.recorders.nested import mapped
 from goldenstore.recorders.npu_tests import roles
-from goldenstore.recorders.npu_tests.graph import Given, Made, Node, Use, mapped
+from goldenstore.recorders.npu_tests.graph import Given, Made, Node, Use
+from goldenstore.recorders.operator_names import short_name
 from goldenstore.recorders.program_builder import ProgramBuilder
 
 MOST_STEPS = 1000
@@ -24,9 +26,9 @@ def without_trimmings(use: Use, is_subject: Callable[[Node], bool]) -> Use:
     The comparison repeats one cast and any change of shape, so those need no steps.
     """
     converted = False
-    while (node := use.node) and node is not use.after and roles.short(node.op) in roles.NEUTRAL:
+    while (node := use.node) and node is not use.after and short_name(node.op) in roles.NEUTRAL:
         inner = node.uses()[0]
-        bits = roles.short(node.op) == "view" and not all(isinstance(x, Use | int | tuple | list) for x in node.args)
+        bits = short_name(node.op) == "view" and not all(isinstance(x, Use | int | tuple | list) for x in node.args)
         needed = not node.on_host and (is_subject(node) or inner.node is None)
         if needed or bits or node.unknown or "dtype" in node.kwargs.keys() - ({"dtype"} if node.op == roles.TO else ()):
             break

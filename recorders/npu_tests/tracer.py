@@ -9,21 +9,22 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from goldenstore.arguments import Constant
 from goldenstore.case import ITEM_OP
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import find_operator
 from goldenstore.execution.executor import describe_error, leaves
 from goldenstore.execution.operators import with_out_form
+from goldenstore.recorders.nested import found_in, mapped
 from goldenstore.recorders.npu_tests import roles
 from goldenstore.recorders.npu_tests.backward import Backward
-from goldenstore.recorders.npu_tests.graph import Made, Node, Use, found_in, mapped
+from goldenstore.recorders.npu_tests.graph import Made, Node, Use
 from goldenstore.recorders.npu_tests.ledger import Ledger, Memory, Suspect
-from goldenstore.recorders.npu_tests.values import Downloaded, NpuName, Unknown, is_npu
+from goldenstore.recorders.npu_tests.values import Downloaded, NpuName, Unknown, is_npu, is_out_of_memory
+from goldenstore.recorders.operator_names import short_name
+from goldenstore.recorders.program_builder import require_dense
 from goldenstore.recorders.references import all_references
+from goldenstore.recorders.targeting import HOST, TARGET
 from goldenstore.settings import Setting
-
-HOST, TARGET = Constant("device", "host"), Constant("device", "target")
 
 _TENSORS = (Tensor, Unknown)
 _VIEW_PROPERTIES = ("T", "mT", "H", "mH", "real", "imag")
@@ -96,9 +97,9 @@ class Tracer(TorchFunctionMode):
             return func(*args, **kwargs)
         if name == "__deepcopy__":
             return self.record("torch.Tensor.clone", lambda tensor: func(tensor, args[1]), args[:1], {})
-        op = None if func in _FROM_DATA else roles.public_name(func)
+        op = None if func in _FROM_DATA else roles.step_name(func)
         on_device = is_npu(kwargs.get("device")) or any(map(self._on_device, tensors))
-        if op and (on_device or unknown or (roles.short(op) in _FOLLOWED_ON_HOST and self.ledger.memory(tensors[0]))):
+        if op and (on_device or unknown or (short_name(op) in _FOLLOWED_ON_HOST and self.ledger.memory(tensors[0]))):
             if op.startswith("torch.ops.") and getattr(func, "__module__", None) == "torch._C._nn":
                 func, (args, kwargs) = find_operator(op), roles.by_schema(op, args, kwargs)
             return self.record(op, _on_cpu(op, func), args, kwargs, on_host=not on_device)
@@ -150,8 +151,7 @@ class Tracer(TorchFunctionMode):
         return self.record(roles.TO, Tensor.to, (tensor,), options, on_host=not there) if options else tensor
 
     def upload(self, tensor: Tensor) -> Tensor:
-        if tensor.layout != torch.strided or tensor.is_quantized:
-            raise Unsupported("sparse, quantized and nested tensors cannot be stored")
+        require_dense(tensor)
         copy = tensor.clone()
         self.ledger.follow(copy, Memory())
         return copy
@@ -176,7 +176,7 @@ class Tracer(TorchFunctionMode):
         self, op: str, function: Callable[..., Any] | None, args: Arguments, kwargs: Keywords, on_host: bool = False
     ) -> Any:
         """Notes a call and makes it on the CPU. Where that cannot be done, the result is `Unknown`."""
-        name = roles.short(op)
+        name = short_name(op)
         tensors = found_in((args, kwargs), _TENSORS)
         operand = not on_host and name not in roles.PREPARING
         on_host = on_host or _asks_for_host(kwargs)
@@ -195,7 +195,7 @@ class Tracer(TorchFunctionMode):
         try:
             result = function(*args, **_with_cpu(kwargs))
         except Exception as error:  # The device may well take what the CPU does not.
-            if on_host or _is_out_of_memory(error):
+            if on_host or is_out_of_memory(error):
                 raise
             node.refused = not isinstance(error, Unsupported)
             node.unknown = f"on the CPU {op} raises {describe_error(error)[:200]}" if node.refused else str(error)
@@ -228,7 +228,7 @@ class Tracer(TorchFunctionMode):
     def _note_results(
         self, node: Node, result: Any, tensors: list[Tensor], changed: list[Tensor], operand: bool
     ) -> None:
-        name = roles.short(node.op)
+        name = short_name(node.op)
         origins = [memory for memory in map(self.ledger.memory, tensors) if memory]
         computed = operand or (name not in roles.FACTORIES and any(memory.computed for memory in origins))
         for tensor in changed:
@@ -256,7 +256,7 @@ class Tracer(TorchFunctionMode):
 
     def _unknown(self, node: Node, tensors: list[Any], error: Exception | None, writes: bool) -> Unknown:
         result = Unknown(Use(Made(node)), node.unknown, self)
-        name = roles.short(node.op)
+        name = short_name(node.op)
         # ATB's operators, whose names start with an underscore, write to arguments and return nothing.
         by_name = _changes_first(name) or name.startswith("_npu") or "out" in node.kwargs
         if tensors and isinstance(tensors[0], Unknown) and _changes_first(name):
@@ -297,7 +297,3 @@ def _asks_for_host(kwargs: Keywords) -> bool:
 
 def _version(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or "can't allocate memory" in str(error)

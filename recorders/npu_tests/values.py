@@ -36,6 +36,11 @@ def is_npu(device: Any) -> bool:
     return type(device) is int or (isinstance(device, str) and device.startswith("npu"))
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Unlike the CPU's other refusals, this one says nothing about the call."""
+    return isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+
+
 def torch_dtype_of(dtype: Any) -> torch.dtype:
     return torch.from_numpy(np.empty(0, dtype)).dtype
 
@@ -208,7 +213,6 @@ def _forward(name: str) -> Callable[..., Any]:
     return lambda self, *args: self._call(getattr(torch.Tensor, name), (self, *args), {})
 
 
-for (
-    _name
-) in "setitem add radd sub rsub mul rmul truediv rtruediv matmul pow neg abs invert and or eq ne lt le gt ge".split():  # noqa: SIM905
+_OPERATORS = "setitem add radd sub rsub mul rmul truediv rtruediv matmul pow neg abs invert and or eq ne lt le gt ge"
+for _name in _OPERATORS.split():
     setattr(Unknown, f"__{_name}__", _forward(f"__{_name}__"))

@@ -2,7 +2,7 @@
 
 import fnmatch
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from goldenstore.errors import SourceError
@@ -19,33 +19,20 @@ _FALLBACK_DTYPES = ("int64", "complex64")
 def opinfo_plans(pattern: str, options: SourceOptions) -> Iterator[Plan]:
     for name in _matches(pattern):
         entry = entries()[name]
-        op, recipe = operator_name(entry), f"opinfo {name}"
-        dtypes = _dtypes(entry, options.dtypes)
+        op, dtypes = operator_name(entry), _dtypes(entry, options.dtypes)
         if not dtypes:
             lacking = " or ".join(options.dtypes) or "usual dtype"
-            skipped = Result(f"opinfo/{name}", op, "skipped", f"the CPU has no {lacking} kernel")
-            yield Plan(skipped.id, op, functools.partial(list, [skipped]), recipe)
+            yield Plan.without_case(Result(f"opinfo/{name}", op, "skipped", f"the CPU has no {lacking} kernel"))
             continue
-        for dtype in dtypes:
-            plan_id = f"opinfo/{name}[dtype={dtype}]"
-            yield Plan(
-                plan_id,
-                op,
-                functools.partial(sample_drafts, plan_id, name, dtype, options),
-                recipe,
-                expands=True,
-                portable=True,
-            )
+        builders: dict[str, Callable[..., Any]] = {
+            f"dtype={dtype}": functools.partial(sample_drafts, dtype) for dtype in dtypes
+        }
         if entry.error_inputs_func:
-            plan_id = f"opinfo/{name}[errors]"
-            yield Plan(
-                plan_id,
-                op,
-                functools.partial(error_drafts, plan_id, name, options),
-                recipe,
-                expands=True,
-                portable=True,
-            )
+            builders["errors"] = error_drafts
+        for label, drafts in builders.items():
+            plan_id = f"opinfo/{name}[{label}]"
+            build = functools.partial(drafts, plan_id, name, options)
+            yield Plan(plan_id, op, build, recipe=f"opinfo {name}", expands=True, portable=True)
 
 
 def _matches(pattern: str) -> list[str]:

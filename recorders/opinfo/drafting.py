@@ -1,34 +1,32 @@
 """Turns an entry's samples into cases."""
 
-import random
+import functools
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 import xxhash
 from msgspec.structs import replace
-from torch.utils._pytree import tree_flatten
 
 from goldenstore import limits
-from goldenstore.arguments import Constant, Input, Output
-from goldenstore.case import GRADIENT_OP, Blob, Case
+from goldenstore.arguments import Output
+from goldenstore.case import Blob, Case
 from goldenstore.errors import Unsupported
-from goldenstore.execution.executor import is_expected_error, leaves
+from goldenstore.execution.executor import is_expected_error
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.expectation import Raises
 from goldenstore.recorders.draft import Draft, SourceOptions
+from goldenstore.recorders.nested import found_in
 from goldenstore.recorders.opinfo.entries import entries, operator_name, public_call
 from goldenstore.recorders.opinfo.invariants import INVARIANTS, invariant_program
-from goldenstore.recorders.program_builder import ProgramBuilder
-from goldenstore.recorders.trial import trial
+from goldenstore.recorders.program_builder import ProgramBuilder, differentiable
+from goldenstore.recorders.seeding import seed_global_streams
+from goldenstore.recorders.targeting import host_argument, on_target
+from goldenstore.recorders.trial import trial_results
 from goldenstore.result import Result
 
-_TARGET = Constant("device", "target")
-_HOST_ARGUMENTS = {"torch.tensor_split": 1}
-"""Tensors that torch wants on the host whatever the device."""
 _LEFT_OUT = {
     "torch.broadcast_shapes": "the operator runs on no device",
     **dict.fromkeys(["torch.svd_lowrank", "torch.pca_lowrank"], "the operator is a randomised approximation"),
@@ -37,13 +35,13 @@ _LEFT_OUT = {
 _Maker = Callable[[str, Any, Any], Draft | None]
 
 
-def sample_drafts(plan_id: str, name: str, dtype: str, options: SourceOptions) -> Iterator[Draft | Result]:
+def sample_drafts(dtype: str, plan_id: str, name: str, options: SourceOptions) -> Iterator[Draft | Result]:
     entry = entries()[name]
 
     def samples(requires_grad: bool) -> list[tuple[int, Any]]:
-        _seed(options.seed, plan_id)
         # `sample_inputs` would reset the seed to torch's own for every sample.
-        return _choose(entry.sample_inputs_func(entry, "cpu", torch_dtype(dtype), requires_grad), options.max_samples)
+        make = functools.partial(entry.sample_inputs_func, entry, "cpu", torch_dtype(dtype), requires_grad)
+        return _samples(make, plan_id, options)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -58,17 +56,19 @@ def error_drafts(plan_id: str, name: str, options: SourceOptions) -> Iterator[Dr
     entry = entries()[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        _seed(options.seed, plan_id)
-        errors = _choose(entry.error_inputs_func(entry, "cpu"), options.max_samples)
+        errors = _samples(functools.partial(entry.error_inputs_func, entry, "cpu"), plan_id, options)
         yield from _drafts(f"{plan_id}/raises", entry, errors, _error)
 
 
-def _seed(seed: int, name: str) -> None:
-    """The samples draw from all three global streams."""
-    number = xxhash.xxh32_intdigest(f"{seed} {name}".encode())
-    torch.default_generator.manual_seed(number)
-    np.random.seed(number)
-    random.seed(number)
+def _samples(make: Callable[[], Iterable[Any]], plan_id: str, options: SourceOptions) -> list[tuple[int, Any]]:
+    seed_global_streams(options.seed, plan_id)
+    earlier = torch.are_deterministic_algorithms_enabled()
+    # Some samples are made with `torch.empty`. This fills them, or the bundle would hold whatever was in memory.
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        return _choose(make(), options.max_samples)
+    finally:
+        torch.use_deterministic_algorithms(earlier)
 
 
 def _choose(samples: Iterable[Any], most: int) -> list[tuple[int, Any]]:
@@ -98,7 +98,7 @@ def _drafts(prefix: str, entry: Any, samples: list[tuple[int, Any]], make: _Make
 
 def _call(case_id: str, entry: Any, sample: Any) -> Draft:
     builder = _program(entry, sample)
-    op, results = builder.steps[0].op, _results(builder)
+    op, results = builder.steps[0].op, trial_results(builder)
     if op in INVARIANTS and all(x.numel() for x in results):
         blobs: list[Blob] = []
         return Draft(Case(case_id, op, (invariant_program(builder, results, blobs),)), blobs)
@@ -120,20 +120,19 @@ def _gradient(case_id: str, entry: Any, sample: Any) -> Draft | None:
     if re.search(r"[a-z]_$", builder.steps[0].op):  # autograd lets nothing write to an input.
         return None
     state = torch.get_rng_state()
-    outputs = {leaf: x for leaf, x in enumerate(_results(builder)) if isinstance(x, torch.Tensor) and x.requires_grad}
+    outputs = differentiable(trial_results(builder))
     if not outputs:
         return None
     if builder.steps[0].op in INVARIANTS:
         raise Unsupported("the gradient depends on the signs and order that the device chooses")
     if not torch.equal(state, torch.get_rng_state()):
         raise Unsupported("the gradient depends on what the device draws at random")
-    inputs = [Input(number) for number, view in enumerate(builder.finish([]).views) if view.requires_grad]
     generator = torch.Generator().manual_seed(xxhash.xxh32_intdigest(f"{torch.initial_seed()}".encode()))
     upstream = [torch.randn(x.shape, dtype=_drawn_as(x), generator=generator).to(x.dtype) for x in outputs.values()]
     # The results have a case of their own, which a backend without this backward kernel can still pass.
     builder.steps[0] = replace(builder.steps[0], name=None)
-    builder.step(GRADIENT_OP, [[Output(0, leaf) for leaf in outputs], inputs, upstream], name="grad")
-    _results(builder)
+    builder.gradients([Output(0, leaf) for leaf in outputs], upstream)
+    trial_results(builder)
     return _draft(case_id, builder)
 
 
@@ -145,7 +144,7 @@ def _error(case_id: str, entry: Any, error: Any) -> Draft:
     builder = _program(entry, error.sample_input)
     builder.raises = Raises(error.error_type.__name__, getattr(error.error_regex, "pattern", error.error_regex))
     try:
-        _results(builder)
+        trial_results(builder)
     except Unsupported as refusal:
         if is_expected_error(refusal.__cause__ or refusal, builder.raises):
             return _draft(case_id, builder)
@@ -157,33 +156,21 @@ def _program(entry: Any, sample: Any) -> ProgramBuilder:
     if op in _LEFT_OUT:
         raise Unsupported(_LEFT_OUT[op])
     builder = ProgramBuilder()
-    tensors = [x for x in tree_flatten([args, kwargs])[0] if isinstance(x, torch.Tensor)]
+    tensors = found_in([args, kwargs], torch.Tensor)
     if any(x.device.type != "cpu" for x in tensors):
         raise Unsupported("the sample needs a second device")
     if any(x.dim() > limits.MAX_DIMENSIONS for x in tensors):
         raise Unsupported(f"a tensor has over {limits.MAX_DIMENSIONS} dimensions")
-    args = [_TARGET if isinstance(x, str) and x == "cpu" else x for x in args]
-    for position, argument in enumerate(args):
+    pinned = host_argument(op, args)
+    for argument in args:
         if isinstance(argument, torch.Tensor):
-            args[position] = builder.tensor(argument, host=_HOST_ARGUMENTS.get(op) == position)
-    # Without a device, a factory would run on the host and test nothing.
-    if kwargs.get("device") is not None or not tensors:
-        kwargs = {**kwargs, "device": _TARGET}
-    builder.step(op, args, kwargs)
+            builder.tensor(argument, host=argument is pinned)
+    builder.step(op, *on_target(op, args, kwargs, is_factory=not tensors))
     return builder
 
 
 def _tensors(sample: Any) -> list[torch.Tensor]:
-    return [x for x in tree_flatten([sample.input, sample.args, sample.kwargs])[0] if isinstance(x, torch.Tensor)]
-
-
-def _results(builder: ProgramBuilder) -> list[Any]:
-    """What the last step gives on the CPU."""
-    blobs: list[Blob] = []
-    results = leaves(trial(builder.finish(blobs), blobs).results[-1])
-    if any(isinstance(x, torch.Tensor) and x.layout != torch.strided for x in results):
-        raise Unsupported("sparse, quantized and nested tensors cannot be stored")
-    return results
+    return found_in([sample.input, sample.args, sample.kwargs], torch.Tensor)
 
 
 def _draft(case_id: str, builder: ProgramBuilder) -> Draft:

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from goldenstore.arguments import Input, Output
 from goldenstore.case import Blob, Program
+from goldenstore.comparison.floats import widen
 from goldenstore.execution.executor import run_program
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import dtype_name, store
 from goldenstore.expectation import Budget, Value
-from goldenstore.recorders.calibration.precision import widen
 from goldenstore.recorders.program_builder import ProgramBuilder
 
 _SLACK = 16

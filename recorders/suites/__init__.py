@@ -8,12 +8,13 @@ import xxhash
 
 from goldenstore.recorders.draft import Draft, Plan, SourceOptions
 from goldenstore.recorders.suites.grammar import CaseSpec, read_suite
+from goldenstore.result import Result
 
 
 def suite_plans(source: str, options: SourceOptions) -> Iterator[Plan]:
     verified = set()
     reference_code = functools.cache(_reference_code)
-    for spec in read_suite(Path(source)):
+    for spec in read_suite(Path(source), options.file_id(Path(source))):
         operator = (spec.op, spec.reference, spec.form == "inplace")
         code = reference_code(spec.reference) if spec.reference else "built-in"
         yield Plan(
@@ -38,10 +39,13 @@ def _reference_code(reference: str) -> str:
     return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sorted(file.parent.glob("*.py"))))
 
 
-def _build(spec: CaseSpec, seed: int) -> list[Draft]:
-    from goldenstore.recorders.suites.drafting import draft_case
+def _build(spec: CaseSpec, seed: int) -> list[Draft | Result]:
+    from goldenstore.recorders.suites.drafting import Misfit, draft_case
 
-    return [draft_case(spec, seed)]
+    try:
+        return [draft_case(spec, seed)]
+    except Misfit as misfit:
+        return [Result(spec.id, spec.op, "error", str(misfit))]
 
 
 def _verify(spec: CaseSpec) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import xxhash
 
 from goldenstore import limits
 from goldenstore.case import Layout
@@ -14,21 +13,17 @@ from goldenstore.errors import Unsupported
 from goldenstore.execution.placement import DIRTY_BYTE, filled_blob, strided
 from goldenstore.execution.tensors import as_integers, from_blob, torch_dtype
 from goldenstore.recorders.program_builder import has_huge_gaps
+from goldenstore.recorders.seeding import generator_for
 from goldenstore.recorders.suites.patterns import PATTERNS
 from goldenstore.recorders.suites.tensor_spec import TensorSpec, integer_range
 
 _BLOCK = 1 << 18
 
 
-def generator_for(*identity: object) -> np.random.Generator:
-    """A random stream that depends on these values alone."""
-    return np.random.Generator(np.random.PCG64(xxhash.xxh3_128_intdigest(repr(identity).encode())))
-
-
 def draw(spec: TensorSpec, seed: int, case_name: str) -> torch.Tensor:
     """The tensor's logical values, row-major. A broadcast axis has size 1."""
     layout, dtype = spec.layout, spec.dtype
-    shape = tuple(size if step else min(size, 1) for size, step in zip(layout.shape, layout.steps, strict=True))
+    shape = layout.stored_shape
     if spec.data == "fill":
         return _converted(spec.parameters, dtype).reshape(()).expand(shape).contiguous()
     generator = generator_for(seed, case_name, spec.position, layout.shape, dtype, spec.data, spec.parameters)

@@ -1,45 +1,35 @@
 """Reads a suite into one checked description for each case. docs/suites.md has the grammar."""
 
+import builtins
+import contextlib
+import difflib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from packaging.version import InvalidVersion, Version
-
-from goldenstore.arguments import Constant
 from goldenstore.case import Requirements
-from goldenstore.dtypes import canonical_dtype, tensor_bytes
+from goldenstore.dtypes import tensor_bytes
 from goldenstore.errors import SourceError
 from goldenstore.expectation import Raises
+from goldenstore.recorders.nested import found_in
+from goldenstore.recorders.suites.arguments import read_arguments
 from goldenstore.recorders.suites.matrix import combinations
 from goldenstore.recorders.suites.tensor_spec import (
     TensorSpec,
-    is_tensor,
-    read_dtype,
     read_flag,
-    read_pair,
-    read_tensor,
 )
 from goldenstore.settings import canonical_settings
-from goldenstore.soc import FAMILIES, soc_family
+from goldenstore.soc import known_family
+from goldenstore.versions import PARTS, read_bounds
 from goldenstore.yaml_file import Section, load_yaml
 
 SHARED_KEYS = ("op", "reference", "requires", "settings", "tags")
 """Keys that may also stand at the top of a suite, as the default for each of its cases."""
 CASE_KEYS = ("name", *SHARED_KEYS, "matrix", "args", "kwargs", "forms", "agree", "grad", "edges", "raises")
 FORMS = ("call", "out", "inplace")
-VERSIONED = ("torch", "torch_npu", "cann", "driver")
-
-_TAKE_A_DTYPE = ("torch.Tensor.to", "torch.Tensor.type", "torch.Tensor.view")
-
-
-@dataclass(frozen=True)
-class DrawnNumber:
-    position: str
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -64,22 +54,21 @@ class CaseSpec:
 
     @property
     def tensors(self) -> list[TensorSpec]:
-        return list(_tensors([self.args, self.kwargs]))
+        return found_in([self.args, self.kwargs], TensorSpec)
 
     @property
     def input_bytes(self) -> int:
-        """A broadcast axis counts once."""
-        return sum(
-            tensor_bytes(x.dtype, [size for size, step in zip(x.layout.shape, x.layout.steps, strict=True) if step])
-            for x in self.tensors
-            if x.data
-        )
+        return sum(tensor_bytes(x.dtype, x.layout.stored_shape) for x in self.tensors if x.data)
 
 
-def read_suite(path: Path) -> list[CaseSpec]:
+def read_suite(path: Path, file_id: str = "") -> list[CaseSpec]:
+    """Ids start with `file_id`, or else the file's name."""
     document = load_yaml(path)
     if not isinstance(document, Section):
         raise SourceError(f"{path}, line 1: a suite starts with 'cases:', followed by a list of cases")
+    for key in document:
+        if key in CASE_KEYS and key not in SHARED_KEYS:
+            raise document.error(key, f"'{key}' is a key of one case; indent it under a '- name: ...' of 'cases:'")
     suite = document.with_keys(("cases", "anchors", *SHARED_KEYS))
     if not isinstance(suite.get("cases"), list) or not any(suite["cases"]):
         raise suite.error("cases", "a suite needs 'cases:', with at least one '- name: ...' under it")
@@ -88,30 +77,28 @@ def read_suite(path: Path) -> list[CaseSpec]:
         if not isinstance(written, Section):
             raise suite.error("cases", f"each case is a mapping with 'name', 'op' and 'args', not {written!r}")
         entry = written.with_keys(CASE_KEYS)
+        names_another_op = "op" in suite and entry.get("op", suite["op"]) != suite["op"]
         for key in SHARED_KEYS:
-            if key in suite and key not in entry:
+            if key in suite and key not in entry and not (key == "reference" and names_another_op):
                 entry[key], entry.lines[key] = suite[key], suite.lines[key]
         for labels, expanded in combinations(entry):
-            for spec in _read_case(expanded, labels, path):
+            for spec in _read_case(expanded, labels, path, file_id or path.stem):
                 if specs.setdefault(spec.id, spec) is not spec:
                     raise entry.error("name", f"there are two cases {spec.id}; give each its own name or matrix value")
     return list(specs.values())
 
 
-def _read_case(entry: Section, labels: list[str], path: Path) -> Iterator[CaseSpec]:
+def _read_case(entry: Section, labels: list[str], path: Path, file_id: str) -> Iterator[CaseSpec]:
     name, op = _text(entry, "name"), _text(entry, "op")
-    written_args, written_kwargs = entry.get("args") or [], entry.get("kwargs") or Section()
-    if not isinstance(written_args, list):
-        raise entry.error("args", "'args' is a list, with a '-' before each argument")
-    if not isinstance(written_kwargs, Section):
-        raise entry.error("kwargs", "'kwargs' maps names to arguments, as in {dim: 1}")
-    args = [_argument(x, f"args.{number}", op in _TAKE_A_DTYPE) for number, x in enumerate(written_args)]
-    kwargs = {str(key): _argument(x, f"kwargs.{key}", str(key).endswith("dtype")) for key, x in written_kwargs.items()}
-    _check_buffers(entry, list(_tensors([args, kwargs])))
-    for form in _forms(entry, args, kwargs):
+    args, kwargs = read_arguments(entry, op)
+    tensors = found_in([args, kwargs], TensorSpec)
+    _check_buffers(entry, tensors)
+    forms = _forms(entry, args, kwargs)
+    _check_effects(entry, forms, kwargs, tensors)
+    for form in forms:
         variant = [*labels, f"form={form}"] if "forms" in entry else labels
         yield CaseSpec(
-            id=f"{path.stem}/{name}" + (f"[{','.join(variant)}]" if variant else ""),
+            id=f"{file_id}/{name}" + (f"[{','.join(variant)}]" if variant else ""),
             name=name,
             op=op,
             args=args,
@@ -133,7 +120,7 @@ def _text(section: Section, key: str) -> str:
     value = section.get(key)
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise section.error(key, f"a case needs '{key}', as text")
-    return str(value).strip()
+    return " ".join(str(value).split())
 
 
 def _mapping(entry: Section, key: str, example: str) -> Section:
@@ -141,34 +128,6 @@ def _mapping(entry: Section, key: str, example: str) -> Section:
     if not isinstance(value, Section):
         raise entry.error(key, f"'{key}' is a mapping, such as {example}")
     return value
-
-
-def _argument(value: Any, position: str, names_dtype: bool = False) -> Any:
-    if isinstance(value, list):
-        return [_argument(item, f"{position}.{number}") for number, item in enumerate(value)]
-    if isinstance(value, Section):
-        if is_tensor(value):
-            return read_tensor(value, position)
-        if list(value) == ["dtype"]:
-            return Constant("dtype", read_dtype(value, "dtype"))
-        if list(value) == ["draw"]:
-            return DrawnNumber(position, *read_pair(value, "draw", "low, high"))
-        return {str(key): _argument(item, f"{position}.{key}") for key, item in value.items()}
-    if isinstance(value, str):
-        dtype = canonical_dtype(value) if names_dtype or value.startswith("torch.") else None
-        if dtype:
-            return Constant("dtype", dtype)
-        if value.startswith("torch.") and (value.endswith("_format") or "channels_last" in value):
-            return Constant("memory_format", value.removeprefix("torch."))
-    return value
-
-
-def _tensors(argument: Any) -> Iterator[TensorSpec]:
-    if isinstance(argument, TensorSpec):
-        yield argument
-    elif isinstance(argument, list | dict):
-        for item in argument.values() if isinstance(argument, dict) else argument:
-            yield from _tensors(item)
 
 
 def _check_buffers(entry: Section, tensors: list[TensorSpec]) -> None:
@@ -181,13 +140,23 @@ def _check_buffers(entry: Section, tensors: list[TensorSpec]) -> None:
 
 
 def _forms(entry: Section, args: list[Any], kwargs: dict[str, Any]) -> list[str]:
-    forms = [word.lower().replace("-", "").replace("_", "") for word in entry.words("forms")] or ["call"]
+    forms = [re.sub("[-_]", "", word.lower()) for word in entry.names("forms")] or ["call"]
     for form in forms:
         if form not in FORMS:
             raise entry.error("forms", f"unknown form '{form}'; the forms are {', '.join(FORMS)}")
     if "inplace" in forms and ("out" in kwargs or not (args and isinstance(args[0], TensorSpec))):
         raise entry.error("forms", "the inplace form needs a tensor as the first of 'args', and no 'out'")
-    return forms
+    return list(dict.fromkeys(forms))
+
+
+def _check_effects(entry: Section, forms: list[str], kwargs: dict[str, Any], tensors: list[TensorSpec]) -> None:
+    """A key that did nothing would let its writer believe in a check that is never made."""
+    if read_flag(entry, "agree") and "out" not in forms and "out" not in kwargs:
+        raise entry.error("agree", "'agree' compares the out form with the plain call; add 'out' to 'forms'")
+    if _gradient_source(entry, kwargs) and "call" not in forms:
+        raise entry.error("grad", "gradients are taken of the call form alone; add 'call' to 'forms'")
+    if "grad" not in entry and any(tensor.grad for tensor in tensors):
+        raise entry.error("args", "a tensor's 'grad' only chooses among the inputs; add 'grad: true' to the case")
 
 
 def _gradient_source(entry: Section, kwargs: dict[str, Any]) -> str | None:
@@ -202,43 +171,45 @@ def _raises(entry: Section) -> Raises | None:
     if not entry.get("raises"):
         return None
     if isinstance(entry["raises"], str):
-        return Raises(entry["raises"])
-    raises = _mapping(entry, "raises", "{type: RuntimeError, match: some text}").with_keys(("type", "match"))
-    return Raises(str(raises.get("type") or "Exception"), str(raises.get("match") or ""))
+        kind, match = entry["raises"], ""
+    else:
+        raises = _mapping(entry, "raises", "{type: RuntimeError, match: some text}").with_keys(("type", "match"))
+        kind, match = str(raises.get("type") or "Exception"), str(raises.get("match") or "")
+    # A device may have exceptions of its own, so only what is very near one of Python's is taken for a slip.
+    nearest = difflib.get_close_matches(kind, [name for name in dir(builtins) if name.endswith("Error")], 1, 0.9)
+    if nearest and nearest != [kind]:
+        raise entry.error("raises", f"unknown exception '{kind}'; did you mean '{nearest[0]}'?")
+    return Raises(kind, match)
 
 
 def _reference(entry: Section, suite: Path) -> str | None:
-    if "reference" not in entry:
+    if entry.get("reference") is None:
         return None
-    location, _, function = _text(entry, "reference").rpartition(":")
-    if not location:
-        raise entry.error("reference", "'reference' has the form FILE.py:FUNC")
+    written = re.fullmatch(r"(.*[^:\s])\s*::?\s*(\w+)", str(entry["reference"]).strip())
+    if not written:
+        raise entry.error("reference", "'reference' has the form FILE.py:FUNC or MODULE:FUNC")
+    location, function = written.groups()
     if location.endswith(".py"):
         location = os.path.normpath(suite.absolute().parent / location.replace("\\", "/"))
     return f"{location}:{function}"
 
 
 def _requirements(entry: Section) -> Requirements:
-    section = _mapping(entry, "requires", "{soc: [Ascend910B]}").with_keys(("soc", "devices", *VERSIONED))
-    families = []
-    for name in section.words("soc"):
-        family = soc_family(name)
-        if family is None:
-            raise section.error("soc", f"unknown SoC '{name}'; the families are {', '.join(FAMILIES)}")
-        families.append(family)
-    versions = {key: _minimum_version(section, key) for key in VERSIONED if key in section}
-    return Requirements(tuple(families), versions, tuple(kind.lower() for kind in section.words("devices")))
+    section = _mapping(entry, "requires", "{soc: [Ascend910B]}").with_keys(("soc", "devices", *PARTS))
+    families = section.names("soc", known_family)
+    versions = {key: _minimum_version(section, key) for key in PARTS if key in section}
+    kinds = tuple(device.lower().partition(":")[0] for device in section.names("devices"))
+    return Requirements(tuple(families), versions, kinds)
 
 
 def _minimum_version(section: Section, key: str) -> str:
     if isinstance(section[key], float):
         raise section.error(key, "put the version in quotes, since YAML reads 2.10 as the number 2.1")
-    version = str(section[key]).removeprefix(">=").strip()
-    try:
-        Version(version)
-    except InvalidVersion:
-        raise section.error(key, f"'{section[key]}' is not a minimum version, such as \"2.1.0\"") from None
-    return version
+    with contextlib.suppress(ValueError):
+        (bound,) = read_bounds(str(section[key]), ">=")
+        if bound.relation == ">=":
+            return bound.version
+    raise section.error(key, f"'{section[key]}' is not a minimum version, such as \"2.1.0\"")
 
 
 def _settings(entry: Section) -> dict[str, bool | int | str]:

@@ -3,11 +3,13 @@
 from typing import Any
 
 from goldenstore.dtypes import ITEM_SIZES
-from goldenstore.recorders.suites.grammar import CASE_KEYS, FORMS, SHARED_KEYS, VERSIONED
+from goldenstore.recorders.npu_formats import FORMATS
+from goldenstore.recorders.suites.grammar import CASE_KEYS, FORMS, SHARED_KEYS
 from goldenstore.recorders.suites.patterns import PATTERNS
-from goldenstore.recorders.suites.tensor_spec import FORMATS, TENSOR_KEYS
+from goldenstore.recorders.suites.tensor_spec import TENSOR_KEYS
 from goldenstore.settings import CHOICES
 from goldenstore.soc import FAMILIES
+from goldenstore.versions import PARTS
 
 Schema = dict[str, Any]
 
@@ -35,7 +37,7 @@ def suite_schema() -> Schema:
 
 
 def _case_keys() -> dict[str, Schema]:
-    versions = {part: _key(f"The oldest {part} that can run the case.", type="string") for part in VERSIONED}
+    versions = {part: _key(f"The oldest {part} that can run the case.", type="string") for part in PARTS}
     requires = {"soc": _words("SoC families. Binds NPUs only.", FAMILIES), "devices": _words("Device kinds.", ["npu"])}
     error = {"type": _key("The exception's class.", type="string"), "match": _key("Text or a regular expression.")}
     return {

@@ -4,21 +4,19 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from goldenstore import limits
 from goldenstore.case import Layout
 from goldenstore.dtypes import ITEM_SIZES, canonical_dtype, is_complex, is_floating
 from goldenstore.plugins import did_you_mean
-from goldenstore.recorders.suites.patterns import PATTERNS
+from goldenstore.recorders.npu_formats import FORMATS, UNDEFINED
+from goldenstore.recorders.suites.patterns import MATRIX_PATTERNS, PATTERNS
 from goldenstore.yaml_file import Section
 
 DATA_KEYS = ("uniform", "normal", "fill", "values", "pattern")
 TENSOR_KEYS = ("shape", "dtype", *DATA_KEYS, "strides", "offset", "format", "buffer", "host", "grad")
-
-FORMATS = {
-    "NCHW": 0, "NHWC": 1, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "NC1HWC0_C04": 12, "HWCN": 16, "NDHWC": 27,
-    "FRACTAL_NZ": 29, "NZ": 29, "NCDHW": 30, "NDC1HWC0": 32, "FRACTAL_Z_3D": 33, "NC": 35, "NCL": 47,
-    "FRACTAL_NZ_C0_16": 50, "FRACTAL_NZ_C0_32": 51, "FRACTAL_NZ_C0_2": 52, "FRACTAL_NZ_C0_4": 53, "FRACTAL_NZ_C0_8": 54,
-}  # fmt: skip
+_TORCHS_WORDS = {"size": "shape", "requires_grad": "grad", "storage_offset": "offset", "data": "values"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,8 @@ class TensorSpec:
     format: int | None = None
     buffer: str | None = None
     host: bool = False
-    grad: bool = True
+    grad: bool | None = None
+    """None where the suite does not say."""
 
     @property
     def is_out(self) -> bool:
@@ -48,18 +47,26 @@ def _is_out(position: str) -> bool:
 def is_tensor(section: Section) -> bool:
     """Also true of a near miss, so that a mistyped `shape` is reported instead of passed to the operator."""
     keys = {str(key).lower() for key in section}
-    return bool(keys & {"shape", "values"}) or ("dtype" in keys and bool(keys.intersection(DATA_KEYS)))
+    drawn = any(isinstance(section.get(key), list) for key in ("uniform", "normal"))
+    return drawn or bool(keys & {"shape", "values"}) or ("dtype" in keys and bool(keys.intersection(DATA_KEYS)))
 
 
 def read_tensor(written: Section, position: str) -> TensorSpec:
+    for key in written.keys() & _TORCHS_WORDS.keys():
+        raise written.error(key, f"unknown key '{key}'; did you mean '{_TORCHS_WORDS[key]}'?")
     section = written.with_keys(TENSOR_KEYS)
+    for key in ("dtype", "format", "pattern"):
+        if isinstance(section.get(key), list):
+            raise section.error(key, f"a tensor has one {key}; list several in 'matrix' and write '{key}: ${key}'")
     given = [key for key in DATA_KEYS if key in section]
     if len(given) > 1:
         raise section.error(given[1], f"a tensor takes one of {', '.join(DATA_KEYS)}, not {' and '.join(given)}")
     data = given[0] if given else None
     values, nested_shape = _flatten(section) if data == "values" else ([], None)
     if "shape" not in section and nested_shape is None:
-        raise section.error(None, "a tensor needs 'shape' or 'values'")
+        raise section.error(
+            None, "a tensor needs 'shape' or 'values'; for one random number, write {draw: [low, high]}"
+        )
     shape = _sizes(section, "shape") if nested_shape is None or "shape" in section else nested_shape
     if nested_shape not in (None, shape, (math.prod(shape),)):
         raise section.error("values", f"the values have the shape {list(nested_shape or ())}, not {list(shape)}")
@@ -71,12 +78,15 @@ def read_tensor(written: Section, position: str) -> TensorSpec:
     if data in ("uniform", "normal"):
         parameters = _distribution(section, data, dtype)
     elif data == "pattern":
-        parameters = (_pattern(section),)
+        parameters = (_pattern(section, shape),)
     elif data:
         parameters = tuple(_element(x, dtype, section, data) for x in (values if data == "values" else [section[data]]))
+    layout = _layout(section, shape)
+    if data == "values" and not _repeats_when_broadcast(parameters, layout):
+        raise section.error("values", "an axis of stride 0 holds one element, so its values must be equal")
     buffer = str(section["buffer"]) if "buffer" in section else None
-    host, grad = read_flag(section, "host"), read_flag(section, "grad", default=True)
-    return TensorSpec(position, dtype, _layout(section, shape), data, parameters, _format(section), buffer, host, grad)
+    host, grad = read_flag(section, "host"), read_flag(section, "grad") if "grad" in section else None
+    return TensorSpec(position, dtype, layout, data, parameters, _format(section), buffer, host, grad)
 
 
 def read_dtype(section: Section, key: str) -> str:
@@ -86,8 +96,8 @@ def read_dtype(section: Section, key: str) -> str:
     return dtype
 
 
-def read_flag(section: Section, key: str, default: bool = False) -> bool:
-    word = str(section.get(key, default)).lower()
+def read_flag(section: Section, key: str) -> bool:
+    word = str(section.get(key, False)).lower()
     if word not in ("true", "yes", "on", "false", "no", "off"):
         raise section.error(key, f"'{key}' is true or false, not {'empty' if word == 'none' else repr(word)}")
     return word in ("true", "yes", "on")
@@ -110,11 +120,18 @@ def _layout(section: Section, shape: tuple[int, ...]) -> Layout:
     return Layout(shape, strides, offset)
 
 
+def _repeats_when_broadcast(values: tuple[Any, ...], layout: Layout) -> bool:
+    if layout.stored_shape == layout.shape:
+        return True
+    written = np.array([repr(value) for value in values]).reshape(layout.shape)  # As text, NaN equals itself.
+    return bool((written == written[tuple(map(slice, layout.stored_shape))]).all())
+
+
 def _format(section: Section) -> int | None:
     written = section.numbers("format")
-    if written is None or written == -1:
+    if written is None or written == UNDEFINED:
         return None
-    number = FORMATS.get(written.upper()) if isinstance(written, str) else written
+    number = {**FORMATS, "NZ": FORMATS["FRACTAL_NZ"]}.get(written.upper()) if isinstance(written, str) else written
     if type(number) is not int or number not in FORMATS.values():
         raise section.error("format", f"unknown format {written!r}; use a torch_npu.Format name or number, such as 29")
     return number
@@ -181,8 +198,12 @@ def _distribution(section: Section, key: str, dtype: str) -> tuple[float, float]
     return low, high
 
 
-def _pattern(section: Section) -> str:
-    name = str(section["pattern"]).lower()
+def _pattern(section: Section, shape: tuple[int, ...]) -> str:
+    name = str(section["pattern"]).lower().replace("_", "-")
     if name not in PATTERNS:
         raise section.error("pattern", f"unknown pattern '{name}' (known: {', '.join(PATTERNS)})")
+    if name in MATRIX_PATTERNS and len(shape) < 2:
+        raise section.error("pattern", f"the pattern '{name}' needs a shape of at least two dimensions")
+    if name == "rotate-half" and (shape[-2] != shape[-1] or shape[-1] % 2):
+        raise section.error("pattern", "the pattern 'rotate-half' is a square matrix of even size")
     return name

@@ -70,7 +70,7 @@ def _nonzero(card: Card, call: AtbCall) -> tuple[Tensor, Tensor]:
     found = call.tensors[0].nonzero()
     coordinates = found.new_zeros(call.output.shape)
     coordinates[:, : len(found)] = found.T
-    return coordinates, torch.tensor([len(found)])
+    return coordinates, found.new_tensor([len(found)])
 
 
 def _scatter(card: Card, call: AtbCall) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import torch
-from packaging.version import InvalidVersion, Version
 
 from goldenstore.arguments import Input, Output
 from goldenstore.case import Blob, Case, Program, Requirements
@@ -22,6 +21,7 @@ from goldenstore.execution.placement import DIRTY_BYTE, HOST, FormatCast, Placed
 from goldenstore.execution.tensors import to_blob
 from goldenstore.expectation import SameBits, SameTensor
 from goldenstore.replay.devices import DeviceSpec, NotOnDevice, Observation
+from goldenstore.versions import at_least
 
 _WARM_UP_RUNS, _TIMED_RUNS = 2, 9
 _SLOW_SECONDS = 0.1
@@ -77,7 +77,7 @@ class TorchDevice:
     def unmet(self, requires: Requirements) -> str | None:
         if requires.devices and self.spec.kind not in requires.devices:
             return f"requires the device {' or '.join(requires.devices)}"
-        if "torch" in requires.versions and is_older(torch.__version__, requires.versions["torch"]):
+        if "torch" in requires.versions and not at_least(torch.__version__, requires.versions["torch"]):
             return f"requires torch {requires.versions['torch']} or later"
         return None
 
@@ -179,7 +179,10 @@ class TorchDevice:
     def fetch(self, leaf: Any) -> torch.Tensor | None:
         """A result on the host, or None if it is of a kind that is not judged."""
         tensor = as_tensor(leaf)
-        return None if tensor is None else tensor.detach().to(HOST)
+        if tensor is None:
+            return None
+        tensor = tensor.detach()
+        return tensor if tensor.is_cpu else tensor.to(HOST)
 
     def same_memory(self, result: Any, given: Any) -> bool:
         return result is given or (
@@ -215,16 +218,8 @@ class TorchDevice:
             seen.results[step] = list(map(self.fetch, leaves(run.results[step])))
 
     def _fetch_buffers(self, program: Program, placed: Placed, seen: Observation) -> None:
-        whole = whole_views(program)
         written = {program.views[view].buffer for view in program.writes}
+        whole = whole_views(program) if written else {}
         for number, tensor in enumerate(placed.buffers):
             if number not in written or not (number in whole or program.buffers[number].stored_part):
                 seen.buffers[number] = to_blob(self._fetch_input(tensor))
-
-
-def is_older(version: str, minimum: str) -> bool:
-    """Compares release numbers alone, so `2.1.0a0+git` counts as 2.1.0. An unreadable version is not older."""
-    try:
-        return Version(Version(version).base_version) < Version(minimum)
-    except InvalidVersion:
-        return False

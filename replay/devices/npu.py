@@ -24,10 +24,10 @@ from goldenstore.replay.devices.npu_stack import (
     count_devices,
     load_torch_npu,
     stack_versions,
-    version_order,
 )
 from goldenstore.settings import canonical_settings
 from goldenstore.soc import chip_family, soc_family
+from goldenstore.versions import at_least
 from goldenstore.workers.held_stderr import HeldStderr
 
 # Errors of the task queue, and CANN's codes from 500000 up, which are its own and the hardware's rather than the
@@ -132,10 +132,8 @@ class NpuDevice(TorchDevice):
         if requires.soc and (self._family or self._chip) not in [soc_family(name) or name for name in requires.soc]:
             return f"requires {' or '.join(requires.soc)}"
         for part, version in self._versions.items():
-            if part in requires.versions:
-                present, minimum = version_order(version), version_order(requires.versions[part])
-                if present is None or minimum is None or present < minimum:
-                    return f"requires {part} {requires.versions[part]} or later (this host's is {version})"
+            if part in requires.versions and not at_least(version, requires.versions[part]):
+                return f"requires {part} {requires.versions[part]} or later (this host's is {version})"
         return super().unmet(requires)
 
     def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:

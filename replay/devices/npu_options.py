@@ -42,6 +42,13 @@ def needs_internal_formats(case: Case, family: str | None) -> bool:
     return bool(formats - PLAIN_FORMATS - {None, NO_CAST}) and family != "Ascend950"
 
 
+def option_text(name: str, value: Setting) -> str:
+    """As `torch.npu.set_option` takes it."""
+    if isinstance(value, bool):
+        return "enable" if value else "disable"
+    return str(CUBE_MATH_TYPES.index(str(value)) if name == "cube_math_type" and value != _UNSET else value)
+
+
 class Options:
     def __init__(self, torch_npu: ModuleType, family: str | None) -> None:
         self._torch_npu = torch_npu
@@ -71,7 +78,11 @@ class Options:
         elif name == "jit_compile":
             self._torch_npu.npu.set_compile_mode(jit_compile=value)
         else:
-            self._torch_npu.npu.set_option({OPTIONS[name]: self._option_text(name, value)})
+            text, known = option_text(name, value), list(getattr(self._torch_npu.npu, "CubeMathType", ()))
+            # A release that lacks this number would accept it and then ignore it.
+            if name == "cube_math_type" and text and int(text) not in known:
+                raise Unsupported(f"this torch_npu has no cube_math_type {value}")
+            self._torch_npu.npu.set_option({OPTIONS[name]: text})
 
     def pin_precision(self) -> None:
         for name, value in self._pinned.items():
@@ -100,14 +111,3 @@ class Options:
         if hf32 and not self._float16_cube:
             return "hf32"
         return "float16" if float16 else None
-
-    def _option_text(self, name: str, value: Setting) -> str:
-        if isinstance(value, bool):
-            return "enable" if value else "disable"
-        if name != "cube_math_type" or value == _UNSET:
-            return str(value)
-        number = CUBE_MATH_TYPES.index(str(value))
-        # A release that lacks this number would accept it and then ignore it.
-        if number not in list(getattr(self._torch_npu.npu, "CubeMathType", ())):
-            raise Unsupported(f"this torch_npu has no cube_math_type {value}")
-        return str(number)

@@ -17,7 +17,6 @@ from goldenstore.errors import DeviceError
 SELF_CHECK = "To check a bundle without an NPU, replay it with --device cpu."
 
 _ASCEND = Path("/usr/local/Ascend")
-_VERSION = re.compile(r"(\d+)(?:\.(\d+))?(?:\.(t|rc|)(\d+))?(?:\.post(\d+))?", re.IGNORECASE)
 
 
 def load_torch_npu() -> ModuleType:
@@ -95,16 +94,6 @@ def stack_versions(torch_npu: ModuleType) -> dict[str, str]:
         "cann": ask("CANN") or _version_in(cann_files),
         "driver": ask("DRIVER") or _version_in(_ASCEND.glob("driver/version.info")),
     }
-
-
-def version_order(version: str) -> tuple[int, ...] | None:
-    """A sort key for Ascend's versions, in which 8.1 < 8.1.T6 < 8.1.RC1 < 8.1.0 < 8.1.0.post2."""
-    parts = _VERSION.match(version.strip())
-    if parts is None:
-        return None
-    major, minor, stage, number, post = parts.groups()
-    rank = 0 if stage is None else ("t", "rc", "").index(stage.lower()) + 1
-    return int(major), int(minor or 0), rank, int(number or 0), int(post or 0)
 
 
 def _release(version: str) -> str:

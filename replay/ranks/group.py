@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import tempfile
 import time
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
+from goldenstore import threads
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.ranks.worker import START_SECONDS, Ending, RankWorker, Seat
@@ -54,7 +54,7 @@ class Group:
         with contextlib.ExitStack() as held:
             meeting = str(Path(held.enter_context(tempfile.TemporaryDirectory(prefix="golden-ranks-")), "store"))
             held.callback(self._stop_workers)
-            variables = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // self.size, 1))}
+            variables = threads.sharing_cores(self.size)
             for rank, spec in enumerate(specs):
                 opener = functools.partial(RankWorker, spec, options, Seat(rank, self.size, meeting))
                 self._workers.append(WorkerProcess(opener, variables))

@@ -1,6 +1,6 @@
 """Gives each case of several ranks a group of that many workers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.options import ReplayOptions
@@ -26,7 +26,8 @@ class Groups:
         self._group: Group | None = None
         self._failed_starts: dict[int, str] = {}
 
-    def run(self, tickets: Iterable[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+    def run(self, tickets: Iterable[Ticket], retired: Container[DeviceSpec] = ()) -> Iterator[tuple[Ticket, Result]]:
+        self._specs = [spec for spec in self._specs if spec not in retired]
         for ticket in sorted(tickets, key=lambda ticket: ticket.ranks):
             if lack := self._lack(ticket.ranks):
                 yield ticket, Result(ticket.id, ticket.op, "skipped", lack)

@@ -67,6 +67,7 @@ RESAVED = {
     "padded": lambda text: text.replace("|", "  | "),
     "title and empty rows": lambda text: "Concat cases\n\n" + text.replace("\n", "\n||||\n\n"),
     "lower-case header": lambda text: text.replace(HEADER, HEADER.lower()),
+    "other names": lambda text: text.replace("bf16;bf16", "BF16;torch.bfloat16").replace("ConcatOperation", "concat"),
     "columns reversed": lambda text: "\n".join("|".join(row.split("|")[::-1]) for row in text.splitlines()),
 }
 
@@ -193,6 +194,16 @@ def test_tensor_files_are_read_beside_the_case_file(tmp_path):
     assert short.status == "error" and "too short" in short.reason
     golden("check", path, "--repair", "-o", tmp_path / "new/cases.csv")
     assert read_rows(tmp_path / "new/cases.csv")[0].inputs[0].file == "../data/x.bin"
+
+
+def test_the_path_of_a_tensor_file_keeps_its_spaces(tmp_path):
+    row = line("Transpose", {"perm": [0]}, ["int8 9"], InTensorFile=" 输入 1.bin ")
+    path = case_file(tmp_path, row, name="my cases/cases.csv")
+    path.with_name("输入 1.bin").write_bytes(b"dtype=2\nformat=2\ndims=2\n$End=1\n\x07\x09")
+    golden("check", path, "--repair", "-o", tmp_path / "copy.csv")
+    for source in (path, tmp_path / "copy.csv"):
+        (read,) = record_source(source)
+        assert place(read.case.programs[0], read.blobs).views[0].tolist() == [7, 9]
 
 
 def test_an_error_row_must_raise_its_stage_and_status(tmp_path):

@@ -4,10 +4,8 @@ import pytest
 import torch
 
 from goldenstore.recorders.atb.kernels import atb_references
-from goldenstore.recorders.atb.source import draft_row
-from goldenstore.recorders.draft import SourceOptions
-from goldenstore.recorders.expectations import record_draft
 from tests.atb.drawn_calls import row_of
+from tests.atb.rows import record_row
 from tests.support import replay_case
 
 PAGED = {"headNum": 4, "kvHeadNum": 2, "qkScale": 0.125}
@@ -15,8 +13,7 @@ PAGED_TENSORS = "h:3,4,64 h:9,16,2,64 h:9,16,2,64 i32:3,3 i32:3"
 
 
 def recorded(name, params, tensors):
-    draft = draft_row(row_of(name, params, tensors), "case", SourceOptions())
-    return record_draft(draft), atb_references()[f"atb.{name}Operation"]
+    return record_row(row_of(name, params, tensors), "case"), atb_references()[f"atb.{name}Operation"]
 
 
 @pytest.mark.parametrize(
@@ -35,6 +32,39 @@ def test_a_faulty_paged_kernel_fails(slot, fault):
         return reference(*inputs[:slot], fault(inputs[slot]), *inputs[slot + 1 :], **keywords)
 
     assert replay_case(recording, kernel).status == "failed"
+
+
+def tile_by_tile(query, keys, values, tables, lengths, key_scale=None, value_scale=None, *, qkScale, **_):
+    """A flash kernel for one key head: float32 on the vector unit, and rounded weights on the matrix unit."""
+    rows = []
+    for q, blocks, length in zip(query.float(), tables.long(), lengths.tolist(), strict=True):
+        k, v = (cache[blocks].flatten(0, 2)[:length].float() for cache in (keys, values))
+        top, total, y = torch.full((len(q), 1), -torch.inf), 0, 0
+        for k_tile, v_tile in zip(k.split(keys.shape[1]), v.split(keys.shape[1]), strict=True):
+            scores = q @ k_tile.T * (qkScale if key_scale is None else qkScale * key_scale[:, None])
+            earlier, top = top, torch.maximum(top, scores.amax(-1, keepdim=True))
+            weights, decay = (scores - top).exp(), (earlier - top).exp()
+            if key_scale is None:
+                part = weights.bfloat16().float() @ v_tile
+            else:
+                part = (weights * 127).half().round().float() @ v_tile * (value_scale[:, None] / 127)
+            total, y = total * decay + weights.sum(-1, keepdim=True), y * decay + part
+        rows.append(y / total)
+    return torch.stack(rows).bfloat16()
+
+
+@pytest.mark.parametrize(
+    ("params", "tensors"),
+    [
+        ({}, "b:3,4,64 b:9,16,1,64 b:9,16,1,64 i32:3,3 i32:3"),
+        ({"quantType": 3, "outDataType": 27}, "i8:2,4,32 i8:9,64,1,32 i8:9,64,1,32 i32:2,2 i32:2 f:4 f:4"),
+    ],
+    ids=["bfloat16", "int8"],
+)
+def test_a_bfloat16_output_is_not_given_room_for_bfloat16_scores(params, tensors):
+    recording, _ = recorded("PagedAttention", {**PAGED, "kvHeadNum": 1, **params}, tensors)
+    assert replay_case(recording, tile_by_tile).status == "passed"
+    assert replay_case(recording, lambda *inputs, **keys: tile_by_tile(*inputs, **keys) * 1.06).status == "failed"
 
 
 @pytest.mark.parametrize(("row", "status"), [(-1, "passed"), (0, "failed")])

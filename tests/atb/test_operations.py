@@ -15,12 +15,9 @@ from goldenstore.recorders.atb.generating import generate_rows
 from goldenstore.recorders.atb.operations import all_operations
 from goldenstore.recorders.atb.operations.sampling import glibc_draws
 from goldenstore.recorders.atb.row import Declared, Row
+from tests.atb.drawn_calls import as_array
 
 erf = np.vectorize(math.erf)
-
-
-def array(tensor):
-    return (tensor.double() if tensor.is_floating_point() else tensor.long()).numpy().copy()
 
 
 def sigmoid(x):
@@ -229,7 +226,7 @@ def small_calls(op, count):
 
 
 def named_arrays(call, tensors):
-    return {name: array(tensor) for name, tensor in zip(call.inputs, tensors, strict=True) if tensor.numel()}
+    return {name: as_array(tensor).copy() for name, tensor in zip(call.inputs, tensors, strict=True) if tensor.numel()}
 
 
 def assert_close(actual, expected, rounded=False):
@@ -238,7 +235,7 @@ def assert_close(actual, expected, rounded=False):
         expected = np.asarray(expected).astype(np.int64).astype(actual.numpy().dtype)
     loose = 1 if rounded and actual.dtype == torch.int8 else max(step, 2e-5) * bool(step)
     np.testing.assert_allclose(
-        array(actual), np.reshape(expected, actual.shape), rtol=max(step, 2e-5) * bool(step), atol=loose
+        as_array(actual), np.reshape(expected, actual.shape), rtol=max(step, 2e-5) * bool(step), atol=loose
     )
 
 
@@ -344,6 +341,6 @@ def test_collective_agrees_with_numpy_on_every_rank(op):
         for results, wanted in zip(operation.compute_ranks(call, inputs), expected, strict=True):
             if op in ("LinearParallel", "AllReduce", "ReduceScatter") and results[0].is_floating_point():
                 limit = 4 * torch.finfo(results[0].dtype).eps * max(np.abs(wanted).max(), 1)
-                np.testing.assert_allclose(array(results[0]), wanted, atol=limit)
+                np.testing.assert_allclose(as_array(results[0]), wanted, atol=limit)
             else:
                 assert_close(results[0], wanted)

@@ -101,6 +101,13 @@ def test_too_many_ranks_are_a_skip(device, ranks, reason):
     assert (result.status, result.reason) == ("skipped", reason)
 
 
+def test_a_retired_card_is_no_rank():
+    cards = [DeviceSpec("npu", "0"), DeviceSpec("npu", "1")]
+    groups = Groups(cards, ReplayOptions("npu:all"), print)
+    ((_, result),) = groups.run([Ticket(0, "unread.h5", 0, "case", "op", 0, 2)], retired=cards[:1])
+    assert (result.status, result.reason) == ("skipped", "needs 2 cards, and --device npu:all gives 1")
+
+
 def test_a_ring_may_add_the_ranks_in_any_order():
     # In rank order every partial sum is small. In this order one is 4,000, where float16 counts in twos.
     parts = [torch.tensor([value], dtype=torch.float16) for value in (2000, -2000, 0.75, 2001, -2001, 0.25)]

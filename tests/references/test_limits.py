@@ -91,6 +91,13 @@ def test_a_token_of_zeros_quantises_to_zeros():
     assert (values.tolist(), scale.tolist()) == ([[0, 0, 0]], [0])
 
 
+def test_routing_no_tokens_counts_none():
+    x, experts = torch.zeros(0, 8).half(), torch.zeros(0, 2).int()
+    settings = {"expert_num": 3, "quant_mode": 1, "expert_tokens_num_flag": True}
+    tokens, _, tally, _ = FUSED["torch_npu.npu_moe_init_routing_v2"](x, experts, scale=torch.zeros(0), **settings)
+    assert (tokens.shape, tally.tolist()) == ((0, 8), [0, 0, 0])
+
+
 def test_int4_puts_the_first_value_in_the_lowest_bits():
     assert quantisation.pack_int4(torch.tensor([1, 2, 3, 4, 5, 6, 7, -8])).tolist() == [0x87654321 - 2**32]
 

@@ -7,7 +7,9 @@ import subprocess
 import pytest
 import torch
 
-from tests.support import ROOT, golden, record_call, write_bundle
+from goldenstore.bundle import Bundle
+from goldenstore.expectation import CoinFlip, Selection
+from tests.support import ROOT, golden, record_call, write, write_bundle
 
 SUITES = ["rotary_mul", "addmm", "mm", "cat", "npu_rms_norm", "npu_dynamic_quant", "npu_moe_gating_top_k_softmax"]
 RECORD = ["record", *(f"builtin:{name}" for name in SUITES), "--max-case-bytes", "200KiB"]
@@ -38,6 +40,20 @@ def test_an_old_bundle_replays_on_the_new_stack(old_golden, tmp_path):
     recorded = old_golden(*RECORD, "-o", tmp_path / "b.h5")["summary"]["recorded"]
     outcome = golden("replay", tmp_path / "b.h5", "--device", "cpu", "--json", "-")
     assert recorded > 120 and json.loads(outcome.stdout)["summary"] == {"passed": recorded}
+
+
+def test_the_old_stack_analyses_a_reference_as_the_new_one_does(old_golden, tmp_path):
+    suite = """
+    cases:
+      - {name: tied, op: torch.topk, args: [{values: [5, 2, 5], dtype: float32}, 1]}
+      - {name: random, op: torch.nn.functional.dropout, args: [{shape: [99], dtype: float32, normal: [0, 1]}]}
+    """
+    old_golden("record", write(tmp_path / "s.yaml", suite), "-o", tmp_path / "b.h5")
+    with Bundle(tmp_path / "b.h5") as bundle:
+        assert [type(bundle.read(number).case.programs[0].values()[-1].rule) for number in (0, 1)] == [
+            Selection,
+            CoinFlip,
+        ]
 
 
 def test_what_the_old_stack_lacks_is_skipped_with_the_reason(old_golden, tmp_path):

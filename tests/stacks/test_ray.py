@@ -1,16 +1,22 @@
 """A real Ray cluster on loopback: a head without CPUs, and two nodes that do the work."""
 
 import json
+import os
+import signal
 import socket
 import tempfile
 import time
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 
 from goldenstore.bundle import Bundle
 from goldenstore.cluster.connection import LOOPBACK_VARIABLES, without_api_server
+from goldenstore.cluster.replay_node import _assigned_cards
 from goldenstore.cluster.tasks import _entry
+from goldenstore.recorders.atb.casefile import with_cells, write_rows
+from tests.atb.rows import record_row, written_row
 from tests.support import ROOT, golden, golden_process, record_suite, write, write_bundle
 
 pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="needs the ray extra")
@@ -35,7 +41,7 @@ WITNESS = """
 """
 
 KERNEL = """
-    import os, torch
+    import os, signal, time, torch
     from witness import witness
 
     def right(a, b):
@@ -46,7 +52,32 @@ KERNEL = """
         if a.shape[1] == 7:
             os._exit(9)
         return right(a, b) + (a.shape[1] in (2, 5))
+
+    def kills_rays_worker(a, b):
+        if a.shape[1] == 2:
+            os.kill(os.getppid(), signal.SIGKILL)
+        time.sleep(0.05)
+        return torch.mm(a, b)
+
+    def stalls_at_the_last(a, b):
+        with open(os.path.join(os.environ["WITNESS_FOLDER"], "calls"), "a") as calls:
+            calls.write(str(a.shape[1]))
+        return right(a, b) if a.shape[1] == 8 else torch.mm(a, b)
 """
+
+
+ROWS = [
+    written_row("Softmax", {"axes": [1]}, ("float16", [2, 16])),
+    written_row("AllReduce", {"rank": 0, "rankSize": 2}, ("float32", [5])),
+]
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 class Nodes:
@@ -65,11 +96,7 @@ class Nodes:
         node = self.add(name)
         process = golden_process(*words, "--ray", self.address, cwd=cwd)
         try:
-            deadline = time.monotonic() + 300
-            while not (self.folder / f"{name}.seen").exists():
-                assert process.poll() is None, process.stdout.read()
-                assert time.monotonic() < deadline
-                time.sleep(0.1)
+            wait_for((self.folder / f"{name}.seen").exists, process)
             self.cluster.remove_node(node, allow_graceful=False)
             (self.folder / "steady.stall").unlink()
             output, _ = process.communicate(timeout=400)
@@ -155,6 +182,49 @@ def test_a_recording_that_loses_a_node_equals_a_local_one(nodes, work):
     assert (work / "ray.h5").read_bytes() == (work / "here.h5").read_bytes()
 
 
+def test_a_case_that_ray_gives_up_crashes_alone(nodes, work):
+    words = ["replay", "cases.h5", "--device", "cpu", "--kernel", "torch.mm=kernel.py:kills_rays_worker"]
+    status, output = run(*words, "--ray", nodes.address, "--json", "ray.json", cwd=work)
+    assert status == 1 and "with the device busy for" in output, output
+    found = cases(work / "ray.json")
+    assert [case["status"] for case in found] == ["passed", "crashed", *["passed"] * 6]
+    assert found[1]["reason"].startswith("Ray gave up its task")
+    report = json.loads((work / "ray.json").read_text())
+    assert 7 * 0.05 / report["seconds"] - 1e-4 <= report["device_busy"] < 0.5
+
+
+def test_an_interrupted_recording_resumes(nodes, work):
+    write(work / "own.yaml", SUITE + "    reference: kernel.py:stalls_at_the_last\n")
+    words = ["record", "own.yaml", "-o", "ray.h5", "--ray", nodes.address]
+    stall, calls = nodes.folder / "steady.stall", nodes.folder / "calls"
+    stall.touch()
+    # A shell that runs the tests in the background hands Ctrl-C down as ignored.
+    process = golden_process(*words, cwd=work, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    try:
+        wait_for(lambda: any(work.glob("ray.h5.partial/*.journal")) and "8" in calls.read_text(), process)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    finally:
+        process.kill()
+        stall.unlink()
+    assert process.returncode != 0 and not (work / "ray.h5").exists()
+    calls.unlink()
+    status, output = run(*words, "--resume", cwd=work)
+    assert status == 0, output
+    assert "8" in calls.read_text() and len(set(calls.read_text())) < 8
+    run("record", "own.yaml", "-o", "here.h5", cwd=work)
+    assert (work / "ray.h5").read_bytes() == (work / "here.h5").read_bytes()
+
+
+def test_atb_rows_and_opinfo_samples_are_recorded_on_nodes(nodes, work):
+    write_rows(work / "rows.csv", map(with_cells, ROWS))
+    words = ["record", "rows.csv", "opinfo:neg", "--dtype", "float32", "-o", "ray.h5"]
+    status, output = run(*words, "--ray", nodes.address, cwd=work)
+    assert status == 0, output
+    ops = {entry.op for entry in entries(work / "ray.h5")}
+    assert ops >= {"atb.SoftmaxOperation", "atb.AllReduceOperation", "torch.neg"}
+
+
 def test_cards_are_asked_for_as_rays_resources(nodes, work):
     status, output = run("replay", "cases.h5", "--device", "cuda", "--ray", nodes.address, cwd=work)
     assert status == 2 and "no live node of the Ray cluster has the resource GPU" in output
@@ -163,10 +233,26 @@ def test_cards_are_asked_for_as_rays_resources(nodes, work):
     assert status == 2 and f"Ray node {socket.gethostname()}:" in output and "torch_npu" in output.replace("-", "_")
 
 
-def test_local_starts_a_cluster(nodes, work):
+def test_local_starts_a_cluster_that_runs_cases_of_several_ranks_too(nodes, work):
+    write_bundle(work / "cases.h5", map(record_row, ROWS))
     status, output = run("replay", "cases.h5", "--device", "cpu", "--ray", "local", "--json", "ray.json", cwd=work)
     assert status == 0, output
-    assert [case["status"] for case in cases(work / "ray.json")] == ["passed"] * 8
+    assert [case["status"] for case in cases(work / "ray.json")] == ["passed"] * 2
+
+
+def test_a_case_that_ray_kills_for_memory_is_not_run_for_ever(nodes, work, monkeypatch):
+    tight = {"memory_usage_threshold": "0.001", "memory_monitor_refresh_ms": "50", "task_oom_retry_delay_base_ms": "10"}
+    for name, value in tight.items():
+        monkeypatch.setenv(f"RAY_{name}", value)
+    status, output = run("replay", "cases.h5", "-k", "k=1", "--device", "cpu", "--ray", "local", cwd=work)
+    assert status == 1 and "1 crashed" in output, output
+
+
+def test_workers_see_their_tasks_cards_in_ascending_order(nodes, monkeypatch):
+    assigned = SimpleNamespace(get_accelerator_ids=lambda: {"NPU": ["10", "2", "1"], "GPU": []})
+    monkeypatch.setattr("ray.get_runtime_context", lambda: assigned)
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "0,1,2,10")
+    assert _assigned_cards("NPU") == ["1", "2", "10"] and os.environ["ASCEND_RT_VISIBLE_DEVICES"] == "1,2,10"
 
 
 def test_a_node_with_another_golden_refuses_before_it_unpickles():
@@ -180,3 +266,10 @@ def test_an_address_that_nothing_listens_at_is_refused(work):
         result = golden("replay", work / "cases.h5", "--ray", f"127.0.0.1:{deaf.getsockname()[1]}")
     assert result.exit_code == 2 and "nothing answers there" in result.output
     assert "should be local, auto" in golden("replay", work / "cases.h5", "--ray", "no-port").output
+
+
+def test_ray_client_is_refused(work, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "ray://127.0.0.1:1")
+    for address in ("ray://127.0.0.1:1", "auto"):
+        result = golden("replay", work / "cases.h5", "--ray", address)
+        assert result.exit_code == 2 and "Ray Client" in " ".join(result.output.split())

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import torch
 
+from goldenstore.comparison.floats import agree, widen
 from goldenstore.comparison.named.baseline import Split, commercial_split, measure
 from goldenstore.comparison.named.limits import ascend_limits
-from goldenstore.comparison.named.scan import agree, blocks, forgive, over_limit, real_pairs, scan, wide
+from goldenstore.comparison.named.scan import blocks, forgive, over_limit, real_pairs, scan
 from goldenstore.result import Finding
 
 
@@ -50,7 +51,7 @@ def mixed_tolerance(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
     actual, expected = real_pairs(actual, expected)
 
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        permitted = limits.threshold * (1 + wide(theirs).abs())
+        permitted = limits.threshold * (1 + widen(theirs).abs())
         return _finite_error(ours, theirs) <= permitted.nan_to_num(), permitted
 
     finding = scan(actual, expected, test, "share")
@@ -93,13 +94,13 @@ def check_ratios(elements: int, ours: Mapping[str, float], theirs: Mapping[str, 
 
 
 def _finite_error(ours: torch.Tensor, theirs: torch.Tensor) -> torch.Tensor:
-    return (wide(ours) - wide(theirs)).abs().nan_to_num(0, 0)
+    return (widen(ours) - widen(theirs)).abs().nan_to_num(0, 0)
 
 
 def _non_finite(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, float]:
         # A reference past the output's range is right as infinity.
-        rounded, ours, theirs = wide(theirs.to(ours.dtype)), wide(ours), wide(theirs)
+        rounded, ours, theirs = widen(theirs.to(ours.dtype)), widen(ours), widen(theirs)
         return (ours.isfinite() & theirs.isfinite()) | agree(ours, rounded) | agree(ours, theirs), 0
 
     return scan(actual, expected, test, "non-finite")

@@ -4,6 +4,7 @@ import torch
 
 from goldenstore.comparison.named.atb_classes import OperatorClass
 from goldenstore.comparison.named.scan import forgive, no_rule, scan
+from goldenstore.execution.tensors import dtype_name
 from goldenstore.result import Finding
 
 # Each dtype's tolerance, with None for "off by one", and the percentage of elements that must meet it.
@@ -20,9 +21,9 @@ _SIGNED = {"uint16": torch.int16, "uint32": torch.int32, "uint64": torch.int64}
 
 def atb_old(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
     """Both tensors have the output's dtype."""
-    if _name(actual) not in _OLD:
+    if dtype_name(actual.dtype) not in _OLD:
         return no_rule(actual)
-    tolerance, required = _OLD[_name(actual)]
+    tolerance, required = _OLD[dtype_name(actual.dtype)]
 
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | float]:
         if ours.dtype == torch.uint8:  # The tester's own subtraction wraps here, and fails equal elements.
@@ -50,7 +51,7 @@ def atb_new(
     widened = actual.dtype in (torch.float16, torch.bfloat16) and kind in ("COMPUTE_FLOAT", "VECTOR_FUSION")
 
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | float]:
-        if "float8" in _name(ours):
+        if "float8" in dtype_name(ours.dtype):
             return (ours.view(torch.int8) - theirs.view(torch.int8)).abs() <= 1, 0
         if widened:
             ours, theirs = ours.float(), theirs.float()
@@ -77,8 +78,4 @@ def _threshold(kind: OperatorClass, dtype: torch.dtype, length: int) -> float:
 def _as_the_tester_sees(block: torch.Tensor) -> torch.Tensor:
     if block.is_floating_point():
         return block.nan_to_num(0, 0, 0)
-    return block.long() if block.dtype == torch.bool else block.view(_SIGNED.get(_name(block), block.dtype))
-
-
-def _name(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+    return block.long() if block.dtype == torch.bool else block.view(_SIGNED.get(dtype_name(block.dtype), block.dtype))

@@ -4,16 +4,14 @@ The second implementation is the CPU in the case's own dtype. Its figures are ta
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from goldenstore.comparison.elements import BLOCK, Array
 from goldenstore.comparison.named.limits import ascend_limits
-
-Array = np.ndarray[Any, np.dtype[Any]]
-
-_BLOCK = 1 << 15  # All the temporaries of a block stay in the second-level cache.
+from goldenstore.comparison.named.scan import real_pairs
 
 
 class Split(NamedTuple):
@@ -75,16 +73,14 @@ def msprobe_split(dtype: torch.dtype) -> Split:
 def measure(output: torch.Tensor, expected: torch.Tensor, *splits: Split) -> list[Errors]:
     """How far a floating output is from the wide reference, under each split."""
     totals = [Errors(split) for split in splits]
-    if output.is_complex():
-        wide = expected if expected.is_complex() else expected.to(torch.complex128)
-        output, expected = torch.view_as_real(output.resolve_conj()), torch.view_as_real(wide.resolve_conj())
+    output, expected = real_pairs(output.resolve_conj(), expected.resolve_conj())
     narrow = output.element_size() <= 2 and expected.element_size() <= 4
     working = torch.float32 if narrow else torch.float64
     output, expected = output.detach().resolve_neg().reshape(-1), expected.detach().reshape(-1)
     with np.errstate(all="ignore"):
-        for start in range(0, len(output), _BLOCK):
-            reference = expected[start : start + _BLOCK].to(working).numpy()
-            error = output[start : start + _BLOCK].to(working).numpy() - reference
+        for start in range(0, len(output), BLOCK):
+            reference = expected[start : start + BLOCK].to(working).numpy()
+            error = output[start : start + BLOCK].to(working).numpy() - reference
             np.abs(error, out=error)
             if not math.isfinite(error.max()):
                 finite = np.isfinite(error)

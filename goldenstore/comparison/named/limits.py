@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import torch
 
+from goldenstore.execution.tensors import dtype_name
+
 
 class Limits(NamedTuple):
     threshold: float
@@ -28,6 +30,6 @@ _LIMITS = {
 
 def ascend_limits(dtype: torch.dtype) -> Limits:
     """The standards have no row for float64 or complex numbers, which take the nearest one."""
-    name = str(dtype).removeprefix("torch.")
+    name = dtype_name(dtype)
     nearest = {"complex32": "float16", "float8_e4m3fnuz": "float8_e4m3fn", "float8_e5m2fnuz": "float8_e5m2"}
     return _LIMITS.get(nearest.get(name, name), _LIMITS["float32"])

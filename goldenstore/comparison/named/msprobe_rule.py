@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
+from goldenstore.comparison.floats import widen
 from goldenstore.comparison.named.ascend_rule import LEVELS, check_ratios
 from goldenstore.comparison.named.baseline import measure, msprobe_split
-from goldenstore.comparison.named.scan import blocks, equal_values, forgive, no_rule, scan, wide, within_one
+from goldenstore.comparison.named.scan import blocks, equal_values, forgive, no_rule, scan, within_one
 from goldenstore.result import Finding
 
 _QUANTISERS = ("npu_rms_norm_dynamic_quant", "npu_dynamic_quant", "npu_quant_lightning_indexer")
@@ -63,14 +64,14 @@ def _direction_problem(actual: torch.Tensor, expected: torch.Tensor) -> Finding 
     """The cosine test, which one element or a NaN cosine gets past."""
     if actual.numel() <= 1:
         return None
-    peaks = np.max([[float(wide(side).abs().max()) for side in pair] for pair in blocks(actual, expected)], axis=0)
+    peaks = np.max([[float(widen(side).abs().max()) for side in pair] for pair in blocks(actual, expected)], axis=0)
     zero = peaks <= np.finfo(np.float64).eps
     if zero.any():
         side = "actual" if zero[0] else "expected"
         return None if zero.all() else Finding("", "one-side-zero", elements=actual.numel(), figures={"side": side})
     products = torch.zeros(2, 2, dtype=torch.float64)
     for ours, theirs in blocks(actual, expected):
-        both = torch.stack([wide(ours) / peaks[0], wide(theirs) / peaks[1]])
+        both = torch.stack([widen(ours) / peaks[0], widen(theirs) / peaks[1]])
         products += both @ both.T
     cosine = float(products[0, 1]) / math.sqrt(products[0, 0] * products[1, 1])
     return Finding("", "cosine", elements=actual.numel(), figures={"cosine": cosine}) if cosine <= 0.99 else None

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import torch
 
-from goldenstore.result import Element, Finding, Number
+from goldenstore.comparison.elements import element_at
+from goldenstore.comparison.floats import agree, widen
+from goldenstore.execution.tensors import dtype_name
+from goldenstore.result import Finding
 
 _BLOCK = 1 << 18
 
@@ -20,22 +22,12 @@ def blocks(actual: torch.Tensor, expected: torch.Tensor) -> Iterator[tuple[torch
         yield actual[start : start + _BLOCK], expected[start : start + _BLOCK]
 
 
-def wide(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
-
-
 def real_pairs(actual: torch.Tensor, expected: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Complex tensors with a last axis of two parts, for rules that know only real numbers."""
     if not actual.is_complex():
         return actual, expected
-    return torch.view_as_real(actual), torch.view_as_real(
-        expected if expected.is_complex() else expected.to(torch.complex128)
-    )
-
-
-def agree(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
-    """Where the values are equal, or both NaN."""
-    return (actual == expected) | ((actual != actual) & (expected != expected))
+    expected = expected if expected.is_complex() else expected.to(torch.complex128)
+    return torch.view_as_real(actual), torch.view_as_real(expected)
 
 
 def scan(actual: torch.Tensor, expected: torch.Tensor, test: ElementTest, problem: str = "mismatch") -> Finding:
@@ -48,18 +40,12 @@ def scan(actual: torch.Tensor, expected: torch.Tensor, test: ElementTest, proble
             continue
         finding.problem = problem
         finding.mismatches += len(good) - int(good.count_nonzero())
-        distance = (wide(ours) - wide(theirs)).abs().nan_to_num(math.inf, math.inf).masked_fill(good, -1)
+        distance = (widen(ours) - widen(theirs)).abs().nan_to_num(math.inf, math.inf).masked_fill(good, -1)
         at = int(distance.argmax())
         if distance[at] > furthest:
             furthest = float(distance[at])
-            finding.worst = Element(
-                tuple(int(index) for index in np.unravel_index(number * _BLOCK + at, actual.shape or (1,)))[
-                    : actual.ndim
-                ],
-                _number(ours[at]),
-                _number(theirs[at]),
-                _number(permitted[at]) if isinstance(permitted, torch.Tensor) else permitted,
-            )
+            limit = permitted[at].item() if isinstance(permitted, torch.Tensor) else permitted
+            finding.worst = element_at(number * _BLOCK + at, actual, expected, limit)
     return finding
 
 
@@ -89,12 +75,4 @@ def within_one(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
 
 def no_rule(actual: torch.Tensor) -> Finding:
     """The source fails, or raises, whatever the values are."""
-    return Finding("", "no-rule", elements=actual.numel(), figures={"dtype": str(actual.dtype).removeprefix("torch.")})
-
-
-def _number(element: torch.Tensor) -> Number:
-    return _plain(element.item())
-
-
-def _plain(number: complex) -> Number:
-    return number if isinstance(number, int | float) and math.isfinite(number) else str(number)
+    return Finding("", "no-rule", elements=actual.numel(), figures={"dtype": dtype_name(actual.dtype)})

@@ -36,9 +36,9 @@ class NamedStandard(ABC):
         if value.rule.unspecified is not None:
             actual = _forgiven(actual, expected, load_shaped(value.rule.unspecified, actual.shape, context).bool())
         if context.saturates and self.heeds_saturation and actual.is_floating_point():
-            wide, largest = expected.double(), torch.finfo(actual.dtype).max
-            at_limit = (wide.abs() > largest) & (actual.double() == wide.sign() * largest)
-            actual = _forgiven(actual, expected, wide.isnan() | at_limit)
+            exact, largest = expected.double(), torch.finfo(actual.dtype).max
+            at_limit = (exact.abs() > largest) & (actual.double() == exact.sign() * largest)
+            actual = _forgiven(actual, expected, exact.isnan() | at_limit)
         inexact = actual.is_floating_point() or actual.is_complex()
         finding = self.compare(
             actual, expected if inexact and not self.rounds else expected.to(actual.dtype), value, context

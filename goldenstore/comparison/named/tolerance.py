@@ -5,7 +5,8 @@ import math
 import torch
 
 from goldenstore.comparison import Context
-from goldenstore.comparison.named.scan import agree, equal_values, scan
+from goldenstore.comparison.floats import agree
+from goldenstore.comparison.named.scan import equal_values, scan
 from goldenstore.comparison.named.standard import NamedStandard
 from goldenstore.comparison.named.torch_rule import within_tolerance
 from goldenstore.errors import UsageError

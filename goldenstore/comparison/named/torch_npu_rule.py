@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from goldenstore.comparison.named.scan import blocks, equal_values, forgive, no_rule, scan
+from goldenstore.execution.tensors import dtype_name
 from goldenstore.result import Finding
 
 _COUNTED = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16")
@@ -20,7 +21,7 @@ def rtol_equal(actual: torch.Tensor, expected: torch.Tensor, prec: float = 1e-4,
             expected,
             lambda ours, theirs: (torch.isclose(theirs, ours, prec16, prec16), prec16 * (1 + ours.float().abs())),
         )
-    if str(actual.dtype).removeprefix("torch.") not in _COUNTED:
+    if dtype_name(actual.dtype) not in _COUNTED:
         return no_rule(actual)
     if actual.dtype == torch.float16:
         return _count_misses(actual, expected, prec16, 6e-8)

@@ -2,7 +2,8 @@
 
 import torch
 
-from goldenstore.comparison.named.scan import agree, scan, wide
+from goldenstore.comparison.floats import agree, widen
+from goldenstore.comparison.named.scan import scan
 from goldenstore.result import Finding
 
 _DEFAULTS = {
@@ -36,11 +37,11 @@ def within_tolerance(actual: torch.Tensor, expected: torch.Tensor, rtol: float, 
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | float]:
         if ours.dtype == torch.bool:
             return ours == theirs, 0
-        error = (wide(ours) - wide(theirs)).abs()
+        error = (widen(ours) - widen(theirs)).abs()
         if ours.element_size() == 8 and not (ours.is_floating_point() or ours.is_complex()):
             # float64 cannot tell neighbouring 64-bit integers apart.
             error = torch.where(error < 2**52, (ours.view(torch.int64) - theirs.view(torch.int64)).abs(), error)
-        permitted = atol + rtol * wide(theirs).abs()
+        permitted = atol + rtol * widen(theirs).abs()
         return ((error <= permitted) & error.isfinite()) | agree(ours, theirs), permitted
 
     return scan(actual, expected, test)

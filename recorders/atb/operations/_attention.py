@@ -3,14 +3,17 @@
 Whatever its declared shape, a mask is handled as planes: [sequences or 1, heads or 1, rows, columns].
 """
 
+import contextlib
 import math
 
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import NZ, Call, Data, Operand, Rules, divisors
-from goldenstore.recorders.atb.row import Declared
+from goldenstore.recorders.atb.operation import Call, Data, Operand, Rules
+from goldenstore.recorders.atb.row import NZ, Declared
+from goldenstore.recorders.atb.shapes import divisors
 from goldenstore.recorders.atb.tiling import from_nz, to_nz
+from goldenstore.recorders.calibration import in_float32
 
 BLOCKED = -10000.0
 SCALES = (0.08838834764831843, 0.125, 0.3, 1.0)
@@ -45,6 +48,11 @@ def to_planes(values: Tensor, mask: Operand, heads: int) -> Tensor:
 
 def from_planes(planes: Tensor, mask: Operand) -> Tensor:
     return to_nz(planes.flatten(0, 1)) if is_tiled(mask) else planes
+
+
+def score_precision(query: Tensor) -> contextlib.AbstractContextManager[None]:
+    """Some float16 kernels form their scores in float16. All the others do it in float32."""
+    return contextlib.nullcontext() if query.dtype == torch.float16 else in_float32()
 
 
 def alibi_slopes(heads: int) -> Tensor:

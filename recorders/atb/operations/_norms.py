@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import I8, Axes, Call, Data, Inputs, Operand, Rules, Size
-from goldenstore.recorders.atb.parameters import lookup
-from goldenstore.recorders.atb.shapes import Pattern
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operand, Rules
+from goldenstore.recorders.atb.row import I8
+from goldenstore.recorders.atb.shapes import Axes, Pattern, Size
 from goldenstore.recorders.references.maths import quantisation, widen
 
 NORM, PRE_NORM, POST_NORM = 1, 2, 3
@@ -17,10 +17,9 @@ WIDTHS = (16, 32, 48, 64, 96, 128, 272, 1024)
 _SMALLEST_SCALE = 2**-10
 
 
-def state_shared_parameters(c: Rules, section: str) -> None:
+def state_parameters(c: Rules, section: str) -> None:
     for nested in SECTIONS.values():
-        reserved = lookup(c.params, f"{nested}.rsv", [])
-        c.require(isinstance(reserved, list) and not any(reserved), f"the reserved bytes {nested}.rsv must be 0")
+        c.reserved(f"{nested}.rsv")
     epsilon = c.number(f"{section}.epsilon", 1e-5, draw=(1e-5, 1e-6, 1e-2, 0.5))
     c.require(abs(epsilon) >= SMALLEST_EPSILON, f"{section}.epsilon must not be 0")
     c.keep(epsilon=epsilon)

@@ -1,29 +1,9 @@
 """The rules of PagedAttention."""
 
-from goldenstore.recorders.atb.operation import (
-    A1,
-    A2,
-    A5,
-    DTYPE_NUMBERS,
-    F16,
-    F32,
-    HALVES,
-    I8,
-    I32,
-    I64,
-    ND,
-    NZ,
-    P310,
-    REQUIRED,
-    Axes,
-    OneOf,
-    Operand,
-    Rules,
-    Size,
-    round_up,
-)  # fmt: skip
+from goldenstore.recorders.atb.operation import REQUIRED, Operand, Rules
 from goldenstore.recorders.atb.operations._attention import SCALES, state_heads
-from goldenstore.recorders.atb.shapes import Pattern
+from goldenstore.recorders.atb.row import A1, A2, A5, DTYPE_NUMBERS, F16, F32, HALVES, I8, I32, I64, ND, NZ, P310
+from goldenstore.recorders.atb.shapes import Axes, OneOf, Pattern, Size, round_up
 
 NO_MASK, NORMAL, ALIBI, SPECULATIVE, MASK_FREE, COMPRESSED = range(6)
 INT8_CACHE, OFFLINE, ONLINE = 1, 2, 3

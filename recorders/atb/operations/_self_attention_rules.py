@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
-from goldenstore.recorders.atb.operation import (
+from goldenstore.recorders.atb.operation import Drawing, Operand, Rules
+from goldenstore.recorders.atb.operations._attention import SCALES, is_tiled, plane_size, state_heads
+from goldenstore.recorders.atb.operations._sequence_cache import cache_shape
+from goldenstore.recorders.atb.row import (
     A1,
     A2,
     A5,
-    ANY,
     BF16,
     BOOL,
     DTYPE_NUMBERS,
@@ -21,17 +23,8 @@ from goldenstore.recorders.atb.operation import (
     NZ,
     P310,
     U8,
-    Axes,
-    Drawing,
-    OneOf,
-    Operand,
-    Rules,
-    Size,
-    round_up,
-)  # fmt: skip
-from goldenstore.recorders.atb.operations._attention import SCALES, is_tiled, plane_size, state_heads
-from goldenstore.recorders.atb.operations._sequence_cache import cache_shape
-from goldenstore.recorders.atb.shapes import Pattern
+)
+from goldenstore.recorders.atb.shapes import ANY, Axes, OneOf, Pattern, Size, round_up
 
 CACHED, ENCODER, DECODER, PA_ENCODER, PREFIX_ENCODER = range(5)
 NO_MASK, NORMAL, ALIBI, COMPRESSED, ALIBI_COMPRESSED, ALIBI_SQRT, ALIBI_LEFT, WINDOW, WINDOW_COMPRESSED = range(9)

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import A2, Rules, Size
+from goldenstore.recorders.atb.operation import Rules
+from goldenstore.recorders.atb.row import A2
 from goldenstore.recorders.atb.rules import MAX_INPUT_BYTES
+from goldenstore.recorders.atb.shapes import Size
 
 
 def cache_shape(c: Rules, sequences: int, hidden: int, longest: int) -> list[int | Size]:

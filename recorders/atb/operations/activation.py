@@ -5,25 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    A5,
-    ANY,
-    BF16,
-    F16,
-    F32,
-    HALVES,
-    I8,
-    P310,
-    REQUIRED,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    Operation,
-    Rules,
-    Size,
-)
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, A5, BF16, F16, F32, HALVES, I8, P310
+from goldenstore.recorders.atb.shapes import ANY, Axes, Size
 from goldenstore.recorders.references.maths import activations, quantisation, widen
 
 RELU, GELU, FAST_GELU, SWISH, LOG, SWIGLU, SWIGLU_BACKWARD, SIGMOID, FASTER_GELU = range(1, 10)

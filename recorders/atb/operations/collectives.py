@@ -7,28 +7,9 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.atb.collective import Collective, group_rules
-from goldenstore.recorders.atb.operation import (
-    A1,
-    A2,
-    A5,
-    ANY,
-    BF16,
-    F16,
-    F32,
-    HALVES,
-    I8,
-    I16,
-    I32,
-    I64,
-    P310,
-    Axes,
-    Call,
-    OneOf,
-    Operand,
-    Rules,
-    Size,
-)
-from goldenstore.recorders.atb.shapes import MAX_RANK
+from goldenstore.recorders.atb.operation import Call, Operand, Rules
+from goldenstore.recorders.atb.row import A1, A2, A3, A5, BF16, F16, F32, HALVES, I8, I16, I32, I64, P310
+from goldenstore.recorders.atb.shapes import ANY, MAX_RANK, Axes, OneOf, Size
 
 _DTYPES = (F16, F32, BF16, I8, I16, I32, I64)
 _REDUCTIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -133,7 +114,7 @@ class AllToAll(Collective):
     def rules(self, c: Rules) -> None:
         ranks, backend = group_rules(c)
         c.require(backend == "hccl" or ranks % 2 == 0, "lccl needs an even rankSize")
-        layouts = [False] if backend == "hccl" else [False, True] if c.soc == "Ascend910_93" else [True]
+        layouts = [False] if backend == "hccl" else [False, True] if c.soc == A3 else [True]
         if c.flag("transpose", False, layouts):
             x = c.input("x", [*HALVES, I8], [ANY, Size(multiple=ranks, high=23040 * ranks - 1)], bounds=(-100, 100))
             c.require(x.nbytes <= 190 * 2**20, "a transposed exchange must be at most 190 MiB")

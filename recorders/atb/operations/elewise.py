@@ -6,31 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    A5,
-    B310,
-    BF16,
-    DTYPE_NUMBERS,
-    F16,
-    F32,
-    HALVES,
-    I8,
-    I32,
-    I64,
-    P310,
-    REQUIRED,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    OneOf,
-    Operation,
-    Rules,
-    Size,
-    torch_dtype,
-)
-from goldenstore.recorders.atb.shapes import broadcast, broadcasts_with
+from goldenstore.execution.tensors import torch_dtype
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, A5, B310, BF16, DTYPE_NUMBERS, F16, F32, HALVES, I8, I32, I64, P310
+from goldenstore.recorders.atb.shapes import Axes, OneOf, Size, broadcast, broadcasts_with
 from goldenstore.recorders.references.maths import quantisation, widen
 
 CAST, MULS, COS, SIN, NEG, QUANT, NOT, ADD, MUL, DIV = range(1, 11)

@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import A2, ANY, F32, Call, Operation, Rules, Size
+from goldenstore.recorders.atb.operation import Call, Operation, Rules
+from goldenstore.recorders.atb.row import A2, F32
+from goldenstore.recorders.atb.shapes import ANY, Size
 from goldenstore.recorders.references.maths import attention
 
 

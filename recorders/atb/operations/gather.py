@@ -5,7 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import B310, BF16, F16, F32, I32, I64, Axes, Call, Operation, Rules
+from goldenstore.recorders.atb.operation import Call, Operation, Rules
+from goldenstore.recorders.atb.row import B310, BF16, F16, F32, I32, I64
+from goldenstore.recorders.atb.shapes import Axes
 
 
 class Gather(Operation):

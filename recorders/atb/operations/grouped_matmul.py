@@ -6,26 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    ANY,
-    DTYPE_NUMBERS,
-    F32,
-    HALVES,
-    I8,
-    I32,
-    I64,
-    ND,
-    NZ,
-    Call,
-    Data,
-    Inputs,
-    OneOf,
-    Operation,
-    Rules,
-    Size,
-)  # fmt: skip
-from goldenstore.recorders.atb.shapes import Pattern
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, DTYPE_NUMBERS, F32, HALVES, I8, I32, I64, ND, NZ
+from goldenstore.recorders.atb.shapes import ANY, OneOf, Pattern, Size
 from goldenstore.recorders.references.maths import quantisation, widen
 
 UP, DOWN = 0, 1

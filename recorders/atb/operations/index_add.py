@@ -2,20 +2,9 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    ANY,
-    HALVES,
-    I32,
-    REQUIRED,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    Operation,
-    Rules,
-    Size,
-)  # fmt: skip
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, HALVES, I32
+from goldenstore.recorders.atb.shapes import ANY, Axes, Size
 
 SCALED, VALID_PREFIX = 1, 2
 

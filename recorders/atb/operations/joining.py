@@ -6,21 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A5,
-    ANY,
-    F32,
-    HALVES,
-    I8,
-    I16,
-    I32,
-    I64,
-    Axes,
-    Call,
-    Drawing,
-    Operation,
-    Rules,
-)
+from goldenstore.recorders.atb.operation import Call, Drawing, Operation, Rules
+from goldenstore.recorders.atb.row import A5, F32, HALVES, I8, I16, I32, I64
+from goldenstore.recorders.atb.shapes import ANY, Axes
 
 
 class Concat(Operation):

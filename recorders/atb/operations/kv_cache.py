@@ -8,26 +8,10 @@ import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.atb.operation import (
-    A2,
-    A5,
-    ANY,
-    F16,
-    HALVES,
-    I8,
-    I32,
-    ND,
-    NZ,
-    P310,
-    Call,
-    Data,
-    Inputs,
-    OneOf,
-    Operation,
-    Rules,
-    Size,
-)  # fmt: skip
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
 from goldenstore.recorders.atb.operations._sequence_cache import appended, cache_shape
+from goldenstore.recorders.atb.row import A2, A5, F16, HALVES, I8, I32, ND, NZ, P310
+from goldenstore.recorders.atb.shapes import ANY, OneOf, Size
 from goldenstore.recorders.atb.tiling import from_nz
 from goldenstore.recorders.references.maths import paged_cache
 

@@ -2,37 +2,11 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    A5,
-    F16,
-    F32,
-    HALVES,
-    I8,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    Operation,
-    Rules,
-    Size,
-)  # fmt: skip
-from goldenstore.recorders.atb.operations._norms import (
-    INT8,
-    MAX_DYNAMIC_WIDTH,
-    NORM,
-    POST_NORM,
-    PRE_NORM,
-    SECTIONS,
-    SMALLEST_EPSILON,
-    WIDTHS,
-    dynamically_quantised,
-    per_channel,
-    quantisation_inputs,
-    quantised,
-    state_shared_parameters,
-    usable_scale,
-)  # fmt: skip
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.operations import _norms as shared
+from goldenstore.recorders.atb.operations._norms import INT8, NORM, POST_NORM, PRE_NORM, SECTIONS, WIDTHS
+from goldenstore.recorders.atb.row import A2, A5, F16, F32, HALVES, I8
+from goldenstore.recorders.atb.shapes import Axes, Size
 from goldenstore.recorders.references.maths import norms, widen
 
 
@@ -44,7 +18,7 @@ class LayerNorm(Operation):
         kind = c.integer("layerType", 0, kinds, draw=[NORM, *kinds])
         section = SECTIONS[kind]
         int8 = c.integer(f"{section}.quantType", 0, [0] if kind == PRE_NORM or c.chip == A5 else [0, INT8]) == INT8
-        state_shared_parameters(c, section)
+        shared.state_parameters(c, section)
         dynamic = False
         if kind == NORM:
             dynamic = bool(c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int(int8)])) and int8
@@ -55,14 +29,14 @@ class LayerNorm(Operation):
             self._over_trailing_axes(c)
             return
 
-        width = Size(high=MAX_DYNAMIC_WIDTH if dynamic else None, multiple=16, draw=WIDTHS)
+        width = Size(high=shared.MAX_DYNAMIC_WIDTH if dynamic else None, multiple=16, draw=WIDTHS)
         c.statuses(rank="TENSOR_SIZE", size="TENSOR_SIZE")
         x = c.input("x", F16 if dynamic or kind == POST_NORM else HALVES, [Axes(int(dynamic)), width])
         if kind != NORM:
             c.input("residual", x.dtype, x.shape)
-        c.input("beta", x.dtype, c.input("gamma", x.dtype, per_channel(x, max_rank=2)).shape)
+        c.input("beta", x.dtype, c.input("gamma", x.dtype, shared.per_channel(x, max_rank=2)).shape)
         if int8 and not dynamic:
-            quantisation_inputs(c, x)
+            shared.quantisation_inputs(c, x)
         c.keep(axes=1)
         c.statuses(rank="TENSOR_DIM")
         c.output("y", I8 if kind == NORM else x.dtype, x.shape)
@@ -83,7 +57,7 @@ class LayerNorm(Operation):
         c.output("y", x.dtype, x.shape)
 
     def inputs(self, call: Call, data: Data) -> Inputs:
-        return usable_scale(call, data)
+        return shared.usable_scale(call, data)
 
     def reference(
         self,
@@ -99,10 +73,10 @@ class LayerNorm(Operation):
         shape = x.shape[-call["axes"] :]
         y = norms.layer_norm(total, gamma.reshape(shape), beta.reshape(shape), call["epsilon"], dims=len(shape)).output
         if "row_scale" in call.outputs:
-            return list(dynamically_quantised(y.to(x.dtype)))
+            return list(shared.dynamically_quantised(y.to(x.dtype)))
         if scale is not None and offset is not None:
             # The kernels divide by the scale, although the reference of ATB's tester multiplies.
-            return [*[y] * (residual is not None), quantised(y, scale, offset)]
+            return [*[y] * (residual is not None), shared.quantised(y, scale, offset)]
         return [y, total] if "next_residual" in call.outputs else [y]
 
 
@@ -111,7 +85,7 @@ class CohereLayerNorm(Operation):
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:
-        c.number("epsilon", 1e-5, low=SMALLEST_EPSILON, positive=True, draw=(1e-5, 1e-6, 1e-2, 0.5))
+        c.number("epsilon", 1e-5, low=shared.SMALLEST_EPSILON, positive=True, draw=(1e-5, 1e-6, 1e-2, 0.5))
         c.statuses(rank="TENSOR_DIM")
         x = c.input("x", HALVES, [Axes(2, 3), Size(multiple=4, draw=WIDTHS)])
         c.input("weight", x.dtype, x.shape[-2:])

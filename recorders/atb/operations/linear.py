@@ -6,31 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A1,
-    A2,
-    A5,
-    ANY,
-    B310,
-    DTYPE_NUMBERS,
-    F32,
-    HALVES,
-    I8,
-    I32,
-    I64,
-    ND,
-    NZ,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    OneOf,
-    Operand,
-    Operation,
-    Rules,
-    Size,
-)  # fmt: skip
-from goldenstore.recorders.atb.shapes import Pattern
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operand, Operation, Rules
+from goldenstore.recorders.atb.row import A1, A2, A5, B310, DTYPE_NUMBERS, F32, HALVES, I8, I32, I64, ND, NZ
+from goldenstore.recorders.atb.shapes import ANY, Axes, OneOf, Pattern, Size
 from goldenstore.recorders.atb.tiling import from_nz
 from goldenstore.recorders.references.maths import quantisation, widen
 

@@ -2,36 +2,18 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
+from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.atb.collective import Collective, group_rules
-from goldenstore.recorders.atb.operation import (
-    A1,
-    A2,
-    ANY,
-    BF16,
-    DTYPE_NUMBERS,
-    F16,
-    F32,
-    HALVES,
-    I8,
-    I32,
-    I64,
-    ND,
-    NZ,
-    P310,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    OneOf,
-    Operand,
-    Rules,
-    Size,
-)
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operand, Rules
+from goldenstore.recorders.atb.operations.linear import drawn_scale, scale_values
+from goldenstore.recorders.atb.row import A1, A2, BF16, DTYPE_NUMBERS, F16, F32, HALVES, I8, I32, I64, ND, NZ, P310
+from goldenstore.recorders.atb.shapes import ANY, Axes, OneOf, Size
 from goldenstore.recorders.atb.tiling import from_nz
 from goldenstore.recorders.references.maths import quantisation
 
@@ -90,9 +72,8 @@ class LinearParallel(Collective):
         scale = call.inputs.get("scale")
         if scale is None or scale.dtype != I64:
             return {}
-        # Small enough that a long product stays finite, in the 19 bits that the hardware reads.
-        factors = data.rng.uniform(1, 2, scale.shape).astype("float32") / 64
-        return {"scale": factors.view("uint32").astype("int64") & 0xFFFFE000}
+        # Small enough that a long product stays finite.
+        return {"scale": drawn_scale(replace(scale, legal=(1 / 64, 2 / 64)), data)}
 
     def reference(
         self, call: Call, x: PerRank, residual: PerRank | None = None, **operands: PerRank | None
@@ -205,8 +186,7 @@ def _product(
     if scale is None:
         y = x.float() @ weight.float()
     elif x.dtype == torch.int8:
-        scale = quantisation.unpack_scale(scale) if scale.dtype == torch.int64 else scale
-        y = quantisation.dequantise(quantisation.integer_matmul(x, weight), scale, bias)
+        y = quantisation.dequantise(quantisation.integer_matmul(x, weight), scale_values(scale), bias)
     else:
         if call["quantType"] == PER_GROUP:
             groups = torch.arange(len(weight)) // call["quantGroupSize"]
@@ -214,4 +194,4 @@ def _product(
         y = x.float() @ quantisation.dequantise(weight, scale, bias).to(x.dtype).float()
     if token_scale is not None:
         y = y * token_scale.reshape(*x.shape[:-1], 1)
-    return y.to(getattr(torch, call.outputs["y"].dtype))
+    return y.to(torch_dtype(call.outputs["y"].dtype))

@@ -2,24 +2,10 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    F16,
-    I8,
-    I32,
-    I64,
-    ND,
-    NZ,
-    P310,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    OneOf,
-    Operation,
-    Rules,
-    Size,
-)  # fmt: skip
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
 from goldenstore.recorders.atb.operations.linear import dequantised_product, drawn_scale
+from goldenstore.recorders.atb.row import F16, I8, I32, I64, ND, NZ, P310
+from goldenstore.recorders.atb.shapes import Axes, OneOf, Size
 
 
 class LinearSparse(Operation):

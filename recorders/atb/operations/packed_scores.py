@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import A2, F16, REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.atb.row import A2, F16
 
 
 def _score_count(c: Rules) -> int:

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from goldenstore.recorders.atb.operation import A2, ANY, F16, I32, I64, Call, Data, Inputs, Operation, Rules, Size
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, F16, I32, I64
+from goldenstore.recorders.atb.shapes import ANY, Size
 
 _BATCH = Size(high=64)
 _LONGEST = 4096

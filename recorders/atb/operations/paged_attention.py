@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.atb.operation import A1, A2, A5, P310, Call, Data, Inputs, Operation, Rules, torch_dtype
+from goldenstore.execution.tensors import torch_dtype
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
 from goldenstore.recorders.atb.operations import _attention as shared
 from goldenstore.recorders.atb.operations._paged_attention_rules import (
     ALIBI,
@@ -20,9 +21,10 @@ from goldenstore.recorders.atb.operations._paged_attention_rules import (
     SPECULATIVE,
     state_parameters,
     state_tensors,
-)  # fmt: skip
+)
 from goldenstore.recorders.atb.operations.linear import drawn_scale, scale_values
-from goldenstore.recorders.calibration import unspecified
+from goldenstore.recorders.atb.row import A1, A2, A5, P310
+from goldenstore.recorders.calibration import in_float32, unspecified
 from goldenstore.recorders.references.maths import attention, paged_cache, quantisation, widen
 
 # A block table often spans far more than its cache holds.
@@ -78,27 +80,38 @@ def _attend(
     key = _cached(call, tensors, "key", index, blocks, length)
     combined = call["mlaVHeadSize"]
     value = key[..., :combined] if combined else _cached(call, tensors, "value", index, blocks, length)
-    scores = widen(query) @ widen(attention.share_heads(key, len(query))).mT
+    scores = _scores(call, tensors, index, query, key, blocks, mask)
     if call["all_int8"]:
-        scores = scores * tensors["key_scale"].reshape(-1, 1, 1)
-    if "score_offsets" in tensors:
-        scores = scores + paged_cache.gather(tensors["score_offsets"], blocks, length)
-    scores = scores * call["qkScale"]
-    if "log_n" in tensors:
-        scores = scores * widen(tensors["log_n"][index])
-    if mask is not None:
-        scores = scores + widen(mask)
+        return _weighed_in_int8(tensors, scores, value).transpose(0, 1)
     if call["tiled"]:
         # These chips keep the scores in float16.
         scores = widen(scores.to(query.dtype))
-    if not call["all_int8"]:
-        return attention.weigh(scores, value, operand_dtype=query.dtype).output.transpose(0, 1)
-    weights = torch.exp(scores - scores.amax(-1, keepdim=True))
+    return attention.weigh(scores, value, operand_dtype=query.dtype).output.transpose(0, 1)
+
+
+def _scores(
+    call: Call, tensors: dict[str, Tensor], index: int, query: Tensor, key: Tensor, blocks: Tensor, mask: Tensor | None
+) -> Tensor:
+    with shared.score_precision(query):
+        scores = widen(query) @ widen(attention.share_heads(key, len(query))).mT
+        if call["all_int8"]:
+            scores = scores * tensors["key_scale"].reshape(-1, 1, 1)
+        if "score_offsets" in tensors:
+            scores = scores + paged_cache.gather(tensors["score_offsets"], blocks, key.shape[1])
+        scores = scores * call["qkScale"]
+        if "log_n" in tensors:
+            scores = scores * widen(tensors["log_n"][index])
+        return scores if mask is None else scores + widen(mask)
+
+
+def _weighed_in_int8(tensors: dict[str, Tensor], scores: Tensor, value: Tensor) -> Tensor:
     gain = tensors["weight_scale"].reshape(-1, 1, 1) if "weight_scale" in tensors else 127
-    products = widen((weights * gain).half()).round() @ widen(attention.share_heads(value, len(query)))
+    with in_float32():
+        weights = torch.exp(scores - scores.amax(-1, keepdim=True))
+        products = widen((weights * gain).half()).round() @ widen(attention.share_heads(value, len(scores)))
     # An offline value scale has the weights' scale folded into it.
     scale = tensors["value_scale"].reshape(-1, 1, 1) / (1 if "weight_scale" in tensors else 127)
-    return (products * scale / weights.sum(-1, keepdim=True)).transpose(0, 1)
+    return products * scale / weights.sum(-1, keepdim=True)
 
 
 def _cached(call: Call, tensors: dict[str, Tensor], name: str, index: int, blocks: Tensor, length: int) -> Tensor:

@@ -5,22 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    A5,
-    ANY,
-    F32,
-    HALVES,
-    I32,
-    REQUIRED,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    Operation,
-    Rules,
-    Size,
-)
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, A5, F32, HALVES, I32
+from goldenstore.recorders.atb.shapes import ANY, Axes, Size
 
 _MOST_EXPERTS = 1024
 

@@ -4,18 +4,9 @@ import itertools
 
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    BF16,
-    F16,
-    F32,
-    HALVES,
-    I32,
-    REQUIRED,
-    Axes,
-    Call,
-    Operation,
-    Rules,
-)
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.atb.row import BF16, F16, F32, HALVES, I32
+from goldenstore.recorders.atb.shapes import Axes
 
 MAX, MIN, SUM = 1, 2, 3
 

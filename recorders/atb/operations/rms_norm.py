@@ -3,38 +3,11 @@
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A1,
-    A2,
-    B310,
-    F16,
-    F32,
-    HALVES,
-    I8,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    OneOf,
-    Operation,
-    Rules,
-    Size,
-)  # fmt: skip
-from goldenstore.recorders.atb.operations._norms import (
-    INT8,
-    MAX_DYNAMIC_WIDTH,
-    NORM,
-    POST_NORM,
-    PRE_NORM,
-    SECTIONS,
-    WIDTHS,
-    dynamically_quantised,
-    per_channel,
-    quantisation_inputs,
-    quantised,
-    state_shared_parameters,
-    usable_scale,
-)  # fmt: skip
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.operations import _norms as shared
+from goldenstore.recorders.atb.operations._norms import INT8, NORM, POST_NORM, PRE_NORM, SECTIONS, WIDTHS
+from goldenstore.recorders.atb.row import A1, A2, B310, F16, F32, HALVES, I8
+from goldenstore.recorders.atb.shapes import Axes, OneOf, Size
 from goldenstore.recorders.references.maths import norms, widen
 
 
@@ -46,7 +19,7 @@ class RmsNorm(Operation):
         kind = c.integer("layerType", 0, kinds, draw=[NORM, *kinds])
         section = SECTIONS[kind]
         int8 = c.integer(f"{section}.quantType", 0, [0] if kind == POST_NORM and c.chip != A2 else [0, INT8]) == INT8
-        state_shared_parameters(c, section)
+        shared.state_parameters(c, section)
         c.statuses(rank="TENSOR_DIM")
         c.keep(rstd=False, gemma=False, fast=False)
         if kind == NORM:
@@ -70,13 +43,13 @@ class RmsNorm(Operation):
             c.output("y", F32, x.shape)
             c.output("rstd", F32, _reduced(x.shape, gamma.rank))
             return
-        width = Size(high=MAX_DYNAMIC_WIDTH if dynamic else None, multiple=16, draw=WIDTHS)
+        width = Size(high=shared.MAX_DYNAMIC_WIDTH if dynamic else None, multiple=16, draw=WIDTHS)
         x = c.input("x", F16 if fast or dynamic else HALVES, [Axes(int(dynamic)), width])
-        gamma = c.input("gamma", x.dtype, per_channel(x))
+        gamma = c.input("gamma", x.dtype, shared.per_channel(x))
         if int8:
-            c.input("beta", x.dtype, per_channel(x) if dynamic else gamma.shape)
+            c.input("beta", x.dtype, shared.per_channel(x) if dynamic else gamma.shape)
         if int8 and not dynamic:
-            quantisation_inputs(c, x)
+            shared.quantisation_inputs(c, x)
         c.output("y", I8 if int8 else x.dtype, x.shape)
         if dynamic:
             c.output("row_scale", F32, x.shape[:-1])
@@ -88,19 +61,19 @@ class RmsNorm(Operation):
         width = Size(multiple=32 if post_int8 else 16, draw=WIDTHS)
         x = c.input("x", F16 if int8 and kind == PRE_NORM else HALVES, [Axes(0), width])
         if has_bias:
-            c.input("bias", x.dtype, per_channel(x))
+            c.input("bias", x.dtype, shared.per_channel(x))
         c.input("residual", x.dtype, x.shape)
-        gamma = c.input("gamma", x.dtype, per_channel(x, max_rank=2 if post_int8 else 8))
+        gamma = c.input("gamma", x.dtype, shared.per_channel(x, max_rank=2 if post_int8 else 8))
         if int8 and kind == PRE_NORM:
             c.input("beta", x.dtype, gamma.shape)
         if int8:
-            quantisation_inputs(c, x)
+            shared.quantisation_inputs(c, x)
         c.output("y", I8 if int8 else x.dtype, x.shape)
         if kind == PRE_NORM or int8:
             c.output("next_residual", x.dtype, x.shape)
 
     def inputs(self, call: Call, data: Data) -> Inputs:
-        return usable_scale(call, data)
+        return shared.usable_scale(call, data)
 
     def reference(
         self,
@@ -126,9 +99,9 @@ class RmsNorm(Operation):
             normalised = widen((total * rstd).to(x.dtype)) * gain
         y = normalised if beta is None else normalised + widen(beta).flatten()
         if "row_scale" in call.outputs:
-            return list(dynamically_quantised(y))
+            return list(shared.dynamically_quantised(y))
         if scale is not None and offset is not None:
-            y = quantised(y, scale, offset)
+            y = shared.quantised(y, scale, offset)
         if "next_residual" in call.outputs:
             return [y, total if call["layerType"] == PRE_NORM else normalised]
         return [y]

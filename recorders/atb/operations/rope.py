@@ -5,27 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    A5,
-    ANY,
-    DTYPE_NUMBERS,
-    F16,
-    F32,
-    HALVES,
-    I32,
-    P310,
-    REQUIRED,
-    Call,
-    Data,
-    Drawing,
-    Inputs,
-    OneOf,
-    Operation,
-    Rules,
-    Size,
-    divisors,
-)  # fmt: skip
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Data, Drawing, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, A5, DTYPE_NUMBERS, F16, F32, HALVES, I32, P310
+from goldenstore.recorders.atb.shapes import ANY, OneOf, Size, divisors
 from goldenstore.recorders.references.maths import rotary, widen
 
 _FEW = Size(draw=(1, 2, 3, 4, 7, 17))

@@ -5,22 +5,10 @@ import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.atb.operation import (
-    A2,
-    ANY,
-    F16,
-    F32,
-    HALVES,
-    I32,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    Operation,
-    Rules,
-    Size,
-    torch_dtype,
-)
+from goldenstore.execution.tensors import torch_dtype
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, F16, F32, HALVES, I32
+from goldenstore.recorders.atb.shapes import ANY, Axes, Size
 
 SINGLE, MULTINOMIAL, EXPONENTIAL, MULTINOMIAL_WITH_LOGS, EXPONENTIAL_WITH_LOGS = range(5)
 

@@ -4,25 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    BF16,
-    F16,
-    F32,
-    I8,
-    I32,
-    I64,
-    REQUIRED,
-    U8,
-    Axes,
-    Call,
-    Data,
-    Drawing,
-    Inputs,
-    Operation,
-    Rules,
-    Size,
-)
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Data, Drawing, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, BF16, F16, F32, I8, I32, I64, U8
+from goldenstore.recorders.atb.shapes import Axes, Size
 
 
 class SetValue(Operation):

@@ -4,24 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from goldenstore.recorders.atb.operation import (
-    A2,
-    BOOL,
-    F16,
-    HALVES,
-    I8,
-    I32,
-    I64,
-    Axes,
-    Call,
-    Data,
-    Inputs,
-    Operation,
-    Rules,
-    broadcast_to,
-    torch_dtype,
-)
-from goldenstore.recorders.atb.shapes import MAX_RANK, broadcast, broadcasts_with
+from goldenstore.execution.tensors import torch_dtype
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.row import A2, BOOL, F16, HALVES, I8, I32, I64
+from goldenstore.recorders.atb.shapes import MAX_RANK, Axes, broadcast, broadcast_to, broadcasts_with
 
 
 class Fill(Operation):

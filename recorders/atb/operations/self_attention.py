@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.atb.operation import A1, A2, A5, F16, P310, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.atb.operation import Call, Data, Inputs, Operation, Rules
 from goldenstore.recorders.atb.operations import _attention as shared
 from goldenstore.recorders.atb.operations import _self_attention_rules as modes
 from goldenstore.recorders.atb.operations._self_attention_rules import (
@@ -19,8 +19,9 @@ from goldenstore.recorders.atb.operations._self_attention_rules import (
     PA_ENCODER,
     PREFIX_ENCODER,
     WINDOW,
-)  # fmt: skip
+)
 from goldenstore.recorders.atb.operations._sequence_cache import appended, by_position
+from goldenstore.recorders.atb.row import A1, A2, A5, F16, P310
 from goldenstore.recorders.references.maths import attention, widen
 
 _OPTIONS_NOT_MODELLED = ("quantType", "scaleType", "mlaVHeadSize", "inputLayout", "batchRunStatusEnable", "cacheType")
@@ -91,18 +92,20 @@ def _attend(call: Call, query: Tensor, key: Tensor, value: Tensor, mask: Tensor 
     rows, columns, dtype = len(query), len(key), query.dtype
     query = query.reshape(rows, call["heads"], -1).transpose(0, 1)
     key, value = (x.reshape(columns, call["groups"], -1).transpose(0, 1) for x in (key, value))
-    scores = widen(query) @ widen(attention.share_heads(key, call["heads"])).mT * call["qkScale"]
-    # The encoder accepts a clamp, and never hands it to its kernel.
-    if call["clampType"] and call["calcType"] != PA_ENCODER:
-        scores = scores.clamp(call["clampMin"], call["clampMax"])
+    added = mask is not None and _is_additive(call)
+    with shared.score_precision(query):
+        scores = widen(query) @ widen(attention.share_heads(key, call["heads"])).mT * call["qkScale"]
+        # The encoder accepts a clamp, and never hands it to its kernel.
+        if call["clampType"] and call["calcType"] != PA_ENCODER:
+            scores = scores.clamp(call["clampMin"], call["clampMax"])
+        if mask is not None and added:
+            scores = scores + widen(mask[:, :rows, :columns])
     hidden = None
     if call["implied_triangle"]:
         hidden = attention.causal(rows, columns)
     elif mask is None and call["windowSize"]:
         hidden = attention.outside_band(rows, columns, call["windowSize"] - 1, 0, align_end=True)
-    elif mask is not None and _is_additive(call):
-        scores = scores + widen(mask[:, :rows, :columns])
-    elif mask is not None:
+    elif mask is not None and not added:
         hidden = mask[:, :rows, :columns] != 0
     if dtype == torch.float16 and call["kernelType"] == 0:
         # The default kernel keeps its scores in float16.

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.atb.operation import A2, F16, REQUIRED, Axes, Call, Drawing, Operation, Rules
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Drawing, Operation, Rules
+from goldenstore.recorders.atb.row import A2, F16
+from goldenstore.recorders.atb.shapes import Axes
 from goldenstore.recorders.references.maths import widen
 
 

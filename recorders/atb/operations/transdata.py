@@ -2,20 +2,9 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    ANY,
-    B310,
-    F16,
-    HALVES,
-    I8,
-    NZ,
-    Axes,
-    Call,
-    Operation,
-    Rules,
-    Size,
-    round_up,
-)
+from goldenstore.recorders.atb.operation import Call, Operation, Rules
+from goldenstore.recorders.atb.row import B310, F16, HALVES, I8, NZ
+from goldenstore.recorders.atb.shapes import ANY, Axes, Size, round_up
 from goldenstore.recorders.atb.tiling import from_nz, to_nz
 
 NZ_TO_ND, ND_TO_NZ = 1, 2

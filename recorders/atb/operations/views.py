@@ -3,23 +3,9 @@
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.atb.operation import (
-    BF16,
-    BOOL,
-    F16,
-    F32,
-    HALVES,
-    I8,
-    I32,
-    I64,
-    REQUIRED,
-    Axes,
-    Call,
-    Operation,
-    Rules,
-    Size,
-)
-from goldenstore.recorders.atb.shapes import MAX_RANK
+from goldenstore.recorders.atb.operation import REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.atb.row import BF16, BOOL, F16, F32, HALVES, I8, I32, I64
+from goldenstore.recorders.atb.shapes import MAX_RANK, Axes, Size
 
 _RANKS = range(1, MAX_RANK + 1)
 

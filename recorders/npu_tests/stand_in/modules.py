@@ -11,18 +11,14 @@ from typing import Any
 import torch
 
 from goldenstore.errors import Unsupported
+from goldenstore.recorders.npu_formats import FORMATS, UNDEFINED
 from goldenstore.recorders.npu_tests.roles import FORMAT_CAST
 from goldenstore.recorders.npu_tests.stand_in import assertions, decorators, inputs
 from goldenstore.recorders.npu_tests.stand_in.runtime import Runtime
 from goldenstore.recorders.npu_tests.tracer import Tracer
 from goldenstore.recorders.npu_tests.values import Downloaded, Unknown
-from goldenstore.recorders.references import all_references
+from goldenstore.recorders.operator_names import reference_name
 
-_FORMATS = {
-    "UNDEFINED": -1, "NCHW": 0, "NHWC": 1, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "NC1HWC0_C04": 12, "HWCN": 16,
-    "NDHWC": 27, "FRACTAL_NZ": 29, "NCDHW": 30, "NDC1HWC0": 32, "FRACTAL_Z_3D": 33, "NC": 35, "NCL": 47,
-    "FRACTAL_NZ_C0_16": 50, "FRACTAL_NZ_C0_32": 51, "FRACTAL_NZ_C0_2": 52, "FRACTAL_NZ_C0_4": 53, "FRACTAL_NZ_C0_8": 54,
-}  # fmt: skip
 _DTYPE_CODES = {
     "float32": 256, "float16": 257, "int8": 258, "int32": 259, "uint8": 260, "int16": 262, "uint16": 263, "uint32": 264,
     "int64": 265, "uint64": 266, "float64": 267, "bool": 268, "complex64": 272, "complex128": 273, "bfloat16": 283,
@@ -55,8 +51,7 @@ class _Missing(Unsupported, AttributeError):
 def install(tracer: Tracer, family: Callable[[], str]) -> None:
     def operators(prefix: str) -> Callable[[str], Any]:
         def find(name: str) -> Any:
-            public = f"torch_npu.{name}"
-            op = public if prefix.startswith("torch.ops") and public in all_references() else f"{prefix}.{name}"
+            op = reference_name(f"{prefix}.{name}")
 
             def operator(*args: Any, **kwargs: Any) -> Any:
                 return tracer.call(op, args, kwargs)
@@ -77,7 +72,7 @@ def install(tracer: Tracer, family: Callable[[], str]) -> None:
         wanted = get_npu_format(acl_format) if isinstance(acl_format, torch.Tensor) else acl_format
         return tracer.call(FORMAT_CAST, (tensor, int(wanted), *rest), packing)
 
-    formats: Any = enum.IntEnum("Format", _FORMATS)  # type: ignore[misc]
+    formats: Any = enum.IntEnum("Format", {"UNDEFINED": UNDEFINED, **FORMATS})  # type: ignore[misc]
     runtime = Runtime(tracer.settings, family).members()
     for name in [name for name in sys.modules if name.partition(".")[0] == "torch_npu"]:
         del sys.modules[name]

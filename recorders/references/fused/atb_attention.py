@@ -25,7 +25,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, heads: int,
     require_dtype([query.dtype], key=key, value=value, mask=mask)
     query, key, value = (x.transpose(0, 1) for x in (query, key, value))
     require_heads(query, key, value, heads)
-    scores = widen(query) @ widen(attention.share_heads(key, heads)).transpose(1, 2) * scale
+    scores = attention.score(query, key, scale)
     if query.dtype == torch.float16:
         # ATB's default kernels keep float16 scores.
         scores = widen(scores.half())

@@ -57,9 +57,8 @@ def key_and_value_scalings(scale: Tensor | None, offset: Tensor | None) -> tuple
     if scale is None:
         return UNSCALED, UNSCALED
     require(len(scale) == 2, "antiquant_scale must hold the key's scale, then the value's")
-    return Scaling(scale[0], None if offset is None else offset[0]), Scaling(
-        scale[1], None if offset is None else offset[1]
-    )
+    key_offset, value_offset = (None, None) if offset is None else (offset[0], offset[1])
+    return Scaling(scale[0], key_offset), Scaling(scale[1], value_offset)
 
 
 def _dequantised(x: Tensor, scaling: Scaling, dtype: torch.dtype) -> Tensor:
@@ -164,7 +163,7 @@ def infer(
     for index, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
         require_heads(q, k, v, heads)
         size = q.shape[1], k.shape[1]
-        scores = widen(q) @ widen(attention.share_heads(k, heads)).transpose(1, 2) * scale
+        scores = attention.score(q, k, scale)
         if inner_precise % 2 and query.dtype == torch.float16:
             # The high-performance mode keeps its scores in float16.
             scores = widen(scores.half())

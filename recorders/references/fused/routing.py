@@ -126,7 +126,7 @@ def npu_moe_init_routing_v2(
         # The kernel works in float16.
         tokens = quantisation.saturate(tokens.half() * scale.half() + offset.half())
     elif quant_mode == 1:
-        smooth = torch.ones(1) if scale is None else scale if len(scale) == 1 else scale[experts[kept]]
+        smooth = torch.ones(1) if scale is None or not len(x) else scale if len(scale) == 1 else scale[experts[kept]]
         tokens, scales = quantisation.dynamic_quantise(widen(tokens) * smooth)
     elif scale is not None:
         require_shape([len(x)], scale=scale)

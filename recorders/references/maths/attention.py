@@ -28,16 +28,21 @@ def attend(
 
     Consecutive query heads share a key head. A query that sees no key gives zeros, with a log-sum-exp of -inf.
     """
-    scores = widen(query) @ widen(share_heads(key, query.shape[-3])).transpose(-1, -2) * scale
+    scores = score(query, key, scale)
     if bias is not None:
         scores = scores + widen(bias)
     return weigh(scores, value, hidden=hidden, operand_dtype=query.dtype)
 
 
+def score(query: Tensor, key: Tensor, scale: float) -> Tensor:
+    """The first half of `attend`."""
+    return widen(query) @ widen(share_heads(key, query.shape[-3])).transpose(-1, -2) * scale
+
+
 def weigh(
     scores: Tensor, value: Tensor, *, hidden: Tensor | None = None, operand_dtype: torch.dtype | None = None
 ) -> Attention:
-    """The second half of `attend`, for operators that form their scores in another way."""
+    """The second half of `attend`, for operators that change or round their scores."""
     if hidden is not None:
         scores = scores.masked_fill(hidden, -math.inf)
     if scores.shape[-1] == 0:

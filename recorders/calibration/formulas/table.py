@@ -1,0 +1,22 @@
+"""The formulas by operator."""
+
+from collections.abc import Callable
+from typing import Any
+
+from goldenstore.recorders.calibration.call import Call
+
+Formula = Callable[[Call], Any]
+"""Gives an estimate, or one for each output, or None when the call is one that it does not cover."""
+
+FORMULAS: dict[str, Formula] = {}
+CHECKED: set[str] = set()
+"""Operators whose formulas are long enough to be held against the operator itself each time."""
+
+
+def formula(*operators: str, checked: bool = True) -> Callable[[Formula], Formula]:
+    def register(function: Formula) -> Formula:
+        FORMULAS.update(dict.fromkeys(operators, function))
+        CHECKED.update(operators if checked else ())
+        return function
+
+    return register
