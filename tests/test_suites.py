@@ -245,6 +245,7 @@ def test_a_suite_saved_on_windows_reads_the_same(tmp_path):
         ("forms: [inplace]", "needs a tensor"),
         ("forms: [outt]", "unknown form"),
         ("requires: {soc: [Ascend911]}", "unknown SoC"),
+        ("requires: {devices: [npus]}", "did you mean 'npu'"),
         ("requires: {torch: 2.10}", "in quotes"),
         ("settings: {cube_mat_type: 1}", "did you mean 'cube_math_type'"),
         ("grad: maybe", "true or false"),

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenstore.case import Requirements
+from goldenstore.device_kinds import known_kind
 from goldenstore.dtypes import tensor_bytes
 from goldenstore.errors import SourceError
 from goldenstore.expectation import Raises
@@ -198,8 +199,7 @@ def _requirements(entry: Section) -> Requirements:
     section = _mapping(entry, "requires", "{soc: [Ascend910B]}").with_keys(("soc", "devices", *PARTS))
     families = section.names("soc", known_family)
     versions = {key: _minimum_version(section, key) for key in PARTS if key in section}
-    kinds = tuple(device.lower().partition(":")[0] for device in section.names("devices"))
-    return Requirements(tuple(families), versions, kinds)
+    return Requirements(tuple(families), versions, tuple(section.names("devices", known_kind)))
 
 
 def _minimum_version(section: Section, key: str) -> str:

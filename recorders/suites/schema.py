@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from goldenstore.device_kinds import BUILT_IN_DEVICES
 from goldenstore.dtypes import ITEM_SIZES
 from goldenstore.recorders.npu_formats import FORMATS
 from goldenstore.recorders.suites.grammar import CASE_KEYS, FORMS, SHARED_KEYS
@@ -38,7 +39,10 @@ def suite_schema() -> Schema:
 
 def _case_keys() -> dict[str, Schema]:
     versions = {part: _key(f"The oldest {part} that can run the case.", type="string") for part in PARTS}
-    requires = {"soc": _words("SoC families. Binds NPUs only.", FAMILIES), "devices": _words("Device kinds.", ["npu"])}
+    requires = {
+        "soc": _words("SoC families. Binds NPUs only.", FAMILIES),
+        "devices": _words("Device kinds.", BUILT_IN_DEVICES),
+    }
     error = {"type": _key("The exception's class.", type="string"), "match": _key("Text or a regular expression.")}
     return {
         "name": _key("Unique in the file, with the matrix values.", type=["string", "number"]),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from goldenstore.arguments import Input, Output
 from goldenstore.case import Blob, Case, Program, Requirements
+from goldenstore.device_kinds import BUILT_IN_DEVICES
 from goldenstore.errors import UsageError
 from goldenstore.plugins import Registry
 
@@ -99,15 +100,7 @@ class DeviceType(Protocol):
     def __call__(self, spec: DeviceSpec) -> Device: ...
 
 
-DEVICES: Registry[DeviceType] = Registry(
-    "device",
-    {
-        "npu": "goldenstore.replay.devices.npu:NpuDevice",
-        "cuda": "goldenstore.replay.devices.cuda:CudaDevice",
-        "paddle": "goldenstore.replay.devices.paddle:PaddleDevice",
-        "cpu": "goldenstore.replay.devices.cpu:CpuDevice",
-    },
-)
+DEVICES: Registry[DeviceType] = Registry("device", BUILT_IN_DEVICES)
 
 
 def parse_devices(text: str, defaults: bool = False) -> list[DeviceSpec]:

@@ -1,0 +1,21 @@
+"""The kinds of device that `--device` and `requires` speak of."""
+
+from goldenstore.errors import UsageError
+from goldenstore.plugins import Registry
+
+BUILT_IN_DEVICES = {
+    "npu": "goldenstore.replay.devices.npu:NpuDevice",
+    "cuda": "goldenstore.replay.devices.cuda:CudaDevice",
+    "paddle": "goldenstore.replay.devices.paddle:PaddleDevice",
+    "cpu": "goldenstore.replay.devices.cpu:CpuDevice",
+}
+
+
+def known_kind(device: str) -> str:
+    """`npu` for `NPU:0`. Raises `ValueError` for a kind that is neither built in nor installed."""
+    kind = device.lower().partition(":")[0]
+    try:
+        Registry("device", BUILT_IN_DEVICES).require(kind)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+    return kind
