@@ -1,79 +1,78 @@
 """`golden check`: whether each case of the sources is one that its operator accepts."""
 
+import functools
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from goldenstore.errors import GoldenError, SourceError, Unsupported
-from goldenstore.execution.executor import describe_error, missing_kernel, run_ranks
-from goldenstore.execution.placement import place
+from goldenstore.errors import SourceError
 from goldenstore.recorders.atb.casefile import case_id, read_case_file
 from goldenstore.recorders.atb.checking import check_row
 from goldenstore.recorders.atb.row import Row
 from goldenstore.recorders.atb.tensorfile import with_file_headers
-from goldenstore.recorders.calibration.half_products import quick_half_products
-from goldenstore.recorders.draft import Draft, Plan, SourceOptions
-from goldenstore.recorders.expectations import reference_operators
-from goldenstore.recorders.options import RecordOptions
+from goldenstore.recorders.check_worker import CheckWorker
+from goldenstore.recorders.draft import Plan, SourceOptions
+from goldenstore.recorders.jobs import REFERENCE_VARIABLES
+from goldenstore.recorders.selecting import plan_matcher
 from goldenstore.recorders.sources import SOURCES, expand_source
 from goldenstore.result import Report, Result
+from goldenstore.selection import matcher, nothing_matches
+from goldenstore.workers import Lost, Pool, Sent
 
 
-def check(sources: Sequence[str], soc: str | None = None) -> tuple[Report, list[Row]]:
-    """The report, and every ATB row: repaired where that was needed and possible, and otherwise as it was."""
-    started = time.perf_counter()
-    results, rows = [], []
-    for kind, target, folder in dict.fromkeys(part for source in sources for part in expand_source(source)):
-        if kind != ".csv":
-            plans = SOURCES.load(kind)(target, SourceOptions(soc=soc, folder=folder))
-            results += [result for plan in plans for result in _try_plan(plan)]
-            continue
-        for row in read_case_file(Path(target), folder):
-            verdict = check_row(with_file_headers(row), soc)
-            notes = {"place": row.place, "soc": row.soc(soc)}
-            results.append(Result(case_id(row, folder), f"atb.{row.op}", verdict.status, verdict.reason, notes=notes))
+class _AtbCase(NamedTuple):
+    id: str
+    row: Row
+
+
+def check(
+    sources: Sequence[str],
+    soc: str | None = None,
+    patterns: Sequence[str] = (),
+    imports: Sequence[str] = (),
+    timeout: float | None = None,
+) -> tuple[Report, list[Row]]:
+    """The report, and each selected ATB row: repaired where that was needed and possible, and otherwise as it was."""
+    started, where = time.perf_counter(), ", ".join(sources)
+    listed = list(_listed(sources, soc))
+    if not listed:
+        raise SourceError(f"{where} holds no case")
+    ids = [one.id for one in listed]
+    selects, selects_plan = matcher(patterns, ids), plan_matcher(patterns, ids)
+    plans = {number: one for number, one in enumerate(listed) if isinstance(one, Plan) and selects_plan(one)}
+    found, rows = _tried(plans, imports, timeout), []
+    for number, one in enumerate(listed):
+        if isinstance(one, _AtbCase) and selects(one.id):
+            verdict = check_row(with_file_headers(one.row), soc)
+            notes = {"place": one.row.place, "soc": one.row.soc(soc)}
+            found[number] = [Result(one.id, f"atb.{one.row.op}", verdict.status, verdict.reason, notes=notes)]
             rows.append(verdict.row)
+    results = [result for number in sorted(found) for result in found[number]]
+    # Every id is known by now. A plan that was refused as a whole may have held the cases asked for.
+    selects, planned = matcher(patterns, (result.id for result in results)), {plan.id for plan in plans.values()}
+    results = [one for one in results if selects(one.id) or (one.status == "invalid" and one.id in planned)]
     if not results:
-        raise SourceError(f"{', '.join(sources)} holds no case")
+        raise nothing_matches(patterns, where, "check without -k to see the ids")
     return Report("check", results, seconds=round(time.perf_counter() - started, 3)), rows
 
 
-def _try_plan(plan: Plan) -> Iterator[Result]:
-    if plan.input_bytes > RecordOptions().max_case_bytes:
-        yield Result(plan.id, plan.op, "unsupported", "too large to try")
-        return
-    if plan.verify:
-        plan.verify()
-    try:
-        for built in plan.build():
-            if isinstance(built, Draft):
-                yield _try_draft(built)
-            else:
-                yield Result(
-                    built.id, built.op, "unsupported" if built.status == "skipped" else "invalid", built.reason
-                )
-    except GoldenError:
-        raise
-    except Exception as error:  # Building a form or a gradient calls the operator already.
-        yield _refused(plan.id, plan.op, error)
+def _listed(sources: Sequence[str], soc: str | None) -> Iterator[_AtbCase | Plan]:
+    for kind, target, folder in dict.fromkeys(part for source in sources for part in expand_source(source)):
+        if kind == ".csv":
+            yield from (_AtbCase(case_id(row, folder), row) for row in read_case_file(Path(target), folder))
+        else:
+            yield from SOURCES.load(kind)(target, SourceOptions(soc=soc, folder=folder))
 
 
-def _try_draft(draft: Draft) -> Result:
-    case = draft.case
-    try:
-        inputs = [place(program, draft.blobs).views for program in case.programs]
-        with warnings.catch_warnings(), quick_half_products(view for views in inputs for view in views):
-            warnings.simplefilter("ignore")
-            run_ranks(case.programs, inputs, reference_operators(draft.references))
-    except Exception as error:  # The operator's refusal, which is the answer.
-        return _refused(case.id, case.op, error)
-    return Result(case.id, case.op, "ok", "")
-
-
-def _refused(case_id: str, op: str, error: Exception) -> Result:
-    if isinstance(error, Unsupported):
-        return Result(case_id, op, "unsupported", str(error))
-    if missing := missing_kernel(error):
-        return Result(case_id, op, "unsupported", f"this torch has no CPU kernel: {missing}")
-    return Result(case_id, op, "invalid", describe_error(error))
+def _tried(plans: dict[int, Plan], imports: Sequence[str], timeout: float | None) -> dict[int, list[Result]]:
+    found: dict[int, list[Result]] = {number: [] for number in plans}
+    openers = [functools.partial(CheckWorker, imports)] if plans else []
+    with Pool[tuple[int, Plan]](openers, timeout, REFERENCE_VARIABLES) as pool:
+        for event in pool.run(plans.items()):
+            if isinstance(event, Sent):
+                found[event.task[0]].append(event.reply)
+            elif isinstance(event, Lost):
+                (number, plan), reason = event.task, f"the reference did not finish: {event.reason}"
+                found[number].append(Result(plan.id, plan.op, "invalid", reason, traceback=event.traceback))
+    return found

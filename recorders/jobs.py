@@ -15,7 +15,7 @@ from goldenstore.workers import Done, Lost, Pool, Sent
 
 # Where it sees a GPU, autograd starts threads, and then refuses to run in the process that a test file is forked into.
 # Some of OpInfo's samples, and some tests, come in the order of a set of strings.
-_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", "PYTHONHASHSEED": "0", threads.VARIABLE: "1"}
+REFERENCE_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", "PYTHONHASHSEED": "0", threads.VARIABLE: "1"}
 
 
 class Recorder(NamedTuple):
@@ -37,7 +37,7 @@ JobRunner = Callable[[Sequence[Job], Recorder], JobEvents]
 def record_here(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
     options, checks = recorder.options, [plan.verify for plan in recorder.verified if plan.verify]
     opener = functools.partial(RecordingWorker, options, recorder.journal, recorder.target, checks)
-    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout, _VARIABLES) as pool:
+    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout, REFERENCE_VARIABLES) as pool:
         for event in pool.run(jobs):
             if isinstance(event, Sent):
                 yield event.task, event.reply

@@ -18,6 +18,7 @@ from goldenstore.recorders.draft import Plan
 from goldenstore.recorders.jobs import JobRunner, Recorder, record_here
 from goldenstore.recorders.journal import Journal, Kept
 from goldenstore.recorders.options import RecordOptions
+from goldenstore.recorders.selecting import plan_matcher
 from goldenstore.recorders.sources import list_plans, source_label
 from goldenstore.recorders.worker import Job
 from goldenstore.result import Report, Result
@@ -49,7 +50,7 @@ def record_plans(
     run: JobRunner = record_here,
 ) -> Report:
     started = time.perf_counter()
-    plans = _selected(listed, options)
+    plans = list(filter(plan_matcher(options.patterns, [plan.id for plan in listed], options.edges), listed))
     manifest = Manifest(options.source.seed, tuple(map(source_label, sources)), recording_environment())
     with Journal(target, options.resume) as journal:
         kept = _run_plans(plans, listed, journal, target, options, progress or Progress(), run) if plans else []
@@ -67,21 +68,6 @@ def recording_environment() -> dict[str, str]:
     versions = {name: metadata.version(name) for name in ("torch", "numpy")}
     system = f"{platform.system()} {platform.machine()}"
     return {"golden": goldenstore.__version__, **versions, "python": platform.python_version(), "platform": system}
-
-
-def _selected(plans: list[Plan], options: RecordOptions) -> list[Plan]:
-    """A plan that expands is kept unless each pattern is, or starts with, another plan's id."""
-    selects = matcher(options.patterns, (plan.id for plan in plans))
-    unclaimed = any(not any(pattern.startswith(plan.id) for plan in plans) for pattern in options.patterns)
-    return [
-        plan
-        for plan in plans
-        if selects(plan.id)
-        or (
-            (plan.expands or options.edges)
-            and (unclaimed or any(pattern.startswith(plan.id) for pattern in options.patterns))
-        )
-    ]
 
 
 def _run_plans(

@@ -6,7 +6,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from goldenstore.execution.tensors import load
 from goldenstore.recorders.calibration import half_products, slicing
-from tests.support import golden, record_call, replay_case, write
+from goldenstore.recorders.check_worker import try_plan
+from goldenstore.recorders.draft import SourceOptions
+from goldenstore.recorders.sources import list_plans
+from tests.support import record_call, replay_case, write
 
 SUITE = """
     op: torch.addmm
@@ -55,5 +58,6 @@ def test_only_the_quick_kernel_runs_and_the_case_keeps_its_layout_and_value(batc
 
 def test_every_form_and_the_gradients_are_checked_with_it(tmp_path):
     with Layouts() as layouts:
-        assert golden("check", write(tmp_path / "s.yaml", SUITE)).exit_code == 0
+        plans = list_plans([str(write(tmp_path / "s.yaml", SUITE))], SourceOptions())
+        assert {result.status for plan in plans for result in try_plan(plan)} == {"ok"}
     assert layouts.seen == {(True, True)}

@@ -12,15 +12,19 @@ _MOST_REPAIRS_SHOWN = 20
 
 @click.command("check")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@options.patterns
 @options.soc
 @options.imports
+@options.reference_timeout
 @click.option("--repair", is_flag=True, help="Write the ATB rows to -o, repaired where they can be.")
 @click.option("-o", "--output", type=options.Output(".csv"), help="The case file that --repair writes.")
 @options.json_file
 def command(
     sources: tuple[str, ...],
+    patterns: tuple[str, ...],
     soc: str | None,
     imports: tuple[str, ...],
+    timeout: float | None,
     repair: bool,
     output: Path | None,
     json_file: Path | None,
@@ -29,18 +33,15 @@ def command(
 
     An ATB row is held to the operation's rules. Any other case is tried on its CPU reference.
     """
-    from goldenstore.execution.user_code import load_module
     from goldenstore.recorders.atb.casefile import write_rows
     from goldenstore.recorders.checking import check
 
     if repair != (output is not None):
         raise UsageError("--repair and -o go together, as in: golden check cases.csv --repair -o repaired.csv")
     prepare_outputs([output, json_file], sources)
-    for module in imports:
-        load_module(module)
-    report, rows = check(sources, soc)
+    report, rows = check(sources, soc, patterns, imports, timeout)
     if output and not rows:
-        raise UsageError("--repair writes ATB rows, and the sources hold none")
+        raise UsageError("--repair writes ATB rows, and there is none among these cases")
     if output:
         write_rows(output, rows)
     for result in [result for result in report.cases if result.status == "repaired"][:_MOST_REPAIRS_SHOWN]:

@@ -119,4 +119,5 @@ imports = click.option(
     metavar="MODULE",
     help="A module or .py file that registers operators. Repeats.",
 )
+reference_timeout = click.option("--timeout", type=Seconds(), help="Seconds after which a case is given up.")
 ray = click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: HOST:PORT, auto, or local to start one.")

@@ -67,7 +67,7 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 @options.imports
 @options.jobs
 @options.ray
-@click.option("--timeout", type=options.Seconds(), help="Seconds after which a case is given up.")
+@options.reference_timeout
 @click.option("--resume", is_flag=True, help="Keep the cases that an interrupted run finished.")
 @click.option("--fresh", is_flag=True, help="Copy no unchanged case from the existing bundle.")
 @options.json_file
