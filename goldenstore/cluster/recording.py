@@ -7,7 +7,8 @@ from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
-from goldenstore.cluster.tasks import GivenUp, Task, capacities, run_batches, split
+from goldenstore.cluster.resource import Resource
+from goldenstore.cluster.tasks import GivenUp, Task, run_batches, split
 from goldenstore.code_copy import CodeCopy
 from goldenstore.errors import BundleError, ClusterError
 from goldenstore.recorders.jobs import JobEvents, Recorder, record_here
@@ -26,8 +27,9 @@ def record_on_ray(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
         plans = [*recorder.verified, *(job.plan for job in sent)]
         code = CodeCopy.of([*recorder.options.imports, *(plan.code for plan in plans)])
         call = functools.partial(_record_on_node, recorder, code, _torch_release())
-        batches = split(sent, lambda job: job.plan.input_bytes + _PLAN_BYTES, sum(capacities("CPU")))
-        for batch, outcome in run_batches(batches, lambda batch: [Task(batch, functools.partial(call, batch))], "CPU"):
+        cores = Resource("CPU")
+        batches = split(sent, lambda job: job.plan.input_bytes + _PLAN_BYTES, sum(cores.capacities()))
+        for batch, outcome in run_batches(batches, lambda batch: [Task(batch, functools.partial(call, batch))], cores):
             if isinstance(outcome, GivenUp):
                 kept = {job.number: [Kept(Result(job.plan.id, job.plan.op, "error", outcome.reason))] for job in batch}
             else:

@@ -12,7 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from goldenstore.cluster.resource import Unfit
 from goldenstore.code_copy import CodeCopy
+from goldenstore.errors import UnfitDevice
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.session import Session
 from goldenstore.replay.tickets import Ticket
@@ -76,12 +78,25 @@ class _WarmSession:
 _WARM = _WarmSession()
 
 
-def replay_on_node(order: Order, tickets: list[Ticket], parcel: bytes) -> Replayed:
+def replay_on_node(order: Order, tickets: list[Ticket], parcel: bytes) -> Replayed | Unfit:
     """`parcel` is a bundle of the tickets' cases, in their order."""
-    options, folder, cards = order.options, _WARM.folder, _assigned_cards(order.resource)
+    import ray
+
+    cards = _assigned_cards(order.resource)
+    place = " ".join([socket.gethostname(), ",".join(f"{order.options.device}:{card}" for card in cards)]).strip()
+    with contextlib.suppress(UnfitDevice):  # As on one host, a card is retired for failing twice.
+        return _replay(order, tickets, parcel, cards, place)
+    try:
+        return _replay(order, tickets, parcel, cards, place)
+    except UnfitDevice as error:
+        context = ray.get_runtime_context()
+        return Unfit(context.get_node_id(), int(context.get_assigned_resources()[order.resource]), f"{place} ({error})")
+
+
+def _replay(order: Order, tickets: list[Ticket], parcel: bytes, cards: list[str], place: str) -> Replayed:
+    options, folder = order.options, _WARM.folder
     if cards:
         options = replace(options, device=",".join(f"{options.device}:{index}" for index in range(len(cards))))
-    place = " ".join([socket.gethostname(), ",".join(f"{order.options.device}:{card}" for card in cards)]).strip()
     with contextlib.ExitStack() as held:
         folder.mkdir(mode=0o700)
         held.callback(shutil.rmtree, folder, ignore_errors=True)

@@ -15,7 +15,8 @@ import goldenstore
 from goldenstore.bundle import Bundle, BundleWriter, Manifest
 from goldenstore.bundle.packing import pack_case
 from goldenstore.cluster.replay_node import Order, Replayed, replay_on_node
-from goldenstore.cluster.tasks import GivenUp, Task, capacities, run_batches, split
+from goldenstore.cluster.resource import Resource
+from goldenstore.cluster.tasks import GivenUp, Task, run_batches, split
 from goldenstore.code_copy import CodeCopy
 from goldenstore.errors import BundleError, UsageError
 from goldenstore.replay.devices import parse_devices
@@ -37,10 +38,11 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
             raise UsageError("--jobs is for one host; with --ray, the cluster's resources decide")
         self._options = options
         self._failures = failures
-        device, self._resource = _device_and_resource(options.device)
+        device, resource = _device_and_resource(options.device)
+        self._resource = Resource(resource)
         code = CodeCopy.of([*options.imports, *(target.rpartition(":")[0] for target in options.kernels.values())])
         sent = replace(options, device=device, only=None, waivers=())
-        self._order = Order(secrets.token_hex(8), sent, self._resource, code)
+        self._order = Order(secrets.token_hex(8), sent, resource, code)
         self._operator_seconds = 0.0
         self._seen: dict[str, set[str]] = defaultdict(set)
         self._unsent: list[tuple[Ticket, Result]] = []
@@ -50,6 +52,8 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
 
     def __exit__(self, *exception: object) -> None:
         self.environment.update({key: ", ".join(sorted(values)) for key, values in self._seen.items()})
+        if self._resource.retired:
+            self.environment["retired"] = "; ".join(dict.fromkeys(one.reason for one in self._resource.retired))
 
     def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
         for ticket, result in self._results(tickets):
@@ -59,7 +63,7 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
             yield ticket, result
 
     def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
-        started, slots = time.perf_counter(), sum(capacities(self._resource))
+        started, slots = time.perf_counter(), sum(self._resource.capacities())
         for outcome in self._replay([ticket for ticket in tickets if ticket.ranks == 1]):
             self.busy = round(min(self._operator_seconds / ((time.perf_counter() - started) * slots), 1.0), 4)
             yield outcome
@@ -69,7 +73,7 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
     def _replay(self, tickets: list[Ticket]) -> Iterator[tuple[Ticket, Result]]:
         if not tickets:
             return
-        nodes = capacities(self._resource)
+        nodes = self._resource.capacities()
         batches = split(tickets, lambda ticket: ticket.bytes + _CASE_BYTES, sum(nodes))
         for batch, outcome in run_batches(batches, functools.partial(self._tasks, max(nodes)), self._resource):
             if isinstance(outcome, GivenUp):
@@ -94,7 +98,7 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
 
     def _tasks(self, largest_node: int, batch: list[Ticket]) -> Iterator[Task]:
         for (ranks, path), alike in itertools.groupby(batch, lambda ticket: (ticket.ranks, ticket.bundle)):
-            if ranks > largest_node and self._resource != "CPU":
+            if ranks > largest_node and self._resource.name != "CPU":
                 lack = f"needs {ranks} cards, and no node of the Ray cluster has more than {largest_node}"
                 self._unsent += [(ticket, Result(ticket.id, ticket.op, "skipped", lack)) for ticket in alike]
                 continue

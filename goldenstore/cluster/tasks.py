@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import goldenstore
+from goldenstore.cluster.resource import Resource, Unfit
 from goldenstore.errors import ClusterError
 
 Item = TypeVar("Item")
@@ -31,19 +32,6 @@ class GivenUp(NamedTuple):
     """Its worker or node was lost each time, rather than the task raising."""
 
 
-def capacities(resource: str) -> list[int]:
-    """How much of a resource each live node has, of those that have any."""
-    import ray
-
-    amounts = [int(node["Resources"].get(resource, 0)) for node in ray.nodes() if node["Alive"]]
-    if not any(amounts):
-        raise ClusterError(
-            f"no live node of the Ray cluster has the resource {resource}; `ray status` lists what there is"
-            + ("" if resource == "CPU" else ". --device cpu is a self-check that needs no card.")
-        )
-    return list(filter(None, amounts))
-
-
 def split(items: Sequence[Item], weigh: Callable[[Item], int], slots: int) -> Iterator[list[Item]]:
     """Batches of a bounded size, and enough of them to even out the slots' work."""
     most = min(_BATCH_BYTES, sum(map(weigh, items)) // (slots * _BATCHES_PER_SLOT))
@@ -60,7 +48,7 @@ def split(items: Sequence[Item], weigh: Callable[[Item], int], slots: int) -> It
 
 
 def run_batches(
-    batches: Iterable[list[Item]], prepare: Callable[[list[Item]], Iterable[Task]], resource: str
+    batches: Iterable[list[Item]], prepare: Callable[[list[Item]], Iterable[Task]], resource: Resource
 ) -> Iterator[tuple[list[Item], Any]]:
     """The items of each task with its outcome, so that every item comes once.
 
@@ -74,29 +62,25 @@ def run_batches(
     prepared: deque[Task] = deque()
     flying: dict[Any, tuple[list[Item], int]] = {}
     while waiting or prepared or flying:
-        nodes = capacities(resource)
+        nodes = resource.capacities()
         while (waiting or prepared) and len(flying) <= sum(nodes) * 3 // 2:
             if prepared:
                 items, call, units = prepared.popleft()
-                flying[remote.options(**_request(resource, units)).remote(pickle.dumps(call))] = items, units
+                flying[remote.options(**resource.request(units)).remote(pickle.dumps(call))] = items, units
             else:
                 prepared.extend(prepare(waiting.popleft()))
         if (fewest := min((units for _, units in flying.values()), default=0)) > max(nodes):
-            raise ClusterError(f"the Ray cluster has lost its last node with {fewest} of the resource {resource}")
-        for reference in ray.wait(list(flying), timeout=_WATCH_SECONDS)[0]:
-            (items, _), outcome = flying.pop(reference), _outcome(reference)
-            if isinstance(outcome, GivenUp) and len(items) > 1:
+            raise ClusterError(f"the Ray cluster has lost its last node with {fewest} of the resource {resource.name}")
+        ready: list[Any] = ray.wait(list(flying), timeout=_WATCH_SECONDS)[0]
+        for stream in ready:
+            (items, _), outcome = flying.pop(stream), _outcome(next(stream))
+            if isinstance(outcome, Unfit):
+                resource.retired.append(outcome)
+                waiting.appendleft(items)
+            elif isinstance(outcome, GivenUp) and len(items) > 1:
                 waiting.extend([item] for item in items)
             else:
                 yield items, outcome
-
-
-def _request(resource: str, units: int) -> dict[str, Any]:
-    if resource == "CPU":
-        return {"num_cpus": units}
-    if resource == "GPU":
-        return {"num_cpus": 0, "num_gpus": units}
-    return {"num_cpus": 0, "resources": {resource: units}}
 
 
 def _outcome(reference: Any) -> Any:
@@ -113,23 +97,35 @@ def _outcome(reference: Any) -> Any:
     return outcome
 
 
-def _entry(version: str) -> Callable[[bytes], tuple[str, Any]]:
-    """A nested function is sent as code, so it runs on a node that has another golden, or none."""
+def _entry(version: str) -> Callable[[bytes], Iterator[tuple[str, Any]]]:
+    """A nested function is sent as code, so it runs on a node that has another golden, or none.
 
-    def golden(call: bytes) -> tuple[str, Any]:
+    It yields its one outcome, since a task that returned would give its cards back.
+    """
+
+    def golden(call: bytes) -> Iterator[tuple[str, Any]]:
         import socket
+        import threading
 
-        node = f"Ray node {socket.gethostname()}"
+        node, remedy = f"Ray node {socket.gethostname()}", f"install goldenstore=={version} on every node"
         try:
             from goldenstore import __version__ as installed
-            from goldenstore.errors import GoldenError
         except ImportError as error:
-            return f"{node} cannot import golden ({error}); install goldenstore=={version} on every node", None
+            yield f"{node} cannot import golden ({error}); {remedy}", None
+            return
         if installed != version:
-            return f"{node} has golden {installed}; install goldenstore=={version} on every node", None
+            yield f"{node} has golden {installed}; {remedy}", None
+            return
+        from goldenstore.cluster.resource import Unfit
+        from goldenstore.errors import GoldenError
+
         try:
-            return "", pickle.loads(call)()
+            outcome = pickle.loads(call)()
         except GoldenError as error:
-            return f"{node}: {error}", None
+            yield f"{node}: {error}", None
+            return
+        yield "", outcome
+        if isinstance(outcome, Unfit):
+            threading.Event().wait()  # Ray ends the task with the command.
 
     return golden

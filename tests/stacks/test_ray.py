@@ -65,6 +65,17 @@ KERNEL = """
         return right(a, b) if a.shape[1] == 8 else torch.mm(a, b)
 """
 
+# Makes the device fail its health check on the nodes that have a file named after them.
+AILING = """
+    import os, pathlib
+    from goldenstore.replay.devices.cpu import CpuDevice
+
+    mark = pathlib.Path(os.environ["WITNESS_FOLDER"], os.environ["WITNESS_NODE"] + ".ails")
+    if mark.exists():
+        with mark.open("a") as starts:
+            starts.write("x")
+        CpuDevice.healthy = lambda self: False
+"""
 
 ROWS = [
     written_row("Softmax", {"axes": [1]}, ("float16", [2, 16])),
@@ -193,6 +204,26 @@ def test_a_case_that_ray_gives_up_crashes_alone(nodes, work):
     assert 7 * 0.05 / report["seconds"] - 1e-4 <= report["device_busy"] < 0.5
 
 
+def test_an_unfit_device_is_retired_until_the_command_ends(nodes, work):
+    write(work / "ailing.py", AILING)
+    words = ["replay", "cases.h5", "--device", "cpu", "--import", "ailing.py", "--ray", nodes.address]
+    ailing, steady = nodes.folder / "ailing.ails", nodes.folder / "steady.ails"
+    ailing.touch()
+    node = nodes.add("ailing")
+    try:
+        status, output = run(*words, "--json", "ray.json", cwd=work)
+        assert status == 0 and [case["status"] for case in cases(work / "ray.json")] == ["passed"] * 8, output
+        assert "cannot add two small tensors" in json.loads((work / "ray.json").read_text())["environment"]["retired"]
+        assert ailing.read_text() == "xx"
+        steady.touch()
+        status, output = run(*words, cwd=work)
+        assert status == 2 and "no sound CPU left" in output, output
+        assert (ailing.read_text(), steady.read_text()) == ("xxxx", "xx")
+    finally:
+        steady.unlink(missing_ok=True)
+        nodes.cluster.remove_node(node)
+
+
 def test_an_interrupted_recording_resumes(nodes, work):
     write(work / "own.yaml", SUITE + "    reference: kernel.py:stalls_at_the_last\n")
     words = ["record", "own.yaml", "-o", "ray.h5", "--ray", nodes.address]
@@ -256,7 +287,7 @@ def test_workers_see_their_tasks_cards_in_ascending_order(nodes, monkeypatch):
 
 
 def test_a_node_with_another_golden_refuses_before_it_unpickles():
-    refusal, _ = _entry("0.0.1")(b"no pickle")
+    ((refusal, _),) = _entry("0.0.1")(b"no pickle")
     assert "install goldenstore==0.0.1 on every node" in refusal
 
 
