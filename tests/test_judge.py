@@ -12,7 +12,14 @@ from msgspec.structs import replace
 from goldenstore.case import Recording
 from goldenstore.dtypes import ITEM_SIZES, tensor_bytes
 from goldenstore.execution.tensors import from_blob
-from tests.support import ROOT, golden, record_call, record_source, write_bundle
+from tests.support import (
+    ROOT,
+    golden,
+    record_call,
+    record_source,
+    write,
+    write_bundle,
+)
 
 EXAMPLE = ROOT / "examples" / "raw_files"
 
@@ -113,3 +120,22 @@ def test_outputs_for_another_recording_are_never_judged(exported):
     write_bundle(bundle, [record_call("torch.neg", torch.ones(2).bfloat16())])
     assert "another recording" in golden("judge", bundle, folder).stderr
     assert "outputs of another recording" in golden("export", bundle, "-o", folder.parent).stderr
+
+
+def test_judge_says_which_cases_were_widened(tmp_path):
+    x = torch.linspace(0, 1, 5)
+    bundle = write_bundle(tmp_path / "b.h5", [record_call("torch.sin", x)])
+    golden("export", bundle, "-o", tmp_path / "cases")
+    x.sin().numpy().tofile(next((tmp_path / "cases").iterdir()) / "actual.0.bin")
+    widen = write(tmp_path / "w.yaml", "[{op: torch.sin, factor: 2}]")
+    (case,) = json.loads(golden("judge", bundle, tmp_path / "cases", "--widen", widen, "--json", "-").stdout)["cases"]
+    assert case["status"] == "passed" and "widened" in case["tags"]
+
+
+@pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="this torch has no float4")
+def test_packed_float4_is_shown_and_exported_as_bytes(tmp_path):
+    packed = torch.tensor([17, 34], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    bundle = write_bundle(tmp_path / "b.h5", [record_call("torch.Tensor.view", packed, torch.int8)])
+    assert "float4_e2m1fn_x2[2]  [17, 34]" in golden("show", bundle).output
+    golden("export", bundle, "-o", tmp_path, "--format", "npy")
+    assert np.load(next(tmp_path.glob("*/input.0.npy"))).tolist() == [17, 34]

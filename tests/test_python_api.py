@@ -6,7 +6,14 @@ import pytest
 import torch
 
 import goldenstore
-from tests.support import ROOT, record_call, record_suite, write, write_bundle
+from goldenstore.result import Report, Result
+from tests.support import (
+    ROOT,
+    record_call,
+    record_suite,
+    write,
+    write_bundle,
+)
 
 SUITE = """
     op: torch.neg
@@ -98,3 +105,13 @@ def test_the_plugin_costs_nothing_when_unused(tmp_path):
         """,
     )
     assert "1 passed" in run_pytest(tmp_path)
+
+
+def test_the_api_raises_where_the_command_would_exit_2(tmp_path, monkeypatch):
+    for report in (
+        Report("replay", [Result("a", "torch.neg", "skipped", "not enough memory")]),
+        Report("replay", [Result("a", "torch.neg", "passed", "")], complete=False, stopped_by="the card is gone"),
+    ):
+        monkeypatch.setattr("goldenstore.api.replay", lambda *_, report=report: report)
+        with pytest.raises(goldenstore.GoldenError, match=r"not enough memory|the card is gone"):
+            goldenstore.replay_bundle(tmp_path / "b.h5")

@@ -5,7 +5,11 @@ import itertools
 import pytest
 import torch
 
-from tests.support import record_suite, replay_case
+from tests.support import (
+    record_call,
+    record_suite,
+    replay_case,
+)
 
 
 @pytest.fixture(scope="module")
@@ -152,3 +156,16 @@ def test_repeats_that_disagree_are_flaky(cases, case, errors, status):
         return result
 
     assert replay_case(cases[case], kernel, repeat=3).status == status
+
+
+def test_a_kernel_may_not_reshape_its_input():
+    recording = record_call("torch.neg", torch.arange(3.0))
+    result = replay_case(recording, lambda x: -x.unsqueeze_(0)[0])
+    assert (result.status, result.reason) == ("failed", "input.0: the operator changed the shape of this input")
+    shared = torch.arange(4.0)
+    assert replay_case(record_call("torch.Tensor.resize_as_", shared[:], shared.view(2, 2))).status == "passed"
+
+
+def test_a_kernel_that_leaves_gradients_off_costs_no_other_case():
+    replay_case(record_call("torch.neg", torch.ones(3)), lambda x: torch.set_grad_enabled(False) and -x)
+    assert torch.is_grad_enabled()

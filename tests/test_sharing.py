@@ -6,7 +6,11 @@ import torch
 
 from goldenstore.bundle import Bundle
 from tests.servers import FileServer
-from tests.support import golden, record_call, write_bundle
+from tests.support import (
+    golden,
+    record_call,
+    write_bundle,
+)
 
 
 def clones(path, seed=0, **sizes):
@@ -123,3 +127,19 @@ def test_salvage_keeps_what_damage_spared(tmp_path, bundle):
     assert "--salvage" in golden("merge", bundle, "-o", tmp_path / "kept.h5").stderr
     outcome = golden("merge", bundle, "--salvage", "-o", tmp_path / "kept.h5")
     assert (outcome.exit_code, "damaged: large" in outcome.stdout, ids(tmp_path / "kept.h5")) == (0, True, ["small"])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["ls", "https://someone:hun/ter2@127.0.0.1:1/b.h5"],
+        ["ls", "http://someone:hun?ter2@127.0.0.1:1/b.h5"],
+        ["ls", "s3://KEY:hun/ter2@127.0.0.1/b.h5"],
+        ["record", "https://someone:hunter2@127.0.0.1:1/s.yaml", "-o", "b.h5"],
+        ["report", "https://127.0.0.1:1/r.json?Signature=hunter2"],
+    ],
+)
+def test_no_message_repeats_a_credential(words):
+    outcome = golden(*words)
+    assert outcome.exit_code == 2 and "127.0.0.1" in outcome.output
+    assert "hun" not in outcome.output and "ter2" not in outcome.output

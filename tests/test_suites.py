@@ -10,7 +10,14 @@ from goldenstore.errors import SourceError
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load, same_bits
 from goldenstore.recorders.suites.grammar import read_suite
-from tests.support import ROOT, golden, record_source, record_suite, replay_case, write
+from tests.support import (
+    ROOT,
+    golden,
+    record_source,
+    record_suite,
+    replay_case,
+    write,
+)
 
 
 def one_case(body, seed=0):
@@ -299,3 +306,23 @@ def test_a_case_too_large_to_analyse_is_skipped_and_mere_movement_is_not(tmp_pat
     computed, moved = record_source(write(tmp_path / "s.yaml", text))
     assert (computed.status, "too little memory" in computed.reason) == ("skipped", True)
     assert replay_case(moved).status == "passed"
+
+
+def test_matrix_variables_cannot_multiply_without_limit(tmp_path):
+    variables = ["v0: [[1, 1]]", *(f"v{n + 1}: [[{', '.join([f'$v{n}'] * 9)}]]" for n in range(12))]
+    suite = write(tmp_path / "s.yaml", f"cases: [{{name: a, op: torch.neg, matrix: {{{', '.join(variables)}}}}}]")
+    with pytest.raises(SourceError, match=r"line 1.*limit"):
+        read_suite(suite)
+
+
+def test_a_case_past_a_limit_is_skipped_and_not_written_unreadably(tmp_path):
+    suite = "cases: [{name: a, op: torch.Tensor.size, args: [{shape: [1000000, 1000000, 0], fill: 1}, 0]}]"
+    (result,) = record_source(write(tmp_path / "s.yaml", suite))
+    assert (result.status, "too many elements" in result.reason) == ("skipped", True)
+
+
+def test_large_outputs_are_skipped_before_they_are_calibrated(tmp_path, monkeypatch):
+    monkeypatch.setattr("goldenstore.recorders.expectations.calibrate", None)
+    suite = write(tmp_path / "s.yaml", "cases: [{name: a, op: torch.outer, args: [&x {shape: [99], fill: 1}, *x]}]")
+    (result,) = record_source(suite, max_case_bytes=1024)
+    assert (result.status, result.reason) == ("skipped", "larger than --max-case-bytes (1 KiB)")

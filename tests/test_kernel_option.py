@@ -1,0 +1,44 @@
+"""Which cases `--kernel` applies to."""
+
+import pytest
+
+import goldenstore
+from tests.support import (
+    golden,
+    record_suite,
+    write,
+    write_bundle,
+)
+
+
+@pytest.fixture
+def two_operators(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "k.py", "f = lambda x: x")
+    suite = """
+        cases:
+          - {name: neg, op: torch.neg, forms: [call, inplace], args: &args [{values: [-1.0]}]}
+          - {name: abs, op: torch.abs, args: *args}
+    """
+    write_bundle(tmp_path / "b.h5", record_suite(suite))
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("--kernel torch.Tensor.abs_=k.py:f", "no case in b.h5 calls"),
+        ("--kernel torch.Tensor.neg=k.py:f", "no case in b.h5 calls"),
+        ("--kernel torch.Tensor.neg_=k.py:f -k form=call", "none of the selected cases"),
+        ("--kernel torch.abs=k.py:f -k neg", "none of the selected cases"),
+    ],
+)
+def test_a_kernel_that_would_replace_nothing_is_refused(two_operators, words, complaint):
+    outcome = golden("replay", "b.h5", "--device", "cpu", *words.split())
+    assert outcome.exit_code == 2 and complaint in outcome.output
+
+
+def test_a_rerun_names_only_the_kernels_of_its_case(two_operators):
+    kernels = {"torch.Tensor.neg_": "k.py:f", "torch.abs": "k.py:f"}
+    in_place, plain = goldenstore.replay_bundle("b.h5", device="cpu", kernels=kernels).bad()
+    assert in_place.rerun.endswith("cpu --kernel torch.Tensor.neg_=k.py:f")
+    assert plain.rerun.endswith("cpu --kernel torch.abs=k.py:f")
