@@ -115,3 +115,14 @@ def test_the_api_raises_where_the_command_would_exit_2(tmp_path, monkeypatch):
         monkeypatch.setattr("goldenstore.api.replay", lambda *_, report=report: report)
         with pytest.raises(goldenstore.GoldenError, match=r"not enough memory|the card is gone"):
             goldenstore.replay_bundle(tmp_path / "b.h5")
+
+
+def test_a_bundle_that_is_left_open_does_not_crash_the_exit(tmp_path):
+    bundle = write_bundle(tmp_path / "b.h5", [record_call("torch.neg", torch.ones(3))])
+    # A thread that is still running keeps the script's variables from being cleared.
+    script = """
+        import sys, threading, time, goldenstore
+        left = goldenstore.open_bundle(sys.argv[1])
+        threading.Thread(target=lambda: time.sleep(600), daemon=True).start()
+    """
+    assert subprocess.run([sys.executable, write(tmp_path / "left.py", script), bundle], check=False).returncode == 0

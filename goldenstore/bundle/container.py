@@ -8,6 +8,7 @@ import functools
 import io
 import os
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
@@ -52,15 +53,17 @@ class Container:
         self.size = file.seek(0, io.SEEK_END)
         with self._damage_named():
             self._hdf5 = h5py.File(file, "r")
+            # Left to HDF5's own exit hook, closing would call into an interpreter that is gone, and crash.
+            self._close_hdf5 = weakref.finalize(self, self._hdf5.close)
             try:
                 self._check_version()
                 self.index = self._read_index()
             except BaseException:
-                self._hdf5.close()
+                self._close_hdf5()
                 raise
 
     def close(self) -> None:
-        self._hdf5.close()
+        self._close_hdf5()
         self._descriptor = None  # Its number may soon be another file's.
         self._shared_chunk.cache_clear()
 
