@@ -1,10 +1,12 @@
 """Cases go to workers in batches, within which reading and judging run beside the device's work."""
 
+import contextlib
+import functools
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from goldenstore.case import Recording
 from goldenstore.errors import BundleError
@@ -17,8 +19,11 @@ from goldenstore.workers.serve import line
 Batch = list[Ticket]
 """Cases of one bundle."""
 
+Outcome = TypeVar("Outcome")
+
 _MOST_CASES = 512
 _MANY_CASES = 64
+_STAGED_CASES = 32
 _OVERHEAD_BYTES = 1 << 16
 _LARGE_BYTES = 1 << 20
 
@@ -63,6 +68,7 @@ class BatchWorker(ReplayWorker):
 
     def __enter__(self) -> "BatchWorker":
         super().__enter__()
+        self._overlaps = not (self._failures or self._options.timed)
         self._reader = ThreadPoolExecutor(1, "golden-read")
         self._judges = ThreadPoolExecutor(1, "golden-judge")
         sys.setswitchinterval(0.0005)  # The device waits for as long as a helper keeps the interpreter.
@@ -70,43 +76,65 @@ class BatchWorker(ReplayWorker):
 
     def handle(self, batch: Batch) -> Iterator[Result]:  # type: ignore[override]
         """Replies come out of order, through the line. Stops early if the device faults."""
-        unjudged: deque[Future[None]] = deque()
-        ahead: Future[Recording] | None = None
-        overlaps = not (self._failures or self._options.timed)
-        for ticket, following in zip(batch, [*batch[1:], None], strict=True):
-            while unjudged and (len(unjudged) >= _MOST_UNJUDGED or ticket.bytes >= _OVERLAPPED_BYTES.stop):
-                unjudged.popleft().result()
-            line().mark(ticket.position)
-            reading, ahead = ahead, None
-            fits = overlaps and ticket.bytes < _OVERLAPPED_BYTES.stop
-            if fits and following and following.bytes in _OVERLAPPED_BYTES:
-                ahead = self._reader.submit(self._read, following, ahead=True)
-            before = self._runner.operator_seconds
-            finish = self._begin(ticket, reading) if overlaps else _known(self._run(ticket))
-            seconds = self._runner.operator_seconds - before
-            conclusion = (ticket, finish, seconds, not self._runner.trusted, len(batch) >= _MANY_CASES)
-            if fits and (ticket.bytes in _OVERLAPPED_BYTES or seconds > _SLOW_SECONDS):
-                unjudged.append(self._judges.submit(_conclude, *conclusion))
-            else:
-                _conclude(*conclusion)
-            del reading, finish, conclusion
-            if not self._runner.trusted:
-                break
-        for judging in unjudged:
+        self._unjudged: deque[Future[None]] = deque()
+        self._readings: dict[int, Callable[[], Recording]] = {}
+        many = len(batch) >= _MANY_CASES
+        step = _STAGED_CASES if many and self._overlaps else 1
+        followed = list(zip(batch, [*batch[1:], None], strict=True))
+        for start in range(0, len(batch), step):
+            if self._runner.trusted:
+                self._run_in_stages(followed[start : start + step], many)
+        for judging in self._unjudged:
             judging.result()
         if not self._runner.trusted:
             raise Retire
         return iter(())
 
-    def _begin(self, ticket: Ticket, reading: Future[Recording] | None) -> Callable[[], Result]:
+    def _run_in_stages(self, cases: Sequence[tuple[Ticket, Ticket | None]], many: bool) -> None:
+        """Small cases are all read, all run and then all judged, which keeps each stage's code in the CPU's caches."""
+        small = [ticket for ticket, _ in cases if len(cases) > 1 and ticket.bytes < _OVERLAPPED_BYTES.start]
+        for ticket in small:
+            with contextlib.suppress(BundleError, MemoryError):  # Met again, and reported, in the case's turn.
+                self._readings[ticket.position] = _known(self._read(ticket, ahead=True))
+        quick = []
+        for ticket, following in cases:
+            quick += self._run_one(ticket, following, many)
+            if not self._runner.trusted:
+                break
+        for conclude in quick:
+            conclude()
+
+    def _run_one(self, ticket: Ticket, following: Ticket | None, many: bool) -> list[Callable[[], None]]:
+        """Returns what is left to do for a case that is too quick to be judged on a thread."""
+        unjudged, huge = self._unjudged, ticket.bytes >= _OVERLAPPED_BYTES.stop
+        while unjudged and (len(unjudged) >= _MOST_UNJUDGED or huge):
+            unjudged.popleft().result()
+        line().mark(ticket.position)
+        fits = self._overlaps and not huge
+        if fits and following and following.bytes in _OVERLAPPED_BYTES:
+            self._readings[following.position] = self._reader.submit(self._read, following, ahead=True).result
+        before = self._runner.operator_seconds
+        finish = self._begin(ticket) if self._overlaps else _known(self._run(ticket))
+        seconds = self._runner.operator_seconds - before
+        conclude = functools.partial(_conclude, ticket, finish, seconds, not self._runner.trusted, many)
+        if not fits:
+            conclude()
+        elif ticket.bytes in _OVERLAPPED_BYTES or seconds > _SLOW_SECONDS:
+            unjudged.append(self._judges.submit(conclude))
+        else:
+            return [conclude]
+        return []
+
+    def _begin(self, ticket: Ticket) -> Callable[[], Result]:
+        reading = self._readings.pop(ticket.position, None)
         try:
-            return self._runner.begin(reading.result() if reading else self._read(ticket))
+            return self._runner.begin(reading() if reading else self._read(ticket))
         except (BundleError, MemoryError) as error:
             return _known(unread(ticket, error))
 
 
-def _known(result: Result) -> Callable[[], Result]:
-    return lambda: result
+def _known(outcome: Outcome) -> Callable[[], Outcome]:
+    return lambda: outcome
 
 
 def _conclude(ticket: Ticket, finish: Callable[[], Result], seconds: float, faulted: bool, one_of_many: bool) -> None:

@@ -1,6 +1,7 @@
 """Sees each case through a host's workers to exactly one result, whatever becomes of the workers and the cards."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -77,8 +78,11 @@ class Dispatcher:
                     suspects[event.seat] = outcome
                 else:
                     yield outcome
-            if isinstance(event, Done | Lost) and (rest := [one for one in event.task if one.position in waiting]):
-                self.pool.put_first(rest)
+            if isinstance(event, Done | Lost):
+                # Those before a crash go apart from those after, or one that spoils memory could do so unjudged again.
+                runs = itertools.groupby(event.task, lambda ticket: ticket.position in waiting)
+                for rest in reversed([list(run) for unanswered, run in runs if unanswered]):
+                    self.pool.put_first(rest)
 
 
 def _crash(lost: Lost[Batch], waiting: dict[int, Ticket]) -> Ended | None:

@@ -25,6 +25,13 @@ KERNELS = """
             time.sleep(600)
         return -x if x[0] != 39 else x
 
+    def spoiling(x, spoilt=[]):
+        if spoilt:
+            os.abort()
+        if x[0] == 33:
+            spoilt.append(True)
+        return -x
+
     def sleepy(x):
         time.sleep(0.01)
         return -x
@@ -57,6 +64,16 @@ def test_replies_that_wait_for_each_other_outlast_a_crash_and_a_hang(tmp_path):
     statuses = [(case["id"], case["status"]) for case in json.loads(outcome.stdout)["cases"]]
     unlucky = {39: "failed", 40: "crashed", 120: "crashed"}
     assert statuses == [(str(n), unlucky.get(n, "passed")) for n in range(200)]
+
+
+def test_a_case_that_spoils_its_worker_is_not_run_again_and_again(tmp_path):
+    cases = [record_call("torch.neg", torch.full((4,), float(n)), case_id=str(n)) for n in range(200)]
+    kernel = f"torch.neg={write(tmp_path / 'k.py', KERNELS)}:spoiling"
+    bundle = write_bundle(tmp_path / "b.h5", cases)
+    summary = json.loads(golden("replay", bundle, "--device", "cpu", "--kernel", kernel, "--json", "-").stdout)[
+        "summary"
+    ]
+    assert summary in ({"passed": 199, "crashed": 1}, {"passed": 198, "crashed": 2})
 
 
 def test_device_time_is_reported_and_a_slowdown_is_shown(tmp_path):

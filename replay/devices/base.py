@@ -181,7 +181,7 @@ class TorchDevice:
         tensor = as_tensor(leaf)
         if tensor is None:
             return None
-        tensor = tensor.detach()
+        tensor = tensor.detach() if tensor.requires_grad else tensor
         return tensor if tensor.is_cpu else tensor.to(HOST)
 
     def same_memory(self, result: Any, given: Any) -> bool:
