@@ -3,6 +3,7 @@
 import functools
 import math
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -139,17 +140,17 @@ def fill_densely(x, y, out):
 
 FAULTS = {
     "tail of a sum": ("sum", lambda x, dim: without_tail(x).sum(dim), "dim1=17"),
-    "tail of a product": ("addmm", lambda c, a, b, beta: without_tail(a) @ without_tail(b, 0), "input1.dim1=17"),
+    "tail of a product": ("addmm", lambda c, a, b, beta: without_tail(a) @ without_tail(b, 0), "input.1.dim1=17"),
     "empty input": ("mean", lambda x, dim: x.mean(dim) + 0 * x[0, 0], "dim0=0"),
-    "strides of the second operand": ("add", lambda x, y: x + as_dense(y), "input1=transposed"),
+    "strides of the second operand": ("add", lambda x, y: x + as_dense(y), "input.1=transposed"),
     "strides of out": ("add-out", fill_densely, "sliced"),
     "channels last": ("relu", lambda x: (as_dense(x) if x.stride(1) == 1 else x).relu(), "channels-last"),
     "strides of indices": ("embedding", lambda ids, table: table[as_dense(ids)], "sliced"),
     "offset": ("add", lambda x, y: from_start(x) + y, "offset"),
     "broadcasting": ("add", lambda x, y: x + F.pad(y, (0, max(x.shape[1] - y.shape[1], 0))), "broadcast"),
-    "NaN from a bias times 0": ("addmm", lambda c, a, b, beta: a @ b + beta * c, "input0=nan"),
+    "NaN from a bias times 0": ("addmm", lambda c, a, b, beta: a @ b + beta * c, "input.0=nan"),
     "NaN from the other branch": ("where", lambda mask, x, y: mask * x + ~mask * y, "=nan"),
-    "NaN swallowed": ("relu", lambda x: torch.where(x > 0, x, 0), "input0=nan"),
+    "NaN swallowed": ("relu", lambda x: torch.where(x > 0, x, 0), "input.0=nan"),
     "infinity clamped": ("add", lambda x, y: (x + y).clamp(-3e38, 3e38), "=inf"),
     "exp overflows": ("softmax", softmax_from(lambda x, dim: 0), "large"),
     "maximum starts at 0": ("softmax", softmax_from(lambda x, dim: x.amax(dim, True).clamp(min=0)), "shifted-down"),
@@ -157,7 +158,7 @@ FAULTS = {
     "sum overflows before the division": ("mean", lambda x, dim: x.sum(dim) / x.shape[dim], "large"),
     "variance cancels": ("layer_norm", one_pass_layer_norm, "shifted-up"),
     "subnormals flushed": ("add", lambda x, y: flushed(x + y), "inputs=subnormal"),
-    "subnormal operands flushed": ("addmm", lambda c, a, b, beta: flushed(a) @ b, "input1=subnormal"),
+    "subnormal operands flushed": ("addmm", lambda c, a, b, beta: flushed(a) @ b, "input.1=subnormal"),
     "integers through float32": ("add-int", lambda x, y: (x.float() + y.float()).long(), "2^24"),
     "integers through float64": ("add-int", lambda x, y: (x.double() + y.double()).long(), "2^53"),
     "narrow accumulator": ("sum", narrow_accumulator, "same-sign"),
@@ -190,7 +191,7 @@ def test_keys_and_values_stay_equally_long():
 
 
 def test_an_integer_argument_follows_its_axis():
-    (case,) = (one.case for one in family("layer_norm") if label(one) == "input0.dim1=17")
+    (case,) = (one.case for one in family("layer_norm") if label(one) == "input.0.dim1=17")
     assert case.programs[0].steps[0].args[1].items == (17,)
 
 
@@ -208,7 +209,7 @@ def test_a_huge_parent_has_small_cases_in_its_own_distribution():
     derived = record_suite(text, edges=True, patterns=("/edge[",))
     assert 30 < len(derived) < 80
     assert max(one.case.nbytes for one in derived) < 1 << 20
-    (left, _), = (inputs(one) for one in derived if label(one) == "input0.dim1=33")  # fmt: skip
+    (left, _), = (inputs(one) for one in derived if label(one) == "input.0.dim1=33")  # fmt: skip
     assert 5 <= left.min() < 5.5 and 8.5 < left.max() <= 9
 
 
@@ -235,11 +236,11 @@ def test_ranks_keep_equal_shapes():
 
 def test_cases_on_which_sound_kernels_differ_are_dropped():
     labels = set(map(label, family("softmax")))
-    assert "input0=-inf" in labels and "input0=inf" not in labels
+    assert "input.0=-inf" in labels and "input.0=inf" not in labels
     product = family(
         f"op: torch.mul, args: [{tensor([8], 'int32', 'uniform: [1, 9]')}, {tensor([8], 'int32', 'uniform: [1, 9]')}]"
     )
-    assert [label(one) for one in product if "2^" in label(one)] == ["input0=beyond-2^24", "input1=beyond-2^24"]
+    assert [label(one) for one in product if "2^" in label(one)] == ["input.0=beyond-2^24", "input.1=beyond-2^24"]
     cast = family(f"op: torch.Tensor.int, args: [{tensor([8], data='normal: [0, 9]')}]")
     assert all(math.isfinite(inputs(one)[0].sum()) for one in cast)
 
@@ -251,12 +252,22 @@ def test_ids_and_bytes_depend_only_on_the_parent_and_seed():
 
     first, again, other = derived(1), derived(1), derived(2)
     assert first == again
-    assert first["suite/p/edge[input0.dim0=17]"] != other["suite/p/edge[input0.dim0=17]"]
+    assert first["suite/p/edge[input.0.dim0=17]"] != other["suite/p/edge[input.0.dim0=17]"]
     assert len(first) == len(family("hypot"))
 
 
 def test_the_command_selects_a_derived_case_and_says_when_there_is_none(tmp_path):
     cases = f"cases: [{{name: p, {PARENTS['hypot']}}}, {{name: q, op: torch.arange, args: [4]}}]"
     suite, bundle = write(tmp_path / "s.yaml", cases), tmp_path / "b.h5"
-    printed = golden("record", suite, "--edges", "-k", "s/p/edge[input0.dim0=1]", "-k", "s/q/edge", "-o", bundle).output
+    printed = golden(
+        "record", suite, "--edges", "-k", "s/p/edge[input.0.dim0=1]", "-k", "s/q/edge", "-o", bundle
+    ).output
     assert "1 recorded, 1 skipped" in printed and "no edge case could be derived" in printed
+
+
+def test_an_id_calls_its_operand_what_export_calls_it(tmp_path):
+    suite, bundle = write(tmp_path / "s.yaml", f"cases: [{{name: p, {PARENTS['add']}}}]"), tmp_path / "b.h5"
+    golden("record", suite, "--edges", "-k", "s/p/edge[input.1=nan]", "-o", bundle)
+    golden("export", bundle, "-o", tmp_path / "cases", "--format", "npy")
+    with_nan = [file.stem for file in tmp_path.glob("cases/*/input.*.npy") if np.isnan(np.load(file)).any()]
+    assert with_nan == ["input.1"]

@@ -67,7 +67,7 @@ class Parent:
         programs = draft.case.programs
         self._starts = [0, *itertools.accumulate(len(program.views) for program in programs)]
         self.operands = [
-            Operand(f"rank{rank}." * (len(programs) > 1) + f"input{number}", view, buffer, draft.blobs)
+            Operand(f"rank{rank}." * (len(programs) > 1) + f"input.{number}", view, buffer, draft.blobs)
             for rank, program in enumerate(programs)
             for number, view in enumerate(program.views)
             for buffer in [program.buffers[view.buffer]]
