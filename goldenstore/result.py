@@ -100,6 +100,12 @@ class Report(msgspec.Struct):
     seconds: float = 0.0
     device_busy: float | None = None
     """The share of a replay, start-up apart, that the devices spent in operators."""
+    reused: int = 0
+    """How many cases a recording copied from the bundle that it replaced."""
+    dropped: int = 0
+    """How many cases of the bundle that a recording replaced are not in the new one."""
+    written_by: str = ""
+    """The command that made this report, where that is not `command`: `report` keeps the `command` of what it joins."""
 
     @property
     def summary(self) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """The JSON report, which docs/commands.md specifies."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -18,14 +19,33 @@ def write_json(report: Report, path: Path) -> None:
 
 def dump_json(report: Report, file: BinaryIO) -> None:
     """A case at a time, each on a line of its own, since there may be millions."""
-    fields = {"summary": report.summary, "skips": report.skips, **msgspec.structs.asdict(report)}
+    fields = {"written_by": "", "summary": report.summary, "skips": report.skips, **msgspec.structs.asdict(report)}
+    fields["written_by"] = report.written_by or report.command
     del fields["cases"]
+    if report.command != "record":
+        del fields["reused"], fields["dropped"]
     if report.command in JUDGING:
         fields["groups"] = [group.fields() for group in group_failures(report)]
     file.write(msgspec.json.format(msgspec.json.encode(fields), indent=1).removesuffix(b"\n}") + b',\n "cases": [')
     for number, result in enumerate(report.cases):
         file.write((b",\n  " if number else b"\n  ") + msgspec.json.format(msgspec.json.encode(result), indent=0))
     file.write(b"\n ]\n}\n")
+
+
+def possible_writers(path: Path) -> set[str]:
+    """The commands that may have written this file as their JSON report. The set is empty for any other file."""
+    with path.open("rb") as file:
+        start = file.read(64)
+    if named := re.match(rb'\{\s*"written_by":\s*"(\w+)"', start):
+        return {named[1].decode()}
+    if not re.match(rb'\{\s*"summary":', start):
+        return set()
+    try:
+        report = read_report(path)
+    except UsageError:
+        return set()
+    # Version 1.0.0 does not name the writer, but its `report` command never gives the device's busy share.
+    return {report.command} if report.device_busy is not None else {report.command, "report"}
 
 
 def read_report(path: Path) -> Report:
@@ -52,4 +72,7 @@ def join_reports(reports: Sequence[Report]) -> Report:
         complete=all(report.complete for report in reports),
         stopped_by=stopped_by and f"part of it was cut short ({stopped_by})",
         seconds=sum(report.seconds for report in reports),
+        reused=sum(report.reused for report in reports),
+        dropped=sum(report.dropped for report in reports),
+        written_by="report",
     )

@@ -56,6 +56,8 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
         console.print(
             printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim"
         )
+    if report.reused or report.dropped:
+        console.print(f"Of the old bundle's cases, {report.reused:,} reused and {report.dropped:,} dropped.")
     totals = Text(", ").join(Text(f"{count:,} {status}", _colour(status)) for status, count in report.summary.items())
     busy = "" if report.device_busy is None else f", with the device busy for {report.device_busy:.0%} of the replay"
     ending = f" in {report.seconds:.1f} s{busy}" + ("." if report.complete else "; INCOMPLETE.")
