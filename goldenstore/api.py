@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from goldenstore.errors import GoldenError, UsageError
+from goldenstore.outputs import BUNDLE, require_replaceable
 from goldenstore.recorders.draft import SourceOptions
 from goldenstore.recorders.options import RecordOptions
 from goldenstore.recorders.pipeline import record
@@ -38,6 +39,7 @@ def record_bundle(
     imports: Name | Sequence[Name] = (),
     edges: bool = False,
     jobs: int = 1,
+    force: bool = False,
 ) -> Report:
     """Does what `golden record` does. `select` is `-k`."""
     try:
@@ -46,6 +48,7 @@ def record_bundle(
         raise UsageError(str(error)) from error
     if jobs < 1:
         raise UsageError("jobs must be at least 1")
+    require_replaceable(Path(output), BUNDLE, "record", force)
     asked = RecordOptions(source, _several(select), max_case_bytes, _several(imports), edges, jobs)
     return _concluded(record(_several(sources), Path(output), asked))
 

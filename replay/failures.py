@@ -43,7 +43,7 @@ def keep_failure(folder: Path, position: int, recording: Recording, seen: Observ
 def save_failures(target: Path, folder: Path, failures: Iterable[tuple[Ticket, Result]], manifest: Manifest) -> None:
     """A case that gave no outputs is copied as it is."""
     saved = set()
-    with contextlib.ExitStack() as held, BundleWriter.create(target, manifest) as writer:
+    with contextlib.ExitStack() as held, BundleWriter.create(target, replace(manifest, command="replay")) as writer:
         sources: dict[str, Bundle] = {}
         for (position, name, number, *_), result in failures:
             kept = folder / f"{position}.h5"

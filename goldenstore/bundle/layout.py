@@ -48,6 +48,8 @@ class Manifest(msgspec.Struct):
     sources: tuple[str, ...] = ()
     environment: dict[str, str] = {}
     cases: int = 0
+    command: str = ""
+    """The command that made the bundle. Release 1.0.0 did not write this field, and ignores it."""
 
 
 class Entry(msgspec.Struct, omit_defaults=True):

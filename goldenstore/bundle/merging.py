@@ -90,4 +90,4 @@ def _joined(manifests: list[Manifest]) -> Manifest:
     seeds = list(dict.fromkeys(manifest.seed for manifest in manifests))
     if len(seeds) > 1:
         environment["seeds"] = ", ".join(map(str, seeds))
-    return Manifest(seeds[0], sources, environment)
+    return Manifest(seeds[0], sources, environment, command="merge")

@@ -5,6 +5,7 @@ import click
 from goldenstore.cli import options
 from goldenstore.cli.outcome import STDOUT, conclude, prepare_outputs
 from goldenstore.errors import UsageError
+from goldenstore.outputs.receipts import keep_receipt
 from goldenstore.reports.text import printable
 
 _MOST_REPAIRS_SHOWN = 20
@@ -44,6 +45,7 @@ def command(
         raise UsageError("--repair writes ATB rows, and there is none among these cases")
     if output:
         write_rows(output, rows)
+        keep_receipt(output, "check")
     for result in [result for result in report.cases if result.status == "repaired"][:_MOST_REPAIRS_SHOWN]:
         click.echo(f"REPAIRED {printable(result.id)}\n  {printable(result.reason)}\n", err=json_file == STDOUT)
     conclude(report, {"json": json_file}, last_word=f"Wrote {output}." if output else "")

@@ -4,12 +4,13 @@ import click
 
 from goldenstore.cli import options
 from goldenstore.cli.outcome import prepare_outputs
+from goldenstore.outputs.receipts import keep_receipt
 from goldenstore.reports.text import counted
 
 
 @click.command("generate")
 @click.argument("targets", metavar="OP...", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, type=options.Output(".csv"), help="The case file to write.")
+@options.output_option("-o", "--output", required=True, type=options.Output(".csv"), help="The case file to write.")
 @click.option(
     "--soc", type=options.Soc(), help="The SoC family to draw for.  [default: Ascend910B, if it has the operation]"
 )
@@ -27,4 +28,5 @@ def command(targets: tuple[str, ...], output: Path, soc: str | None, count: int,
     prepare_outputs([output], [target for target in targets if Path(target).is_file()])
     rows = generate(targets, soc, count, seed, invalid)
     write_rows(output, rows)
+    keep_receipt(output, "generate")
     click.echo(f"Wrote {counted(len(rows), 'invalid case' if invalid else 'case')} to {output}.")

@@ -6,6 +6,7 @@ import click
 from goldenstore.bundle.merging import merge, readable_entries
 from goldenstore.cli import options
 from goldenstore.cli.outcome import wrote
+from goldenstore.outputs import BUNDLE, require_replaceable
 from goldenstore.reports.text import counted, printable
 from goldenstore.selection import matcher
 from goldenstore.sharing.opening import open_anywhere
@@ -13,13 +14,16 @@ from goldenstore.sharing.opening import open_anywhere
 
 @click.command("merge")
 @click.argument("sources", metavar="BUNDLE...", nargs=-1, required=True)
-@options.bundle_output
+@options.output_option(
+    "-o", "--output", required=True, type=options.Output(BUNDLE, check=False), help="The bundle to write."
+)
 @options.patterns
 @click.option("--salvage", is_flag=True, help="Leave out damaged cases instead of stopping at them.")
 def command(sources: tuple[str, ...], output: Path, patterns: tuple[str, ...], salvage: bool) -> None:
     """Join bundles, or with -k take some of their cases."""
     with contextlib.ExitStack() as held:
         bundles = [held.enter_context(open_anywhere(source)) for source in sources]
+        require_replaceable(output, BUNDLE, "merge", options.forced(), made_from=bundles)
         ids = (entry.id for bundle in bundles for _, entry in readable_entries(bundle, []))
         output.parent.mkdir(parents=True, exist_ok=True)
         merged = merge(bundles, output, matcher(patterns, ids), salvage)

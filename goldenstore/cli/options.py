@@ -8,27 +8,56 @@ from typing import Any
 
 import click
 
+from goldenstore.outputs import require_replaceable
 from goldenstore.reports.files import FORMATS
 from goldenstore.sizes import parse_size
 from goldenstore.soc import known_family
 
-_INPUT_SUFFIXES = (".h5", ".yaml", ".yml", ".py", ".csv")
+_FORCE = "golden.force"
 
 
 class Output(click.Path):
-    """A file to write. Where its name was forgotten, as in `--json *.h5`, it must not take an input's place."""
+    """A file to write. One that is not the command's to replace is refused here, before any work is done.
 
-    def __init__(self, suffix: str) -> None:
-        super().__init__(dir_okay=False, writable=True, path_type=Path)
-        self._suffix = suffix
+    A command that must read its inputs to know its own file passes `check=False`, and applies the rule itself.
+    """
+
+    def __init__(self, kind: str, check: bool = True) -> None:
+        super().__init__(dir_okay=False, readable=False, path_type=Path)
+        self._kind = kind
+        self._check = check
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        path = Path(value)
-        if path.suffix.lower() in set(_INPUT_SUFFIXES) - {self._suffix} and path.is_file():
-            self.fail(f"this would overwrite {path}; name the file to write, such as out{self._suffix}", param, ctx)
-        if value == "-" and self._suffix != ".json":
+        if value == "-" and self._kind != ".json":
             self.fail("only --json writes to standard output; name a file", param, ctx)
+        if "://" in str(value):
+            self.fail(f"{value} is a URL; name a file, which `golden push` can publish if it is a bundle", param, ctx)
+        if value != "-" and self._check and ctx and not ctx.resilient_parsing:
+            require_replaceable(Path(value), self._kind, str(ctx.command.name), ctx.meta.get(_FORCE, False))
         return super().convert(value, param, ctx)
+
+
+def force(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --force, once however many outputs the command has. `forced` tells whether it was given."""
+    if any(param.name == "force" for param in getattr(command, "__click_params__", ())):
+        return command
+    return click.option(
+        "--force",
+        is_flag=True,
+        is_eager=True,  # It has to be known when the outputs are checked, wherever it stands among them.
+        expose_value=False,
+        callback=lambda ctx, param, given: ctx.meta.update({_FORCE: given}),
+        help="Replace an output file even if this command did not write it.",
+    )(command)
+
+
+def forced() -> bool:
+    return bool(click.get_current_context().meta.get(_FORCE))
+
+
+def output_option(*names: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """An option that names something to write, with --force after it."""
+    return lambda command: click.option(*names, **settings)(force(command))
 
 
 class Count(click.IntRange):
@@ -90,14 +119,14 @@ def report_files(command: Callable[..., None]) -> Callable[..., None]:
         command(files={name: path for name, path in given.items() if path}, **arguments)
 
     flags = (
-        click.option(f"--{name}", f"{name}_file", type=Output(kind.suffix), help=kind.help)
+        output_option(f"--{name}", f"{name}_file", type=Output(kind.suffix), help=kind.help)
         for name, kind in FORMATS.items()
     )
     return with_options(with_files, flags)
 
 
-bundle_output = click.option("-o", "--output", required=True, type=Output(".h5"), help="The bundle to write.")
-folder_output = click.option(
+bundle_output = output_option("-o", "--output", required=True, type=Output(".h5"), help="The bundle to write.")
+folder_output = output_option(
     "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to fill."
 )
 strict = click.option("--strict", is_flag=True, help="Exit 1 for a skip that the case's own `requires` did not cause.")
@@ -108,7 +137,7 @@ patterns = click.option(
     metavar="PATTERN",
     help="Only cases whose id contains this; * is a wildcard. Repeats.",
 )
-json_file = click.option("--json", "json_file", type=Output(".json"), help=FORMATS["json"].help)
+json_file = output_option("--json", "json_file", type=Output(".json"), help=FORMATS["json"].help)
 jobs = click.option("--jobs", type=Count(), default=1, show_default=True, help="Worker processes on the CPU.")
 seed = click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Seed of what is drawn.")
 soc = click.option("--soc", type=Soc(), help="The SoC family that ATB rows are taken for.")

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ import click
 import msgspec
 from msgspec.structs import replace
 
+from goldenstore.atomic import is_stream, real_path, replacing
 from goldenstore.cli import INTERRUPTED_STATUS, Refusal
 from goldenstore.errors import UsageError
 from goldenstore.reports.files import write_report
@@ -23,22 +23,29 @@ STDOUT = Path("-")
 
 
 def prepare_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Fails before the work rather than after it, and never lets a report overwrite an input."""
-    taken = {Path(name).resolve() for name in inputs if name}
+    """Makes the outputs' folders. Not even --force lets an output take the place of an input, or of another output."""
+    taken = {real_path(Path(name)) for name in inputs if name}
     for path in outputs:
-        if path and path != STDOUT:
-            if path.resolve() in taken:
+        if path and path != STDOUT and not is_stream(path):
+            if real_path(path) in taken:
                 raise UsageError(f"{path} is also another file of this command; give it its own name")
-            taken.add(path.resolve())
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not path.exists() and not os.access(path.parent, os.W_OK):
-                raise UsageError(f"cannot write {path}: the folder is read-only; choose another")
+            taken.add(real_path(path))
+            real_path(path).parent.mkdir(parents=True, exist_ok=True)
 
 
 def save_json(content: object, path: Path) -> None:
     """For what is not a report."""
-    with click.open_file(path, "wb") as file:
-        file.write(msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n")
+    text = msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
+    if path == STDOUT:
+        click.echo(text, nl=False)
+        return
+    try:
+        with replacing(path) as temporary:
+            temporary.write_bytes(text)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Refusal(f"cannot write {path}: {error.strerror}") from error
 
 
 def wrote(bundle: Path) -> str:

@@ -4,6 +4,7 @@ import pkgutil
 from pathlib import Path
 from typing import NamedTuple
 
+from goldenstore.atomic import replacing
 from goldenstore.result import Report
 
 
@@ -22,4 +23,5 @@ FORMATS = {
 
 
 def write_report(report: Report, file_format: str, path: Path) -> None:
-    pkgutil.resolve_name(f"{__package__}.{FORMATS[file_format].writer}")(report, path)
+    with replacing(path) as temporary:
+        pkgutil.resolve_name(f"{__package__}.{FORMATS[file_format].writer}")(report, temporary)

@@ -1,0 +1,47 @@
+"""Tells which command made a bundle."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from goldenstore.bundle import Bundle
+from goldenstore.errors import BundleError
+
+
+def bundle_origin(path: Path, made_from: Sequence[Bundle]) -> list[str]:
+    """The commands that may take the bundle for their own, the likeliest first. Empty for any other file."""
+    try:
+        with Bundle(path) as bundle:
+            command = bundle.manifest.command
+            if not command:
+                return [*_evident_commands(bundle, made_from), "record", "capture", "pull"]
+    except BundleError:
+        return []
+    # A pulled bundle is an exact copy, so it names the command that made the original.
+    is_like_the_pulled = all(other.manifest.command in (command, "") for other in made_from)
+    return [command, "pull"] if is_like_the_pulled else [command]
+
+
+def _evident_commands(bundle: Bundle, made_from: Sequence[Bundle]) -> list[str]:
+    """Release 1.0.0 did not name the command, so it has to show in the content."""
+    commands = []
+    if "standard" in bundle.manifest.environment:  # Only a replay has a standard, and `shrink` replays too.
+        if not len(bundle) or "failure" in bundle.read(0).case.notes:
+            commands.append("replay")
+        elif len(bundle) == 1:
+            commands.append("shrink")
+    if _is_merged(bundle, made_from):
+        commands.append("merge")
+    return commands
+
+
+def _is_merged(bundle: Bundle, parts: Sequence[Bundle]) -> bool:
+    """Either it lists several seeds or versions, or it is made of these parts and no one of them accounts for it."""
+    environment, sources = bundle.manifest.environment, set(bundle.manifest.sources)
+    if any(", " in environment.get(key, "") for key in ("seeds", "golden", "torch", "numpy", "python", "platform")):
+        return True
+    if not parts or sources != {source for part in parts for source in part.manifest.sources}:
+        return False
+    if all(set(part.manifest.sources) != sources for part in parts):
+        return True
+    ids, *ids_of_parts = ({entry.id for entry in one.entries()} for one in (bundle, *parts))
+    return ids == set().union(*ids_of_parts) and ids not in ids_of_parts

@@ -1,0 +1,109 @@
+"""Tells which command wrote a report or a case file.
+
+Each function returns the commands that may take the file for their own, the likeliest first, and none for a file of
+another kind. Reports say so in `written_by`. Those of release 1.0.0 do not, and are told by what else they hold.
+"""
+
+import contextlib
+import mmap
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from goldenstore.outputs.receipts import command_on_receipt
+
+_HEAD_BYTES = 1 << 20
+_CSV_REPORT_COLUMNS = ["id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "used"]
+
+
+class _Case(msgspec.Struct, gc=False):
+    status: str
+
+
+class _Report(msgspec.Struct):
+    command: str
+    cases: list[_Case]
+    environment: dict[str, str]
+    complete: bool
+    device_busy: float | None = None
+    written_by: str = ""
+
+
+def _shape(**fields: Any) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Shape", list(fields.items()))
+
+
+def _list_of(**fields: Any) -> Any:
+    return list[_shape(**fields)]  # type: ignore[misc]
+
+
+_OTHER_JSON = {
+    "ls": _shape(cases=_list_of(id=str, digest=str), manifest=_shape(format_version=int)),
+    "diff": _shape(changes=_list_of(kind=str, id=str), summary=dict[str, int], environment=dict),
+    "ops": _shape(operators=_list_of(op=str, refuses=list, suites=dict)),
+    "doctor": _shape(checks=_list_of(part=str, status=str, detail=str)),
+}
+
+
+def json_origin(path: Path) -> list[str]:
+    with _mapped(path) as content:
+        report = _decoded(content, _Report)
+        if report is None:
+            return [command for command, shape in _OTHER_JSON.items() if _decoded(content, shape) is not None]
+    if report.written_by:
+        return [report.written_by]
+    # A replay that ran any case measured how busy the device was, and `golden report` left that figure out.
+    was_joined = report.command == "replay" and report.device_busy is None and report.complete and report.cases
+    return ["report", "replay"] if was_joined else [report.command]
+
+
+def html_origin(path: Path) -> list[str]:
+    with _mapped(path) as content:
+        if content.find(b"<title>golden report</title>", 0, 4096) < 0:
+            return []
+        # Within the page's data, a quotation mark of the user's text has a backslash before it.
+        if named := re.search(rb'[,{]"written_by":"(\w+)"', content):
+            return [named[1].decode()]
+        command = re.search(rb'[,{]"command":"(\w+)"', content)
+        return [command[1].decode(), "report"] if command else []
+
+
+def junit_origin(path: Path) -> list[str]:
+    head = _head(path)
+    root = re.match(r'<\?xml [^>]*>\s*(?:<!-- written by golden (\w+) -->\s*)?<testsuites name="golden (\w+)"', head)
+    if root is None:
+        return []
+    return [root[1]] if root[1] else [root[2], "report"]
+
+
+def csv_origin(path: Path) -> list[str]:
+    if command := command_on_receipt(path):
+        return [command]
+    head = _head(path)
+    if not head.startswith(",".join(f'"{column}"' for column in _CSV_REPORT_COLUMNS)):
+        return []
+    header = head.partition("\n")[0]
+    named = re.search(r',"(\w+)"\r\n', head[len(header) :]) if header.endswith(',"written_by"\r') else None
+    return [named[1]] if named else ["replay", "judge", "report"]
+
+
+def _head(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace")
+
+
+@contextlib.contextmanager
+def _mapped(path: Path) -> Iterator[mmap.mmap]:
+    """The file may be anything, such as a model's weights, so it is not read into memory."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        yield content
+
+
+def _decoded(content: Any, shape: type[msgspec.Struct]) -> Any:
+    try:
+        return msgspec.json.decode(content, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
