@@ -15,7 +15,7 @@ from typing import Any
 from goldenstore.atomic import replacing
 from goldenstore.dtypes import canonical_dtype
 from goldenstore.errors import SourceError
-from goldenstore.recorders.atb.operations import full_name
+from goldenstore.recorders.atb.names import full_name, misnaming
 from goldenstore.recorders.atb.row import BF16, F32, Declared, Row, chip_of
 from goldenstore.recorders.draft import SourceOptions
 from goldenstore.soc import soc_family
@@ -46,10 +46,7 @@ class _Damage(Exception):
 
 def read_rows(path: Path) -> list[Row]:
     """Every row of the file. One that cannot be read comes back with its `damage` set."""
-    try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise SourceError(f"{path}: {error.strerror}") from error
+    text = _text(path)
     header: list[str] = []
     separator = outer = ""
     rows: list[Row] = []
@@ -72,8 +69,26 @@ def read_rows(path: Path) -> list[Row]:
             except csv.Error as error:
                 rows.append(replace(blank, text=line, damage=f"the line cannot be split into cells: {error}"))
     if not header:
-        raise NotACaseFile(f"{path}: no header with an OpName column; give an ATB case file, saved as UTF-8")
+        raise _refusal(text, f"{path}: no header with an OpName column; give an ATB case file, saved as UTF-8")
     return rows
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SourceError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
+        message = f"{path} is not UTF-8 text (byte 0x{byte:02x} on line {line}); save it as UTF-8"
+        raise _refusal(error.object.decode("latin-1"), message) from error
+
+
+def _refusal(text: str, message: str) -> SourceError:
+    """A file that names the columns of a case file is meant as one, so it must not be passed over in a folder."""
+    letters = text.replace("\0", "").lower()  # UTF-16 has a zero byte beside each Latin letter.
+    meant_as_cases = sum(column.lower() in letters for column in _REQUIRED) > len(_REQUIRED) / 2
+    return SourceError(message) if meant_as_cases else NotACaseFile(message)
 
 
 def read_case_file(path: Path, folder: Path | None) -> list[Row]:
@@ -184,6 +199,8 @@ def _parse(row: Row, header: list[str], values: list[str]) -> Row:
             raise _Damage(f"it has {len(values)} cells and the header {len(header)}")
         if not fields["op"]:
             raise _Damage("OpName is empty")
+        if mistake := misnaming(cells["OpName"]):
+            raise _Damage(mistake)
         fields["socs"] = _socs(cells["SocVersion"])
         fields["params"] = _params(cells["OpParam"])
         stage = "I"

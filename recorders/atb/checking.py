@@ -8,6 +8,7 @@ from typing import Literal
 from goldenstore.recorders.atb.call import Breach, Call, Operand
 from goldenstore.recorders.atb.casefile import with_cells
 from goldenstore.recorders.atb.drawing import Drawing
+from goldenstore.recorders.atb.names import WITHOUT_RULES, misnaming
 from goldenstore.recorders.atb.operation import Operation
 from goldenstore.recorders.atb.operations import all_operations
 from goldenstore.recorders.atb.parameters import Refused
@@ -40,10 +41,10 @@ class Verdict:
 
 def check_row(row: Row, soc: str | None = None) -> Verdict:
     operation = all_operations().get(row.op)
-    if operation is None and row.op:
+    if row.op in WITHOUT_RULES:
         return Verdict("unsupported", f"there are no rules for {row.op}", row)
     if operation is None or row.damage:
-        return Verdict("invalid", f"{row.place}: {row.damage}", row)
+        return Verdict("invalid", f"{row.place}: {row.damage or misnaming(row.op)}", row)
     rules = walk(operation, row, row.soc(soc))
     if not rules.breaches:
         return Verdict("ok", "", row, rules.call)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from goldenstore.errors import UsageError
-from goldenstore.plugins import did_you_mean
 from goldenstore.recorders.atb.casefile import with_cells
 from goldenstore.recorders.atb.checking import check_row, row_of, walk
 from goldenstore.recorders.atb.drawing import Drawing
 from goldenstore.recorders.atb.generator_file import read_generator_file
+from goldenstore.recorders.atb.names import full_name, misnaming
 from goldenstore.recorders.atb.operation import Operation
-from goldenstore.recorders.atb.operations import all_operations, full_name
+from goldenstore.recorders.atb.operations import all_operations
 from goldenstore.recorders.atb.parameters import with_parameter
 from goldenstore.recorders.atb.row import BF16, BOOL, CHIPS, F16, F32, I8, I32, I64, NZ, U8, Declared, Row, chip_of
 from goldenstore.recorders.atb.rules import Rules
@@ -31,7 +31,7 @@ def generate(targets: Sequence[str], soc: str | None, count: int, seed: int, inv
     if files:
         documents = [document for file in files for document in read_generator_file(file, seed)]
         # ATB's own file ends with a template.
-        jobs = [(_operation_name(op), drawing) for op, drawing in documents if op != "DemoOperation"]
+        jobs = [(_operation_name(op), drawing) for op, drawing in documents if op not in ("Demo", "DemoOperation")]
         if missing := set(named) - {op for op, _ in jobs}:
             raise UsageError(f"{files[0]} has no document for {', '.join(sorted(missing))}")
     else:
@@ -44,10 +44,10 @@ def generate(targets: Sequence[str], soc: str | None, count: int, seed: int, inv
 
 
 def _operation_name(typed: str) -> str:
+    if mistake := misnaming(typed):
+        raise UsageError(mistake)
     if (op := full_name(typed)) not in all_operations():
-        known = [name.lower().removesuffix("operation") for name in all_operations()]
-        hint = did_you_mean(typed.lower().replace("_", "").removesuffix("operation"), known)
-        raise UsageError(f"'{typed}' is no ATB operation that golden knows{hint or '; `all` stands for every one'}")
+        raise UsageError(f"golden has no rules for ATB's {op}; `all` stands for every operation that it has them for")
     return op
 
 

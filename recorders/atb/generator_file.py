@@ -9,7 +9,7 @@ import msgspec
 from goldenstore.errors import SourceError
 from goldenstore.recorders.atb.casefile import FILLS, torch_dtype_name
 from goldenstore.recorders.atb.drawing import Drawing
-from goldenstore.recorders.atb.operations import full_name
+from goldenstore.recorders.atb.names import full_name
 from goldenstore.yaml_file import Section, load_documents
 
 _Positive = Annotated[int, msgspec.Meta(ge=1)]

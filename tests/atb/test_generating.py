@@ -76,7 +76,7 @@ def test_a_generator_file_steers_the_draws(tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["Linnear"], "did you mean 'linear'"),
+        (["Linnear"], "the nearest is LinearOperation"),
         (["LinearSparse", "--soc", "910B"], "does not run on Ascend910B"),
         ([GENERATOR_FILE.replace("[-1, 7]", "[9]")], "most often, splitDim must be"),
         ([GENERATOR_FILE.replace("in_dtype", "in_dtyp")], "line 7: unknown key 'in_dtyp'"),

@@ -19,13 +19,3 @@ def all_operations() -> dict[str, Operation]:
             if defined_here and issubclass(kind, Operation) and not inspect.isabstract(kind):
                 found[f"{name}Operation"] = kind()
     return dict(sorted(found.items()))
-
-
-@functools.lru_cache(1024)
-def full_name(typed: str) -> str:
-    """`LinearOperation`, from that, `linear`, `atb.Linear` or `LinearOperation_suffix`. The name may be unknown."""
-    name = typed.removeprefix("atb.")
-    stem = name.partition("Operation_")[0].removesuffix("Operation")
-    key = stem.lower().replace("_", "").removesuffix("operation") + "operation"
-    known = {op.lower(): op for op in all_operations()}
-    return known.get(key) or name.partition("_")[0].removesuffix("Operation") + "Operation"
