@@ -9,11 +9,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.reader import Reader
 from ruamel.yaml.scanner import Scanner
 
 from goldenstore import limits
 from goldenstore.errors import SourceError
 from goldenstore.plugins import did_you_mean
+from goldenstore.yaml_size import count_values
 
 _LOOKALIKES = {"\xa0": "no-break space", "\u3000": "full-width space", "\uff1a": "full-width colon"}
 
@@ -110,12 +112,14 @@ def load_documents(path: Path, several: bool = True) -> list[Any]:
                 f"{path} is over the limit of {limits.MAX_YAML_BYTES >> 20} MiB for a YAML file; split it"
             )
         content = path.read_bytes()
+        if count_values(Reader(content).buffer.removesuffix("\0"), limits.MAX_YAML_NODES) > limits.MAX_YAML_NODES:
+            raise SourceError(f"{path} is over the limit of {limits.MAX_YAML_NODES:,} values for a YAML file; split it")
         roots = [root for root in yaml.compose_all(content) if not str(root.tag).endswith(":null")]
         if len(roots) > 1 and not several:
             line = roots[1].start_mark.line + 1
             raise SourceError(f"{path}, line {line}: a second document begins; remove the --- above, or split the file")
-        for root in roots:
-            _expanded_size(root, path, {}, 0)
+        if sum(_expanded_size(root, path, {}, 0) for root in roots) > limits.MAX_YAML_NODES:
+            raise _too_many_values(str(path))
         yaml.constructor.file = str(path)
         return [yaml.constructor.construct_document(root) for root in roots]
     except OSError as error:
@@ -156,5 +160,9 @@ def _expanded_size(node: Node, path: Path, sizes: dict[int, int], depth: int) ->
         children = [part for pair in node.value for part in pair] if isinstance(node, MappingNode) else node.value
         sizes[id(node)] = 1 + sum(_expanded_size(child, path, sizes, depth + 1) for child in children)
         if sizes[id(node)] > limits.MAX_YAML_NODES:
-            raise SourceError(f"{place}: aliases expand past the limit of {limits.MAX_YAML_NODES:,} values")
+            raise _too_many_values(place)
     return sizes[id(node)]
+
+
+def _too_many_values(place: str) -> SourceError:
+    return SourceError(f"{place}: over the limit of {limits.MAX_YAML_NODES:,} values, with any aliases expanded")
