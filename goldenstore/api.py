@@ -20,6 +20,7 @@ from goldenstore.replay.waivers import load_waivers
 from goldenstore.replay_request import judging, replay_options
 from goldenstore.result import Report, why_no_verdict
 from goldenstore.sharing.opening import local_copies, open_anywhere
+from goldenstore.sharing.remote import without_credentials
 from goldenstore.soc import known_family
 
 if TYPE_CHECKING:
@@ -28,6 +29,20 @@ if TYPE_CHECKING:
 Name: TypeAlias = "str | os.PathLike[str]"
 
 
+@contextlib.contextmanager
+def _errors_without_credentials() -> Iterator[None]:
+    """A URL may be given where only a path is taken, and the error then repeats it."""
+    try:
+        yield
+    except GoldenError as error:
+        message = without_credentials(str(error))
+        if message == str(error):
+            raise
+        error.args = (message,)
+        raise error from None
+
+
+@_errors_without_credentials()
 def record_bundle(
     sources: Name | Sequence[Name],
     output: Name,
@@ -53,6 +68,7 @@ def record_bundle(
     return _concluded(record(_several(sources), Path(output), asked))
 
 
+@_errors_without_credentials()
 def replay_bundle(
     bundles: Name | Sequence[Name],
     *,

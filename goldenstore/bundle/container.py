@@ -30,6 +30,10 @@ _MAX_FRAME_BYTES = CHUNK_BYTES + (1 << 12)
 _MAX_INDEX_ROWS = 1 + 3 * (limits.MAX_CASES // layout.CASES_PER_PAGE + 1)
 
 
+class Damaged(BundleError):
+    """An HDF5 file that cannot be read whole, as opposed to one that is foreign, unsafe or too new."""
+
+
 class _Frame(NamedTuple):
     """A chunk as it lies in the file."""
 
@@ -68,7 +72,7 @@ class Container:
         self._shared_chunk.cache_clear()
 
     def damaged(self, what: object) -> BundleError:
-        return BundleError(f"{self.name} is damaged or incomplete: {what}. Fetch or record it again.")
+        return Damaged(f"{self.name} is damaged or incomplete: {what}. Fetch or record it again.")
 
     def read(self, location: Location) -> Blob:
         """A fresh, writable array whose hash has been checked."""

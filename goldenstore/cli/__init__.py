@@ -1,18 +1,20 @@
 """The `golden` command. Each subcommand is a module of this package with a `command`, and none imports torch itself."""
 
+import contextlib
 import importlib
 import io
 import os
 import signal
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 import goldenstore
+from goldenstore.cli.typed_urls import hide_urls
 from goldenstore.errors import GoldenError, Unsupported
 from goldenstore.plugins import did_you_mean
-from goldenstore.sharing.remote import without_credentials
 
 COMMANDS = (
     "record",
@@ -45,11 +47,32 @@ USAGE_STATUS = 2
 INTERRUPTED_STATUS = 130
 
 
+_WORDS = "golden.words"
+
+
 class Refusal(click.ClickException):
     exit_code = USAGE_STATUS
 
     def __init__(self, message: str) -> None:
-        super().__init__(without_credentials(message))  # A URL may be given where only a path is taken.
+        super().__init__(without_secrets(message))
+
+
+def without_secrets(message: str) -> str:
+    """Takes the credentials out of each URL that a message repeats. A URL may be typed in the place of any value."""
+    ctx = click.get_current_context(silent=True)
+    return hide_urls(message, ctx.meta.get(_WORDS, ()) if ctx else ())
+
+
+@contextlib.contextmanager
+def _usage_errors_without_secrets(ctx: click.Context) -> Iterator[None]:
+    """click quotes the word that it cannot place, such as a second URL."""
+    try:
+        yield
+    except click.UsageError as error:
+        message = hide_urls(error.format_message(), ctx.meta[_WORDS])
+        if message == error.format_message():
+            raise
+        raise click.UsageError(message, error.ctx) from None
 
 
 class _Commands(click.Group):
@@ -63,9 +86,15 @@ class _Commands(click.Group):
             ctx.fail(f"no such command '{cmd_name}'{did_you_mean(cmd_name, COMMANDS)}")
         return None
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_WORDS] = tuple(args)
+        with _usage_errors_without_secrets(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with _usage_errors_without_secrets(ctx):
+                return super().invoke(ctx)
         except (GoldenError, Unsupported) as error:
             raise Refusal(str(error)) from error
         except BrokenPipeError:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from goldenstore.cli import AUTOLOAD, USERS_AUTOLOAD, options
+from goldenstore.cli import AUTOLOAD, USERS_AUTOLOAD, options, without_secrets
 from goldenstore.cli.outcome import prepare_outputs, recording_outcome, tell
 from goldenstore.errors import GoldenError, UsageError
 from goldenstore.recorders.capture.launch import program_name, program_words, run_observed
@@ -55,7 +55,7 @@ def command(
         except GoldenError as error:
             if not status:
                 raise
-            click.echo(f"Error: {error}", err=True)
+            click.echo(f"Error: {without_secrets(str(error))}", err=True)
         else:
             idle = f"The program's main thread called no operator, so {output} was not written."
             last_word = recording_outcome(report, output) if report.cases else idle

@@ -1,12 +1,19 @@
+import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from goldenstore.cli import options
 from goldenstore.cli.outcome import STDOUT, conclude, prepare_outputs
 from goldenstore.errors import UsageError
+from goldenstore.outputs import require_replaceable
+from goldenstore.outputs.case_files import may_lack_its_receipt
 from goldenstore.outputs.receipts import keep_receipt
 from goldenstore.reports.text import printable
+
+if TYPE_CHECKING:
+    from goldenstore.recorders.atb.row import Row
 
 _MOST_REPAIRS_SHOWN = 20
 
@@ -18,7 +25,9 @@ _MOST_REPAIRS_SHOWN = 20
 @options.imports
 @options.reference_timeout
 @click.option("--repair", is_flag=True, help="Write the ATB rows to -o, repaired where they can be.")
-@click.option("-o", "--output", type=options.Output(".csv"), help="The case file that --repair writes.")
+@options.output_option(
+    "-o", "--output", type=options.Output(".csv", check=False), help="The case file that --repair writes."
+)
 @options.json_file
 def command(
     sources: tuple[str, ...],
@@ -39,13 +48,32 @@ def command(
 
     if repair != (output is not None):
         raise UsageError("--repair and -o go together, as in: golden check cases.csv --repair -o repaired.csv")
+    # A repaired file without a receipt can be told from a hand-written one only by repairing the sources again.
+    undecided = output is not None and may_lack_its_receipt(output)
+    if output:
+        require_replaceable(output, ".csv", "check", options.forced() or undecided)
     prepare_outputs([output, json_file], sources)
     report, rows = check(sources, soc, patterns, imports, timeout)
     if output and not rows:
         raise UsageError("--repair writes ATB rows, and there is none among these cases")
     if output:
+        if undecided and not _is_repair_of(output, rows, sources):
+            require_replaceable(output, ".csv", "check", options.forced())
         write_rows(output, rows)
         keep_receipt(output, "check")
     for result in [result for result in report.cases if result.status == "repaired"][:_MOST_REPAIRS_SHOWN]:
         click.echo(f"REPAIRED {printable(result.id)}\n  {printable(result.reason)}\n", err=json_file == STDOUT)
     conclude(report, {"json": json_file}, last_word=f"Wrote {output}." if output else "")
+
+
+def _is_repair_of(output: Path, rows: list["Row"], sources: tuple[str, ...]) -> bool:
+    """Whether the file already holds just these rows, and is no mere copy of a source."""
+    from goldenstore.recorders.atb.casefile import write_rows
+
+    held = output.read_bytes()
+    if any(Path(source).is_file() and Path(source).read_bytes() == held for source in sources):
+        return False
+    # The rows name their tensor files from the folder that they are written in.
+    with tempfile.NamedTemporaryFile(prefix=".golden-", dir=output.parent) as trial:
+        write_rows(Path(trial.name), rows)
+        return Path(trial.name).read_bytes() == held

@@ -5,10 +5,10 @@ import click
 
 from goldenstore.bundle.merging import merge, readable_entries
 from goldenstore.cli import options
-from goldenstore.cli.outcome import wrote
+from goldenstore.cli.outcome import prepare_outputs, wrote
 from goldenstore.outputs import BUNDLE, require_replaceable
 from goldenstore.reports.text import counted, printable
-from goldenstore.selection import matcher
+from goldenstore.selection import matcher, require_each_matches
 from goldenstore.sharing.opening import open_anywhere
 
 
@@ -24,8 +24,9 @@ def command(sources: tuple[str, ...], output: Path, patterns: tuple[str, ...], s
     with contextlib.ExitStack() as held:
         bundles = [held.enter_context(open_anywhere(source)) for source in sources]
         require_replaceable(output, BUNDLE, "merge", options.forced(), made_from=bundles)
-        ids = (entry.id for bundle in bundles for _, entry in readable_entries(bundle, []))
-        output.parent.mkdir(parents=True, exist_ok=True)
+        ids = [entry.id for bundle in bundles for _, entry in readable_entries(bundle, [])] if patterns else []
+        require_each_matches(patterns, ids, ", ".join(bundle.name for bundle in bundles))
+        prepare_outputs([output], [])  # The output may be one of the bundles, which is how a collection grows.
         merged = merge(bundles, output, matcher(patterns, ids), salvage)
     for name in merged.lost:
         click.echo(f"left out as damaged: {printable(name)}")

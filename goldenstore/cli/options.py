@@ -16,7 +16,14 @@ from goldenstore.soc import known_family
 _FORCE = "golden.force"
 
 
-class Output(click.Path):
+class _LocalPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if "://" in str(value):  # As a path, a URL would become folders that are named after its password.
+            self.fail(f"{value} is a URL; write on this host, and publish a bundle with `golden push`", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+class Output(_LocalPath):
     """A file to write. One that is not the command's to replace is refused here, before any work is done.
 
     A command that must read its inputs to know its own file passes `check=False`, and applies the rule itself.
@@ -30,11 +37,10 @@ class Output(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if value == "-" and self._kind != ".json":
             self.fail("only --json writes to standard output; name a file", param, ctx)
-        if "://" in str(value):
-            self.fail(f"{value} is a URL; name a file, which `golden push` can publish if it is a bundle", param, ctx)
+        path = super().convert(value, param, ctx)
         if value != "-" and self._check and ctx and not ctx.resilient_parsing:
-            require_replaceable(Path(value), self._kind, str(ctx.command.name), ctx.meta.get(_FORCE, False))
-        return super().convert(value, param, ctx)
+            require_replaceable(path, self._kind, str(ctx.command.name), ctx.meta.get(_FORCE, False))
+        return path
 
 
 def force(command: Callable[..., None]) -> Callable[..., None]:
@@ -127,7 +133,7 @@ def report_files(command: Callable[..., None]) -> Callable[..., None]:
 
 bundle_output = output_option("-o", "--output", required=True, type=Output(".h5"), help="The bundle to write.")
 folder_output = output_option(
-    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to fill."
+    "-o", "--output", required=True, type=_LocalPath(file_okay=False, path_type=Path), help="The folder to fill."
 )
 strict = click.option("--strict", is_flag=True, help="Exit 1 for a skip that the case's own `requires` did not cause.")
 patterns = click.option(

@@ -58,7 +58,7 @@ def recording_outcome(report: Report, bundle: Path) -> str:
 
 def tell(report: Report, files: Mapping[str, Path | None], last_word: str = "", stderr: bool = False) -> None:
     """Writes the files and prints the summary. `files` has a path for each format of report that was asked for."""
-    report = _encodable(report)
+    report = _encodable(replace(report, written_by=report.written_by or report.command))
     to_stdout = files.get("json") == STDOUT
     unwritten = []
     for file_format, path in files.items():

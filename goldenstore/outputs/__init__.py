@@ -5,6 +5,7 @@ nothing, and its content is asked who wrote it. `goldenstore.atomic` does the wr
 """
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,6 +39,8 @@ def require_replaceable(
 
     `made_from` are the bundles that `merge` joins, or the one that `pull` has fetched.
     """
+    if re.match(r"(?i)(https?|s3|file):/", str(path)):  # A `Path` keeps one slash of a URL's two.
+        raise UsageError("an output cannot be a URL; write on this host, and publish a bundle with `golden push`")
     if is_stream(path):
         if kind == BUNDLE:
             raise UsageError(f"{path} is a pipe or a device, and a bundle needs a file; name one, such as out.h5")
@@ -50,7 +53,8 @@ def require_replaceable(
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
     if not writers:
-        raise NotOurs(path, f"is not {_NOUNS[kind]} as `golden {command}` writes it")
+        edited = ", or has been edited" if kind == ".csv" else ""
+        raise NotOurs(path, f"is not {_NOUNS[kind]} that `golden {command}` wrote{edited}")
     if command not in writers:
         raise NotOurs(path, f"seems to come from `golden {writers[0]}`, not `golden {command}`")
 

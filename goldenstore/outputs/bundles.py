@@ -4,7 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from goldenstore.bundle import Bundle
+from goldenstore.bundle.container import Damaged
+from goldenstore.bundle.layout import VERSION_ATTRIBUTE
 from goldenstore.errors import BundleError
+
+_MAY_REPLACE_UNNAMED = ("record", "capture", "pull")
+_HEADER_BYTES = 4096
 
 
 def bundle_origin(path: Path, made_from: Sequence[Bundle]) -> list[str]:
@@ -13,7 +18,11 @@ def bundle_origin(path: Path, made_from: Sequence[Bundle]) -> list[str]:
         with Bundle(path) as bundle:
             command = bundle.manifest.command
             if not command:
-                return [*_evident_commands(bundle, made_from), "record", "capture", "pull"]
+                return [*_evident_commands(bundle, made_from), *_MAY_REPLACE_UNNAMED]
+    except Damaged:
+        # The remedy for a cut or damaged bundle is to record or fetch it again. Other programs' files get cut too.
+        with path.open("rb") as file:
+            return list(_MAY_REPLACE_UNNAMED) if VERSION_ATTRIBUTE.encode() in file.read(_HEADER_BYTES) else []
     except BundleError:
         return []
     # A pulled bundle is an exact copy, so it names the command that made the original.
@@ -23,15 +32,13 @@ def bundle_origin(path: Path, made_from: Sequence[Bundle]) -> list[str]:
 
 def _evident_commands(bundle: Bundle, made_from: Sequence[Bundle]) -> list[str]:
     """Release 1.0.0 did not name the command, so it has to show in the content."""
-    commands = []
-    if "standard" in bundle.manifest.environment:  # Only a replay has a standard, and `shrink` replays too.
-        if not len(bundle) or "failure" in bundle.read(0).case.notes:
-            commands.append("replay")
-        elif len(bundle) == 1:
-            commands.append("shrink")
-    if _is_merged(bundle, made_from):
-        commands.append("merge")
-    return commands
+    environment = bundle.manifest.environment
+    # A replay notes its standard, and so does `shrink`. A recording notes the version of NumPy.
+    if "standard" in environment and "numpy" not in environment:
+        if all("failure" in bundle.read(number).case.notes for number in range(len(bundle))):
+            return ["replay"]
+        return ["shrink"] if len(bundle) == 1 else []
+    return ["merge"] if _is_merged(bundle, made_from) else []
 
 
 def _is_merged(bundle: Bundle, parts: Sequence[Bundle]) -> bool:

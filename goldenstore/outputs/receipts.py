@@ -23,10 +23,13 @@ def keep_receipt(path: Path, command: str) -> None:
             temporary.write_bytes(_line(command, real_path(path).name, path.read_bytes()))
 
 
+def has_receipt(path: Path) -> bool:
+    return _receipt_path(path).is_file()
+
+
 def command_on_receipt(path: Path) -> str:
     """The command that wrote the case file. Empty if it has no receipt, or has been changed since."""
-    receipt = _receipt_path(path)
-    found = _LINE.match(receipt.read_bytes()) if receipt.is_file() else None
+    found = _LINE.match(_receipt_path(path).read_bytes()) if has_receipt(path) else None
     return found[1].decode() if found and found[2] == _hash(path.read_bytes()) else ""
 
 

@@ -1,4 +1,4 @@
-"""Tells which command wrote a report or a case file.
+"""Tells which command wrote a report.
 
 Each function returns the commands that may take the file for their own, the likeliest first, and none for a file of
 another kind. Reports say so in `written_by`. Those of release 1.0.0 do not, and are told by what else they hold.
@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from goldenstore.outputs.receipts import command_on_receipt
+from goldenstore.outputs.case_files import case_file_origin
 
 _HEAD_BYTES = 1 << 20
 _CSV_REPORT_COLUMNS = ["id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "used"]
@@ -28,6 +28,7 @@ class _Report(msgspec.Struct):
     cases: list[_Case]
     environment: dict[str, str]
     complete: bool
+    stopped_by: str = ""
     device_busy: float | None = None
     written_by: str = ""
 
@@ -55,9 +56,11 @@ def json_origin(path: Path) -> list[str]:
             return [command for command, shape in _OTHER_JSON.items() if _decoded(content, shape) is not None]
     if report.written_by:
         return [report.written_by]
+    if report.stopped_by.startswith("part of it was cut short"):
+        return ["report"]
     # A replay that ran any case measured how busy the device was, and `golden report` left that figure out.
-    was_joined = report.command == "replay" and report.device_busy is None and report.complete and report.cases
-    return ["report", "replay"] if was_joined else [report.command]
+    seems_joined = report.command == "replay" and report.device_busy is None and report.complete and report.cases
+    return ["report", "replay"] if seems_joined else [report.command]
 
 
 def html_origin(path: Path) -> list[str]:
@@ -80,11 +83,9 @@ def junit_origin(path: Path) -> list[str]:
 
 
 def csv_origin(path: Path) -> list[str]:
-    if command := command_on_receipt(path):
-        return [command]
     head = _head(path)
     if not head.startswith(",".join(f'"{column}"' for column in _CSV_REPORT_COLUMNS)):
-        return []
+        return case_file_origin(path)
     header = head.partition("\n")[0]
     named = re.search(r',"(\w+)"\r\n', head[len(header) :]) if header.endswith(',"written_by"\r') else None
     return [named[1]] if named else ["replay", "judge", "report"]
