@@ -17,6 +17,10 @@ class BundleError(GoldenError):
     """A bundle that is missing, foreign, damaged, unsafe or cannot be written."""
 
 
+class RuleMisfit(BundleError):
+    """The parts of an output's recorded rule do not fit each other."""
+
+
 class TransferError(GoldenError):
     """A bundle that could not be fetched or published whole."""
 
@@ -38,3 +42,12 @@ class Unsupported(Exception):
 
     Summaries count skips by this message, so it names what is lacking and not the case.
     """
+
+
+ORIGINAL_MARK = ". Raised: "
+"""In a skip's reason, what stands between the thing that is lacking and the text of the error that showed it."""
+
+
+def with_original(lack: str, original: str) -> str:
+    """The reason for a skip that an error caused. The error's text stays, so that a reader can check the skip."""
+    return f"{lack}{ORIGINAL_MARK}{original}"

@@ -1,5 +1,6 @@
 """Takes the names of a person's folders out of text that goes into a report, since reports get passed around."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -24,7 +25,10 @@ def without_folders(text: str) -> str:
     if "/" not in text:
         return text
     # These may hold spaces, which would end a path that is not in quotes.
-    for folder in sorted({_OWN_FOLDER, str(Path.cwd()), _HOME}, reverse=True):
+    folders = [_OWN_FOLDER, _HOME]
+    with contextlib.suppress(FileNotFoundError):  # A kernel may have removed the working folder.
+        folders.append(str(Path.cwd()))
+    for folder in sorted(folders, key=len, reverse=True):
         if " " in folder:
             text = text.replace(folder, folder.replace(" ", "_"))
     return _PATH.sub(_shortened, text)

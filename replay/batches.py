@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from goldenstore.case import Recording
 from goldenstore.errors import BundleError
+from goldenstore.execution.error_text import describe_error, format_traceback
 from goldenstore.replay.tickets import Ticket
 from goldenstore.replay.worker import ReplayWorker, unread
 from goldenstore.result import Result
@@ -143,5 +144,6 @@ def _conclude(ticket: Ticket, finish: Callable[[], Result], seconds: float, faul
     except (BundleError, MemoryError) as error:
         result = unread(ticket, error)
     except Exception as error:  # On a helper thread, it would otherwise be blamed on a later case.
-        result = Result(ticket.id, ticket.op, "error", f"its outputs could not be judged: {error!r}")
+        reason = f"its outputs could not be judged: {describe_error(error)}"
+        result = Result(ticket.id, ticket.op, "error", reason, traceback=format_traceback(error))
     line().reply(Ended(ticket.position, result, seconds, faulted), may_wait=one_of_many and result.status == "passed")

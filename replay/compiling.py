@@ -8,7 +8,7 @@ import torch
 import torch._dynamo
 
 from goldenstore.case import GRADIENT_OP, Step
-from goldenstore.errors import DeviceError, Unsupported, UsageError
+from goldenstore.errors import DeviceError, Unsupported, UsageError, with_original
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error
 from goldenstore.execution.operators import Operators
@@ -52,10 +52,11 @@ class CompiledOperators(Operators):
             if len(self._compiled) >= _STEPS_KEPT:
                 self._compiled.clear()
                 torch._dynamo.reset()
-            self._compiled[id(step)] = step, self._compile(step.op, operator)
+            self._compiled[id(step)] = step, self._compile(step, operator)
         return self._compiled[id(step)][1]
 
-    def _compile(self, op: str, operator: Operator) -> Operator:
+    def _compile(self, step: Step, operator: Operator) -> Operator:
+        op = step.op
         runs = []
 
         def counting_backend(graph: Any, example_inputs: Any) -> Callable[..., Any]:
@@ -79,9 +80,10 @@ class CompiledOperators(Operators):
             try:
                 result = compiled_call(*args, **kwargs)
             except torch._dynamo.exc.Unsupported as error:
-                if op in self.kernels:
+                if self.has_kernel_for(step):
                     raise NotOnDevice(f"the kernel cannot be compiled as one graph: {describe_error(error)}") from error
-                raise Unsupported(f"torch.compile cannot trace {op} as one graph") from error
+                lack = f"torch.compile cannot trace {op} as one graph"
+                raise Unsupported(with_original(lack, describe_error(error))) from error
             if not runs:
                 raise NotOnDevice(f"no compiled graph ran for {op}, so the compiler was not tested")
             return result

@@ -13,6 +13,7 @@ from goldenstore.comparison.widening import Widening, widening_for
 from goldenstore.comparison.wording import describe
 from goldenstore.diagnosis import examine
 from goldenstore.execution.executor import Run
+from goldenstore.execution.memory import is_out_of_memory
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import from_blob
 from goldenstore.expectation import Budget
@@ -74,7 +75,16 @@ class Judge:
                 context = plain._replace(widen=widening.factor)
                 widened.append(widening)
             for name, standard in self._standards.items():
-                finding = Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
+                try:
+                    finding = (
+                        Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
+                    )
+                except (MemoryError, RuntimeError) as error:
+                    # Running out of memory skips a case, which must not erase a failure that is already known.
+                    known = next(iter(by_standard.values())) + faults
+                    if is_out_of_memory(error) and any(one.problem for one in known):
+                        return Verdict(known, widened=list(dict.fromkeys(widened)))
+                    raise
                 if finding.problem and actual is not None and name == next(iter(self._standards)):
                     examine(finding, actual, value, context, lambda: _inputs(program, blobs))
                 by_standard[name].append(finding)

@@ -1,7 +1,7 @@
 """Takes one case through a device to its result."""
 
+import contextlib
 import time
-import traceback
 from collections.abc import Callable, Sequence
 
 import torch
@@ -10,12 +10,16 @@ import xxhash
 from goldenstore.arguments import Fields
 from goldenstore.case import Blob, Case, FreshBlobs, Program, Recording
 from goldenstore.comparison import is_deterministic
-from goldenstore.errors import BundleError, Unsupported
+from goldenstore.errors import ORIGINAL_MARK, BundleError, Unsupported
 from goldenstore.execution.allow_list import Forbidden
-from goldenstore.execution.executor import describe_error, is_expected_error
+from goldenstore.execution.error_text import describe_error, format_traceback
+from goldenstore.execution.executor import is_expected_error
+from goldenstore.execution.memory import memory_skip
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
+from goldenstore.private_paths import without_folders
 from goldenstore.replay.devices import Device, NotOnDevice, Observation
+from goldenstore.replay.devices.base import program_bytes
 from goldenstore.replay.guards import GUARDED, guarded_variants
 from goldenstore.replay.judge import Judge
 from goldenstore.result import Result, Status
@@ -89,7 +93,8 @@ class CaseRunner:
             result, seen = self._attempt(case, program, blobs)
             results.append(result)
             if self._repeat > 1 and seen and not seen.error:
-                outputs.add(_digest(program, seen))
+                with contextlib.suppress(MemoryError):  # It would skip the case, which may have failed already.
+                    outputs.add(_digest(program, seen))
         bad = [result for result in results if result.status != "passed"]
         result = bad[0] if bad else results[0]
         runs = f"{len(results)} runs"
@@ -112,6 +117,7 @@ class CaseRunner:
     def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
         if plain.status != "passed":
             return plain
+        refused = False
         for variant, variant_blobs in guarded_variants(program, blobs):
             result, _ = self._attempt(case, variant, variant_blobs)
             if result.status == "passed":
@@ -120,6 +126,9 @@ class CaseRunner:
                 result.reason = f"{GUARDED}: {result.reason}"
                 return result
             plain.notes["guards"] = f"the operator refused a view as out=: {result.reason}"
+            refused = True
+        if refused:
+            plain.notes["unchecked"] = "stray writes went unchecked: the kernel refused every guard layout"
         return plain
 
     def _attempt(self, case: Case, program: Program, blobs: Sequence[Blob]) -> tuple[Result, Observation | None]:
@@ -133,8 +142,10 @@ class CaseRunner:
             raise
         except Exception as error:  # Moving tensors to and from a device can fail in any way.
             self.trusted = self._device.healthy()
-            if isinstance(error, Unsupported | Forbidden | NotOnDevice):
-                return _result(case, "skipped" if isinstance(error, Unsupported) else "error", str(error))
+            if isinstance(error, Unsupported):
+                return _skipped(case, error)
+            if isinstance(error, Forbidden | NotOnDevice):
+                return _result(case, "error", str(error))
             return _raised(case, describe_error(error), error)
         if seen.error:
             self.trusted = not seen.faulted and self._device.healthy()
@@ -150,7 +161,14 @@ class CaseRunner:
             return _raised(case, describe_error(seen.error), seen.error)
         if seen.error and raises and not is_expected_error(seen.error, raises):
             return _raised(case, f"expected {wanted}, but got {describe_error(seen.error)}", seen.error, "failed")
-        verdict = self._judge.verdict(case, program, blobs, seen)
+        try:
+            verdict = self._judge.verdict(case, program, blobs, seen)
+        except BundleError:
+            raise
+        except Exception as error:  # A fault in golden or in a plug-in's standard costs this case, and is shown.
+            if skip := memory_skip(error, program_bytes(program)):
+                return _skipped(case, skip)
+            return _raised(case, f"its outputs could not be judged: {describe_error(error)}", error)
         if isinstance(blobs, FreshBlobs):  # A verdict may not need every byte, but no damaged case may pass.
             blobs.check_unread()
         reason = verdict.reason
@@ -182,9 +200,16 @@ def _result(case: Case, status: Status, reason: str) -> Result:
     return Result(case.id, case.op, status, reason, case.tags, dict(case.notes))
 
 
+def _skipped(case: Case, skip: Unsupported) -> Result:
+    result = _result(case, "skipped", without_folders(str(skip)) or "the kernel raised Unsupported without a reason")
+    if ORIGINAL_MARK in result.reason and skip.__cause__:  # The reason has only the start of a long message.
+        result.traceback = format_traceback(skip.__cause__)
+    return result
+
+
 def _raised(case: Case, reason: str, error: BaseException, status: Status = "error") -> Result:
     result = _result(case, status, reason)
-    result.traceback = "".join(traceback.format_exception(error))
+    result.traceback = format_traceback(error)
     return result
 
 

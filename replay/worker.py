@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from goldenstore.bundle import Bundle
 from goldenstore.case import Recording
 from goldenstore.errors import BundleError, UnfitDevice
+from goldenstore.execution.error_text import describe_error, format_traceback
+from goldenstore.execution.memory import memory_skip
 from goldenstore.replay.devices import DEVICES, DeviceSpec
 from goldenstore.replay.failures import keep_failure
 from goldenstore.replay.options import ReplayOptions
@@ -29,8 +31,11 @@ def read_ticket(bundle: Bundle, ticket: Ticket, ahead: bool = False) -> Recordin
 
 
 def unread(ticket: Ticket, error: BundleError | MemoryError) -> Result:
+    """The result of a case whose bytes are damaged, or do not fit into the host's memory."""
+    if skip := memory_skip(error, ticket.bytes):
+        return Result(ticket.id, ticket.op, "skipped", str(skip))
     if isinstance(error, MemoryError):
-        return Result(ticket.id, ticket.op, "skipped", "not enough memory")
+        return Result(ticket.id, ticket.op, "error", describe_error(error), traceback=format_traceback(error))
     return Result(ticket.id, ticket.op, "error", str(error), damaged=True)
 
 
@@ -68,7 +73,8 @@ class ReplayWorker:
             recording = self._read(ticket)
             result = self._runner.run(recording)
             if self._failures and self._runner.wrong_outputs:
-                keep_failure(self._failures, ticket.position, recording, self._runner.wrong_outputs)
+                with contextlib.suppress(MemoryError):  # The case keeps its verdict, and is saved without outputs.
+                    keep_failure(self._failures, ticket.position, recording, self._runner.wrong_outputs)
         except (BundleError, MemoryError) as error:
             return unread(ticket, error)
         return result

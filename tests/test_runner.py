@@ -99,7 +99,7 @@ def test_torch_and_a_sound_kernel_pass(cases):
         ("add[form=call]", forgets_a_row, "failed", "9 of 36"),
         ("add[form=call]", raising(ValueError("boom")), "error", "ValueError: boom"),
         ("add[form=call]", raising(SystemExit(0)), "error", "SystemExit"),
-        ("add[form=call]", raising(MemoryError()), "skipped", "not enough memory"),
+        ("add[form=call]", raising(MemoryError()), "error", "MemoryError"),
         ("add[form=out]", lambda x, y, out: out, "failed", "36 of 36"),
         ("add[form=out]", returns_a_copy, "failed", "is a copy"),
         ("add[form=out]", writes_past_the_end, "failed", "wrote outside its output"),

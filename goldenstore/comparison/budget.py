@@ -14,6 +14,7 @@ from goldenstore.comparison.elements import (
 )
 from goldenstore.comparison.rounding import FEWEST_ELEMENTS, directed_rounding
 from goldenstore.comparison.shares import Shares, from_top_bits
+from goldenstore.errors import RuleMisfit
 from goldenstore.execution.tensors import load, to_blob, torch_dtype
 from goldenstore.expectation import Budget, Nearest, Value
 from goldenstore.result import Finding, Number
@@ -46,6 +47,8 @@ def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: 
     elements, bits = actual.numel(), to_blob(actual)
     if rule.nearest and _is_nearest(bits, rule.nearest):
         return Finding(value.name, elements=elements, used=rule.nearest.used / context.widen)
+    if not (rule.rms > 0 and rule.bias > 0):
+        raise RuleMisfit("its limits are not positive")
     shares = Shares(bits, value, rule, context)
     tally = shares.tally()
     count = max(rule.count, 1)

@@ -11,7 +11,7 @@ from goldenstore.comparison.exact import judge_exact, judge_interval
 from goldenstore.comparison.randomness import judge_coin_flips, judge_distribution, judge_draws
 from goldenstore.comparison.selection import judge_selection
 from goldenstore.comparison.stated import judge_stated
-from goldenstore.errors import BundleError
+from goldenstore.errors import BundleError, RuleMisfit
 from goldenstore.execution.tensors import load
 from goldenstore.expectation import AsStated, Budget, CoinFlip, Distribution, Draws, Exact, Interval, Selection, Value
 from goldenstore.result import Finding
@@ -27,8 +27,7 @@ class CalibratedStandard:
             actual = actual.detach().resolve_conj().resolve_neg()
         try:
             return _apply_rule(actual, value, context)
-        except (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError) as error:
-            # What torch and NumPy raise when a rule's tensors do not fit each other.
+        except RuleMisfit as error:
             raise BundleError(
                 f"the rule for {value.name} cannot be applied ({error}); record the case again"
             ) from error
@@ -50,13 +49,16 @@ def structure_finding(actual: torch.Tensor, value: Value) -> Finding | None:
 def _apply_rule(actual: torch.Tensor, value: Value, context: Context) -> Finding:
     rule = value.rule
     if rule.any_order is not None:
+        axes = max(actual.dim(), 1)
+        if not -axes <= rule.any_order < axes:
+            raise RuleMisfit(f"the output has no axis {rule.any_order}")
         actual = actual.sort(rule.any_order).values
     match rule:
         case Budget():
             return judge_budget(actual, value, rule, context)
         case AsStated():
             if value.stated is None:
-                raise ValueError("nothing is stated")
+                raise RuleMisfit("nothing is stated")
             return judge_stated(actual, value.stated, context.blobs, value.name)
         case Exact():
             return judge_exact(actual, value, rule, context)

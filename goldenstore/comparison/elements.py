@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from goldenstore.comparison import Context
+from goldenstore.errors import RuleMisfit
 from goldenstore.execution.tensors import load
 from goldenstore.expectation import Stored, Value
 from goldenstore.result import Element, Number
@@ -20,7 +21,7 @@ BLOCK = 1 << 17
 
 def load_shaped(stored: Stored, shape: Sequence[int], context: Context) -> torch.Tensor:
     if stored.shape != tuple(shape):
-        raise ValueError(f"a tensor of shape {list(stored.shape)} stands where one of {list(shape)} belongs")
+        raise RuleMisfit(f"a tensor of shape {list(stored.shape)} stands where one of {list(shape)} belongs")
     return load(stored, context.blobs)
 
 

@@ -9,6 +9,7 @@ import torch
 from goldenstore.comparison import Context
 from goldenstore.comparison.elements import Array, comparable, element_at, load_shaped, unspecified_mask
 from goldenstore.comparison.floats import agree
+from goldenstore.errors import RuleMisfit
 from goldenstore.execution.tensors import load
 from goldenstore.expectation import CoinFlip, Distribution, Draws, Stored, Value
 from goldenstore.result import Finding, Number
@@ -18,6 +19,8 @@ _SURPRISE = 21.0
 
 
 def judge_coin_flips(actual: torch.Tensor, value: Value, rule: CoinFlip, context: Context) -> Finding:
+    if rule.probability.shape not in ((), value.expected.shape):
+        raise RuleMisfit("its probabilities have another shape than the output")
     given = _doubles(actual)
     heads, tails, permitted = (_part(x, value, context) for x in (value.expected, rule.other, rule.permitted))
     with np.errstate(invalid="ignore"):
@@ -39,6 +42,8 @@ def judge_draws(actual: torch.Tensor, value: Value, rule: Draws, context: Contex
     given = _doubles(actual).reshape(-1)
     rows = load_shaped(rule.rows, value.expected.shape, context).reshape(-1).long().numpy()
     table = _doubles(load(rule.probabilities, context.blobs))
+    if table.ndim != 2 or table.size == 0 or rows.max() >= len(table) or rows.min() < -len(table):
+        raise RuleMisfit("a draw has no row of probabilities")
     outcomes = None
     if rule.outcomes is not None:
         outcomes = _doubles(load_shaped(rule.outcomes, rule.probabilities.shape, context))
@@ -71,6 +76,8 @@ def judge_draws(actual: torch.Tensor, value: Value, rule: Draws, context: Contex
 
 
 def judge_distribution(actual: torch.Tensor, value: Value, rule: Distribution, context: Context) -> Finding:
+    if 0 in rule.sample.shape:
+        raise RuleMisfit("its sample is empty")
     given, judged = _doubles(actual), _judged(value, context)
     expected = _doubles(load(value.expected, context.blobs))
     possible = np.isfinite(given) | ~np.isfinite(expected)

@@ -6,12 +6,15 @@ import torch
 from goldenstore.comparison import Context
 from goldenstore.comparison.elements import Array, comparable, element_at, load_shaped, unspecified_mask
 from goldenstore.comparison.floats import agree
+from goldenstore.errors import RuleMisfit
 from goldenstore.execution.tensors import load
 from goldenstore.expectation import Selection, Value
 from goldenstore.result import Finding
 
 
 def judge_selection(actual: torch.Tensor, value: Value, rule: Selection, context: Context) -> Finding:
+    if len(rule.keys.shape) != 2:
+        raise RuleMisfit("its keys are not a table")
     expected = load(value.expected, context.blobs)
     given, wanted = (comparable(tensor).reshape(-1) for tensor in (actual, expected))
     rows = load_shaped(rule.rows, value.expected.shape, context).reshape(-1).numpy()
@@ -26,6 +29,8 @@ def judge_selection(actual: torch.Tensor, value: Value, rule: Selection, context
         return finding("mismatch", places)
     tied = np.flatnonzero(judged & (rows >= 0))
     rows, given, wanted = rows[tied].astype(np.int64), given[tied], wanted[tied].astype(np.int64)
+    if (rows >= keys.shape[0]).any() or ((wanted < 0) | (wanted >= keys.shape[1])).any():
+        raise RuleMisfit("an expected index points outside its keys")
     if len(places := tied[~((given >= 0) & (given < keys.shape[1]) & (given == np.floor(given)))]):
         return finding("index-range", places)
     given = given.astype(np.int64)

@@ -11,6 +11,7 @@ from goldenstore.comparison import Context
 from goldenstore.comparison.elements import BLOCK, Array, saturated, unspecified_mask
 from goldenstore.comparison.floats import agree
 from goldenstore.dtypes import is_complex, tensor_bytes
+from goldenstore.errors import RuleMisfit
 from goldenstore.execution.tensors import blob_width, torch_dtype
 from goldenstore.expectation import Budget, Value
 from goldenstore.threads import in_parallel
@@ -59,12 +60,12 @@ class Shares:
         self._wide = rule.permitted.dtype != "bfloat16"
         expected, permitted = value.expected, rule.permitted
         if value.dtype not in _STORED_AS or expected.dtype not in _STORED_AS:
-            raise ValueError("a budget is for floating elements")
+            raise RuleMisfit("a budget is for floating elements")
         self._actual = actual.view(_STORED_AS[value.dtype])
         parts = 2 if is_complex(expected.dtype) else 1
         length = math.prod(expected.shape) * parts
         if length != len(actual) or tensor_bytes(permitted.dtype, permitted.shape) != 2 * length:
-            raise ValueError("its tensors differ in size")
+            raise RuleMisfit("its tensors differ in size")
         skipped = unspecified_mask(value, context)
         self._skipped = None if skipped is None else skipped.repeat(parts)
 

@@ -1,6 +1,5 @@
 """Says what kind of fault the pattern of an output's errors points to, and nothing when no pattern fits."""
 
-import contextlib
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ from goldenstore.comparison import Context
 from goldenstore.diagnosis import arithmetic, contents, movement, places, precision
 from goldenstore.diagnosis.error_map import error_map
 from goldenstore.diagnosis.evidence import Evidence, Inputs, is_comparable
+from goldenstore.execution.memory import is_out_of_memory
 from goldenstore.expectation import Value
 from goldenstore.result import Diagnosis, Finding
 
@@ -47,8 +47,16 @@ def examine(finding: Finding, actual: torch.Tensor, value: Value, context: Conte
     finding.diagnosis = _BY_PROBLEM.get(finding.problem or "")
     if finding.diagnosis or not is_comparable(actual, value):
         return
-    # Out of memory, the case would be skipped, and it has already failed.
-    with np.errstate(all="ignore"), contextlib.suppress(MemoryError):
+    try:
+        _look_for_patterns(finding, actual, value, context, inputs)
+    except (MemoryError, RuntimeError) as error:
+        # Running out of memory would skip the case, which has already failed. It only goes without a diagnosis.
+        if not is_out_of_memory(error):
+            raise
+
+
+def _look_for_patterns(finding: Finding, actual: torch.Tensor, value: Value, context: Context, inputs: Inputs) -> None:
+    with np.errstate(all="ignore"):
         evidence = Evidence(finding, actual, value, context, inputs)
         finding.error_map = error_map(evidence)
         # Another count means that the standard went by something else than this distance.

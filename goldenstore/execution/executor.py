@@ -9,6 +9,7 @@ import torch
 from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
 from goldenstore.case import Program, Step
 from goldenstore.errors import Unsupported
+from goldenstore.execution.error_text import describe_error as describe_error
 from goldenstore.execution.operators import Call, Collective, Operators
 from goldenstore.execution.placement import HOST
 from goldenstore.expectation import Raises
@@ -120,9 +121,3 @@ def missing_kernel(error: BaseException) -> str | None:
     """torch's words, if the error says that this build has no kernel for a dtype or device."""
     found = _NO_KERNEL.search(str(error))
     return found.group() if found else None
-
-
-def describe_error(error: BaseException) -> str:
-    """The type and the start of the message, on one line."""
-    message = " ".join(str(error).split())
-    return f"{type(error).__name__}: {message[:500]}" if message else type(error).__name__

@@ -39,6 +39,10 @@ class Operators:
     keeps_errors: ClassVar[bool] = True
     """An operator's exception reaches the caller as it was raised."""
 
+    def has_kernel_for(self, step: Step) -> bool:
+        """Whether a user's kernel runs in this step, under the operator's own name or that of its in-place form."""
+        return any(name in self.kernels for name in step.op_names())
+
     def for_step(self, step: Step) -> Operator:
         if step.inplace:
             return self._inplace_form(step.op)

@@ -18,6 +18,10 @@ JUDGING = ("replay", "judge")
 _MOST_TRAITS = 3
 _BEAM = 8
 _MOST_CONDITIONS = 12
+_MOST_SYMPTOMS = 12
+"""Of one operator. Each costs a search, and more than this are texts that differ by chance, as temporary names do."""
+# Counts, sizes, addresses and ids change from case to case of one fault. An id may happen to hold no decimal digit.
+_VARYING = re.compile(r"(?:\b\w*\d\w*|\b[a-fA-F]{4,}\b|[\s,-])+")
 _LOOSE_EVIDENCE = 12.0
 """How much more a condition needs if many cases that meet it pass."""
 _NOT_OF_VALUES = (
@@ -69,13 +73,10 @@ def group_failures(report: Report) -> list[Group]:
 
 
 def _groups(results: Sequence[Result]) -> Iterator[Group]:
-    symptoms: dict[tuple[str, str], int] = defaultdict(int)
-    for position, result in enumerate(results):
-        if result.status != "passed":
-            symptoms[result.status, _symptom(result)] |= 1 << position
+    symptoms = _cases_by_symptom(results)
     passing = bits(np.array([result.status == "passed" for result in results]))
     known = traits(results) if symptoms and passing else []
-    for failing in symptoms.values():
+    for failing in symptoms:
         for _ in range(_MOST_CONDITIONS):
             condition = _best_condition(known, failing, passing)
             if condition is None:
@@ -86,12 +87,26 @@ def _groups(results: Sequence[Result]) -> Iterator[Group]:
             yield _group(results, failing, "every case" if failing.bit_count() == len(results) > 1 else "")
 
 
+def _cases_by_symptom(results: Sequence[Result]) -> list[int]:
+    """For each symptom, the bits of the bad cases that have it."""
+    symptoms = [None if result.status == "passed" else (result.status, _symptom(result)) for result in results]
+    counts = Counter(filter(None, symptoms))
+    kept = {symptom for symptom, count in counts.most_common(_MOST_SYMPTOMS) if count > 1}
+    numbers: dict[tuple[str, str], int] = {}
+    column = np.full(len(results), -1)
+    for position, symptom in enumerate(symptoms):
+        if symptom:
+            is_rare = len(counts) > _MOST_SYMPTOMS and symptom not in kept
+            column[position] = numbers.setdefault((symptom[0], "") if is_rare else symptom, len(numbers))
+    return [bits(column == number) for number in numbers.values()]
+
+
 def _symptom(result: Result) -> str:
     """Cases with different ones do not share a bug."""
     problems = [finding.problem for finding in result.outputs if finding.problem]
     if problems:
         return problems[0] if problems[0] in _NOT_OF_VALUES else "values"
-    return re.sub(r"[\d\s,]+", " ", result.reason)[:60]
+    return _VARYING.sub(" ", result.reason[:300])[:60]
 
 
 def _best_condition(known: list[Trait], failing: int, passing: int) -> _Condition | None:

@@ -9,6 +9,7 @@ from multiprocessing.connection import wait
 from typing import Any, Generic, TypeVar
 
 from goldenstore.errors import GoldenError, UnfitDevice
+from goldenstore.private_paths import without_folders
 from goldenstore.workers.process import Opener, WorkerProcess
 
 Task = TypeVar("Task")
@@ -173,7 +174,7 @@ class Pool(Generic[Task]):
         if not seat.ready:
             yield from self._strike(seat, GoldenError(f"a worker could not start: {reason}"))
             return
-        lost = Lost(seat.number, seat.task, reason, traceback, seat.process.mark())
+        lost = Lost(seat.number, seat.task, without_folders(reason), without_folders(traceback), seat.process.mark())
         self._vacate(seat)
         yield lost
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from goldenstore.errors import Unsupported
+from goldenstore.errors import Unsupported, with_original
+from goldenstore.execution.error_text import describe_error
 from goldenstore.replay.atb.step import AtbCall, require
 
 _GROUP = "rank rankSize rankRoot backend commMode commDomain"
@@ -73,7 +74,8 @@ def bound_params(torch_atb: Any, call: AtbCall) -> Any:
             try:
                 _assign(getattr(params, _attribute(section)) if section else params, key, given[key])
             except (AttributeError, TypeError, ValueError) as error:
-                raise Unsupported(f"torch_atb cannot set {name}'s {path} to that value") from error
+                lack = f"torch_atb cannot set {name}'s {path} to that value"
+                raise Unsupported(with_original(lack, describe_error(error))) from error
     return params
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from goldenstore.errors import Unsupported
+from goldenstore.errors import Unsupported, with_original
+from goldenstore.execution.error_text import describe_error
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.replay.atb.host_data import host_data
 from goldenstore.replay.atb.native import labelled_inputs, require_runnable
@@ -36,15 +37,14 @@ def run(new_operation: Callable[[str], Any], card: Card, call: AtbCall) -> list[
     try:
         params = json.dumps(call.params, allow_nan=False)
     except (TypeError, ValueError) as error:
-        raise Unsupported("OpParam must be plain JSON") from error
+        raise Unsupported(with_original("OpParam must be plain JSON", describe_error(error))) from error
     operation = new_operation(call.operation)
 
     def checked(stage: str, answer: str) -> dict[str, Any]:
         report: dict[str, Any] = json.loads(answer)
         if code := report["result"]:
             status = _STATUSES.get(code, str(code))
-            memory = ": out of memory" if status.startswith("OUT_OF") else ""
-            raise RuntimeError(f"{stage}:ERROR_{status}: ATB refused {call.operation} while {_STAGES[stage]}{memory}")
+            raise RuntimeError(f"{stage}:ERROR_{status}: ATB refused {call.operation} while {_STAGES[stage]}")
         return report
 
     checked("C", operation.set_param(params))

@@ -13,9 +13,11 @@ import torch
 from goldenstore.arguments import Input, Output
 from goldenstore.case import Blob, Case, Program, Requirements
 from goldenstore.dtypes import tensor_bytes
-from goldenstore.errors import Unsupported
+from goldenstore.errors import Unsupported, with_original
 from goldenstore.execution.allow_list import Forbidden, Operator, find_operator
+from goldenstore.execution.error_text import describe_error
 from goldenstore.execution.executor import Run, as_tensor, is_expected_error, leaves, missing_kernel, run_program
+from goldenstore.execution.memory import is_out_of_memory, memory_skip
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import DIRTY_BYTE, HOST, FormatCast, Placed, place, whole_views
 from goldenstore.execution.tensors import to_blob
@@ -27,7 +29,12 @@ _WARM_UP_RUNS, _TIMED_RUNS = 2, 9
 _SLOW_SECONDS = 0.1
 _RECYCLED_HOST_BYTES = 32 << 20
 _NO_SIGNATURE = re.compile(r"(\w+)\(\) (?:received an invalid combination of|got an unexpected keyword) argument")
-_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
+
+
+def program_bytes(program: Program) -> int:
+    """The memory that a program's inputs and outputs take on a device."""
+    inputs = sum(tensor_bytes(buffer.dtype, [buffer.length]) for buffer in program.buffers)
+    return inputs + sum(tensor_bytes(value.dtype, value.expected.shape) for value in program.values())
 
 
 class TorchDevice:
@@ -62,14 +69,22 @@ class TorchDevice:
         """Whether an error that an operator call raised leaves the device untrustworthy."""
         return False
 
-    def lack(self, error: BaseException, stock: bool) -> str | None:
-        """What the host lacks, if that is what an error says. `stock` is false when a stand-in was running."""
-        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
-            return "not enough memory"
+    def lack(self, error: BaseException) -> str | None:
+        """The operator, form or dtype that the host lacks, if that is what an error of its own code says."""
         # It was recorded without this error, so the form came with a later release.
-        if stock and isinstance(error, TypeError) and (refused := _NO_SIGNATURE.match(str(error))):
+        if isinstance(error, TypeError) and (refused := _NO_SIGNATURE.match(str(error))):
             return f"torch {torch.__version__} lacks this form of {refused[1]}"
-        return missing_kernel(error) if stock else None
+        return missing_kernel(error)
+
+    def skip_if_lacking(self, error: BaseException, program: Program, stock: bool) -> None:
+        """Raises `Unsupported` if an error shows that the host cannot run the program.
+
+        `stock` is false when a user's kernel may have raised the error. What such a kernel lacks is its own fault.
+        """
+        if skip := memory_skip(error, program_bytes(program)):
+            raise skip from error
+        if stock and (lacking := self.lack(error)):
+            raise Unsupported(with_original(lacking, describe_error(error))) from error
 
     def environment(self) -> dict[str, str]:
         return {"torch": str(torch.__version__), "python": platform.python_version(), "machine": platform.machine()}
@@ -99,17 +114,29 @@ class TorchDevice:
         for step in program.steps:
             operators.for_step(step)  # A missing operator is a skip, even where an error is expected.
         observation = Observation()
+        stock = True  # No user's kernel has run until the inputs are in place.
         try:
             with self.configured(case, observation):
-                self._observe(program, blobs, operators, observation)
-        except (Unsupported, Forbidden, NotOnDevice):
+                placed = self.place(program, blobs)
+                self.dirty_free_memory(program)
+                stock = not any(map(operators.has_kernel_for, program.steps))
+                self._observe(program, placed, operators, observation)
+        except (RuntimeError, TypeError, MemoryError) as error:
+            # It comes from moving tensors, and so is never the error that a case expects.
+            self.skip_if_lacking(error, program, stock)
             raise
-        except Exception as error:  # From moving tensors, and so never the error that a case expects.
-            lacking = self.lack(error, stock=True)
-            if lacking:
-                raise Unsupported(lacking) from error
-            raise
+        if observation.error and not observation.faulted:
+            self.screen_error(observation.error, program, stock)
         return observation
+
+    def screen_error(self, error: BaseException, program: Program, stock: bool) -> None:
+        """Raises for an operator's error that is about the host, even if it has the type that the case expects."""
+        raises = program.raises
+        if raises and (raises.match or isinstance(error, TypeError)) and is_expected_error(error, raises):
+            return
+        self.skip_if_lacking(error, program, stock)
+        if raises and is_out_of_memory(error):
+            raise error
 
     def measure(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> float:
         with self.configured(case, Observation()):
@@ -136,9 +163,7 @@ class TorchDevice:
         self.synchronize()
         return start.elapsed_time(end) / 1000
 
-    def _observe(self, program: Program, blobs: Sequence[Blob], operators: Operators, seen: Observation) -> None:
-        placed = self.place(program, blobs)
-        self.dirty_free_memory(program)
+    def _observe(self, program: Program, placed: Placed, operators: Operators, seen: Observation) -> None:
         shapes = [view.shape for view in placed.views]
         run, started = None, time.perf_counter()
         try:
@@ -150,20 +175,12 @@ class TorchDevice:
             seen.error, seen.faulted = error, self.is_fault(error)
         try:
             self.synchronize()
-        except Exception as error:
+        except Exception as error:  # Each framework has its own types for an error that the device held back.
             seen.error, seen.faulted = seen.error or error, True
         seen.seconds = time.perf_counter() - started
 
         if seen.faulted:
             return
-        # A missing kernel must not pass for an expected error that is known by its type alone.
-        raises = program.raises
-        if seen.error and not (
-            raises and (raises.match or isinstance(seen.error, TypeError)) and is_expected_error(seen.error, raises)
-        ):
-            lacking = self.lack(seen.error, stock=not any(step.op in operators.kernels for step in program.steps))
-            if lacking:
-                raise Unsupported(lacking)
         if run is not None:
             self._fetch_results(program, run, seen)
         if self.device == HOST and operators.kernels:  # A kernel may reuse its output's memory before that is judged.

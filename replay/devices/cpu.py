@@ -11,10 +11,10 @@ class CpuDevice(TorchDevice):
             raise UsageError(f"--device {self.spec}: there is one CPU device, 'cpu'; --jobs sets its workers")
         self.device = HOST
 
-    def lack(self, error: BaseException, stock: bool) -> str | None:
-        if stock and str(error) == "Invalid scalar type":
+    def lack(self, error: BaseException) -> str | None:
+        if str(error) == "Invalid scalar type":
             return "this torch's gloo does not exchange that dtype"
-        return super().lack(error, stock)
+        return super().lack(error)
 
     def environment(self) -> dict[str, str]:
         return {"device": "cpu (self-check)", **super().environment()}

@@ -10,9 +10,10 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.arguments import Output
 from goldenstore.case import GRADIENT_OP, Blob, Case, Program, Requirements
-from goldenstore.errors import DeviceError, UnfitDevice, Unsupported
+from goldenstore.errors import DeviceError, UnfitDevice, Unsupported, with_original
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error, is_expected_error
+from goldenstore.execution.memory import is_out_of_memory
 from goldenstore.execution.operators import Operators
 from goldenstore.replay.atb.routes import TORCH_NPU, Card, Route
 from goldenstore.replay.devices import NotOnDevice, Observation
@@ -35,7 +36,6 @@ from goldenstore.workers.held_stderr import HeldStderr
 _FAULT = re.compile(
     r"Inner error is reported|called asynchronously|error code(?: is|:) ?5[0-5]\d{4}|(?:UCE|ECC|LINK) ERROR|FORCE STOP"
 )
-_NO_MEMORY = re.compile(r"error code(?: is|:) ?207001|Failed to allocate memory")
 _LOGGED_LAUNCH_FAILURE = re.compile(r"(?m)^\[E[^\]]*\] .*(call acl\w+ failed.*)")
 _HARDWARE_FAULT = re.compile(r"error code(?: is|:) ?507\d{3}")
 _NO_OPERATOR = re.compile(r"not in libopapi|libatb\.so|Could not run '")
@@ -108,13 +108,11 @@ class NpuDevice(TorchDevice):
     def is_fault(self, error: BaseException) -> bool:
         return _FAULT.search(str(error)) is not None
 
-    def lack(self, error: BaseException, stock: bool) -> str | None:
-        if _NO_MEMORY.search(str(error)):
-            return "not enough memory"
-        for pattern, wording in _LACKS.items() if stock else ():
+    def lack(self, error: BaseException) -> str | None:
+        for pattern, wording in _LACKS.items():
             if found := re.search(pattern, str(error)):
                 return wording.format(found[1])
-        return super().lack(error, stock)
+        return super().lack(error)
 
     def environment(self) -> dict[str, str]:
         return {
@@ -159,7 +157,7 @@ class NpuDevice(TorchDevice):
         if isinstance(observation.error, Warning):
             self._refuse_warned(str(observation.error))
         if observation.error:
-            self._screen_error(observation.error, program)
+            self._screen_npu_error(observation.error, program, not any(map(operators.has_kernel_for, program.steps)))
         if self._warned_of_float64 and _narrows_float64(program, observation, operators):
             raise Unsupported("torch_npu gives float32 in place of float64")
         return observation
@@ -182,17 +180,15 @@ class NpuDevice(TorchDevice):
             observation.mode, observation.saturates = self._rounding(case), self._saturates
             yield
 
-    def _screen_error(self, error: BaseException, program: Program) -> None:
+    def _screen_npu_error(self, error: BaseException, program: Program, stock: bool) -> None:
         """Raises for an error that is about the host, even if it came late or has the type that the case expects."""
         text = str(error)
         _refuse(fallbacks_in(text))
         if program.raises and program.raises.match and is_expected_error(error, program.raises):
             return
-        if memory := self.lack(error, stock=False):
-            raise Unsupported(memory)
-        if program.raises and _NO_OPERATOR.search(text):
-            raise Unsupported(self.lack(error, stock=True) or describe_error(error))
-        if program.raises and _HARDWARE_FAULT.search(text):
+        lacks_operator = program.raises is not None and _NO_OPERATOR.search(text) is not None
+        self.skip_if_lacking(error, program, stock and lacks_operator)
+        if program.raises and (lacks_operator or is_out_of_memory(error) or _HARDWARE_FAULT.search(text)):
             raise error
 
     def _hear(self) -> str:
@@ -218,10 +214,12 @@ class NpuDevice(TorchDevice):
         with _disable_current_modes() if wanted in PLAIN_FORMATS else contextlib.nullcontext():
             try:
                 cast: torch.Tensor = self._torch_npu.npu_format_cast(tensor, wanted)
-                self.synchronize()
             except RuntimeError as error:
                 self._spent |= self.is_fault(error)
-                raise Unsupported(self.lack(error, stock=False) or refusal) from error
+                if self.is_fault(error) or is_out_of_memory(error):  # Neither says that the format is lacking.
+                    raise
+                raise Unsupported(with_original(refusal, describe_error(error))) from error
+            self.synchronize()
             if int(self._torch_npu.get_npu_format(cast)) != wanted:
                 raise Unsupported(refusal)
         return cast
@@ -238,5 +236,5 @@ def _narrows_float64(program: Program, observation: Observation, operators: Oper
         if value.dtype == "float64" and isinstance(value.of, Output):
             actual = observation.results.get(value.of.step, [])[value.of.leaf or 0 :][:1]
             if actual and actual[0] is not None and actual[0].dtype == torch.float32:
-                return program.steps[value.of.step].op not in operators.kernels
+                return not operators.has_kernel_for(program.steps[value.of.step])
     return False

@@ -65,9 +65,9 @@ class PaddleDevice(TorchDevice):
         except Exception:  # A broken device may raise anything.
             return False
 
-    def lack(self, error: BaseException, stock: bool) -> str | None:
-        missing = _NO_KERNEL.search(str(error)) if stock else None
-        return f"Paddle's {missing[1]} has no {missing[2]} {missing[3]}" if missing else super().lack(error, stock)
+    def lack(self, error: BaseException) -> str | None:
+        missing = _NO_KERNEL.search(str(error))
+        return f"Paddle's {missing[1]} has no {missing[2]} {missing[3]}" if missing else super().lack(error)
 
     def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:
         if program.raises and not case.op.startswith("paddle.") and case.op not in operators.kernels:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from goldenstore.errors import ORIGINAL_MARK
 from goldenstore.replay.ranks.group import Round
 from goldenstore.replay.tickets import Ticket
 from goldenstore.result import BAD_STATUSES, Result
@@ -30,13 +31,18 @@ def conclude(ticket: Ticket, heard: Round, timeout: float) -> Result:
     suspects = [rank for rank in first_to_leave if results[rank].status in BAD_STATUSES] + wrong + first_to_leave
     if not suspects:
         return max(results.values(), key=lambda result: max((one.used or 0 for one in result.outputs), default=0))
-    alike = [rank for rank in results if results[rank].reason == results[suspects[0]].reason]
+    alike = [rank for rank in results if _gist(results[rank]) == _gist(results[suspects[0]])]
     chosen = results[alike[0]]
     if chosen.status != "skipped" or len(alike) < ticket.ranks:
         chosen.reason = f"{_named(alike)}: {chosen.reason}"
     if others := set(wrong) - set(alike):
         chosen.reason += f"; also wrong on {_named(others)}"
     return chosen
+
+
+def _gist(result: Result) -> str:
+    """The reason, without the original text of a skip, which names each rank's own process and card."""
+    return result.reason.partition(ORIGINAL_MARK)[0]
 
 
 def _named(ranks: Iterable[int]) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenstore import threads
+from goldenstore.private_paths import without_folders
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.ranks.worker import START_SECONDS, Ending, RankWorker, Seat
@@ -121,4 +122,5 @@ class Group:
 
 
 def _cause(kind: str, content: str) -> tuple[str, str]:
+    content = without_folders(content)
     return (content.strip().splitlines()[-1], content) if kind == "broken" else (content, "")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from goldenstore.case import Blob, Case, Program, Recording
 from goldenstore.execution.operators import Operators
 from goldenstore.replay.devices import Device, Observation
+from goldenstore.replay.guards import guarded_variants
 from goldenstore.replay.judge import Judge
 from goldenstore.replay.runner import CaseRunner
 from goldenstore.result import Result
@@ -27,6 +28,8 @@ class RankRunner(CaseRunner):
 
     def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
         """Only the ranks that passed would make the extra calls."""
+        if plain.status == "passed" and any(guarded_variants(program, blobs)):
+            plain.notes["unchecked"] = "stray writes went unchecked: a case of several ranks gets no guard cells"
         return plain
 
     def _attempt(self, case: Case, program: Program, blobs: Sequence[Blob]) -> tuple[Result, Observation | None]:

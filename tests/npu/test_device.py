@@ -209,26 +209,35 @@ def test_a_cast_to_float64_that_torch_npu_narrows_is_a_skip_each_time():
                 run(device, "torch.Tensor.to", SQUARE, more=[Constant("dtype", "float64")], dtype="float64")
 
 
-def test_too_little_memory_is_a_skip():
+def test_a_request_that_the_case_cannot_explain_is_no_skip():
     with npu() as device:
-        with pytest.raises(Unsupported, match="not enough memory"):
-            run(device, "torch.neg", SQUARE, kernel=lambda x: torch.empty(1 << 40, device=x.device))
+        seen = run(device, "torch.neg", SQUARE, kernel=lambda x: torch.empty(1 << 40, device=x.device))
+        assert "NPU out of memory" in str(seen.error)
+        assert device.healthy()
+
+
+def test_too_little_memory_for_a_large_case_is_a_skip(monkeypatch):
+    with npu() as device:
+        torch.npu.empty_cache()
+        monkeypatch.setenv("PRETEND_MEMORY", str(32 << 20))
+        with pytest.raises(Unsupported, match=r"not enough memory.*NPU out of memory"):
+            run(device, "torch.neg", torch.ones(16 << 20))
         assert device.healthy()
 
 
 @pytest.mark.parametrize(
-    ("message", "outcome"),
+    "message",
     [
-        ("aclnnMm or aclnnMmGetWorkspaceSize not in libopapi.so, or libopapi.so not found.", Unsupported),
-        ("The Inner error is reported as above. Failed to allocate memory.", Unsupported),
-        ("ACL stream synchronize failed, error code:507015", RuntimeError),
+        "aclnnMm or aclnnMmGetWorkspaceSize not in libopapi.so, or libopapi.so not found.",
+        "The Inner error is reported as above. Failed to allocate memory.",
+        "ACL stream synchronize failed, error code:507015",
     ],
 )
-def test_trouble_with_the_host_is_not_the_error_that_a_case_expects(message, outcome):
+def test_a_kernels_trouble_with_the_host_is_neither_a_skip_nor_the_error_that_a_case_expects(message):
     def kernel(x):
         raise RuntimeError(message)
 
-    with npu() as device, pytest.raises(outcome):
+    with npu() as device, pytest.raises(RuntimeError, match=message):
         run(device, "torch.neg", SQUARE, kernel=kernel, raises=Raises("RuntimeError"))
 
 

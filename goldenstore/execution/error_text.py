@@ -1,0 +1,15 @@
+"""Puts an exception into words for a report, without anybody's folders. Imports no torch."""
+
+import traceback
+
+from goldenstore.private_paths import without_folders
+
+
+def describe_error(error: BaseException) -> str:
+    """The type and the start of the message, on one line."""
+    message = " ".join(without_folders(str(error)).split())
+    return f"{type(error).__name__}: {message[:500]}" if message else type(error).__name__
+
+
+def format_traceback(error: BaseException) -> str:
+    return without_folders("".join(traceback.format_exception(error)))
