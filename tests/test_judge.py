@@ -80,9 +80,11 @@ def test_what_was_not_judged_never_looks_passed(tmp_path):
     golden("export", bundle, "-o", cases, "-k", "right", "-k", "unwritten")
     np.save(next(cases.glob("right*")) / "actual.0.npy", np.float32([-1, -1]))
     exit_code, results = judged(bundle, cases)
-    assert (exit_code, [status for status, _ in results]) == (1, ["passed", "failed", "skipped"])
-    two = ["judge", bundle, cases, "-k", "right", "-k", "left-out"]
-    assert [golden(*two, *flag).exit_code for flag in ([], ["--strict"])] == [0, 1]
+    assert (exit_code, [status for status, _ in results]) == (1, ["passed", "failed", "error"])
+    assert golden("judge", bundle, cases, "-k", "right", "-k", "left-out").exit_code == 1
+    assert golden("judge", bundle, cases, "-k", "right").exit_code == 0
+    one = next(cases.glob("right*"))
+    assert [golden("judge", bundle, one, *words).exit_code for words in ([], ["-k", "right", "-k", "left"])] == [0, 1]
 
 
 @pytest.mark.filterwarnings("ignore:ComplexHalf")

@@ -34,8 +34,9 @@ def replay_with(recording, operators):
         return CaseRunner(device, operators, Judge(Judging())).run(recording)
 
 
-def one_case(entry):
-    (recording,) = record_suite(f"cases: [{{name: neg, op: torch.neg, args: [{{shape: [3, 4], dtype: float32}}], {entry}}}]")
+def one_case(entry, dtype="float32"):
+    tensor = f"{{shape: [3, 4], dtype: {dtype}, fill: 1}}"
+    (recording,) = record_suite(f"cases: [{{name: neg, op: torch.neg, args: [{tensor}], {entry}}}]")
     return recording
 
 
@@ -80,9 +81,7 @@ def test_a_kernel_under_the_inplace_name_is_not_taken_for_the_hosts():
 
 
 def test_a_wild_request_is_not_the_error_that_a_case_expects():
-    (recording,) = record_suite(
-        "cases: [{name: neg, op: torch.neg, args: [{shape: [3], dtype: bool}], raises: {type: RuntimeError}}]"
-    )
+    recording = one_case("raises: {type: RuntimeError}", "bool")
     assert replay_case(recording, lambda x: torch.empty(1 << 46)).status == "error"
 
 

@@ -26,7 +26,11 @@ def command(path: str, output: Path, patterns: tuple[str, ...], file_format: str
     with open_anywhere(path) as bundle:
         cases, exported = list(selected(bundle, patterns)), 0
         from goldenstore.exchange.export import export_case
+        from goldenstore.exchange.folder import folder_name, require_exportable
 
+        if not options.forced():
+            for _, entry in cases:
+                require_exportable(output / folder_name(entry.id), entry.id, entry.digest)
         for number, entry in cases:
             try:
                 export_case(bundle.read(number), entry.digest, output, file_format)

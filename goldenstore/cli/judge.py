@@ -29,5 +29,5 @@ def command(
         cases = list(selected(bundle, patterns))
         from goldenstore.exchange.judging import judge_folder
 
-        report = judge_folder(bundle, cases, folder, judging)
+        report = judge_folder(bundle, cases, folder, judging, chosen=bool(patterns))
     conclude(report, files, strict)

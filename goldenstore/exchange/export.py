@@ -1,7 +1,7 @@
 """Writes a case as a folder: `case.json`, and its tensors in row-major order."""
 
+import contextlib
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,44 +10,42 @@ import msgspec
 import numpy as np
 import safetensors.torch
 import torch
-import xxhash
 
+from goldenstore.atomic import replacing
 from goldenstore.case import Recording
 from goldenstore.dtypes import is_packed
 from goldenstore.errors import Unsupported, UsageError
+from goldenstore.exchange.folder import DESCRIPTION, TENSORS, folder_name, set_other_recording_aside, set_outputs_aside
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import dtype_name, from_blob, load, to_blob, torch_dtype
-
-
-def folder_name(case_id: str) -> str:
-    """Readable, safe on any file system, and distinct even where letter case is not."""
-    readable = re.sub(r"[^\w=,+-]+", "_", case_id).strip("_-").encode()[:120].decode(errors="ignore")
-    return f"{readable}-{xxhash.xxh3_64_hexdigest(case_id.encode())[:10]}"
 
 
 def export_case(recording: Recording, digest: str, root: Path, file_format: str) -> None:
     case = recording.case
     folder = root / folder_name(case.id)
-    if any(folder.glob("*actual*")) and digest not in (folder / "case.json").read_text(encoding="utf-8"):
-        raise UsageError(f"{folder} holds the outputs of another recording; remove them, or choose another -o")
+    set_outputs_aside(folder)
     tensors, described = {}, {}
     for name, tensor, facts in _tensors(recording):
         dtype = dtype_name(tensor.dtype)
         # Rebuilt from its bytes, a tensor is row-major whatever its dtype.
         tensors[name] = from_blob(to_blob(tensor).copy(), "uint8" if is_packed(dtype) else dtype, tensor.shape)
         described[name] = {"dtype": dtype, "shape": list(tensor.shape), **facts}
-    folder.mkdir(parents=True, exist_ok=True)
-    if file_format == "safetensors":
-        _save_safetensors(tensors, folder / "tensors.safetensors")
-    for name, tensor in tensors.items():
-        if file_format == "npy":
-            np.save(folder / f"{name}.npy", _as_numpy(tensor))
-        elif file_format == "bin":
-            to_blob(tensor).tofile(folder / f"{name}.bin")
     plain = msgspec.to_builtins(case)
     programs = [{key: program[key] for key in ("steps", "raises") if key in program} for program in plain["programs"]]
     description = {**plain, "digest": digest, "format": file_format, "tensors": described, "programs": programs}
-    (folder / "case.json").write_text(json.dumps(description, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [TENSORS] if file_format == "safetensors" else [f"{name}.{file_format}" for name in tensors]
+    # No file is replaced until all are written. The description is put in place first, being entered last, so that
+    # the next export knows the folder for its own even if this one is interrupted.
+    with contextlib.ExitStack() as pending:
+        drafts = {name: pending.enter_context(replacing(folder / name)) for name in [*names, DESCRIPTION]}
+        drafts[DESCRIPTION].write_text(json.dumps(description, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        if file_format == "safetensors":
+            _save_safetensors(tensors, drafts[TENSORS])
+        else:
+            for name, tensor in tensors.items():
+                _save_plain(tensor, file_format, drafts[f"{name}.{file_format}"])
+        set_other_recording_aside(folder, case.id, digest, set(names))
 
 
 def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str, Any]]]:
@@ -66,6 +64,14 @@ def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str
                 yield f"{prefix}actual.{number}", load(value.actual, blobs), {"name": value.name}
 
 
+def _save_plain(tensor: torch.Tensor, file_format: str, path: Path) -> None:
+    with path.open("wb") as file:
+        if file_format == "npy":
+            np.save(file, _as_numpy(tensor))
+        else:
+            file.write(to_blob(tensor).data)
+
+
 def _save_safetensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
     """The format lacks most complex types, so all of them get a last axis of real and imaginary parts."""
     real = {name: torch.view_as_real(tensor) if tensor.is_complex() else tensor for name, tensor in tensors.items()}
@@ -74,7 +80,7 @@ def _save_safetensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
     except KeyError as error:
         raise Unsupported(f"safetensors {safetensors.__version__} has no {error}; use --format bin") from error
     except safetensors.SafetensorError as error:
-        raise UsageError(f"cannot write {path}: {error}") from error
+        raise UsageError(f"cannot write into {path.parent}: {error}") from error
 
 
 def _as_numpy(tensor: torch.Tensor) -> Any:

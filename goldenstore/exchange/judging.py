@@ -14,9 +14,10 @@ from goldenstore.bundle import Bundle, Entry
 from goldenstore.case import Program, Recording
 from goldenstore.dtypes import is_complex, is_packed, tensor_bytes
 from goldenstore.errors import Unsupported, UsageError
-from goldenstore.exchange.export import folder_name
+from goldenstore.exchange.folder import DESCRIPTION, Exported, folder_name, read_description, tensor_names
 from goldenstore.execution.tensors import blob_width, from_blob, torch_dtype
 from goldenstore.expectation import Value
+from goldenstore.private_paths import without_folders
 from goldenstore.replay.devices import Observation
 from goldenstore.replay.judge import Judge
 from goldenstore.replay.options import Judging
@@ -25,22 +26,23 @@ from goldenstore.result import Report, Result
 _NUMPY_LACKS = ("bfloat16", "float8", "float4", "complex32")
 
 
-class _Exported(msgspec.Struct):
-    id: str
-    digest: str = ""
+class _Ambiguous(Exception):
+    """Several files hold one output, and nothing says which of them the program wrote last."""
 
 
 class _Unusable(Exception):
     """An output file that cannot be the tensor that was asked for."""
 
 
-def judge_folder(bundle: Bundle, cases: list[tuple[int, Entry]], root: Path, judging: Judging) -> Report:
-    """`root` holds the cases' folders, or is one of them."""
+def judge_folder(
+    bundle: Bundle, cases: list[tuple[int, Entry]], root: Path, judging: Judging, chosen: bool = False
+) -> Report:
+    """`root` holds the cases' folders. Or it is one of them, which selects that case unless `-k` has `chosen` some."""
     started = time.perf_counter()
     folders = _case_folders(root)
     if not any(entry.id in folders for _, entry in cases):
         raise UsageError(f"{root} holds no selected case of {bundle.name}; `golden export` writes them")
-    judge, results, one_case = Judge(judging), [], (root / "case.json").is_file()
+    judge, results, one_case = Judge(judging), [], (root / DESCRIPTION).is_file() and not chosen
     for number, entry in cases:
         if entry.id in folders:
             folder, exported = folders[entry.id]
@@ -50,7 +52,7 @@ def judge_folder(bundle: Bundle, cases: list[tuple[int, Entry]], root: Path, jud
                 )
             results.append(_judge_case(bundle.read(number), folder, judge))
         elif not one_case:
-            results.append(Result(entry.id, entry.op, "skipped", "it was not exported to this folder", entry.tags))
+            results.append(_judge_case(bundle.read(number), None, judge))
     environment = {
         "golden": goldenstore.__version__,
         "standard": ", ".join(judging.names),
@@ -59,19 +61,22 @@ def judge_folder(bundle: Bundle, cases: list[tuple[int, Entry]], root: Path, jud
     return Report("judge", results, environment, seconds=round(time.perf_counter() - started, 3))
 
 
-def _case_folders(root: Path) -> dict[str, tuple[Path, _Exported]]:
+def _case_folders(root: Path) -> dict[str, tuple[Path, Exported]]:
+    found: dict[str, list[tuple[Path, Exported]]] = {}
+    for path in sorted([*root.glob(DESCRIPTION), *root.glob(f"*/{DESCRIPTION}")]):
+        exported = read_description(path)
+        found.setdefault(exported.id, []).append((path.parent, exported))
     folders = {}
-    for path in sorted([*root.glob("case.json"), *root.glob("*/case.json")]):
-        try:
-            exported = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_Exported)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise UsageError(f"{path} is not as `golden export` wrote it: {error}") from error
-        if exported.id not in folders or path.parent.name == folder_name(exported.id):  # Rather than a copy of it.
-            folders[exported.id] = (path.parent, exported)
+    for case_id, copies in found.items():
+        # The folder that `export` named stands before any copy of it, since that is the one that it keeps up to date.
+        best = [copy for copy in copies if copy[0].name == folder_name(case_id)] or copies
+        if len(best) > 1:
+            raise UsageError(f"{best[0][0]} and {best[1][0]} both hold {case_id}; remove one of them")
+        folders[case_id] = best[0]
     return folders
 
 
-def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
+def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Result:
     case, blobs = recording
     result = Result(case.id, case.op, "skipped", "", case.tags, dict(case.notes), case.programs[0].describe_inputs())
     if any(program.raises for program in case.programs):
@@ -80,7 +85,10 @@ def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
     if not any(program.values() for program in case.programs):
         result.reason = "it has no output to judge"
         return result
-    complaints = []
+    if folder is None:
+        result.status, result.reason = "error", "it was not exported to this folder; export it, or leave it out with -k"
+        return result
+    complaints, lack = [], ""
     for rank, program in enumerate(case.programs):
         prefix = f"rank{rank}." if len(case.programs) > 1 else ""
         values, seen = [], Observation()
@@ -90,9 +98,12 @@ def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
             except _Unusable as error:
                 complaints.append(f"{value.name}: {error}")
                 continue
-            except Unsupported as error:
-                result.reason = str(error)
+            except _Ambiguous as error:
+                result.status, result.reason = "error", "; ".join([*complaints, f"{value.name}: {error}"])
                 return result
+            except Unsupported as error:  # The other outputs are still judged, since one of them may be wrong.
+                lack = str(error)
+                continue
             if actual is None:
                 complaints.append(f"{value.name}: {prefix}actual.{number} was not written")
                 continue
@@ -106,26 +117,37 @@ def _judge_case(recording: Recording, folder: Path, judge: Judge) -> Result:
         if len(verdict.standards) > 1:
             result.standards = {name: ok and result.standards.get(name, True) for name, ok in verdict.standards.items()}
     result.status, result.reason = "failed" if complaints else "passed", "; ".join(complaints)
+    if lack and not complaints:
+        result.status, result.reason = "skipped", lack
     return result
 
 
 def _read_output(folder: Path, name: str, value: Value) -> torch.Tensor | None:
     try:
-        if (folder / f"{name}.bin").is_file():
-            return _from_raw(folder / f"{name}.bin", value)
-        if (folder / f"{name}.npy").is_file():
-            return _from_numpy(np.array(np.load(folder / f"{name}.npy", mmap_mode="r"), order="C"), value)
-        for path in sorted(folder.glob("*.safetensors")):
-            with safetensors.safe_open(path, "pt") as file:
-                if name in set(file.keys()):
-                    tensor: torch.Tensor = file.get_tensor(name)
-                    if is_packed(value.dtype) and tensor.dtype == torch.uint8:
-                        return tensor.view(torch_dtype(value.dtype))
-                    paired = is_complex(value.dtype) and not tensor.is_complex()
-                    return torch.view_as_complex(tensor) if paired else tensor
-    except (ValueError, TypeError, EOFError, RuntimeError, safetensors.SafetensorError) as error:
-        raise _Unusable(f"{name} cannot be read: {error}") from error
-    return None
+        candidates = [path for path in (folder / f"{name}.bin", folder / f"{name}.npy") if path.is_file()]
+        candidates += [path for path in sorted(folder.glob("*.safetensors")) if name in tensor_names(path)]
+        if len(candidates) > 1:
+            raise _Ambiguous(f"{' and '.join(path.name for path in candidates)} each hold {name}; keep only one")
+        if not candidates:
+            return None
+        (path,) = candidates
+        if path.suffix == ".bin":
+            return _from_raw(path, value)
+        if path.suffix == ".npy":
+            return _from_numpy(np.array(np.load(path, mmap_mode="r"), order="C"), value)
+        return _from_safetensors(path, name, value)
+    except (OSError, ValueError, TypeError, EOFError, RuntimeError, safetensors.SafetensorError) as error:
+        # These are what NumPy, torch and safetensors raise for a file that is cut short or holds something else.
+        raise _Unusable(f"{name} cannot be read: {without_folders(str(error))}") from error
+
+
+def _from_safetensors(path: Path, name: str, value: Value) -> torch.Tensor:
+    with safetensors.safe_open(path, "pt") as file:
+        tensor: torch.Tensor = file.get_tensor(name)
+    if is_packed(value.dtype) and tensor.dtype == torch.uint8:
+        return tensor.view(torch_dtype(value.dtype))
+    paired = is_complex(value.dtype) and not tensor.is_complex()
+    return torch.view_as_complex(tensor) if paired else tensor
 
 
 def _from_raw(path: Path, value: Value) -> torch.Tensor:
