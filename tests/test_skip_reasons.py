@@ -11,6 +11,9 @@ from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
 from goldenstore.replay.judge import Judge
 from goldenstore.replay.options import Judging
+from goldenstore.replay.ranks.blame import conclude
+from goldenstore.replay.ranks.group import Round
+from goldenstore.replay.ranks.worker import Ending
 from goldenstore.replay.runner import CaseRunner
 from goldenstore.replay.tickets import Ticket
 from goldenstore.replay.worker import unread
@@ -112,6 +115,13 @@ def test_running_out_of_memory_while_judging_keeps_a_known_failure(small, monkey
     monkeypatch.setattr(calibrated, "_apply_rule", raising(NO_ROOM))
     assert replay_case(small).status == "skipped"
     assert replay_case(small, lambda x: x.neg_().clone()).status == "failed"
+
+
+def test_one_ranks_skip_does_not_hide_anothers_error():
+    results = [Result("a", "op", "skipped", "no tails"), Result("a", "op", "error", "ValueError: boom")]
+    heard = Round({rank: Ending(result, True, at=rank) for rank, result in enumerate(results)})
+    result = conclude(Ticket(0, "b", 0, "a", "op", 100, 2), heard, timeout=600)
+    assert (result.status, result.reason) == ("error", "rank 1: ValueError: boom")
 
 
 def test_a_result_names_nobodys_folders(small, tmp_path):

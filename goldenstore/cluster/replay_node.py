@@ -111,7 +111,6 @@ def _replay(order: Order, tickets: list[Ticket], parcel: bytes, cards: list[str]
         for result in results.values():
             if result.status in BAD_STATUSES:
                 result.notes["device"] = place
-                result.traceback = result.traceback.replace(str(folder / "code"), "")
         failures = {file.name: file.read_bytes() for file in (folder / "failures").glob("*.h5")}
         return Replayed(results, dict(session.environment), failures, session.operator_seconds - earlier_seconds)
 

@@ -28,7 +28,10 @@ def conclude(ticket: Ticket, heard: Round, timeout: float) -> Result:
         result.standards = {
             name: all(other.standards.get(name, True) for other in results.values()) for name in result.standards
         }
-    suspects = [rank for rank in first_to_leave if results[rank].status in BAD_STATUSES] + wrong + first_to_leave
+    suspects = [rank for rank in first_to_leave if results[rank].status in BAD_STATUSES] + wrong
+    if not heard.retired:  # A rank that skips stays in the group, so a peer's error is then the peer's own.
+        suspects += [rank for _, rank in left if results[rank].status in BAD_STATUSES]
+    suspects += first_to_leave
     if not suspects:
         return max(results.values(), key=lambda result: max((one.used or 0 for one in result.outputs), default=0))
     alike = [rank for rank in results if _gist(results[rank]) == _gist(results[suspects[0]])]
