@@ -14,7 +14,7 @@ from goldenstore.progress import Progress
 from goldenstore.replay.failures import save_failures
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.session import Session
-from goldenstore.replay.tickets import Ticket, list_cases, require_called, select_cases
+from goldenstore.replay.tickets import Ticket, coverage_of, list_cases, require_called, select_cases
 from goldenstore.replay.waivers import Waivers
 from goldenstore.result import BAD_STATUSES, Report, Result
 
@@ -48,19 +48,25 @@ def replay(
     require_called(options.kernels, ops, where)
     tickets = select_cases(listed, options, where)
     waivers = Waivers(options.waivers, (ticket.id for ticket in listed))
-    results = CompactList(Result)
+    coverage = coverage_of(bundles, listed, options)
+    results, finished = CompactList(Result), bytearray(len(tickets))
     bad: dict[Ticket, Result] = {}
     with contextlib.ExitStack() as held:
         target = options.save_failures
         folder = target and Path(held.enter_context(tempfile.TemporaryDirectory(prefix=".golden-", dir=target.parent)))
         session = open_session(options, folder)
-        report = Report("replay", results, session.environment)
+        report = Report("replay", results, session.environment, coverage=[coverage])
+        # With -k, only the selected cases of a URL are fetched, and a waiver may be meant for one of the others.
+        if not (options.patterns and any(options.name_of(path) != path for path in bundles)):
+            report.unmatched_waivers = waivers.unmatched(ticket.id for ticket in listed)
         try:
             progress.begin(ticket.bytes for ticket in tickets)
             with session:
                 for ticket, result in session.run(tickets):
                     waivers.apply(result, session.environment)
+                    result.digest = ticket.digest
                     results.put(ticket.position, result)
+                    finished[ticket.position] = True
                     if target and result.status in BAD_STATUSES and not result.damaged:
                         bad[ticket] = result
                     progress.saw(result)
@@ -71,6 +77,11 @@ def replay(
             if not results:
                 raise
             report.complete, report.stopped_by = False, str(error)
+        for ticket in tickets if not all(finished) else ():
+            if not finished[ticket.position]:
+                coverage.not_run.setdefault(options.name_of(ticket.bundle), []).append(ticket.id)
+        if coverage.not_run and report.complete:
+            report.complete, report.stopped_by = False, "some cases were given no result"
         report.device_busy = session.busy
         if target and folder:
             sources = tuple(Path(options.name_of(path)).name for path in bundles)
@@ -81,5 +92,6 @@ def replay(
                 report.complete, report.stopped_by = False, "interrupted"
             except BundleError as error:
                 report.complete, report.stopped_by = False, report.stopped_by or f"the failures were not saved: {error}"
+    coverage.stopped_by = report.stopped_by
     report.seconds = round(time.perf_counter() - started, 3)
     return report

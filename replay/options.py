@@ -8,6 +8,7 @@ from typing import Any
 
 from goldenstore.comparison.widening import Widening
 from goldenstore.errors import UsageError
+from goldenstore.replay.rerun import Rerun
 from goldenstore.replay.waivers import Waiver
 
 KernelTable = Callable[[], Mapping[str, Callable[..., Any]]]
@@ -57,8 +58,8 @@ class ReplayOptions:
     timed: bool = False
     compile: str | None = None
     """The backend of `torch.compile` that every step goes through."""
-    only: frozenset[str] | None = None
-    """Replay no case but those with these ids."""
+    rerun: Rerun | None = None
+    """Replay no case but those that an earlier report leaves."""
     waivers: tuple[Waiver, ...] = ()
     save_failures: Path | None = None
     names: Mapping[str, str] = field(default_factory=dict)

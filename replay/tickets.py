@@ -8,7 +8,9 @@ from goldenstore.compact_list import CompactList
 from goldenstore.errors import UsageError
 from goldenstore.plugins import did_you_mean
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.selection import matcher, nothing_matches
+from goldenstore.replay.rerun import Rerun
+from goldenstore.result import Coverage, digest_of_cases
+from goldenstore.selection import matcher, nothing_matches, require_each_matches
 
 
 class Ticket(NamedTuple):
@@ -23,6 +25,7 @@ class Ticket(NamedTuple):
     bytes: int
     ranks: int
     other_ops: tuple[str, ...] = ()
+    digest: str = ""
 
     @property
     def ops(self) -> tuple[str, ...]:
@@ -37,9 +40,8 @@ def list_cases(bundles: Sequence[str]) -> tuple[Sequence[Ticket], set[str]]:
     for path in dict.fromkeys(bundles):
         with Bundle(path) as bundle:
             for number, entry in enumerate(bundle.entries()):
-                ticket = Ticket(
-                    len(listed), path, number, entry.id, entry.op, entry.bytes, entry.ranks, entry.other_ops
-                )
+                facts = (entry.id, entry.op, entry.bytes, entry.ranks, entry.other_ops, entry.digest)
+                ticket = Ticket(len(listed), path, number, *facts)
                 listed.put(ticket.position, ticket)
                 ops.update(ticket.ops)
     return listed, ops
@@ -59,20 +61,47 @@ def require_any_called(replaced: Collection[str], selected_ops: Iterable[str]) -
 
 
 def select_cases(listed: Sequence[Ticket], options: ReplayOptions, where: str) -> Sequence[Ticket]:
-    selects = matcher(options.patterns, (ticket.id for ticket in listed))
-    selected = _numbered(ticket for ticket in listed if selects(ticket.id)) if options.patterns else listed
-    if not selected:
+    if not listed:
         raise nothing_matches(options.patterns, where)
+    require_each_matches(options.patterns, (ticket.id for ticket in listed), where)
+    selected = _matching(listed, options.patterns)
     require_any_called(options.kernels, (op for ticket in selected for op in ticket.ops))
-    if options.only is not None:
-        selected = _numbered(ticket for ticket in selected if ticket.id in options.only)
-        if options.only and not selected:
-            raise UsageError(f"none of that report's failures is among the selected cases of {where}")
+    if options.rerun:
+        _require_rerun_cases(options.rerun, selected, options.patterns, where)
     shard, shards = options.shard
-    if shards == 1:
-        return selected
-    # Dealing by size evens out the shards' work as well as their counts.
-    return _numbered(sorted(sorted(selected, key=lambda ticket: (-ticket.bytes, ticket.id))[shard - 1 :: shards]))
+    if shards > 1:
+        # Dealing by size evens out the shards' work as well as their counts.
+        dealt = sorted(selected, key=lambda ticket: (-ticket.bytes, ticket.id, ticket.digest))[shard - 1 :: shards]
+        selected = _numbered(sorted(dealt))
+    # This comes after the dealing, so that a shard which is given its own report reruns all its failures.
+    if rerun := options.rerun:
+        return _numbered(one for one in selected if rerun.wants(options.name_of(one.bundle), one.id, one.digest))
+    return selected
+
+
+def coverage_of(bundles: Sequence[str], listed: Sequence[Ticket], options: ReplayOptions) -> Coverage:
+    names = tuple(dict.fromkeys(map(options.name_of, bundles)))
+    digest = digest_of_cases((ticket.id, ticket.digest) for ticket in _matching(listed, options.patterns))
+    return Coverage(names, options.patterns, digest, *options.shard, rerun=options.rerun is not None)
+
+
+def _matching(listed: Sequence[Ticket], patterns: Sequence[str]) -> Sequence[Ticket]:
+    selects = matcher(patterns, (ticket.id for ticket in listed))
+    return _numbered(ticket for ticket in listed if selects(ticket.id)) if patterns else listed
+
+
+def _require_rerun_cases(rerun: Rerun, selected: Sequence[Ticket], patterns: Sequence[str], where: str) -> None:
+    """A failure that cannot be replayed must not look mended. Only `-k` may leave some out."""
+    present = {ticket.id for ticket in selected}
+    asked_for = set(filter(matcher(patterns, present | rerun.ids), rerun.ids))
+    if lacking := sorted(asked_for - present):
+        more = f" and {len(lacking) - 1:,} more" * (len(lacking) > 1)
+        raise UsageError(
+            f"--failed-from: {where} lacks that report's case '{lacking[0]}'{more}; "
+            "give every bundle of that run, or choose among its cases with -k"
+        )
+    if rerun.ids and not asked_for and rerun.finished is None:
+        raise UsageError(f"none of that report's failures is among the selected cases of {where}")
 
 
 def _numbered(tickets: Iterable[Ticket]) -> Sequence[Ticket]:

@@ -1,17 +1,22 @@
 """A site's known failures. They still run, so that one which has been mended is noticed."""
 
+import contextlib
+import math
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
 from goldenstore.errors import SourceError
+from goldenstore.replay.waiver_patterns import PatternIndex
 from goldenstore.result import BAD_STATUSES, Result
-from goldenstore.selection import contains
 from goldenstore.soc import known_family
 from goldenstore.versions import PARTS, Bound, read_bounds
 from goldenstore.yaml_file import Section, load_yaml
 
-KEYS = ("case", "id", "reason", "soc", *PARTS)
+KEYS = ("case", "id", "reason", "max_error", "expires", "soc", *PARTS)
 
 _FORM = "{case: addmm/basic, reason: ...}"
 
@@ -21,6 +26,10 @@ class Waiver(NamedTuple):
     reason: str
     soc: tuple[str, ...]
     versions: dict[str, tuple[Bound, ...]]
+    max_error: float | None = None
+    """The largest error that is waived, as a multiple of the budget."""
+    expires: date | None = None
+    """The last day on which the waiver holds."""
 
     def binds(self, environment: Mapping[str, str]) -> bool:
         """A bound that this host cannot be held against waives nothing."""
@@ -28,26 +37,54 @@ class Waiver(NamedTuple):
             bound.admits(environment.get(part, "")) for part, bounds in self.versions.items() for bound in bounds
         )
 
+    def objection(self, result: Result, today: date) -> str:
+        """Why this waiver does not excuse the failure of a case that it names. Empty if it does."""
+        if self.expires and today > self.expires:
+            return f"its waiver expired on {self.expires}"
+        if self.max_error is None:
+            return ""
+        multiples = [finding.budget_multiple() for finding in result.outputs if finding.problem]
+        if result.status != "failed" or not multiples or None in multiples:
+            return "its waiver has a max_error, and this failure cannot be measured against a budget"
+        largest = max(filter(None, multiples), default=0)
+        if largest > self.max_error:
+            return f"the error is {largest:.3g} times the budget, over its waiver's max_error of {self.max_error:g}"
+        return ""
+
 
 class Waivers:
-    """Patterns work as in `-k`, so one that is a whole id waives that case alone."""
+    """The waivers of one run. A pattern that is one of `ids` waives that case alone."""
 
     def __init__(self, waivers: Sequence[Waiver], ids: Iterable[str]) -> None:
         self._waivers = waivers
-        self._whole = {pattern for waiver in waivers for pattern in waiver.patterns}.intersection(ids)
+        self._today = date.today()
+        self._numbers: dict[str, list[int]] = defaultdict(list)
+        """For each pattern, the places in `waivers` of those that have it."""
+        for number, waiver in enumerate(waivers):
+            for pattern in waiver.patterns:
+                self._numbers[pattern].append(number)
+        self._index = PatternIndex(self._numbers, ids)
 
     def apply(self, result: Result, environment: Mapping[str, str]) -> None:
-        for waiver in self._waivers:
-            if any(self._covers(pattern, result.id) for pattern in waiver.patterns) and waiver.binds(environment):
-                if result.status in BAD_STATUSES and not result.damaged:
-                    result.notes["waived_status"] = result.status
-                    result.status, result.reason = "waived", f"{waiver.reason} ({result.status}: {result.reason})"
-                elif result.status == "passed":
-                    result.reason = result.notes["stale_waiver"] = f"now passes, although it is waived: {waiver.reason}"
-                return
+        """The first waiver in the file that excuses the failure gives its reason."""
+        numbers = sorted({number for pattern in self._index.covering(result.id) for number in self._numbers[pattern]})
+        binding = [self._waivers[number] for number in numbers if self._waivers[number].binds(environment)]
+        if not binding:
+            return
+        if result.status == "passed":
+            result.reason = result.notes["stale_waiver"] = f"now passes, although it is waived: {binding[0].reason}"
+        elif result.status in BAD_STATUSES and not result.damaged:
+            excusing = next((waiver for waiver in binding if not waiver.objection(result, self._today)), None)
+            if excusing is None:
+                result.notes["not_waived"] = binding[0].objection(result, self._today)
+            else:
+                result.notes["waived_status"] = result.status
+                result.status, result.reason = "waived", f"{excusing.reason} ({result.status}: {result.reason})"
 
-    def _covers(self, pattern: str, case_id: str) -> bool:
-        return pattern == case_id if pattern in self._whole else contains(pattern, case_id)
+    def unmatched(self, ids: Iterable[str]) -> list[str]:
+        """The patterns that cover none of these cases, in the file's order."""
+        matched = {pattern for case_id in ids for pattern in self._index.covering(case_id)} if self._numbers else ()
+        return [pattern for pattern in self._numbers if pattern not in matched]
 
 
 def load_waivers(path: Path) -> tuple[Waiver, ...]:
@@ -61,12 +98,33 @@ def load_waivers(path: Path) -> tuple[Waiver, ...]:
 def _waiver(entry: Section) -> Waiver:
     patterns = (*entry.words("case"), *entry.words("id"))
     if not patterns or not all(patterns):
-        raise entry.error("case", f"a waiver needs 'case', an id or a -k pattern, as in {_FORM}")
+        raise entry.error("case", f"a waiver needs 'case', an id or a pattern, as in {_FORM}")
     reason = " ".join(str(entry.get("reason") or "").split())
     if not reason:
         raise entry.error("reason", "a waiver needs a 'reason', such as the number of a ticket")
     versions = {part: _bounds(entry, part) for part in PARTS if part in entry}
-    return Waiver(patterns, reason, tuple(entry.names("soc", known_family)), versions)
+    return Waiver(
+        patterns, reason, tuple(entry.names("soc", known_family)), versions, _ceiling(entry), _last_day(entry)
+    )
+
+
+def _ceiling(entry: Section) -> float | None:
+    if "max_error" not in entry:
+        return None
+    ceiling = entry.numbers("max_error")
+    if isinstance(ceiling, int | float) and 1 < ceiling < math.inf:
+        return ceiling
+    raise entry.error("max_error", "'max_error' is a number above 1: how many times its budget the error may be")
+
+
+def _last_day(entry: Section) -> date | None:
+    """The year must come first, since 01/02/2027 is another day in another country."""
+    if "expires" not in entry:
+        return None
+    if found := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", str(entry["expires"]).strip()):
+        with contextlib.suppress(ValueError):
+            return date(*map(int, found.groups()))
+    raise entry.error("expires", f"'expires' is a day written as YYYY-MM-DD, not '{entry['expires']}'")
 
 
 def _bounds(entry: Section, part: str) -> tuple[Bound, ...]:

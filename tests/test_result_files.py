@@ -98,12 +98,12 @@ def test_diff_of_bundles(tmp_path):
     [
         ("case: 'add*16'", "waived"),
         ("case: add", "failed"),
-        ("case: add/f, soc: 910B", "waived"),
-        ("case: add/f, soc: '310P, 910B'", "waived"),
-        ("case: add/f, soc: [Ascend310P]", "failed"),
-        ("case: add/f, cann: '>=8.2,<8.5', torch_npu: 2.7.1.post2", "waived"),
-        ("case: add/f, cann: '>=8.5'", "failed"),
-        ("case: add/f, driver: '>=1'", "failed"),
+        ("case: add/float16, soc: 910B", "waived"),
+        ("case: add/float16, soc: '310P, 910B'", "waived"),
+        ("case: add/float16, soc: [Ascend310P]", "failed"),
+        ("case: add/float16, cann: '>=8.2,<8.5', torch_npu: 2.7.1.post2", "waived"),
+        ("case: add/float16, cann: '>=8.5'", "failed"),
+        ("case: add/float16, driver: '>=1'", "failed"),
     ],
 )
 def test_a_waiver_holds_within_its_bounds(tmp_path, bounds, status):

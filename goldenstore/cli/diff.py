@@ -5,13 +5,12 @@ import click
 from goldenstore.cli import options
 from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
 from goldenstore.errors import UsageError
-from goldenstore.reports.changes import KINDS, Change, bundle_changes, report_changes
+from goldenstore.reports.changes import KINDS, Change, bundle_changes, report_changes, require_comparable
 from goldenstore.reports.json_report import read_report
 from goldenstore.reports.text import printable
+from goldenstore.result import why_no_verdict
 from goldenstore.sharing.opening import open_anywhere
 from goldenstore.sharing.remote import is_remote
-
-_STRICT_KINDS = {"no longer runs", "less accurate", "slower", "removed"}
 
 
 @click.command("diff")
@@ -22,7 +21,7 @@ _STRICT_KINDS = {"no longer runs", "less accurate", "slower", "removed"}
 def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
     """Compare two JSON reports, or two bundles.
 
-    For reports, it exits 1 if a case broke.
+    For reports, it exits 1 if a case broke, fails worse than before, or is new and bad.
     """
     prepare_outputs([json_file], [old, new])
     if _is_bundle(old) != _is_bundle(new):
@@ -31,14 +30,14 @@ def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
         with open_anywhere(old) as old_bundle, open_anywhere(new) as new_bundle:
             changes = list(bundle_changes(old_bundle, new_bundle))
             before, after = old_bundle.manifest.environment, new_bundle.manifest.environment
-        regressed = strict and bool(changes)
+        regressed, no_verdict = strict and bool(changes), ""
     else:
         old_report, new_report = read_report(Path(old)), read_report(Path(new))
-        if not new_report.complete:
-            raise UsageError(f"{new} is from a run that was cut short, so it cannot show that nothing broke")
+        require_comparable(old_report, new_report, old, new)
         changes = list(report_changes(old_report, new_report))
         before, after = old_report.environment, new_report.environment
-        regressed = any(change.kind == "broke" or (strict and change.kind in _STRICT_KINDS) for change in changes)
+        regressed = any(change.is_regression(strict) for change in changes)
+        no_verdict = why_no_verdict(new_report)
 
     moved = {key: [before.get(key), after.get(key)] for key in before | after if before.get(key) != after.get(key)}
     by_kind = {kind: [change for change in changes if change.kind == kind] for kind in KINDS}
@@ -50,6 +49,8 @@ def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
         click.echo(", ".join(f"{count:,} {kind}" for kind, count in summary.items()) or "No case differs.")
     if regressed:
         raise click.exceptions.Exit(1)
+    if no_verdict:
+        raise UsageError(f"{new} cannot show that nothing broke: {no_verdict}")
 
 
 def _is_bundle(source: str) -> bool:

@@ -11,6 +11,7 @@ from goldenstore.cluster.connection import connected
 from goldenstore.cluster.replaying import RaySession
 from goldenstore.replay.engine import replay
 from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.rerun import Rerun
 from goldenstore.replay.session import Session
 from goldenstore.replay.waivers import load_waivers
 from goldenstore.reports.json_report import read_report
@@ -37,7 +38,9 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @click.option("--time", "timed", is_flag=True, help="Also measure the device time of each case that passes.")
 @options.strict
 @click.option("--waivers", type=_INPUT_FILE, help="A YAML file of known failures.")
-@click.option("--failed-from", type=_INPUT_FILE, help="Only the cases that were bad in this JSON report.")
+@click.option(
+    "--failed-from", type=_INPUT_FILE, help="Only the cases that were bad or never ran in this report."
+)
 @click.option(
     "--save-failures", type=options.Output(".h5"), help="Write the bad cases, with their outputs, as a bundle."
 )
@@ -64,7 +67,7 @@ def command(
         shard=shard,
         jobs=jobs,
         timed=timed,
-        only=frozenset(result.id for result in read_report(failed_from).bad(strict)) if failed_from else None,
+        rerun=Rerun.after(read_report(failed_from), strict) if failed_from else None,
         waivers=load_waivers(waivers) if waivers else (),
         save_failures=save_failures,
     )

@@ -4,7 +4,8 @@ import click
 
 from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs
-from goldenstore.reports.json_report import join_reports, read_report
+from goldenstore.reports.joining import join_reports
+from goldenstore.reports.json_report import read_report
 
 
 @click.command("report")

@@ -41,7 +41,7 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
         device, resource = _device_and_resource(options.device)
         self._resource = Resource(resource)
         code = CodeCopy.of([*options.imports, *(target.rpartition(":")[0] for target in options.kernels.values())])
-        sent = replace(options, device=device, only=None, waivers=())
+        sent = replace(options, device=device, rerun=None, waivers=())
         self._order = Order(secrets.token_hex(8), sent, resource, code)
         self._operator_seconds = 0.0
         self._seen: dict[str, set[str]] = defaultdict(set)

@@ -10,29 +10,38 @@ from typing import Any
 import pytest
 
 from goldenstore.errors import GoldenError
+from goldenstore.pytest_plugin.keywords import unmatched_words
 from goldenstore.replay.cards import each_card
 from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.options import ReplayOptions, kernel_table
 from goldenstore.replay.session import Session
 from goldenstore.replay.tickets import Ticket, list_cases, require_any_called, require_called
-from goldenstore.replay.waivers import Waivers, load_waivers
+from goldenstore.replay.waivers import Waiver, Waivers, load_waivers
 from goldenstore.replay_request import judging, replay_options
 from goldenstore.reports.text import printable
 
 _SESSION = pytest.StashKey[Session]()
 _OPS = pytest.StashKey[set[str]]()
+_WAIVERS = pytest.StashKey[Sequence[Waiver]]()
+_UNMATCHED_WAIVERS = pytest.StashKey[set[str]]()
 _REFUSAL = pytest.StashKey[str]()
 
 
 class BundleFile(pytest.File):
     def collect(self) -> Iterator["CaseItem"]:
-        waivers_file = self.config.getoption("golden_waivers")
+        stash, waivers_file = self.config.stash, self.config.getoption("golden_waivers")
         try:
             tickets, ops = list_cases([str(self.path)])
-            waivers = Waivers(load_waivers(waivers_file) if waivers_file else (), (ticket.id for ticket in tickets))
+            if _WAIVERS not in stash:
+                stash[_WAIVERS] = load_waivers(waivers_file) if waivers_file else ()
         except GoldenError as error:
             raise self.CollectError(str(error)) from None
-        self.config.stash.setdefault(_OPS, set()).update(ops)
+        if not tickets:
+            raise self.CollectError(f"there is no case in {self.path}")
+        waivers = Waivers(stash[_WAIVERS], (ticket.id for ticket in tickets))
+        unmatched = set(waivers.unmatched(ticket.id for ticket in tickets))
+        stash.setdefault(_UNMATCHED_WAIVERS, unmatched).intersection_update(unmatched)
+        stash.setdefault(_OPS, set()).update(ops)
         for ticket in tickets:
             yield CaseItem.from_parent(self, name=printable(ticket.id), ticket=ticket, waivers=waivers)
 
@@ -57,17 +66,34 @@ class CaseItem(pytest.Item):
         self.user_properties.append(("device", session.environment.get("device", "")))
         reason = printable(result.reason)
         if result.is_bad(self.config.getoption("golden_strict")):
+            reason += f"\nnot waived: {result.notes['not_waived']}" if "not_waived" in result.notes else ""
             rerun = f"\nrerun: {printable(result.rerun)}" if result.rerun else ""
             pytest.fail(f"{result.status}: {reason}{rerun}\n{result.traceback}", pytrace=False)
         if result.status == "skipped":
             pytest.skip(reason)
         if result.status == "waived":
             pytest.xfail(reason)
+        if "unchecked" in result.notes:
+            self.warn(pytest.PytestWarning(printable(result.notes["unchecked"])))
         if "stale_waiver" in result.notes:
             self.warn(pytest.PytestWarning(f"{self.name} {reason}"))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
+
+
+def check_collection(config: pytest.Config, items: Sequence[pytest.Item]) -> None:
+    """Takes the items before `-k` has chosen among them."""
+    case = next((item for item in items if isinstance(item, CaseItem)), None)
+    if case is None:
+        return
+    if unmatched := sorted(config.stash[_UNMATCHED_WAIVERS]):
+        case.warn(pytest.PytestWarning(f"waivers that match no case: {printable(', '.join(unmatched))}"))
+    if words := unmatched_words(config.getoption("keyword"), items):
+        config.stash[_REFUSAL] = f"no case or test matches -k {' or '.join(map(repr, words))}"
+        # An error here would crash a process of pytest-xdist, so there each case fails with the message instead.
+        if not hasattr(config, "workerinput"):
+            raise pytest.UsageError(config.stash[_REFUSAL])
 
 
 def _asked(given: argparse.Namespace) -> ReplayOptions:

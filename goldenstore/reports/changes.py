@@ -7,9 +7,16 @@ from collections.abc import Iterator
 import msgspec
 
 from goldenstore.bundle import Bundle
+from goldenstore.errors import UsageError
+from goldenstore.reports.grouping import JUDGING
+from goldenstore.reports.worsening import how_it_worsened
 from goldenstore.result import BAD_STATUSES, Report, Result
 
-KINDS = ("broke", "no longer runs", "less accurate", "slower", "mended", "more accurate", "changed", "added", "removed")
+KINDS = (
+    "broke", "worse", "no longer runs", "less accurate", "slower",
+    "mended", "more accurate", "changed", "added", "removed",
+)  # fmt: skip
+_STRICT_KINDS = ("no longer runs", "less accurate", "slower", "removed")
 
 # Rounding alone moves a small case's worst error about, so a change must be large both as a ratio and in itself.
 _ACCURACY_RATIO = 2.0
@@ -23,16 +30,45 @@ class Change(msgspec.Struct):
     id: str
     detail: str = ""
 
+    def is_regression(self, strict: bool) -> bool:
+        """Whether this change between two reports makes `diff` exit 1."""
+        if self.kind == "added":  # Its detail begins with the case's status.
+            return self.detail.partition(":")[0] in BAD_STATUSES
+        return self.kind in ("broke", "worse") or (strict and self.kind in _STRICT_KINDS)
+
+
+def require_comparable(old: Report, new: Report, old_name: str, new_name: str) -> None:
+    """Refuses reports in which a case that broke could be missing without anybody having left it out."""
+    for report, name in ((old, old_name), (new, new_name)):
+        if not report.complete:
+            why = f" ({report.stopped_by})" * bool(report.stopped_by)
+            raise UsageError(f"{name} is from an incomplete run{why}, so it cannot show that nothing broke")
+    # A report of version 1.0.0 does not say whether it is a shard, so as the old one it may stand beside any.
+    if _share(old) != _share(new) and old.coverage:
+        raise UsageError(
+            f"{old_name} is {_share(old)} and {new_name} is {_share(new)}; join the shards with `golden report` first"
+        )
+    if (old.command in JUDGING) != (new.command in JUDGING):
+        raise UsageError(f"{old_name} is a report of {old.command} and {new_name} of {new.command}; compare two alike")
+
+
+def _share(report: Report) -> str:
+    if len(report.coverage) != 1 or report.coverage[0].shards == 1:
+        return "a whole run"
+    return f"shard {report.coverage[0].shard}/{report.coverage[0].shards}"
+
 
 def report_changes(old: Report, new: Report) -> Iterator[Change]:
     before, after = _numbered(old), _numbered(new)
     for (case_id, number), result in after.items():
         earlier = before.pop((case_id, number), None)
         if earlier is None:
-            yield Change("added", case_id, result.status)
+            yield Change("added", case_id, result.status + f": {result.reason}" * result.is_bad())
         elif _is_wrong(result) and not _is_wrong(earlier):
             kind = "changed" if result.status == "waived" and earlier.status == "skipped" else "broke"
             yield Change(kind, case_id, f"{earlier.status} -> {result.status}: {result.reason}")
+        elif _is_wrong(result) and (worsening := how_it_worsened(earlier, result)):
+            yield Change("worse", case_id, worsening)
         elif result.status == earlier.status == "passed":
             yield from _measured_changes(earlier, result)
         elif result.status != earlier.status:

@@ -8,7 +8,7 @@ from goldenstore.result import Finding, Report, Result
 
 COLUMNS = (
     "id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "used",
-    "worst_index", "actual", "expected", "permitted", "seconds", "device_seconds", "rerun",
+    "worst_index", "actual", "expected", "permitted", "seconds", "device_seconds", "rerun", "written_by",
 )  # fmt: skip
 
 
@@ -17,7 +17,8 @@ def write_csv(report: Report, path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
         writer.writeheader()
-        writer.writerows({name: _cell(value) for name, value in _row(result).items()} for result in report.cases)
+        rows = (_row(result) | {"written_by": report.written_by} for result in report.cases)
+        writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
 
 
 def _row(result: Result) -> dict[str, object]:

@@ -23,6 +23,7 @@ def write_html(report: Report, path: Path) -> None:
     data = {
         **msgspec.structs.asdict(report),
         "cases": [_case(result) for result in report.cases],
+        "coverage": [],  # The page does not show it, and it may list millions of ids.
         "groups": groups,
         "skips": list(report.skips.items()),
         "bad": sorted(BAD_STATUSES),
@@ -42,6 +43,7 @@ def write_html(report: Report, path: Path) -> None:
 
 def _case(result: Result) -> dict[str, object]:
     fields: dict[str, object] = msgspec.to_builtins(result)
+    fields.pop("digest", None)
     shares = [finding.used for finding in result.outputs if finding.used is not None]
     if result.status == "passed":  # Most are, and their findings say no more than the share.
         fields.pop("outputs", None)

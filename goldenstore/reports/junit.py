@@ -32,7 +32,11 @@ def write_junit(report: Report, path: Path) -> None:
         for result in results:
             _add_case(suite, result)
     ElementTree.indent(root)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    with path.open("wb") as file:
+        file.write(b"<?xml version='1.0' encoding='utf-8'?>\n")
+        if report.written_by:
+            file.write(f"<!-- written by golden {report.written_by} -->\n".encode())
+        ElementTree.ElementTree(root).write(file, encoding="utf-8")
 
 
 def _counts(results: list[Result]) -> dict[str, str]:

@@ -16,7 +16,7 @@ _MOST_DETAILED = 50
 _FEW = 20
 _EXAMPLES = 3
 _MOST_ROWS = 40
-_REMARKS = ("mode", "widened", "repeat", "data")
+_REMARKS = ("mode", "widened", "repeat", "data", "unchecked")
 _COLOURS = {"skipped": "yellow", "unsupported": "yellow", "repaired": "cyan", "waived": "cyan"}
 _WARNINGS = {
     "cpu-inaccurate": "torch's own CPU kernel is outside the budget, so the self-check rightly fails",
@@ -48,6 +48,8 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
     _print_counts(console, "Waived", Counter(_waiver_reasons(report)))
     for result in [one for one in report.cases if "stale_waiver" in one.notes][:_MOST_DETAILED]:
         console.print(printable(f"{result.id} {result.notes['stale_waiver']}"), style="cyan")
+    _print_counts(console, "Not waived", Counter(_noted(report, "not_waived")))
+    _print_unmatched_waivers(console, report.unmatched_waivers)
     _print_times(console, report)
     if report.command in _RECORDING:
         _print_warnings(console, report)
@@ -109,6 +111,8 @@ def _print_failure(console: Console, result: Result) -> None:
     console.print(f"  {printable(measured)}")
     if mark:
         console.print(f"  diagnosis: {printable(diagnosis)}", style="cyan")
+    if "not_waived" in result.notes:
+        console.print(f"  not waived: {printable(result.notes['not_waived'])}", style="cyan")
     if "module" in result.notes:
         console.print(f"  called by {printable(result.notes['module'])}")
     if result.rerun:
@@ -157,6 +161,19 @@ def _waiver_reasons(report: Report) -> Iterable[str]:
     for result in report.cases:
         if status := result.notes.get("waived_status"):
             yield result.reason.partition(f" ({status}: ")[0]
+
+
+def _noted(report: Report, key: str) -> Iterable[str]:
+    return (result.notes[key] for result in report.cases if key in result.notes)
+
+
+def _print_unmatched_waivers(console: Console, patterns: list[str]) -> None:
+    if patterns:
+        console.print("\nWaivers that match no case:", style="yellow")
+    for pattern in patterns[:_MOST_ROWS]:
+        console.print(f"  {printable(pattern)}")
+    if len(patterns) > _MOST_ROWS:
+        console.print(f"  and {len(patterns) - _MOST_ROWS:,} more; --json has them all")
 
 
 def _remarks(report: Report) -> Iterable[str]:
