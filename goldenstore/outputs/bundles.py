@@ -1,15 +1,17 @@
 """Tells which command made a bundle."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from goldenstore.bundle import Bundle
 from goldenstore.bundle.container import Damaged
-from goldenstore.bundle.layout import VERSION_ATTRIBUTE
 from goldenstore.errors import BundleError
 
 _MAY_REPLACE_UNNAMED = ("record", "capture", "pull")
 _HEADER_BYTES = 4096
+_OUR_NAMES = re.compile(rb"golden_format|(?:data[1248]|listing|cases)_hashes")
+"""Which of these HDF5 puts at the start of a bundle depends on how many datasets it has."""
 
 
 def bundle_origin(path: Path, made_from: Sequence[Bundle]) -> list[str]:
@@ -22,7 +24,7 @@ def bundle_origin(path: Path, made_from: Sequence[Bundle]) -> list[str]:
     except Damaged:
         # The remedy for a cut or damaged bundle is to record or fetch it again. Other programs' files get cut too.
         with path.open("rb") as file:
-            return list(_MAY_REPLACE_UNNAMED) if VERSION_ATTRIBUTE.encode() in file.read(_HEADER_BYTES) else []
+            return list(_MAY_REPLACE_UNNAMED) if _OUR_NAMES.search(file.read(_HEADER_BYTES)) else []
     except BundleError:
         return []
     # A pulled bundle is an exact copy, so it names the command that made the original.
