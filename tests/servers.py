@@ -5,6 +5,7 @@ import http.server
 import json
 import re
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -14,15 +15,20 @@ ACCESS_KEY, SECRET_KEY = "goldentestkey", "goldentestsecret"
 
 
 class FileServer(http.server.ThreadingHTTPServer):
-    """Serves a folder. It can ignore ranges, or drop the link once it has sent `budget` bytes."""
+    """Serves a folder. It can ignore ranges, or drop the link once it has sent `budget` bytes.
+
+    A range of over `cap` bytes is answered as `over_cap` says. A file named in `statuses` gets that error.
+    """
 
     ranges = True
+    cap = None
+    over_cap = "shortened"
     budget = None
     sent = 0
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder = folder
+        self.folder, self.statuses = folder, {}
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -46,19 +52,79 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def _start(self):
         path = self.server.folder / unquote(urlsplit(self.path).path).lstrip("/")
-        if not path.is_file():
-            self.send_error(404)
+        if path.name in self.server.statuses or not path.is_file():
+            self.send_error(self.server.statuses.get(path.name, 404))
             return b""
         body = path.read_bytes()
         wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")) if self.server.ranges else None
-        self.send_response(206 if wanted else 200)
         if wanted:
             first, last = int(wanted[1]), min(int(wanted[2] or len(body)), len(body) - 1)
+            if self.server.cap and last - first >= self.server.cap:
+                if self.server.over_cap == "refused":
+                    self.send_error(416)
+                    return b""
+                wanted, last = self.server.over_cap == "shortened", first + self.server.cap - 1
+        self.send_response(206 if wanted else 200)
+        if wanted:
             self.send_header("Content-Range", f"bytes {first}-{last}/{len(body)}")
             body = body[first : last + 1]
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         return body
+
+
+class LiteralStore(FileServer):
+    """An S3 stub that keeps each body as it comes, after `alter`. boto frames bodies only over HTTPS."""
+
+    def __init__(self, folder):
+        self.certificate, key = folder / "certificate.pem", folder / "key.pem"
+        command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=stub -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run([*command.split(), "-keyout", key, "-out", self.certificate], check=True, capture_output=True)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(self.certificate, key)
+        self.alter = lambda name, body: body
+        super().__init__(folder)
+        self.RequestHandlerClass = _StoreHandler
+        self.url = self.url.replace("http:", "https:")
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self._tls.wrap_socket(connection, server_side=True), address
+
+
+class _StoreHandler(_Handler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        if "list-type" in self.path:
+            self._answer(200, b"<ListBucketResult><KeyCount>0</KeyCount></ListBucketResult>")
+        else:
+            super().do_GET()
+
+    def do_PUT(self):
+        path = self.server.folder / unquote(self.path).lstrip("/")
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(self.server.alter(path.name, self._body()))
+        self._answer(200)
+
+    def do_DELETE(self):
+        (self.server.folder / unquote(self.path).lstrip("/")).unlink()
+        self._answer(204)
+
+    def _body(self):
+        if "Content-Length" in self.headers:
+            return self.rfile.read(int(self.headers["Content-Length"]))
+        body = b""
+        while length := int(self.rfile.readline(), 16):  # Only HTTP's own chunks are taken off, and not `aws-chunked`.
+            body += self.rfile.read(length + 2)[:-2]
+        self.rfile.readline()
+        return body
+
+    def _answer(self, status, body=b""):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
 
 @contextlib.contextmanager

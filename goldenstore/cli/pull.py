@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from goldenstore.cli import options
-from goldenstore.cli.outcome import wrote
+from goldenstore.cli.outcome import prepare_outputs, wrote
 from goldenstore.reports.live import live_transfer
 from goldenstore.sharing.pull import pull
 from goldenstore.sharing.remote import Remote
@@ -14,6 +14,7 @@ from goldenstore.sharing.remote import Remote
 @options.bundle_output
 def command(url: str, output: Path) -> None:
     """Fetch and check a bundle. URL#sha256=... pins its content."""
+    prepare_outputs([output], [url])
     with live_transfer("pulling") as progress:
-        checked = pull(Remote(url), output, progress)
+        checked = pull(Remote(url), output, progress, options.forced())
     click.echo(f"{wrote(output)}, checked against {checked}.")

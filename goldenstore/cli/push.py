@@ -13,7 +13,7 @@ from goldenstore.sharing.push import push
 def command(path: Path, url: str, force: bool) -> None:
     """Publish a bundle in a folder or an S3-compatible store.
 
-    Its SHA-256 is written beside it.
+    It is read back and checked, and its SHA-256 is written beside it.
     """
     with live_transfer("pushing") as progress:
         address = push(path, url, force, progress)

@@ -1,41 +1,17 @@
 """Lets a command take a URL where it takes a bundle, fetching no more than it needs."""
 
 import contextlib
-import io
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, cast
 
 from goldenstore.bundle import Bundle
 from goldenstore.bundle.merging import merge
 from goldenstore.progress import Transfer
 from goldenstore.selection import matcher
 from goldenstore.sharing.pull import pull
+from goldenstore.sharing.ranged import open_ranged
 from goldenstore.sharing.remote import Remote, is_remote
-
-
-class _RemoteFile(io.RawIOBase):
-    """Names a failed transfer as one, where the reader would call it damage."""
-
-    def __init__(self, remote: Remote, file: BinaryIO) -> None:
-        self._remote, self._file = remote, file
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def readinto(self, buffer: Any) -> int:
-        with self._remote.errors_named("read"):
-            content = self._file.read(len(buffer))
-        buffer[: len(content)] = content
-        return len(content)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
 
 
 @contextlib.contextmanager
@@ -77,5 +53,5 @@ def local_copies(
 
 
 def _open_ranged(remote: Remote) -> Bundle | None:
-    file = None if remote.pin else remote.open_ranged()
-    return None if file is None else Bundle(remote.name, cast(BinaryIO, _RemoteFile(remote, file)))
+    file = None if remote.pin else open_ranged(remote)
+    return None if file is None else Bundle(remote.name, file)

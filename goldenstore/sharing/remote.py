@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from goldenstore.errors import GoldenError, TransferError, UsageError
+from goldenstore.sharing.s3 import open_s3
 
 SCHEMES = ("file", "http", "https", "s3")
 
@@ -18,7 +19,6 @@ _USER = re.compile(r"(\w://?)(?:[^/:\[\s]*:(?!\d+/)[^@\s]*@(?:[^/\s]*@)?|[^/?\s]
 _QUERY = re.compile(r"(\w:/[^?\s]*)\?[^\s#'\"]*?(?=:?(?:[\s#'\"]|$))")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-_READ_AHEAD_BYTES = 1 << 14
 _SILENCE_SECONDS = 60
 
 
@@ -57,11 +57,7 @@ class Remote:
         if user and set(user[0].partition("://")[2]) & set("/?#"):
             raise UsageError(f"{self.name}: in the password, write / as %2F, ? as %3F and # as %23")
         with self.errors_named("reach"):
-            import fsspec
-
-            # fsspec leaves the %20 of a file URL as it is.
-            location = unquote(self._url) if self._url.startswith("file://") else self._url
-            self.files, self.path = fsspec.url_to_fs(location, skip_instance_cache=True, **self._settings())
+            self.files, self.path = self._connect()
 
     @property
     def file_name(self) -> str:
@@ -88,21 +84,10 @@ class Remote:
                     return None
                 raise
         if not words or not _SHA256.fullmatch(words[0]):
-            raise TransferError(f"{self.name}.sha256 does not start with a SHA-256; push the bundle again")
+            raise TransferError(
+                f"{self.name}.sha256 does not start with a SHA-256; push the bundle again, or pin it with #sha256="
+            )
         return words[0]
-
-    def open_ranged(self) -> BinaryIO | None:
-        """The file, fetched only where it is read. None if the server cannot send parts of it."""
-        with self.errors_named("read"):
-            file = self.files.open(self.path, block_size=_READ_AHEAD_BYTES, cache_type="readahead")
-            try:
-                file.seek(1)
-                file.read(1)
-                file.seek(0)
-            except ValueError:
-                file.close()
-                return None
-        return file
 
     def open_stream(self) -> BinaryIO:
         return self.files.open(self.path, block_size=0)
@@ -131,20 +116,26 @@ class Remote:
             return str(error.__cause__) if unreachable else "no such file or bucket"
         return str(error) or type(error).__name__
 
-    def _settings(self) -> dict[str, Any]:
+    def _connect(self) -> tuple[Any, str]:
+        """The fsspec file system, and the path within it."""
+        if self.scheme == "s3":
+            return open_s3(self._url)
+        import fsspec
+
+        settings = {}
         if self.is_http:
             import aiohttp
 
             patience = aiohttp.ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
             # Byte ranges count in the file as stored, so it must not be compressed on the way.
-            return {
+            settings = {
                 "client_kwargs": {"timeout": patience, "trust_env": True},
                 "headers": {"Accept-Encoding": "identity"},
             }
-        if self.scheme == "s3":
-            # Without keys, boto would wait on a cloud metadata address that NPU hosts do not have.
-            os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-        return {}
+        # fsspec leaves the %20 of a file URL as it is.
+        location = unquote(self._url) if self._url.startswith("file://") else self._url
+        files, path = fsspec.url_to_fs(location, skip_instance_cache=True, **settings)
+        return files, path
 
     def _require_plugin(self) -> None:
         import fsspec
