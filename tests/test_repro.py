@@ -23,10 +23,10 @@ def normal(*shape, dtype=torch.float32):
 def run(monkeypatch):
     """What a script complains of, or None."""
 
-    def run_script(folder):
+    def run_script(folder, *words):
         before = set(sys.modules)
         with monkeypatch.context() as patch:
-            patch.setattr(sys, "argv", ["repro.py"])
+            patch.setattr(sys, "argv", ["repro.py", *map(str, words)])
             patch.setattr(sys, "path", list(sys.path))
             patch.setattr(sys, "dont_write_bytecode", True)
             try:
@@ -34,8 +34,9 @@ def run(monkeypatch):
             except SystemExit as failure:
                 return failure.code
             finally:
-                for name in {"mine", "neighbour"} - before:
-                    sys.modules.pop(name, None)
+                for name in set(sys.modules) - before:
+                    if name.partition(".")[0] in ("mine", "neighbour"):
+                        del sys.modules[name]
 
     return run_script
 
@@ -75,7 +76,7 @@ def test_the_script_fails_until_the_kernel_is_mended(tmp_path, run, op, args, fa
     folder = repro(tmp_path / "out", recording, kernel, result)
     assert result.status == "failed" and words in run(folder)
     write(kernel, f"import torch\nkernel = lambda x, y=None: {mended}")
-    assert run(folder) is None
+    assert run(folder, tmp_path) is None
 
 
 def test_the_folder_stands_alone_with_the_files_that_the_kernel_imports(tmp_path, run):

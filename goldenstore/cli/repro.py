@@ -10,6 +10,7 @@ from goldenstore.replay.options import ReplayOptions
 from goldenstore.reports.text import printable
 from goldenstore.result import BAD_STATUSES
 from goldenstore.shrinking.bench import open_bench
+from goldenstore.shrinking.folder import SCRIPT, require_unedited
 
 
 @click.command("repro")
@@ -20,13 +21,17 @@ from goldenstore.shrinking.bench import open_bench
 def command(path: str, output: Path, patterns: tuple[str, ...], asked: ReplayOptions) -> None:
     """Write a case as a repro.py that needs only torch.
 
-    The script exits non-zero while the fault is there.
+    The script exits non-zero while the fault is there. It runs its own copy of a --kernel, unless it is given the
+    original's folder.
     """
+    force = options.forced()
+    if not force:
+        require_unedited(output)
     recording, asked, _ = read_case(path, patterns, asked)
     result = None
     with open_bench(asked) as bench:  # The worker starts while this process imports torch.
         from goldenstore.shrinking.proof import write_proven
-        from goldenstore.shrinking.script import SCRIPT, write_repro
+        from goldenstore.shrinking.script import write_repro
 
         try:
             result = bench.replay(recording)
@@ -35,10 +40,10 @@ def command(path: str, output: Path, patterns: tuple[str, ...], asked: ReplayOpt
         else:
             untried = f"the case is {result.status} on {asked.device}" + f": {result.reason}" * bool(result.reason)
     if result is None or result.status not in BAD_STATUSES:
-        write_repro(output, recording, asked, result, bench.environment)
+        write_repro(output, recording, asked, result, bench.environment, force)
         click.echo(printable(f"Wrote {output / SCRIPT}. It has not been seen to fail, since {untried}"))
         return
-    shown, printed = write_proven(output, recording, asked, result, bench.environment)
+    shown, printed = write_proven(output, recording, asked, result, bench.environment, force)
     click.echo(f"Wrote {output / SCRIPT}, and ran it:")
     click.echo("\n".join(f"  {printable(line)}" for line in printed.splitlines()))
     if not shown:

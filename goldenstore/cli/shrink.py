@@ -56,7 +56,7 @@ def command(
             )
         _show(failure)
         search = Search(recording, failure, bench.replay, ask)
-        manifest = Manifest(sources=(Path(bundle).name,), environment=bench.environment)
+        manifest = Manifest(sources=(Path(bundle).name,), environment=bench.environment, command="shrink")
 
         def save() -> None:
             with BundleWriter.create(output, manifest) as writer:

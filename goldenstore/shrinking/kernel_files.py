@@ -1,47 +1,70 @@
 """The user's own files, which a reproduction takes along."""
 
 import ast
-import hashlib
-import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from goldenstore.errors import UsageError
 
 
 class KernelFiles:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
+    """Copies are named as Python imports them, so nothing says where the originals lie."""
+
+    def __init__(self) -> None:
         self.copies: dict[str, bytes] = {}
-        """What goes into kernels/, by file name."""
+        """What goes into kernels/, by its path there."""
+        self.loaded: list[str] = []
+        """Those of the copies that the script loads itself. The others are imported by these."""
 
     def importing(self, location: str) -> str:
         """The expression that imports `FILE.py` or `MODULE`."""
-        path = Path(location if location.endswith(".py") else f"{location}.py")
-        if not path.is_file():
-            if location.endswith(".py"):
+        if location.endswith(".py"):
+            path = Path(location).resolve()
+            if not path.is_file():
                 raise UsageError(f"{location}: no such file")
-            return f"__import__({location!r}, fromlist=['*'])"
-        files = _with_neighbours(path.resolve())
-        for name, content in files.items():
+            root, files = path.parent, [path]
+        else:
+            root = Path.cwd()
+            files = list(_files_of(root, location.split(".")))
+            if not files:  # It is installed, as torch is.
+                return f"__import__({location!r}, fromlist=['*'])"
+        for name, content in _with_imported(root, files).items():
             if self.copies.setdefault(name, content) != content:
                 raise UsageError(f"two different files are called {name}; rename one, so that both can be copied")
-        digests = {name: hashlib.sha256(content).hexdigest()[:16] for name, content in files.items()}
-        return f"load({path.resolve().stem!r}, {digests!r}, {os.path.relpath(path.resolve().parent, self._folder)!r})"
+        self.loaded.append(files[-1].relative_to(root).as_posix())
+        return f"load({self.loaded[-1]!r}, originals)"
 
 
-def _with_neighbours(path: Path) -> dict[str, bytes]:
-    """A file, and the files beside it that it imports, directly or not."""
-    files, waiting = {}, [path]
+def _files_of(root: Path, module: list[str]) -> Iterator[Path]:
+    """The files under `root` that Python runs to import a module: each package's `__init__.py`, then the module."""
+    for length in range(1, len(module) + 1):
+        stem = root.joinpath(*module[:length])
+        yield from filter(Path.is_file, (stem / "__init__.py", Path(f"{stem}.py")))
+
+
+def _with_imported(root: Path, waiting: list[Path]) -> dict[str, bytes]:
+    """The files, and those under `root` that they import, directly or not."""
+    files, waiting = {}, list(waiting)
     while waiting:
-        file = waiting.pop()
-        if file.name in files or not file.is_file():
+        file = waiting.pop().relative_to(root)
+        if file.as_posix() in files:
             continue
-        files[file.name] = file.read_bytes()
+        source = files[file.as_posix()] = (root / file).read_bytes()
         try:
-            nodes = list(ast.walk(ast.parse(files[file.name])))
+            tree = ast.parse(source)
         except SyntaxError as error:
-            raise UsageError(f"cannot import {file}: {error}") from error
-        modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-        waiting += [path.with_name(f"{module}.py") for module in modules]
+            raise UsageError(f"cannot import {root / file}: {error}") from error
+        for module in _imported(tree, list(file.parent.parts)):
+            waiting += _files_of(root, module)
     return files
+
+
+def _imported(tree: ast.AST, package: list[str]) -> Iterator[list[str]]:
+    """The parts of each dotted name that the code may import. `package` is where relative imports start."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = package[: len(package) + 1 - node.level] if node.level else []
+            module = node.module.split(".") if node.module else []
+            yield from ([*start, *module, alias.name] for alias in node.names)

@@ -11,13 +11,19 @@ from goldenstore.case import Recording
 from goldenstore.replay.guards import GUARDED, guarded_variants
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.result import Result
-from goldenstore.shrinking.script import SCRIPT, write_repro
+from goldenstore.shrinking.folder import SCRIPT
+from goldenstore.shrinking.script import write_repro
 
 _START_SECONDS = 30
 
 
 def write_proven(
-    folder: Path, recording: Recording, options: ReplayOptions, failure: Result, environment: Mapping[str, str]
+    folder: Path,
+    recording: Recording,
+    options: ReplayOptions,
+    failure: Result,
+    environment: Mapping[str, str],
+    force: bool = False,
 ) -> tuple[bool, str]:
     """Whether the script fails as the replay did, and what it printed."""
     case, blobs = recording
@@ -26,7 +32,7 @@ def write_proven(
         guarded = guarded_variants(case.programs[0], blobs)
         forms = [Recording(replace(case, programs=(program,)), more) for program, more in guarded]
     for form in forms:
-        write_repro(folder, form, options, failure, environment)
+        write_repro(folder, form, options, failure, environment, force)
         shown, printed = _run(folder / SCRIPT, failure, options.timeout + _START_SECONDS)
         if shown:
             break

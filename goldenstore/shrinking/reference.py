@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import pickle
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
@@ -11,8 +12,10 @@ from typing import Any, Protocol, TypeVar
 import torch
 
 from goldenstore.case import Blob, Case, Recording
-from goldenstore.errors import Unsupported
+from goldenstore.errors import GoldenError, Unsupported
 from goldenstore.execution.allow_list import Forbidden, Operator
+from goldenstore.execution.executor import run_ranks
+from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import dtype_name, from_blob, to_blob
 from goldenstore.execution.user_code import load_function, load_module
 from goldenstore.recorders.calibration.weakness import INACCURATE_TAG
@@ -70,8 +73,22 @@ class Reference:
     def record(self, case: Case, blobs: list[Blob]) -> Recording | None:
         try:
             return record_draft(Draft(case, blobs, self._functions))
-        except Exception:  # However the reference objects, the candidate is not one of its cases.
+        except Unsupported:
             return None
+        except Exception:  # A reference may object with any error, so only running it alone tells whose error this is.
+            if self._objects_to(case, blobs):
+                return None
+            raise
+
+    def _objects_to(self, case: Case, blobs: list[Blob]) -> bool:
+        if any(program.raises for program in case.programs):  # It raised another error than the expected one.
+            return True
+        inputs = [place(program, blobs).views for program in case.programs]
+        try:
+            run_ranks(case.programs, inputs, reference_operators(self._functions))
+        except Exception:
+            return True
+        return False
 
 
 @contextlib.contextmanager
@@ -96,7 +113,13 @@ class _Handler:
         return None
 
     def handle(self, task: bytes) -> Iterator[bytes]:
-        yield _pickled(self._reference.ask(*pickle.loads(task)))
+        try:
+            answer = self._reference.ask(*pickle.loads(task))
+        except GoldenError:
+            raise
+        except Exception as error:  # Left to end the worker, it would count as a candidate that crashes the reference.
+            raise GoldenError(f"shrinking stopped on an unexpected error:\n{traceback.format_exc()}") from error
+        yield _pickled(answer)
 
 
 def _open(

@@ -1,6 +1,7 @@
 """Writes `repro.py`, its data and the kernels that it calls."""
 
 import inspect
+import io
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ import torch
 from goldenstore.case import Recording
 from goldenstore.dtypes import tensor_bytes
 from goldenstore.errors import Unsupported, UsageError
+from goldenstore.private_paths import without_folders
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.devices import DeviceSpec, parse_devices
 from goldenstore.replay.devices.npu_options import OPTIONS, needs_internal_formats, option_text, pinned_settings
@@ -20,13 +22,16 @@ from goldenstore.settings import canonical_settings
 from goldenstore.shrinking import standalone
 from goldenstore.shrinking.calls import input_lines, step_lines
 from goldenstore.shrinking.checks import Checks, raises_line
+from goldenstore.shrinking.folder import fill_folder
 from goldenstore.shrinking.kernel_files import KernelFiles
-
-SCRIPT = "repro.py"
 
 _TEMPLATE = '''\
 #!/usr/bin/env python3
-"""Shows one fault. Exits 0 once it is mended.    Usage: python repro.py [DEVICE]"""
+"""Shows one fault. Exits 0 once it is mended.
+
+Usage: python repro.py [DEVICE] [FOLDER ...]
+A kernel is loaded from the first FOLDER that has its file, and otherwise from the copy in kernels/.
+"""
 
 {header}
 
@@ -35,10 +40,11 @@ from __future__ import annotations
 {imports}
 
 DEVICE = {device!r}
+KERNEL_FILES = {kernel_files!r}
 HERE = Path(__file__).resolve().parent
 
 
-def run(data, device):
+def run(data, device, originals):
     """Makes the call, and yields what is wrong with its outcome."""
 {body}
 
@@ -46,10 +52,10 @@ def run(data, device):
 {functions}
 
 if __name__ == "__main__":
-    device = sys.argv[1] if len(sys.argv) > 1 else DEVICE
+    device, originals = read_command_line(sys.argv[1:], DEVICE, KERNEL_FILES)
     data = torch.load(HERE / "data.pt", weights_only=True)
     for _ in range({repeat}):
-        complaints = list(filter(None, run(data, device) or ()))
+        complaints = list(filter(None, run(data, device, originals) or ()))
         if complaints:
             sys.exit("\\n".join(["FAILED", *complaints]))
     print("PASSED")
@@ -57,7 +63,12 @@ if __name__ == "__main__":
 
 
 def write_repro(
-    folder: Path, recording: Recording, options: ReplayOptions, result: Result | None, environment: Mapping[str, str]
+    folder: Path,
+    recording: Recording,
+    options: ReplayOptions,
+    result: Result | None,
+    environment: Mapping[str, str],
+    force: bool = False,
 ) -> None:
     """`result` and `environment` are from a replay on the device, if this host has it."""
     case = recording.case
@@ -67,30 +78,28 @@ def write_repro(
     if spec.kind not in ("npu", "cuda", "cpu"):
         raise UsageError(f"--device {spec}: a script needs only torch, so it can use npu, cuda or cpu")
     data: dict[str, torch.Tensor] = {}
-    files = KernelFiles(folder)
+    files = KernelFiles()
     try:
         body = list(_body(recording, options, spec, result, environment, data, files))
     except Unsupported as error:
         raise UsageError(f"{case.id} cannot be made into a script here: {error}") from error
-    functions = "\n\n".join(_needed_functions("\n".join(body)))
+    functions = "\n\n".join(_needed_functions("\n".join([_TEMPLATE, *body])))
     script = _TEMPLATE.format(
         header="\n".join(_header(recording, result, environment)),
         imports="\n".join(_imports(functions, spec)),
         device=str(DeviceSpec(spec.kind, "0" if spec.place == "all" else spec.place)),
+        kernel_files=files.loaded,
         body=textwrap.indent("\n".join(body), "    "),
         functions=functions,
         repeat=options.repeat,
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    torch.save(data, folder / "data.pt")
-    for name, content in files.copies.items():
-        (folder / "kernels").mkdir(exist_ok=True)
-        (folder / "kernels" / name).write_bytes(content)
-    (folder / SCRIPT).write_text(script, encoding="utf-8")
+    saved = io.BytesIO()  # Given a path, torch would write the file's name into it.
+    torch.save(data, saved)
+    fill_folder(folder, script, saved.getvalue(), files.copies, force)
 
 
 def _imports(functions: str, spec: DeviceSpec) -> list[str]:
-    modules = [name for name in ("hashlib", "importlib.util", "re") if re.search(rf"\b{name}\.", functions)]
+    modules = [name for name in ("importlib.util", "re") if re.search(rf"\b{name}\.", functions)]
     if spec.kind == "npu":
         of_torch = ["import torch", "import torch_npu"]
     else:  # Where torch_npu is installed without CANN, its autoload breaks `import torch`.
@@ -106,8 +115,8 @@ def _header(recording: Recording, result: Result | None, environment: Mapping[st
         "Case": case.id,
         "Operator": case.op,
         "Inputs": "; ".join(case.programs[0].describe_inputs()),
-        "Failure": failure,
-        "Seen with": result and ", ".join(f"{name} {value}" for name, value in environment.items()),
+        "Failure": failure and without_folders(failure),
+        "Seen with": result and ", ".join(f"{name} {without_folders(value)}" for name, value in environment.items()),
         "Expected": "values computed on the CPU, each with the error that rounding can explain",
     }
     for label, text in facts.items():

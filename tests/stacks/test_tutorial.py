@@ -59,7 +59,7 @@ def test_the_tutorial(tmp_path, bare_python):
                 assert line.removesuffix("...") in printed, printed
         else:
             write(tmp_path / text.splitlines()[0].removeprefix("# "), text)
-    assert commands == 9
+    assert commands == 10
 
 
 def test_a_tail_fault_shrinks_to_a_reproduction_that_stands_alone(tmp_path, bare_python):
