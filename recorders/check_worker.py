@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 from goldenstore.errors import GoldenError, Unsupported
-from goldenstore.execution.executor import describe_error, missing_kernel, run_ranks
+from goldenstore.execution.executor import describe_error, is_expected_error, missing_kernel, run_ranks
 from goldenstore.execution.placement import place
 from goldenstore.execution.user_code import load_module
 from goldenstore.recorders.calibration.half_products import quick_half_products
@@ -58,6 +58,8 @@ def _try_draft(draft: Draft) -> Result:
             warnings.simplefilter("ignore")
             run_ranks(case.programs, inputs, reference_operators(draft.references))
     except (Exception, SystemExit) as error:  # The operator's refusal, which is the answer.
+        for raises in filter(None, (program.raises for program in case.programs)):
+            is_expected_error(error, raises)  # A `match` that `record` would refuse is refused here too.
         return _refused(case.id, case.op, error)
     return Result(case.id, case.op, "ok", "")
 

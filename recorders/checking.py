@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +14,14 @@ from goldenstore.recorders.atb.tensorfile import with_file_headers
 from goldenstore.recorders.check_worker import CheckWorker
 from goldenstore.recorders.draft import Plan, SourceOptions
 from goldenstore.recorders.jobs import REFERENCE_VARIABLES
+from goldenstore.recorders.private_results import without_private_paths
 from goldenstore.recorders.selecting import plan_matcher
-from goldenstore.recorders.sources import SOURCES, expand_source
+from goldenstore.recorders.sources import SOURCES, expand_source, require_room
 from goldenstore.result import Report, Result
-from goldenstore.selection import matcher, nothing_matches
+from goldenstore.selection import matcher, nothing_matches, require_each_matches
 from goldenstore.workers import Lost, Pool, Sent
+
+_SEE_THE_IDS = "check without -k to see the ids"
 
 
 class _AtbCase(NamedTuple):
@@ -48,21 +51,28 @@ def check(
             notes = {"place": one.row.place, "soc": one.row.soc(soc)}
             found[number] = [Result(one.id, f"atb.{one.row.op}", verdict.status, verdict.reason, notes=notes)]
             rows.append(verdict.row)
-    results = [result for number in sorted(found) for result in found[number]]
+    results = [without_private_paths(result) for number in sorted(found) for result in found[number]]
     # Every id is known by now. A plan that was refused as a whole may have held the cases asked for.
     selects, planned = matcher(patterns, (result.id for result in results)), {plan.id for plan in plans.values()}
     results = [one for one in results if selects(one.id) or (one.status == "invalid" and one.id in planned)]
     if not results:
-        raise nothing_matches(patterns, where, "check without -k to see the ids")
+        raise nothing_matches(patterns, where, _SEE_THE_IDS)
+    expanding = {plan.id for plan in plans.values() if plan.expands}
+    if not any(one.status == "invalid" and one.id in expanding for one in results):
+        require_each_matches(patterns, (one.id for one in results), where, _SEE_THE_IDS)
     return Report("check", results, seconds=round(time.perf_counter() - started, 3)), rows
 
 
 def _listed(sources: Sequence[str], soc: str | None) -> Iterator[_AtbCase | Plan]:
+    opened: list[tuple[str, Iterable[_AtbCase | Plan]]] = []
     for kind, target, folder in dict.fromkeys(part for source in sources for part in expand_source(source)):
         if kind == ".csv":
-            yield from (_AtbCase(case_id(row, folder), row) for row in read_case_file(Path(target), folder))
+            rows = read_case_file(Path(target), folder)
+            opened.append((target, [_AtbCase(case_id(row, folder), row) for row in rows]))
         else:
-            yield from SOURCES.load(kind)(target, SourceOptions(soc=soc, folder=folder))
+            opened.append((target, SOURCES.load(kind)(target, SourceOptions(soc=soc, folder=folder))))
+    require_room(opened)
+    return (one for _, cases in opened for one in cases)
 
 
 def _tried(plans: dict[int, Plan], imports: Sequence[str], timeout: float | None) -> dict[int, list[Result]]:

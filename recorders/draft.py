@@ -43,7 +43,7 @@ class Plan:
     recipe: str = ""
     """Everything that the built cases depend on, besides the seed and the versions of golden and torch.
 
-    Cases recorded earlier from the same recipe can be kept. With none, they never are.
+    Cases recorded earlier from the same recipe can be kept. With none, or with `runs_user_code`, they never are.
     """
     input_bytes: int = 0
     """Known before building, so that an oversized case is skipped without drawing its data."""
@@ -55,6 +55,8 @@ class Plan:
     """Another host can build it, given `code`."""
     code: str = ""
     """The user's `FILE.py` or module that building it loads."""
+    runs_user_code: bool = False
+    """Code that is not golden's or torch's has a part in the cases, so nobody can list what they depend on."""
 
     @classmethod
     def without_case(cls, result: Result) -> "Plan":

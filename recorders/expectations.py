@@ -33,6 +33,7 @@ from goldenstore.recorders.calibration import calibrate
 from goldenstore.recorders.calibration.half_products import quick_half_products
 from goldenstore.recorders.draft import Draft
 from goldenstore.recorders.references import all_references
+from goldenstore.recorders.refusals import is_mistake
 
 DEVICE_ONLY_ERROR = "device-only-error"
 """The tag of a case whose expected error the CPU reference does not raise."""
@@ -198,6 +199,9 @@ def _with_error(draft: Draft, computation: _Computation) -> Recording:
     except Forbidden:
         raise
     except Exception as error:  # The point of the case.
+        # A broken reference raises too, and must not be taken to confirm the error or to leave it to the device.
+        if is_mistake(error) and raises.type != type(error).__name__:
+            raise
         instead = "" if is_expected_error(error, raises) else f"raises {describe_error(error)}"
     programs = []
     for program, after in zip(case.programs, placed, strict=True):

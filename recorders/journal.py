@@ -6,7 +6,6 @@ A half-written HDF5 file cannot be trusted. An append-only file of hashed record
 import contextlib
 import os
 import secrets
-import shutil
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -23,6 +22,8 @@ from goldenstore.result import Result
 from goldenstore.threads import one_ahead
 
 _HEADER = struct.Struct("<Q16s")
+_FRESH = "fresh-"
+"""Starts the names of the files that a `--fresh` run wrote. Another such run resumes from these alone."""
 
 
 class _Record(msgspec.Struct, array_like=True):
@@ -46,8 +47,8 @@ class Kept(NamedTuple):
 class JournalFile:
     """One worker's share of the journal."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / f"{secrets.token_hex(6)}.journal"
+    def __init__(self, folder: Path, fresh: bool = False) -> None:
+        self._path = folder / f"{_FRESH if fresh else ''}{secrets.token_hex(6)}.journal"
 
     def keep(self, recipe: str, result: Result, packed: PackedCase | None) -> Kept:
         offset = self._append(_Record(recipe, result, packed))
@@ -71,10 +72,11 @@ class JournalFile:
 class Journal:
     """The folder `BUNDLE.partial`. While it is open, nobody else records to the same bundle."""
 
-    def __init__(self, target: Path, resume: bool) -> None:
+    def __init__(self, target: Path, resume: bool, fresh: bool = False) -> None:
         self.folder = target.with_name(f"{target.name}.partial")
         self._target = target
         self._resume = resume
+        self._resumable_files = f"{_FRESH if fresh else ''}*.journal"
         self._readers: dict[str, BinaryIO] = {}
 
     def __enter__(self) -> "Journal":
@@ -93,17 +95,20 @@ class Journal:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         for reader in self._readers.values():
             reader.close()
-        if failure is None:
-            shutil.rmtree(self.folder, ignore_errors=True)
-        else:
-            with contextlib.suppress(OSError):
-                self.folder.rmdir()  # Only if there is nothing to resume from.
+        # The folder stays if there is something to resume from, or if it holds files that are not golden's.
+        with contextlib.suppress(OSError):
+            for file in list(self.folder.glob("*.journal")) if failure is None else ():
+                file.unlink()
+            self.folder.rmdir()
         os.close(self._lock)
 
     def finished_plans(self) -> dict[str, list[Kept]]:
-        """What earlier runs finished without an error, by recipe."""
+        """What earlier runs finished without an error, by recipe.
+
+        A plan that was skipped whole is tried again, since what it lacked, such as memory, may be there now.
+        """
         finished = {}
-        for path in sorted(self.folder.glob("*.journal")) if self._resume else ():
+        for path in sorted(self.folder.glob(self._resumable_files)) if self._resume else ():
             begun: dict[str, list[Kept]] = defaultdict(list)
             with path.open("rb") as file:
                 offset = 0
@@ -112,7 +117,8 @@ class Journal:
                         begun[record.recipe].append(Kept(record.result, path.name if record.packed else "", offset))
                     else:
                         cases = begun.pop(record.recipe, [])
-                        if record.recipe and all(kept.result.status != "error" for kept in cases):
+                        statuses = {kept.result.status for kept in cases}
+                        if record.recipe and "recorded" in statuses and "error" not in statuses:
                             finished[record.recipe] = cases
                     offset = file.tell()
         return finished

@@ -1,16 +1,12 @@
 """`golden record`: from sources, through workers and a journal, to a bundle."""
 
 import contextlib
-import functools
-import platform
 import time
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 
-import xxhash
+from msgspec.structs import replace
 
-import goldenstore
 from goldenstore.bundle import Bundle, BundleWriter, Manifest
 from goldenstore.errors import BundleError, UsageError
 from goldenstore.progress import Progress
@@ -18,11 +14,16 @@ from goldenstore.recorders.draft import Plan
 from goldenstore.recorders.jobs import JobRunner, Recorder, record_here
 from goldenstore.recorders.journal import Journal, Kept
 from goldenstore.recorders.options import RecordOptions
+from goldenstore.recorders.plan_recording import EDGES
+from goldenstore.recorders.private_results import without_private_paths
+from goldenstore.recorders.reuse import UNCHANGED, recipe_of, recording_environment
 from goldenstore.recorders.selecting import plan_matcher
 from goldenstore.recorders.sources import list_plans, source_label
 from goldenstore.recorders.worker import Job
 from goldenstore.result import Report, Result
-from goldenstore.selection import matcher, nothing_matches
+from goldenstore.selection import matcher, nothing_matches, require_each_matches
+
+_SEE_THE_IDS = "record without -k to see the ids"
 
 
 def record(
@@ -48,26 +49,40 @@ def record_plans(
     options: RecordOptions,
     progress: Progress | None = None,
     run: JobRunner = record_here,
+    command: str = "record",
 ) -> Report:
     started = time.perf_counter()
     plans = list(filter(plan_matcher(options.patterns, [plan.id for plan in listed], options.edges), listed))
-    manifest = Manifest(options.source.seed, tuple(map(source_label, sources)), recording_environment())
-    with Journal(target, options.resume) as journal:
-        kept = _run_plans(plans, listed, journal, target, options, progress or Progress(), run) if plans else []
+    manifest = Manifest(
+        options.source.seed, tuple(map(source_label, sources)), recording_environment(), command=command
+    )
+    where = ", ".join(sources)
+    if not (options.edges or any(plan.expands for plan in listed)):  # Every id is known before any work is done.
+        require_each_matches(options.patterns, (plan.id for plan in listed), where, _SEE_THE_IDS)
+    with Journal(target, options.resume, options.fresh) as journal:
+        old_ids, old_recipes = _old_cases(target)
+        earlier = {} if options.fresh else old_recipes
+        kept = _run_plans(plans, listed, journal, target, earlier, options, progress or Progress(), run)
+        kept = _with_unique_ids(kept, options.patterns, plans)
         if not kept:
-            raise nothing_matches(options.patterns, ", ".join(sources), "record without -k to see the ids")
+            raise nothing_matches(options.patterns, where, _SEE_THE_IDS)
+        # What failed as a whole may have held the cases that were asked for, and its error is the better message.
+        expanding = {plan.id for plan in plans if plan.expands or options.edges}
+        if not any(_is_failure_of_many(one.result, expanding) for one in kept):
+            require_each_matches(options.patterns, (one.result.id for one in kept), where, _SEE_THE_IDS)
         if any(one.file for one in kept):
             with BundleWriter.create(target, manifest, journal.folder) as writer:
                 for packed in journal.packed_cases(kept):
                     writer.add_packed(packed)
-    results = [one.result for one in kept]
-    return Report("record", results, manifest.environment, seconds=round(time.perf_counter() - started, 3))
-
-
-def recording_environment() -> dict[str, str]:
-    versions = {name: metadata.version(name) for name in ("torch", "numpy")}
-    system = f"{platform.system()} {platform.machine()}"
-    return {"golden": goldenstore.__version__, **versions, "python": platform.python_version(), "platform": system}
+    recorded = {one.result.id: one.result for one in kept if one.file}
+    return Report(
+        command,
+        [one.result for one in kept],
+        manifest.environment,
+        seconds=round(time.perf_counter() - started, 3),
+        reused=sum(result.reason == UNCHANGED for result in recorded.values()),
+        dropped=len(old_ids - recorded.keys()) if recorded else 0,
+    )
 
 
 def _run_plans(
@@ -75,19 +90,20 @@ def _run_plans(
     listed: list[Plan],
     journal: Journal,
     target: Path,
+    earlier: dict[str, int],
     options: RecordOptions,
     progress: Progress,
     run: JobRunner,
 ) -> list[Kept]:
-    finished, earlier = journal.finished_plans(), {} if options.fresh else _earlier_cases(target)
+    finished = journal.finished_plans()
     kept: list[list[Kept]] = []
     jobs = []
     for number, plan in enumerate(plans):
-        recipe = _recipe(plan, options)
-        kept.append(finished.get(recipe, []))
+        recipe = recipe_of(plan, options)
+        kept.append([_as_reused(one) for one in finished.get(recipe, [])])
         if recipe not in finished:
             # The old bundle cannot say what a plan that expands left out.
-            reusable = not (plan.expands or options.edges or options.imports)
+            reusable = not (plan.expands or options.edges)
             jobs.append(Job(number, plan, recipe, earlier.get(recipe) if reusable else None))
 
     ops = {plan.op for plan in plans}
@@ -96,11 +112,22 @@ def _run_plans(
     with contextlib.closing(run(jobs, recorder)) as events:
         for job, one in events:
             if one:
+                one = one._replace(result=without_private_paths(one.result))
                 kept[job.number].append(one)
                 progress.saw(one.result)
             else:
                 progress.advance(job.plan.input_bytes)
-    return _with_unique_ids([one for cases in kept for one in cases], options.patterns, plans)
+    return [one for cases in kept for one in cases]
+
+
+def _as_reused(kept: Kept) -> Kept:
+    result = replace(kept.result, reason=UNCHANGED) if kept.file else kept.result
+    return kept._replace(result=without_private_paths(result))
+
+
+def _is_failure_of_many(result: Result, plan_ids: set[str]) -> bool:
+    """Whether the result stands for a whole plan, or for all the edge cases of a parent, whose ids nobody knows."""
+    return result.status == "error" and (result.id in plan_ids or result.id.endswith(EDGES))
 
 
 def _with_unique_ids(cases: list[Kept], patterns: Sequence[str], plans: list[Plan]) -> list[Kept]:
@@ -112,34 +139,18 @@ def _with_unique_ids(cases: list[Kept], patterns: Sequence[str], plans: list[Pla
         result = one.result
         if one.file and result.id in seen:
             unique.append(Kept(Result(result.id, result.op, "error", "an earlier case has the same id")))
-        elif selects(result.id) or (result.status == "error" and result.id in planned):
+        elif selects(result.id) or _is_failure_of_many(result, planned):
             unique.append(one)
             seen.update([result.id] if one.file else [])
     return unique
 
 
-def _earlier_cases(target: Path) -> dict[str, int]:
-    with contextlib.suppress(BundleError), Bundle(target) as old:
-        return {entry.recipe: number for number, entry in enumerate(old.entries()) if entry.recipe}
-    return {}
-
-
-def _recipe(plan: Plan, options: RecordOptions) -> str:
-    if not plan.recipe:
-        return ""
-    patterns = options.patterns if plan.expands or options.edges else ()
-    asked = (options.source, options.max_case_bytes, options.edges, options.imports, patterns)
-    return xxhash.xxh3_64_hexdigest(f"{plan.id} {plan.recipe} {asked} {_recorder_identity()}".encode())
-
-
-@functools.cache
-def _recorder_identity() -> str:
-    """Covers golden's own code, so that an edited reference or rule is never mistaken for the old one."""
-    package = Path(goldenstore.__file__).parent
-    files = sorted(path for part in ("recorders", "comparison", "execution") for path in (package / part).rglob("*.py"))
-    plugins = [
-        (point.name, point.dist and point.dist.version)
-        for point in metadata.entry_points(group="goldenstore.references")
-    ]
-    code = xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in files))
-    return f"{code} {plugins} {recording_environment()}"
+def _old_cases(target: Path) -> tuple[set[str], dict[str, int]]:
+    """The ids in the bundle that is about to be replaced, and the numbers of its cases by their recipes."""
+    ids, recipes = set(), {}
+    with contextlib.suppress(BundleError), Bundle(target) as old:  # There may be none, or a damaged one.
+        for number, entry in enumerate(old.entries()):
+            ids.add(entry.id)
+            if entry.recipe:
+                recipes[entry.recipe] = number
+    return ids, recipes

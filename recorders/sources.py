@@ -1,12 +1,14 @@
 """The Source extension point, and how the arguments of `golden record` are told apart."""
 
 import fnmatch
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import goldenstore
+from goldenstore import limits
 from goldenstore.errors import SourceError
 from goldenstore.plugins import Registry, did_you_mean
 from goldenstore.recorders.draft import Plan, SourceOptions
@@ -15,17 +17,15 @@ from goldenstore.recorders.msprobe import DUMP_INDEX
 Source = Callable[[str, SourceOptions], Iterable[Plan]]
 """Gets a file's path, or the text after `scheme:`. Raises `SourceError` for a source that cannot be read."""
 
-SOURCES: Registry[Source] = Registry(
-    "source",
-    {
-        ".csv": "goldenstore.recorders.atb.source:case_file_plans",
-        ".py": "goldenstore.recorders.npu_tests:file_plans",
-        ".yaml": "goldenstore.recorders.suites:suite_plans",
-        ".yml": "goldenstore.recorders.suites:suite_plans",
-        "msprobe": "goldenstore.recorders.msprobe:dump_plans",
-        "opinfo": "goldenstore.recorders.opinfo:opinfo_plans",
-    },
-)
+_BUILT_IN_SOURCES = {
+    ".csv": "goldenstore.recorders.atb.source:case_file_plans",
+    ".py": "goldenstore.recorders.npu_tests:file_plans",
+    ".yaml": "goldenstore.recorders.suites:SuitePlans",
+    ".yml": "goldenstore.recorders.suites:SuitePlans",
+    "msprobe": "goldenstore.recorders.msprobe:dump_plans",
+    "opinfo": "goldenstore.recorders.opinfo:opinfo_plans",
+}
+SOURCES: Registry[Source] = Registry("source", _BUILT_IN_SOURCES)
 """By scheme, or by file suffix with its dot."""
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -35,8 +35,10 @@ def list_plans(sources: Sequence[str], options: SourceOptions) -> list[Plan]:
     """Every source's plans in order. A case that two arguments both reach is listed once."""
     plans: dict[str, Plan] = {}
     origins: dict[str, str] = {}
-    for source in dict.fromkeys(sources):
-        for origin, plan in _plans_of(source, options):
+    opened = [part for source in dict.fromkeys(sources) for part in _opened_parts(source, options)]
+    require_room(opened)
+    for origin, listed in opened:
+        for plan in listed:
             earlier = plans.setdefault(plan.id, plan)
             if earlier is not plan and not (plan.recipe and plan.recipe == earlier.recipe):
                 raise SourceError(
@@ -44,6 +46,18 @@ def list_plans(sources: Sequence[str], options: SourceOptions) -> list[Plan]:
                 )
             origins[plan.id] = origin
     return list(plans.values())
+
+
+def require_room(opened: Iterable[tuple[str, Iterable[object]]]) -> None:
+    """Refuses sources that promise more cases than a bundle holds, before the first of them is expanded."""
+    total = 0
+    for origin, cases in opened:
+        total += operator.length_hint(cases)
+        if total > limits.MAX_CASES:
+            raise SourceError(
+                f"{origin} brings the cases to {total:,}, over the limit of {limits.MAX_CASES:,} in a bundle; "
+                "make the matrices smaller"
+            )
 
 
 def source_label(source: str) -> str:
@@ -70,7 +84,7 @@ def expand_source(source: str) -> Iterator[tuple[str, str, Path | None]]:
     forms = ", ".join(f"a {name} file" if name.startswith(".") else f"{name}:NAME" for name in [*known, "builtin"])
     if not path.exists():
         raise SourceError(f"{source}: no such file or folder. A source is {forms}, or a folder.")
-    files = list(_files_under(path, known)) if path.is_dir() else [path]
+    files = list(_files_under(path, known, [path.resolve()])) if path.is_dir() else [path]
     if not files or _kind(files[0]) not in known:
         raise SourceError(f"{source} holds nothing that golden can record. A source is {forms}, or a folder.")
     for file in files:
@@ -92,12 +106,15 @@ def _builtin_matches(pattern: str) -> list[Path]:
     return [files[name] for name in names]
 
 
-def _plans_of(source: str, options: SourceOptions) -> Iterator[tuple[str, Plan]]:
+def _opened_parts(source: str, options: SourceOptions) -> Iterator[tuple[str, Iterable[Plan]]]:
     for kind, target, folder in expand_source(source):
-        yield from ((target, plan) for plan in SOURCES.load(kind)(target, replace(options, folder=folder)))
+        plans = SOURCES.load(kind)(target, replace(options, folder=folder))
+        is_plugin = kind not in _BUILT_IN_SOURCES
+        yield target, (replace(plan, runs_user_code=True) for plan in plans) if is_plugin else plans
 
 
-def _files_under(folder: Path, suffixes: list[str]) -> Iterator[Path]:
+def _files_under(folder: Path, suffixes: list[str], covered: list[Path]) -> Iterator[Path]:
+    """`covered` grows with each linked folder, so that no link gives a file twice or leads round in a circle."""
     if (folder / DUMP_INDEX).is_file():
         yield folder / DUMP_INDEX
         return
@@ -105,7 +122,12 @@ def _files_under(folder: Path, suffixes: list[str]) -> Iterator[Path]:
         if path.name.startswith((".", "~$")):
             continue
         if path.is_dir() and not path.is_symlink():
-            yield from _files_under(path, suffixes)
+            yield from _files_under(path, suffixes, covered)
+        elif path.is_dir():
+            real = path.resolve()
+            if not any(real.is_relative_to(other) or other.is_relative_to(real) for other in covered):
+                covered.append(real)
+                yield from _files_under(path, suffixes, covered)
         # Other Python files in a folder are references and kernels.
         elif path.suffix.lower() in suffixes and (path.suffix != ".py" or path.name.startswith("test_")):
             yield path

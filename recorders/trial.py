@@ -7,17 +7,42 @@ import torch
 
 from goldenstore.case import Blob, Program
 from goldenstore.errors import Unsupported
-from goldenstore.execution.executor import Run, describe_error, leaves
-from goldenstore.recorders.calibration.opaque import REFUSALS
-from goldenstore.recorders.expectations import run_reference
+from goldenstore.execution.executor import Run, leaves, run_ranks
+from goldenstore.execution.placement import place
+from goldenstore.recorders.calibration.half_products import quick_half_products
+from goldenstore.recorders.draft import Draft
+from goldenstore.recorders.expectations import reference_operators, run_reference
 from goldenstore.recorders.program_builder import ProgramBuilder, require_dense
+from goldenstore.recorders.refusals import calling_reference
 
 
 def trial(program: Program, blobs: Sequence[Blob]) -> Run:
-    try:
+    """Raises `Unsupported` if the CPU does not take the call."""
+    with calling_reference():
         return run_reference(program, blobs, {})
-    except REFUSALS as error:
-        raise Unsupported(f"the CPU refuses the call with {describe_error(error)[:120]}") from error
+
+
+def refusal_in_any_precision(draft: Draft) -> Unsupported | None:
+    """The reference's own objection to a case, as it stands or in the wider precisions that calibration runs it in.
+
+    No calibration takes part. So if recording fails and there is no objection, the fault is golden's.
+    """
+    programs = draft.case.programs
+    for precision in (None, torch.float32, torch.float64):
+        inputs = [[_widened(view, precision) for view in place(program, draft.blobs).views] for program in programs]
+        try:
+            with quick_half_products(view for views in inputs for view in views), calling_reference():
+                run_ranks(programs, inputs, reference_operators(draft.references))
+        except Unsupported as refusal:
+            return refusal
+    return None
+
+
+def _widened(tensor: torch.Tensor, precision: torch.dtype | None) -> torch.Tensor:
+    if precision is None or not (tensor.is_floating_point() or tensor.is_complex()):
+        return tensor
+    dtype = torch.promote_types(precision, torch.complex64) if tensor.is_complex() else precision
+    return tensor.detach().to(dtype).requires_grad_(tensor.requires_grad)
 
 
 def trial_results(builder: ProgramBuilder) -> list[Any]:

@@ -13,6 +13,7 @@ from goldenstore.code_copy import CodeCopy
 from goldenstore.errors import BundleError, ClusterError
 from goldenstore.recorders.jobs import JobEvents, Recorder, record_here
 from goldenstore.recorders.journal import Kept
+from goldenstore.recorders.reuse import has_reference_plugins, own_code_digest
 from goldenstore.recorders.worker import Job
 from goldenstore.result import Result
 
@@ -26,7 +27,7 @@ def record_on_ray(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
     if sent:
         plans = [*recorder.verified, *(job.plan for job in sent)]
         code = CodeCopy.of([*recorder.options.imports, *(plan.code for plan in plans)])
-        call = functools.partial(_record_on_node, recorder, code, _torch_release())
+        call = functools.partial(_record_on_node, recorder, code, _torch_release(), own_code_digest())
         cores = Resource("CPU")
         batches = split(sent, lambda job: job.plan.input_bytes + _PLAN_BYTES, sum(cores.capacities()))
         for batch, outcome in run_batches(batches, lambda batch: [Task(batch, functools.partial(call, batch))], cores):
@@ -53,10 +54,14 @@ def _torch_release() -> str:
 
 
 def _record_on_node(
-    recorder: Recorder, code: CodeCopy, torch_release: str, jobs: list[Job]
+    recorder: Recorder, code: CodeCopy, torch_release: str, golden_digest: str, jobs: list[Job]
 ) -> tuple[dict[int, list[Kept]], dict[str, bytes]]:
     if _torch_release() != torch_release:
         raise ClusterError(f"it has torch {_torch_release()}, and a bundle has one version; install {torch_release}")
+    if own_code_digest() != golden_digest:
+        raise ClusterError("its golden has this version but other code, and could give other values; install this one")
+    if has_reference_plugins():  # The recipes were made on a host that may have none.
+        jobs = [job._replace(recipe="") for job in jobs]
     kept: dict[int, list[Kept]] = {job.number: [] for job in jobs}
     with tempfile.TemporaryDirectory(prefix="golden-") as name, code.unpacked(Path(name, "code")):
         journal = Path(name)

@@ -10,6 +10,7 @@ from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Outp
 from goldenstore.case import Program, Step
 from goldenstore.errors import Unsupported
 from goldenstore.execution.error_text import describe_error as describe_error
+from goldenstore.execution.message_patterns import is_found
 from goldenstore.execution.operators import Call, Collective, Operators
 from goldenstore.execution.placement import HOST
 from goldenstore.expectation import Raises
@@ -107,14 +108,10 @@ def as_tensor(leaf: Any) -> torch.Tensor | None:
 
 
 def is_expected_error(error: BaseException, raises: Raises) -> bool:
+    """Raises `SlowPattern` if the search for `match` has to be given up."""
     if raises.type.rpartition(".")[2] not in (kind.__name__ for kind in type(error).__mro__):
         return False
-    if raises.match in str(error):
-        return True
-    try:
-        return re.search(raises.match, str(error)) is not None
-    except re.error:  # Plain text, such as a message with an open bracket.
-        return False
+    return is_found(raises.match, str(error))
 
 
 def missing_kernel(error: BaseException) -> str | None:

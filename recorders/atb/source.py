@@ -22,7 +22,7 @@ from goldenstore.recorders.atb.data import Data, as_operand
 from goldenstore.recorders.atb.kernels import atb_references
 from goldenstore.recorders.atb.operations import all_operations
 from goldenstore.recorders.atb.row import A2, A3, A5, FORMAT_NUMBERS, ND, NO_ERROR, P310, STAGES, Declared, Row, chip_of
-from goldenstore.recorders.atb.tensorfile import find_file, load_tensor, with_file_headers
+from goldenstore.recorders.atb.tensorfile import file_digests, find_file, load_tensor, with_file_headers
 from goldenstore.recorders.draft import Draft, Plan, SourceOptions
 from goldenstore.recorders.program_builder import ProgramBuilder
 from goldenstore.result import Result
@@ -32,12 +32,12 @@ _MOST_RANKS = 64
 
 
 def case_file_plans(path: str, options: SourceOptions) -> Iterator[Plan]:
-    for row in map(with_file_headers, read_case_file(Path(path), options.folder)):
-        name = case_id(row, options.folder)
-        files = [found.stat() for tensor in row.inputs if (found := find_file(row, tensor))]
-        recipe = f"{row.cells} {row.damage} {[(file.st_size, file.st_mtime_ns) for file in files]}"
-        build = functools.partial(_build, replace(row, cells={}), name, options)
-        yield Plan(name, f"atb.{row.op}", build, recipe, case_bytes(row, options.soc), portable=not files)
+    for written in read_case_file(Path(path), options.folder):
+        # Hashed before the headers are read, so that `_build` notices any change that comes after.
+        digests, row = file_digests(written), with_file_headers(written)
+        name, recipe = case_id(row, options.folder), f"{row.cells} {row.damage} {digests}"
+        build = functools.partial(_build, replace(row, cells={}), name, options, digests)
+        yield Plan(name, f"atb.{row.op}", build, recipe, case_bytes(row, options.soc), portable=not any(digests))
 
 
 def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
@@ -50,16 +50,19 @@ def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
     return Draft(case, blobs, {case.op: atb_references()[case.op]}, only_accepted=bool(row.last_stage))
 
 
-def _build(row: Row, name: str, options: SourceOptions) -> list[Draft | Result]:
+def _build(row: Row, name: str, options: SourceOptions, digests: list[str | None]) -> list[Draft | Result]:
     damage = row.damage if STAGES.index(row.damaged_stage) <= STAGES.index(row.last_stage or "E") else ""
     if row.expected not in ("", NO_ERROR) and not row.last_stage:
         damage = damage or f"ExpectedError holds '{row.expected}' in the place of NO_ERROR or STAGE:STATUS"
     if damage and (row.op in all_operations() or not row.op):
         return [Result(name, f"atb.{row.op}", "error", f"{row.place}: {damage}")]
     try:
-        return [draft_row(row, name, options)]
+        draft = draft_row(row, name, options)
     except Unsupported as lack:
         return [Result(name, f"atb.{row.op}", "skipped", str(lack))]
+    if any(digests) and file_digests(row) != digests:  # The case would be stored under the recipe of other data.
+        return [Result(name, f"atb.{row.op}", "error", f"{row.place}: an InTensorFile changed while recording")]
+    return [draft]
 
 
 def case_bytes(row: Row, soc: str | None = None) -> int:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+import xxhash
 
 from goldenstore.dtypes import tensor_bytes
 from goldenstore.execution.tensors import torch_dtype
@@ -19,6 +20,22 @@ def find_file(row: Row, tensor: Declared) -> Path | None:
         return path if tensor.file and path.is_file() else None
     except OSError:
         return None
+
+
+def file_digests(row: Row) -> list[str | None]:
+    """A hash of the content of each input's file, and None for an input without one."""
+    return [_digest(path) if (path := find_file(row, tensor)) else None for tensor in row.inputs]
+
+
+def _digest(path: Path) -> str:
+    digest = xxhash.xxh3_128()
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    except OSError:  # `with_file_headers` reports it as the row's damage.
+        return "unreadable"
+    return digest.hexdigest()
 
 
 def with_file_headers(row: Row) -> Row:

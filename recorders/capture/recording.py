@@ -39,9 +39,9 @@ def record_spool(
     spool: Spool, label: str, target: Path, options: RecordOptions, progress: Progress | None = None
 ) -> Report:
     plans = spool_plans(spool)
-    report = record_plans(plans, [label], target, options, progress) if plans else Report("capture", [])
-    report.command = "capture"
-    return report
+    if not plans:
+        return Report("capture", [])
+    return record_plans(plans, [label], target, options, progress, command="capture")
 
 
 def spool_plans(spool: Spool) -> list[Plan]:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
+from goldenstore.recorders.crashes import CrashGuard
 from goldenstore.recorders.draft import Draft
 from goldenstore.recorders.edges.dimensions import free_dimensions, shrunk
 from goldenstore.recorders.edges.integers import integer_edges, plain_integers
@@ -10,13 +11,19 @@ from goldenstore.recorders.edges.layouts import layout_edges
 from goldenstore.recorders.edges.parent import Parent
 from goldenstore.recorders.edges.sizes import long_edges, size_edges
 from goldenstore.recorders.edges.values import value_edges
+from goldenstore.result import Result
 
 _LARGEST_BASE = 1 << 20
 
 
-def derive(draft: Draft, seed: int) -> Iterator[Draft]:
-    """Some dozens of small cases, each with an id that says what was varied."""
-    parent = Parent(draft, seed)
+def derive(draft: Draft, seed: int, guard: CrashGuard | None = None) -> Iterator[Draft | Result]:
+    """Some dozens of small cases, each with an id that says what was varied. Then a skip for each fatal trial."""
+    parent = Parent(draft, seed, guard)
+    yield from _accepted_variants(parent)
+    yield from parent.crashes
+
+
+def _accepted_variants(parent: Parent) -> Iterator[Draft]:
     base = shrunk(parent) if parent.free else None
     outcome = parent.outcome(base) if base and parent.elements(base.sizes) <= _LARGEST_BASE else None
     if not base or not outcome:

@@ -14,15 +14,19 @@ from msgspec.structs import replace
 
 from goldenstore.arguments import Argument, Fields, Input, Items, references
 from goldenstore.case import GRADIENT_OP, Blob, Buffer, Layout, Program, Step, View, row_major_strides
+from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import Run, as_tensor, leaves, run_ranks
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
 from goldenstore.expectation import Value
 from goldenstore.recorders.calibration.half_products import quick_half_products
+from goldenstore.recorders.crashes import CrashGuard, FatalCall
 from goldenstore.recorders.draft import Draft
 from goldenstore.recorders.edges.indices import Indices
 from goldenstore.recorders.edges.operands import Operand, Shape
 from goldenstore.recorders.expectations import reference_operators
+from goldenstore.recorders.refusals import calling_reference
+from goldenstore.result import Result
 
 SINGLED_OUT = 3
 """How many operands get a case of their own for one kind of variation."""
@@ -62,8 +66,10 @@ class Outcome(NamedTuple):
 class Parent:
     """Operands are numbered through all the ranks' views."""
 
-    def __init__(self, draft: Draft, seed: int) -> None:
-        self._draft, self._seed = draft, seed
+    def __init__(self, draft: Draft, seed: int, guard: CrashGuard | None = None) -> None:
+        self._draft, self._seed, self._guard = draft, seed, guard or CrashGuard()
+        self.crashes: list[Result] = []
+        """A skip for each trial that the reference did not survive."""
         programs = draft.case.programs
         self._starts = [0, *itertools.accumulate(len(program.views) for program in programs)]
         self.operands = [
@@ -250,8 +256,14 @@ class Parent:
         inputs = [copies[start:end] for start, end in itertools.pairwise(self._starts)]
         with _trial_conditions(), quick_half_products(() if shapes_only else copies):
             try:
-                return run_ranks(programs, inputs, operators)
-            except Exception:  # However the reference objects, the variant is not one of its cases.
+                with self._guard.call(), calling_reference():
+                    return run_ranks(programs, inputs, operators)
+            except Unsupported:
+                return None
+            except FatalCall as fatal:
+                case, tried = self._draft.case, [self.shape(number, variant.sizes) for number in self.free]
+                crash_id = f"{case.id}/edge[fatal-trial={len(self.crashes)}]"
+                self.crashes.append(Result(crash_id, case.op, "skipped", str(fatal), notes={"shapes": str(tried)}))
                 return None
 
     def _programs(self, sizes: Sizes) -> list[Program]:

@@ -70,7 +70,7 @@ def _build(case_id: str, call: DumpedCall, folder: Path, seed: int) -> Iterable[
     from goldenstore.recorders.msprobe.drafting import draft_call
 
     try:
-        return [draft_call(case_id, call, folder, seed)]
+        return draft_call(case_id, call, folder, seed)
     except Malformed as reason:
         return [Result(case_id, call.op, "error", str(reason))]
 

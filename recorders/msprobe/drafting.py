@@ -1,6 +1,5 @@
 """Builds the case of a dumped call. The dump's outputs are a device's answers, so none of them is used."""
 
-import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +17,11 @@ from goldenstore.recorders.program_builder import ProgramBuilder, differentiable
 from goldenstore.recorders.seeding import generator_for
 from goldenstore.recorders.targeting import host_argument, on_target
 from goldenstore.recorders.trial import trial_results
+from goldenstore.result import Result
 
 
-def draft_call(case_id: str, call: DumpedCall, folder: Path, seed: int) -> Draft:
+def draft_call(case_id: str, call: DumpedCall, folder: Path, seed: int) -> list[Draft | Result]:
+    """The call's case, and a skip for its gradients if the dump has an upstream one that cannot be used."""
     require_reference(call.op)
     inputs = call.inputs
     drawn = any(x.data_name is None and 0 not in x.shape for x in inputs)
@@ -34,17 +35,22 @@ def draft_call(case_id: str, call: DumpedCall, folder: Path, seed: int) -> Draft
     builder = _call(call, tensors, gradients=False)
     state = torch.get_rng_state()
     trial_results(builder)
-    # A gradient cannot be compared if it depends on a random draw.
-    if call.upstream and torch.equal(state, torch.get_rng_state()):
-        with contextlib.suppress(Unsupported):
+    left_out = []
+    if call.upstream:
+        try:
+            if not torch.equal(state, torch.get_rng_state()):
+                raise Unsupported("the gradient depends on what the device draws at random")
             upstream = [data(x, len(inputs) + position) for position, x in enumerate(call.upstream)]
             builder = _with_gradients(_call(call, tensors, gradients=True), upstream)
+        except Unsupported as lack:
+            left_out.append(Result(f"{case_id}/grad", call.op, "skipped", str(lack)))
 
     notes = {"module": call.module} if call.module else {}
     if drawn:
         notes["data"] = "inputs drawn from the dump's statistics"
     blobs: list[Blob] = []
-    return Draft(Case(case_id, call.op, (builder.finish(blobs),), ("drawn-inputs",) * drawn, notes=notes), blobs)
+    case = Case(case_id, call.op, (builder.finish(blobs),), ("drawn-inputs",) * drawn, notes=notes)
+    return [Draft(case, blobs), *left_out]
 
 
 def _call(call: DumpedCall, tensors: dict[int, torch.Tensor], gradients: bool) -> ProgramBuilder:

@@ -8,8 +8,6 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-import xxhash
-
 from goldenstore.errors import SourceError
 from goldenstore.recorders.draft import Draft, Plan, SourceOptions
 from goldenstore.result import Result
@@ -26,7 +24,8 @@ def file_plans(source: str, options: SourceOptions) -> Iterator[Plan]:
         return
     file_id = options.file_id(path)
     build = functools.partial(_drafts, path.resolve(), file_id, options)
-    yield Plan(file_id, "", build, xxhash.xxh3_128_hexdigest(text), expands=True)
+    # Two files with the same text are still two sources, since each imports its own neighbours.
+    yield Plan(file_id, "", build, recipe=str(path.resolve()), expands=True, runs_user_code=True)
 
 
 def _drafts(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draft | Result]:

@@ -18,13 +18,14 @@ from msgspec.structs import replace
 from goldenstore.case import Requirements
 from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import describe_error
+from goldenstore.execution.message_patterns import SlowPattern
 from goldenstore.recorders.draft import SourceOptions
 from goldenstore.recorders.npu_tests.collector import Collector, Enough, Method
 from goldenstore.recorders.npu_tests.findings import Found
 from goldenstore.recorders.npu_tests.stand_in import modules
 from goldenstore.recorders.npu_tests.stand_in.assertions import TestCase
 from goldenstore.recorders.npu_tests.stand_in.decorators import marks_of
-from goldenstore.recorders.npu_tests.tracer import Tracer
+from goldenstore.recorders.npu_tests.tracer import BrokenReference, Tracer
 from goldenstore.recorders.npu_tests.values import is_out_of_memory
 from goldenstore.recorders.seeding import seed_global_streams
 from goldenstore.result import Result
@@ -63,7 +64,7 @@ class FileRun:
         with self._tracer:
             try:
                 tests = {test: found for test, found in self._tests(self._import()) if test not in done}
-            except (Exception, SystemExit) as error:  # The file is the user's, and may raise anything.
+            except (Exception, SystemExit, BrokenReference) as error:  # The user's file may raise anything.
                 self._send(self._failure(self._id, error, "importing the file"))
                 tests = {}
             else:
@@ -120,10 +121,13 @@ class FileRun:
         with contextlib.suppress(Enough):
             try:
                 self._call(owner, name)
-            except (Exception, SystemExit) as error:  # The test is the user's, and may raise anything.
+            except (Exception, SystemExit, BrokenReference) as error:  # The user's test may raise anything.
                 failure = self._failure(test, error, "the test")
-            with torch._C.DisableTorchFunction():
-                collector.finish(completed=failure is None)
+            try:
+                with torch._C.DisableTorchFunction():
+                    collector.finish(completed=failure is None)
+            except SlowPattern as error:
+                failure = self._failure(test, error, "the test")
         if failure:
             self._send(failure)
         elif not collector.reported:
@@ -146,6 +150,8 @@ class FileRun:
         status: Any = "skipped"
         if isinstance(error, Unsupported):
             reason = str(error)
+        elif isinstance(error, BrokenReference | SlowPattern):
+            status, reason = "error", str(error)
         elif isinstance(error, unittest.SkipTest):
             reason = f"the test skipped itself: {error}"
         elif isinstance(error, ImportError) and str(error.name).startswith("torch_npu"):
@@ -156,7 +162,8 @@ class FileRun:
             reason = "not enough memory"
         else:
             reason = f"{doing} raised {describe_error(error)[:200]}"
-            status = "error" if test == self._id else status
+            # A test may stop because the CPU is not the device. An undefined name has no such excuse.
+            status = "error" if test == self._id or isinstance(error, NameError) else status
         lines = [
             line
             for frame, line in traceback.walk_tb(error.__traceback__)

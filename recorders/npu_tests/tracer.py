@@ -23,6 +23,7 @@ from goldenstore.recorders.npu_tests.values import Downloaded, NpuName, Unknown,
 from goldenstore.recorders.operator_names import short_name
 from goldenstore.recorders.program_builder import require_dense
 from goldenstore.recorders.references import all_references
+from goldenstore.recorders.refusals import is_mistake
 from goldenstore.recorders.targeting import HOST, TARGET
 from goldenstore.settings import Setting
 
@@ -35,6 +36,10 @@ _EQUALS = (torch.eq, Tensor.eq, Tensor.__eq__)
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
+
+
+class BrokenReference(BaseException):
+    """Ends a test as an error. Neither `except Exception` nor `assertRaises` in the test can take it for a refusal."""
 
 
 class Listener(Protocol):
@@ -197,6 +202,8 @@ class Tracer(TorchFunctionMode):
         except Exception as error:  # The device may well take what the CPU does not.
             if on_host or is_out_of_memory(error):
                 raise
+            if is_mistake(error):
+                raise BrokenReference(f"the reference of {op} raised {describe_error(error)[:200]}") from error
             node.refused = not isinstance(error, Unsupported)
             node.unknown = f"on the CPU {op} raises {describe_error(error)[:200]}" if node.refused else str(error)
             if node.refused and self.listener.expects_error:

@@ -4,39 +4,45 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-import xxhash
-
 from goldenstore.recorders.draft import Draft, Plan, SourceOptions
-from goldenstore.recorders.suites.grammar import CaseSpec, read_suite
+from goldenstore.recorders.suites.grammar import CaseSpec, count_cases, expand_entries, read_entries
 from goldenstore.result import Result
 
-
-def suite_plans(source: str, options: SourceOptions) -> Iterator[Plan]:
-    verified = set()
-    reference_code = functools.cache(_reference_code)
-    for spec in read_suite(Path(source), options.file_id(Path(source))):
-        operator = (spec.op, spec.reference, spec.form == "inplace")
-        code = reference_code(spec.reference) if spec.reference else "built-in"
-        yield Plan(
-            spec.id,
-            spec.op,
-            functools.partial(_build, spec, options.seed),
-            recipe=f"{spec!r} {code}" if code else "",
-            input_bytes=spec.input_bytes,
-            expands=spec.edges,
-            verify=None if operator in verified else functools.partial(_verify, spec),
-            portable=True,
-            code=(spec.reference or "").rpartition(":")[0],
-        )
-        verified.add(operator)
+_STOCK_LIBRARIES = ("torch.ops.aten.", "torch.ops.npu.", "torch.ops.atb.")
 
 
-def _reference_code(reference: str) -> str:
-    """A hash of the reference's file and of the neighbours that it could import. Nothing for an installed module."""
-    file = Path(reference.rpartition(":")[0])
-    if not file.is_file():
-        return ""
-    return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sorted(file.parent.glob("*.py"))))
+class SuitePlans:
+    """A suite's plans. They can be counted at once, and its matrices are expanded only when they are listed."""
+
+    def __init__(self, source: str, options: SourceOptions) -> None:
+        self._path, self._options = Path(source), options
+        self._entries = read_entries(self._path)
+
+    def __length_hint__(self) -> int:
+        return count_cases(self._entries)
+
+    def __iter__(self) -> Iterator[Plan]:
+        verified = set()
+        for spec in expand_entries(self._entries, self._path, self._options.file_id(self._path)):
+            operator = (spec.op, spec.reference, spec.form == "inplace")
+            yield Plan(
+                spec.id,
+                spec.op,
+                functools.partial(_build, spec, self._options.seed),
+                recipe=repr(spec),
+                input_bytes=spec.input_bytes,
+                expands=spec.edges,
+                verify=None if operator in verified else functools.partial(_verify, spec),
+                portable=True,
+                code=(spec.reference or "").rpartition(":")[0],
+                runs_user_code=_runs_user_code(spec),
+            )
+            verified.add(operator)
+
+
+def _runs_user_code(spec: CaseSpec) -> bool:
+    """An operator of another library has no `reference` of its own if some module of the user's registers it."""
+    return bool(spec.reference) or (spec.op.startswith("torch.ops.") and not spec.op.startswith(_STOCK_LIBRARIES))
 
 
 def _build(spec: CaseSpec, seed: int) -> list[Draft | Result]:

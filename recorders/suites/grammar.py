@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from goldenstore import limits
 from goldenstore.case import Requirements
 from goldenstore.device_kinds import known_kind
 from goldenstore.dtypes import tensor_bytes
@@ -17,7 +18,7 @@ from goldenstore.errors import SourceError
 from goldenstore.expectation import Raises
 from goldenstore.recorders.nested import found_in
 from goldenstore.recorders.suites.arguments import read_arguments
-from goldenstore.recorders.suites.matrix import combinations
+from goldenstore.recorders.suites.matrix import combinations, count_combinations
 from goldenstore.recorders.suites.tensor_spec import (
     TensorSpec,
     read_flag,
@@ -64,6 +65,11 @@ class CaseSpec:
 
 def read_suite(path: Path, file_id: str = "") -> list[CaseSpec]:
     """Ids start with `file_id`, or else the file's name."""
+    return expand_entries(read_entries(path), path, file_id)
+
+
+def read_entries(path: Path) -> list[Section]:
+    """A suite's cases as they are written, with the file's defaults filled in and no matrix expanded."""
     document = load_yaml(path)
     if not isinstance(document, Section):
         raise SourceError(f"{path}, line 1: a suite starts with 'cases:', followed by a list of cases")
@@ -73,7 +79,7 @@ def read_suite(path: Path, file_id: str = "") -> list[CaseSpec]:
     suite = document.with_keys(("cases", "anchors", *SHARED_KEYS))
     if not isinstance(suite.get("cases"), list) or not any(suite["cases"]):
         raise suite.error("cases", "a suite needs 'cases:', with at least one '- name: ...' under it")
-    specs: dict[str, CaseSpec] = {}
+    entries = []
     for written in filter(None, suite["cases"]):
         if not isinstance(written, Section):
             raise suite.error("cases", f"each case is a mapping with 'name', 'op' and 'args', not {written!r}")
@@ -82,6 +88,26 @@ def read_suite(path: Path, file_id: str = "") -> list[CaseSpec]:
         for key in SHARED_KEYS:
             if key in suite and key not in entry and not (key == "reference" and names_another_op):
                 entry[key], entry.lines[key] = suite[key], suite.lines[key]
+        entries.append(entry)
+    if (count := count_cases(entries)) > limits.MAX_CASES:
+        raise suite.error("cases", f"{count:,} cases are over the limit of {limits.MAX_CASES:,} in a bundle")
+    return entries
+
+
+def count_cases(entries: list[Section]) -> int:
+    """The fewest that the entries can give: forms that a matrix variable chooses count as one."""
+
+    def forms(entry: Section) -> int:
+        written = entry.get("forms")
+        words = written if isinstance(written, list) else re.split(r"[,\s]+", str(written))
+        return len({_form_name(str(word)) for word in words}.intersection(FORMS)) or 1
+
+    return sum(count_combinations(entry) * forms(entry) for entry in entries)
+
+
+def expand_entries(entries: list[Section], path: Path, file_id: str) -> list[CaseSpec]:
+    specs: dict[str, CaseSpec] = {}
+    for entry in entries:
         for labels, expanded in combinations(entry):
             for spec in _read_case(expanded, labels, path, file_id or path.stem):
                 if specs.setdefault(spec.id, spec) is not spec:
@@ -140,8 +166,12 @@ def _check_buffers(entry: Section, tensors: list[TensorSpec]) -> None:
             raise entry.error("args", f"no tensor on buffer '{name}' has data")
 
 
+def _form_name(word: str) -> str:
+    return re.sub("[-_]", "", word.lower())
+
+
 def _forms(entry: Section, args: list[Any], kwargs: dict[str, Any]) -> list[str]:
-    forms = [re.sub("[-_]", "", word.lower()) for word in entry.names("forms")] or ["call"]
+    forms = [_form_name(word) for word in entry.names("forms")] or ["call"]
     for form in forms:
         if form not in FORMS:
             raise entry.error("forms", f"unknown form '{form}'; the forms are {', '.join(FORMS)}")

@@ -14,8 +14,13 @@ from goldenstore.yaml_file import Section
 _VARIABLE = re.compile(r"\$(\w+(?:\.\w+)*)|\$\{(\w+(?:\.\w+)*)\}")
 
 
-def combinations(entry: Section) -> Iterator[tuple[list[str], Section]]:
-    """Each combination's `name=value` labels, and the entry with its variables replaced."""
+def count_combinations(entry: Section) -> int:
+    """Without expanding any of them."""
+    return math.prod(map(len, _axes(entry)[1].values()))
+
+
+def _axes(entry: Section) -> tuple[Section, dict[str, list[Any]]]:
+    """The entry's matrix, and the values of each of its variables."""
     matrix = entry.get("matrix") or Section()
     if not isinstance(matrix, Section):
         raise entry.error("matrix", "'matrix' maps each variable to a list, as in {dtype: [float16, float32]}")
@@ -26,6 +31,12 @@ def combinations(entry: Section) -> Iterator[tuple[list[str], Section]]:
     count = math.prod(map(len, axes.values()))
     if count > limits.MAX_MATRIX_CASES:
         raise entry.error("matrix", f"{count:,} combinations are over the limit of {limits.MAX_MATRIX_CASES:,}")
+    return matrix, axes
+
+
+def combinations(entry: Section) -> Iterator[tuple[list[str], Section]]:
+    """Each combination's `name=value` labels, and the entry with its variables replaced."""
+    matrix, axes = _axes(entry)
     body = Section(entry.file, entry.line, entry.lines)
     body.update((key, value) for key, value in entry.items() if key != "matrix")
     for chosen in itertools.product(*axes.values()):
