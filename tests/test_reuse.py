@@ -99,6 +99,8 @@ def test_resume_sees_an_edit_to_an_imported_file(tmp_path):
 def test_resume_counts_what_it_keeps_and_fresh_keeps_nothing_of_another_kind_of_run(tmp_path):
     suite, target = write(tmp_path / "s.yaml", PLAIN), tmp_path / "b.h5"
     interrupted(suite, target, RecordOptions())
+    with next(tmp_path.glob("b.h5.partial/*.journal")).open("ab") as journal:
+        journal.write(b"half of a record that was being written")
     started = []
 
     def count_and_stop(jobs, recorder):

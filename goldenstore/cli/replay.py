@@ -38,9 +38,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @click.option("--time", "timed", is_flag=True, help="Also measure the device time of each case that passes.")
 @options.strict
 @click.option("--waivers", type=_INPUT_FILE, help="A YAML file of known failures.")
-@click.option(
-    "--failed-from", type=_INPUT_FILE, help="Only the cases that were bad or never ran in this report."
-)
+@click.option("--failed-from", type=_INPUT_FILE, help="Only the cases that were bad or never ran in this report.")
 @click.option(
     "--save-failures", type=options.Output(".h5"), help="Write the bad cases, with their outputs, as a bundle."
 )

@@ -20,6 +20,7 @@ from goldenstore.recorders.atb.checking import Verdict, check_row, error_by, wal
 from goldenstore.recorders.atb.collective import Collective
 from goldenstore.recorders.atb.data import Data, as_operand
 from goldenstore.recorders.atb.kernels import atb_references
+from goldenstore.recorders.atb.names import WITHOUT_RULES
 from goldenstore.recorders.atb.operations import all_operations
 from goldenstore.recorders.atb.row import A2, A3, A5, FORMAT_NUMBERS, ND, NO_ERROR, P310, STAGES, Declared, Row, chip_of
 from goldenstore.recorders.atb.tensorfile import file_digests, find_file, load_tensor, with_file_headers
@@ -54,7 +55,7 @@ def _build(row: Row, name: str, options: SourceOptions, digests: list[str | None
     damage = row.damage if STAGES.index(row.damaged_stage) <= STAGES.index(row.last_stage or "E") else ""
     if row.expected not in ("", NO_ERROR) and not row.last_stage:
         damage = damage or f"ExpectedError holds '{row.expected}' in the place of NO_ERROR or STAGE:STATUS"
-    if damage and (row.op in all_operations() or not row.op):
+    if damage and row.op not in WITHOUT_RULES:
         return [Result(name, f"atb.{row.op}", "error", f"{row.place}: {damage}")]
     try:
         draft = draft_row(row, name, options)

@@ -16,6 +16,7 @@ from goldenstore.cluster.connection import LOOPBACK_VARIABLES, without_api_serve
 from goldenstore.cluster.replay_node import _assigned_cards
 from goldenstore.cluster.tasks import _entry
 from goldenstore.recorders.atb.casefile import with_cells, write_rows
+from goldenstore.recorders.journal import Journal
 from tests.atb.rows import record_row, written_row
 from tests.support import ROOT, golden, golden_process, record_suite, write, write_bundle
 
@@ -226,13 +227,17 @@ def test_an_unfit_device_is_retired_until_the_command_ends(nodes, work):
 
 def test_an_interrupted_recording_resumes(nodes, work):
     write(work / "own.yaml", SUITE + "    reference: kernel.py:stalls_at_the_last\n")
-    words = ["record", "own.yaml", "-o", "ray.h5", "--ray", nodes.address]
+    write(work / "stock.yaml", SUITE)
+    words = ["record", "stock.yaml", "own.yaml", "-o", "ray.h5", "--ray", nodes.address]
     stall, calls = nodes.folder / "steady.stall", nodes.folder / "calls"
     stall.touch()
     # A shell that runs the tests in the background hands Ctrl-C down as ignored.
     process = golden_process(*words, cwd=work, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     try:
-        wait_for(lambda: any(work.glob("ray.h5.partial/*.journal")) and "8" in calls.read_text(), process)
+        wait_for(
+            lambda: Journal(work / "ray.h5", True).finished_plans() and calls.exists() and "8" in calls.read_text(),
+            process,
+        )
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)
     finally:
@@ -240,10 +245,11 @@ def test_an_interrupted_recording_resumes(nodes, work):
         stall.unlink()
     assert process.returncode != 0 and not (work / "ray.h5").exists()
     calls.unlink()
-    status, output = run(*words, "--resume", cwd=work)
+    status, output = run(*words, "--resume", "--json", "ray.json", cwd=work)
     assert status == 0, output
-    assert "8" in calls.read_text() and len(set(calls.read_text())) < 8
-    run("record", "own.yaml", "-o", "here.h5", cwd=work)
+    # The cases that golden computed alone are kept, and those of the user's reference are all computed again.
+    assert json.loads((work / "ray.json").read_text())["reused"] > 0 and len(set(calls.read_text())) == 8
+    run("record", "stock.yaml", "own.yaml", "-o", "here.h5", cwd=work)
     assert (work / "ray.h5").read_bytes() == (work / "here.h5").read_bytes()
 
 
