@@ -15,6 +15,7 @@ from goldenstore.execution.allow_list import Forbidden
 from goldenstore.execution.error_text import describe_error, format_traceback
 from goldenstore.execution.executor import is_expected_error
 from goldenstore.execution.memory import memory_skip
+from goldenstore.execution.message_patterns import SlowPattern
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
 from goldenstore.private_paths import without_folders
@@ -144,7 +145,7 @@ class CaseRunner:
             self.trusted = self._device.healthy()
             if isinstance(error, Unsupported):
                 return _skipped(case, error)
-            if isinstance(error, Forbidden | NotOnDevice):
+            if isinstance(error, Forbidden | NotOnDevice | SlowPattern):
                 return _result(case, "error", str(error))
             return _raised(case, describe_error(error), error)
         if seen.error:
@@ -159,8 +160,11 @@ class CaseRunner:
             return _result(case, "failed", f"expected {wanted}, but nothing was raised")
         if seen.error and not raises:
             return _raised(case, describe_error(seen.error), seen.error)
-        if seen.error and raises and not is_expected_error(seen.error, raises):
-            return _raised(case, f"expected {wanted}, but got {describe_error(seen.error)}", seen.error, "failed")
+        try:
+            if seen.error and raises and not is_expected_error(seen.error, raises):
+                return _raised(case, f"expected {wanted}, but got {describe_error(seen.error)}", seen.error, "failed")
+        except SlowPattern as error:
+            return _result(case, "error", str(error))
         try:
             verdict = self._judge.verdict(case, program, blobs, seen)
         except BundleError:

@@ -50,6 +50,16 @@ def test_two_candidates_are_an_error(bundle, folder, names):
     assert outcome.exit_code == 1 and " and ".join(names) in outcome.stdout
 
 
+def test_a_pass_for_another_bundle_does_not_erase_a_failure(bundle, folder, tmp_path):
+    other = write_bundle(tmp_path / "other.h5", [record_call("torch.abs", -torch.ones(2))])
+    golden("export", other, "-o", tmp_path / "others")
+    (-RIGHT).tofile(next((tmp_path / "others").iterdir()) / "actual.0.bin")
+    reports = [tmp_path / "failed.json", tmp_path / "passed.json"]
+    assert golden("judge", bundle, folder, "--json", reports[0]).exit_code == 1
+    assert golden("judge", other, tmp_path / "others", "--json", reports[1]).exit_code == 0
+    assert golden("report", *reports).exit_code == 1
+
+
 def test_two_copies_of_a_folder_are_refused(bundle, folder):
     RIGHT.tofile(folder / "actual.0.bin")
     shutil.copytree(folder, folder.with_name("old"))

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from goldenstore.comparison import calibrated
 from goldenstore.errors import Unsupported
 from goldenstore.execution.operators import Operators
+from goldenstore.expectation import Raises
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
 from goldenstore.replay.judge import Judge
@@ -86,6 +88,13 @@ def test_a_kernel_under_the_inplace_name_is_not_taken_for_the_hosts():
 def test_a_wild_request_is_not_the_error_that_a_case_expects():
     recording = one_case("raises: {type: RuntimeError}", "bool")
     assert replay_case(recording, lambda x: torch.empty(1 << 46)).status == "error"
+
+
+def test_a_backtracking_pattern_in_a_bundle_costs_its_case_alone(small):
+    program = replace(small.case.programs[0], checks=(), raises=Raises("RuntimeError", "(.*)*(.*)*!$"))
+    recording = small._replace(case=replace(small.case, programs=(program,)))
+    result = replay_case(recording, raising(RuntimeError("a long message " * 9)))
+    assert result.status == "error" and "backtracks past the limit" in result.reason
 
 
 def test_only_a_large_case_explains_an_error_without_a_size():

@@ -44,15 +44,14 @@ def judge_folder(
         raise UsageError(f"{root} holds no selected case of {bundle.name}; `golden export` writes them")
     judge, results, one_case = Judge(judging), [], (root / DESCRIPTION).is_file() and not chosen
     for number, entry in cases:
-        if entry.id in folders:
-            folder, exported = folders[entry.id]
-            if exported.digest not in ("", entry.digest):
-                raise UsageError(
-                    f"{folder} was exported from another recording of {entry.id}; export {bundle.name} again"
-                )
-            results.append(_judge_case(bundle.read(number), folder, judge))
-        elif not one_case:
-            results.append(_judge_case(bundle.read(number), None, judge))
+        folder, exported = folders.get(entry.id, (None, None))
+        if exported is None and one_case:
+            continue
+        if exported is not None and exported.digest not in ("", entry.digest):
+            raise UsageError(f"{folder} was exported from another recording of {entry.id}; export {bundle.name} again")
+        result = _judge_case(bundle.read(number), folder, judge)
+        result.bundle, result.digest = bundle.name, entry.digest
+        results.append(result)
     environment = {
         "golden": goldenstore.__version__,
         "standard": ", ".join(judging.names),
