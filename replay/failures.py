@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,17 +42,26 @@ def keep_failure(folder: Path, position: int, recording: Recording, seen: Observ
 
 
 def save_failures(target: Path, folder: Path, failures: Iterable[tuple[Ticket, Result]], manifest: Manifest) -> None:
-    """A case that gave no outputs is copied as it is."""
-    saved = set()
+    """A case that gave no outputs is copied as it is.
+
+    A case that several bundles hold alike is saved once. Different cases with one id get `~2`, `~3` and so on.
+    """
+    saved: set[tuple[str, str]] = set()
+    taken: set[str] = set()
     with contextlib.ExitStack() as held, BundleWriter.create(target, replace(manifest, command="replay")) as writer:
         sources: dict[str, Bundle] = {}
         for (position, name, number, *_), result in failures:
-            kept = folder / f"{position}.h5"
             if name not in sources:
                 sources[name] = held.enter_context(Bundle(name))
+            entry = sources[name].entry(number)
+            if (entry.id, entry.digest) in saved:
+                continue
+            saved.add((entry.id, entry.digest))
+            ids = itertools.chain([entry.id], (f"{entry.id}~{count}" for count in itertools.count(2)))
+            case_id = next(one for one in ids if one not in taken)
+            taken.add(case_id)
+            kept = folder / f"{position}.h5"
             with Bundle(kept) if kept.exists() else contextlib.nullcontext(sources[name]) as bundle:
                 case, blobs = bundle.read(0 if kept.exists() else number)
-                if case.id not in saved:
-                    saved.add(case.id)
-                    notes = {**case.notes, "failure": result.reason.encode(errors="replace").decode()}
-                    writer.add_packed(pack_case(Recording(replace(case, notes=notes), blobs)))
+                notes = {**case.notes, "failure": result.reason.encode(errors="replace").decode()}
+                writer.add_packed(pack_case(Recording(replace(case, id=case_id, notes=notes), blobs)))

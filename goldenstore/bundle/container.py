@@ -8,6 +8,7 @@ import functools
 import io
 import os
 import threading
+import traceback
 import weakref
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -25,7 +26,8 @@ from goldenstore.errors import BundleError
 from goldenstore.threads import in_parallel
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_HDF5_ERRORS = (OSError, ValueError, KeyError, RuntimeError, TypeError, AttributeError, OverflowError)
+_H5PY_ERRORS = (KeyError, RuntimeError, TypeError, AttributeError, OverflowError)
+"""What h5py raises for a damaged file, besides OSError and ValueError. From anywhere else, these are no damage."""
 _MAX_FRAME_BYTES = CHUNK_BYTES + (1 << 12)
 _MAX_INDEX_ROWS = 1 + 3 * (limits.MAX_CASES // layout.CASES_PER_PAGE + 1)
 
@@ -193,7 +195,11 @@ class Container:
             raise ValueError(f"'{name}' does not have one hash for each chunk")
         found: list[Any] = []
         dataset.chunk_iter(found.append)
-        places = {info.chunk_offset[0] // step: (info.byte_offset, info.size) for info in found}
+        places = {
+            info.chunk_offset[0] // step: (info.byte_offset, info.size)
+            for info in found
+            if info.byte_offset is not None  # h5py gives None for a chunk that has no address.
+        }
         digests = enumerate(h5py.Dataset(hashes)[()].tolist())
         return {chunk: _Frame(*places[chunk], digest) for chunk, digest in digests if chunk in places}
 
@@ -247,5 +253,10 @@ class Container:
     def _damage_named(self) -> Iterator[None]:
         try:
             yield
-        except _HDF5_ERRORS as error:
+        except (OSError, ValueError) as error:
+            raise self.damaged(error) from error
+        except _H5PY_ERRORS as error:
+            modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+            if not any(module.partition(".")[0] == "h5py" for module in modules):
+                raise
             raise self.damaged(error) from error

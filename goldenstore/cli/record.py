@@ -68,7 +68,9 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 @options.jobs
 @options.ray
 @options.reference_timeout
-@click.option("--resume", is_flag=True, help="Keep the cases that an interrupted run finished.")
+@click.option(
+    "--resume", is_flag=True, help="Keep the cases that an interrupted run finished without running your code."
+)
 @click.option("--fresh", is_flag=True, help="Copy no unchanged case from the existing bundle.")
 @options.json_file
 def command(
