@@ -62,6 +62,15 @@ def test_results_and_gradients_are_worked_out_again(tmp_path):
     assert values == {"output": [1, 4, 9], "grad.0": [2, 40, 600]}
 
 
+def test_gradients_that_cannot_be_checked_are_listed_as_skipped(tmp_path):
+    data = {
+        "Torch.square.0.forward": forward(tensor(data_name="x.pt", requires_grad=True)),
+        "Torch.square.0.backward": {"input": [tensor(data_name="absent.pt")], "output": []},
+    }
+    recording, skip = record_source(write_dump(tmp_path, data, {"x.pt": torch.ones(3)}))
+    assert (skip.id, skip.status) == (f"{recording.case.id}/grad", "skipped")
+
+
 def test_statistics_alone_give_inputs_that_fit_them_and_say_so(tmp_path):
     weights = tensor((100, 40), Max=9.0, Min=-5.0, Mean=2.0, Norm=math.sqrt(4000 * (2**2 + 1.5**2)))
     data = {"Functional.embedding.0.forward": forward(tensor((50,), "int64", Max=99, Min=7), weights)}

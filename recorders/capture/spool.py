@@ -1,5 +1,6 @@
 """The folder in which a running program leaves its calls. Only whole calls are listed, so a crash loses none."""
 
+import contextlib
 import pickle
 import shutil
 from pathlib import Path
@@ -30,20 +31,25 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self._calls = folder / "calls"
         self._index = self._calls / "index.jsonl"
+        self._unwritten = b""
+        """The end of the index that a full disk has not taken yet."""
 
     def add(self, entry: Entry, call: tuple[Case, list[Blob]] | None = None) -> None:
         self._calls.mkdir(exist_ok=True)
         if call:
             with (self._calls / str(entry.number)).open("wb") as file:
                 pickle.dump(call, file, protocol=5)
-        with self._index.open("ab") as file:
-            file.write(msgspec.json.encode(entry) + b"\n")
+        self._unwritten += msgspec.json.encode(entry) + b"\n"
+        # What does not fit now goes in with the next call, so that a disk that was full for a while loses no entry.
+        with contextlib.suppress(OSError), self._index.open("ab", buffering=0) as file:
+            self._unwritten = self._unwritten[file.write(self._unwritten) :]
 
     def clear(self) -> None:
+        self._unwritten = b""
         shutil.rmtree(self._calls, ignore_errors=True)
 
     def entries(self) -> list[Entry]:
-        lines = self._index.read_bytes().split(b"\n")[:-1] if self._index.exists() else []
+        lines = ((self._index.read_bytes() if self._index.exists() else b"") + self._unwritten).split(b"\n")[:-1]
         return [msgspec.json.decode(line, type=Entry) for line in lines]
 
     def read(self, entry: Entry) -> tuple[Case, list[Blob]]:
