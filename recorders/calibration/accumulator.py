@@ -40,10 +40,7 @@ def serial_variance(precision: Precision, length: int, rows: Callable[[], Tensor
     precision.seen.leans |= precision.unit < FLOAT16 or length > 1 << 14
     if length < _SHORT or (precision.unit > FLOAT32 and length < 1024):
         return unit**2
-    try:
-        terms = rows().real.numpy()
-    except (IndexError, ValueError):  # There are no outputs.
-        return unit**2
+    terms = rows().real.numpy()
     terms = terms[np.isfinite(terms).all(1)]
     if not terms.any():
         return unit**2

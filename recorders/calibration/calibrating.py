@@ -20,7 +20,7 @@ from goldenstore.recorders.calibration.chance import Chance
 from goldenstore.recorders.calibration.computation import Computation
 from goldenstore.recorders.calibration.envelope import Envelope, enclose, narrowest, rule_for
 from goldenstore.recorders.calibration.estimate import Estimate
-from goldenstore.recorders.calibration.opaque import REFUSALS, probe
+from goldenstore.recorders.calibration.opaque import probe
 from goldenstore.recorders.calibration.precision import (
     FLOAT32,
     Observations,
@@ -30,6 +30,7 @@ from goldenstore.recorders.calibration.precision import (
     roundoff,
     working_roundoff,
 )
+from goldenstore.recorders.calibration.refusal import Refused, may_refuse
 from goldenstore.recorders.calibration.shadows import Untraceable
 from goldenstore.recorders.calibration.slicing import sliced
 from goldenstore.recorders.calibration.ties import allow_for_turns, free_axis, other_turns, selection_rule, tied_keys
@@ -121,7 +122,7 @@ class _Analysis:
     def run(self, precision: Precision) -> list[_Analysed]:
         try:
             return self._sliced(precision) or self._traced(precision)
-        except (Untraceable, *REFUSALS):
+        except (Untraceable, Refused):
             _LOG.debug("%s is analysed from outside", self.computation.ops, exc_info=True)
         return self._probed(precision)
 
@@ -183,7 +184,9 @@ class _Analysis:
     def _probed(self, precision: Precision) -> list[_Analysed]:
         def run(tensors: list[Tensor]) -> list[Tensor]:
             pairs = zip(tensors, self.inputs, strict=True)
-            return self.computation([x.requires_grad_(like.requires_grad) for x, like in pairs])
+            inputs = [x.requires_grad_(like.requires_grad) for x, like in pairs]
+            with may_refuse():
+                return self.computation(inputs)
 
         if precision.unit < FLOAT32:  # A Python number is a float64 however it was worked out.
             precision = precision._replace(unit=max([precision.unit, *(roundoff(x.dtype) for x in self.inputs)]))

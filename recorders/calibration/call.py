@@ -10,6 +10,7 @@ from torch import Tensor
 
 from goldenstore.recorders.calibration.estimate import Estimate
 from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact
+from goldenstore.recorders.calibration.refusal import may_refuse
 
 Operator = Any
 """An overload of a torch operator."""
@@ -135,7 +136,8 @@ class Call:
                 )
         last = max((place for place, name in enumerate(form.positional) if name in arguments), default=-1)
         positional = [arguments.get(name, form.defaults[name]) for name in form.positional[: last + 1]]
-        result = self.operator(*positional, **{k: v for k, v in arguments.items() if k not in form.positional})
+        with may_refuse():
+            result = self.operator(*positional, **{k: v for k, v in arguments.items() if k not in form.positional})
         return outputs_of(result, [arguments[name] for name in written])
 
     def run_with(self, operands: list[Estimate], values: list[Tensor]) -> list[Tensor]:

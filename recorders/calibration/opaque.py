@@ -9,11 +9,10 @@ from goldenstore.comparison.floats import widen
 from goldenstore.recorders.calibration.call import working_dtype
 from goldenstore.recorders.calibration.estimate import Estimate, rounding, sample, spanning, square, total
 from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact
+from goldenstore.recorders.calibration.refusal import Refused
 
 Function = Callable[[list[Tensor]], Sequence[Tensor]]
-
-REFUSALS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
-"""What an operator raises for a dtype or a value that it does not take."""
+"""Raises `Refused` for arguments that it does not take."""
 
 _LEAST_STEP = 2.0**-36
 """float64 cannot resolve the effect of a smaller relative step."""
@@ -88,7 +87,7 @@ def _cast(tensor: Tensor, wide: bool) -> Tensor:
 def _attempt(function: Function, arguments: list[Tensor], own: Sequence[Tensor]) -> list[Tensor] | None:
     try:
         results = [result.detach() for result in function(arguments)]
-    except REFUSALS:
+    except Refused:
         return None
     return results if [x.shape for x in results] == [x.shape for x in own] else None
 

@@ -12,9 +12,10 @@ from goldenstore.recorders.calibration.dice import looked_up
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, square, total
 from goldenstore.recorders.calibration.formulas import CHECKED, FORMULAS
 from goldenstore.recorders.calibration.movement import ADDRESSES, CASTS, MOVES, cast, move
-from goldenstore.recorders.calibration.opaque import REFUSALS, probe
+from goldenstore.recorders.calibration.opaque import probe
 from goldenstore.recorders.calibration.pointwise import UNROUNDED, pointwise
 from goldenstore.recorders.calibration.precision import is_continuous, is_inexact
+from goldenstore.recorders.calibration.refusal import NotCovered, Refused
 from goldenstore.recorders.calibration.selections import MONOTONE, RANKINGS, monotone, rank
 
 _LOG = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def estimates_for(call: Call, choices: Choices) -> list[Estimate]:
     choices.used |= any(x.origin is not None for x in computed_with)
     try:
         results = move(call) if moves else _by_rule(call, choices)
-    except REFUSALS:
+    except (NotCovered, Refused):
         _LOG.debug("no rule fits %s", call.operator, exc_info=True)
         results = None
     if results is None:
@@ -105,7 +106,7 @@ def _fitted(call: Call, results: list[Estimate]) -> list[Estimate]:
         elif value is not None and result.variance is not None and is_continuous(own.dtype):
             allowed = total(16 * result.variance, square(widen(value), 2.0**-45))
             if (square(widen(value) - result.wide) > allowed).any():
-                raise ValueError(f"the formula for {call.name} does not cover this call")
+                raise NotCovered(f"the formula for {call.name} does not cover this call")
             result = Estimate(call.precision, widen(value), result.variance, shared=result.shared)
         fitted.append(result)
     return fitted

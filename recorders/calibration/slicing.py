@@ -11,7 +11,7 @@ from goldenstore.execution.tensors import as_integers, same_bits
 from goldenstore.recorders.calibration.computation import Computation
 from goldenstore.recorders.calibration.envelope import Envelope
 from goldenstore.recorders.calibration.half_products import quick_half_products
-from goldenstore.recorders.calibration.opaque import REFUSALS
+from goldenstore.recorders.calibration.refusal import Refused, may_refuse
 
 LARGE = 1 << 23
 """The number of elements, in inputs and outputs together, from which slicing is tried."""
@@ -90,10 +90,11 @@ class _Slices:
 
     def _agrees(self, start: int) -> bool:
         """Whether a slice of the inputs gives that slice of the outputs, bit for bit."""
+        inputs = self._cut(start)
         try:
-            with quick_half_products(self._inputs):
-                parts = self._computation(self._cut(start))
-        except REFUSALS:
+            with quick_half_products(self._inputs), may_refuse():
+                parts = self._computation(inputs)
+        except Refused:
             return False
         return len(parts) == len(self._plain) and all(map(same_bits, parts, self._outputs(start)))
 
