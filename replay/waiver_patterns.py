@@ -13,13 +13,12 @@ def covers(pattern: str, case_id: str) -> bool:
     """Whether the id contains the pattern, which may begin or end inside a word or number only with a `*`."""
     first, *others = pattern.split("*")
     inside_words = {place for word in _WORD.finditer(case_id) for place in range(word.start() + 1, word.end())}
-    ends = (start + len(first) for start in _places(first, case_id, 0) if start not in inside_words)
+    ends = [start + len(first) for start in _places(first, case_id, 0) if start not in inside_words]
     for part in others:
-        # The earliest end leaves the most room for the parts that follow.
-        earliest = next(ends, None)
-        if earliest is None:
+        if not ends:
             return False
-        ends = iter([start + len(part) for start in _places(part, case_id, earliest)])
+        # The earliest end leaves the most room for the parts that follow.
+        ends = [start + len(part) for start in _places(part, case_id, ends[0])]
     return any(end not in inside_words for end in ends)
 
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from goldenstore.errors import GoldenError
-from goldenstore.reports.json_report import possible_writers
-from goldenstore.result import Result
+from goldenstore.reports.terminal import print_report
+from goldenstore.result import Report, Result
 from tests.support import golden, record_call, write_bundle
 
 IDS = [f"w/case{number}" for number in range(6)]
@@ -140,14 +140,20 @@ def test_reports_of_the_first_release_are_still_read(replay, tmp_path):
     assert replay("new.json", "--failed-from", "cut.json").ran == ["w/case0", "w/case4", "w/case5"]
     assert [status("report", "old.json"), status("report", "old.json", "new.json")] == [1, 0]
     assert status("diff", "old.json", "new.json") == 0
-    assert possible_writers(tmp_path / "old.json") == {"replay"}
 
 
 def test_a_report_names_its_writer(replay, tmp_path):
     replay("1.json")
     golden("report", "1.json", "--json", "all.json")
-    names = ["1.json", "all.json", "b.h5"]
-    assert [possible_writers(tmp_path / name) for name in names] == [{"replay"}, {"report"}, set()]
+    writers = [json.loads((tmp_path / name).read_text())["written_by"] for name in ("1.json", "all.json")]
+    assert writers == ["replay", "report"]
+
+
+def test_the_summary_counts_reused_cases_and_unchecked_ones(capsys):
+    unchecked = Result("a", "op", "passed", "", notes={"unchecked": "stray writes went unchecked"})
+    print_report(Report("record", [unchecked], reused=3, dropped=2))
+    summary = capsys.readouterr().out
+    assert "3 reused and 2 dropped" in summary and "1  stray writes went unchecked" in summary
 
 
 def test_diff_fails_on_an_added_case_that_is_bad(replay):

@@ -1,6 +1,5 @@
 """The JSON report, which docs/commands.md specifies."""
 
-import re
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,22 +32,6 @@ def dump_json(report: Report, file: BinaryIO) -> None:
     for number, result in enumerate(report.cases):
         file.write((b",\n  " if number else b"\n  ") + msgspec.json.format(msgspec.json.encode(result), indent=0))
     file.write(b"\n ]\n}\n")
-
-
-def possible_writers(path: Path) -> set[str]:
-    """The commands that may have written this file as their JSON report. The set is empty for any other file."""
-    with path.open("rb") as file:
-        start = file.read(64)
-    if named := re.match(rb'\{\s*"written_by":\s*"(\w+)"', start):
-        return {named[1].decode()}
-    if not re.match(rb'\{\s*"summary":', start):
-        return set()
-    try:
-        report = read_report(path)
-    except UsageError:
-        return set()
-    # Version 1.0.0 does not name the writer, but its `report` command never gives the device's busy share.
-    return {report.command} if report.device_busy is not None else {report.command, "report"}
 
 
 def read_report(path: Path) -> Report:
