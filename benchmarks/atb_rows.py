@@ -18,14 +18,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.commands import golden
-from goldenstore.recorders.atb.casefile import case_id, read_case_file, read_rows, write_rows
-from goldenstore.recorders.atb.checking import check_row
-from goldenstore.recorders.atb.generating import generate
-from goldenstore.recorders.atb.operations import all_operations
-from goldenstore.recorders.atb.row import NO_ERROR
-from goldenstore.recorders.atb.source import case_bytes
-from goldenstore.sizes import parse_size
-from goldenstore.soc import FAMILIES
+from goldenstore.files.sizes import parse_size
+from goldenstore.model.soc import FAMILIES
+from goldenstore.recorders.references.atb.checking import check_row
+from goldenstore.recorders.references.atb.operations import all_operations
+from goldenstore.recorders.references.atb.rules.row import NO_ERROR
+from goldenstore.recorders.sources.atb.casefile import case_id, read_case_file, read_rows, write_rows
+from goldenstore.recorders.sources.atb.generating import generate
+from goldenstore.recorders.sources.atb.source import case_bytes
 
 SMALL_INPUT_BYTES = 16 * 2**20
 BATCH_BYTES = 512 * 2**20

@@ -19,7 +19,7 @@ from goldenstore.execution.tensors import same_bits
 from goldenstore.recorders.capture.collector import Collector, tensors_in
 from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.spool import Caps, Spool
-from goldenstore.recorders.opinfo.entries import cpu_dtypes, entries
+from goldenstore.recorders.sources.opinfo.entries import cpu_dtypes, entries
 
 # These differ from run to run by themselves.
 UNSTEADY = ("empty", "lstsq")

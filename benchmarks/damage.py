@@ -21,7 +21,7 @@ import click
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import BundleError
-from goldenstore.recorders.journal import Journal
+from goldenstore.recorders.pipeline.journal import Journal
 
 SUITE = """
 op: torch.add

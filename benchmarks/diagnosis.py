@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import torch
 
-from benchmarks.verdicts.catalogue import Entry, entries
-from benchmarks.verdicts.scoring import runs
-from benchmarks.verdicts.trial import Trial
-from goldenstore.comparison import Context
-from goldenstore.diagnosis import examine
+from goldenstore.verdict import Context
+from goldenstore.verdict.diagnosis import examine
+from tests.trial_kernels.catalogue import Entry, entries
+from tests.trial_kernels.scoring import runs
+from tests.trial_kernels.trial import Trial
 
 # The benchmark's name for a diagnosis, where the two differ. Any other kind of fault makes a diagnosis wrong.
 PLANTED_AS = {

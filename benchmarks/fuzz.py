@@ -20,13 +20,13 @@ with atheris.instrument_imports(include=["goldenstore"]):
     from goldenstore.bundle.packing import pack_case
     from goldenstore.bundle.verifying import damaged_cases
     from goldenstore.errors import GoldenError
-    from goldenstore.recorders.atb.operations import all_operations
-    from goldenstore.recorders.atb.source import case_file_plans
-    from goldenstore.recorders.options import RecordOptions
-    from goldenstore.recorders.sources import builtin_files, list_plans
-    from goldenstore.recorders.suites.grammar import read_suite
-    from goldenstore.recorders.worker import record_plan
-    from goldenstore.replay.waivers import load_waivers
+    from goldenstore.recorders.pipeline.options import RecordOptions
+    from goldenstore.recorders.pipeline.worker import record_plan
+    from goldenstore.recorders.references.atb.operations import all_operations
+    from goldenstore.recorders.sources.atb.source import case_file_plans
+    from goldenstore.recorders.sources.listing import builtin_files, list_plans
+    from goldenstore.recorders.sources.suites.grammar import read_suite
+    from goldenstore.replay.known_failures.waivers import load_waivers
 
     all_operations()  # Imports the rules that a CSV row is checked by.
 

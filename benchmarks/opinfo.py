@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from benchmarks.commands import golden
-from goldenstore.recorders.opinfo.entries import cpu_dtypes, entries
+from goldenstore.recorders.sources.opinfo.entries import cpu_dtypes, entries
 
 DTYPES = ("float32", "float16", "bfloat16")
 TARGET = 620

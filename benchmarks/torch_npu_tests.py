@@ -24,18 +24,18 @@ import torch
 
 from goldenstore.execution.executor import describe_error
 from goldenstore.execution.operators import Operators
-from goldenstore.recorders.draft import SourceOptions
-from goldenstore.recorders.expectations import record_draft
-from goldenstore.recorders.npu_tests.isolation import drafts_of
-from goldenstore.recorders.npu_tests.running import SEVERAL_DEVICES, SKIPPED_UPSTREAM
+from goldenstore.files.sizes import parse_size
+from goldenstore.model.result import Result
+from goldenstore.recorders.drafting.draft import SourceOptions
+from goldenstore.recorders.drafting.record_case import record_draft
 from goldenstore.recorders.references import all_references
+from goldenstore.recorders.sources.torch_npu_tests.isolation import drafts_of
+from goldenstore.recorders.sources.torch_npu_tests.running import SEVERAL_DEVICES, SKIPPED_UPSTREAM
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
-from goldenstore.replay.judge import Judge
-from goldenstore.replay.options import Judging
 from goldenstore.replay.runner import CaseRunner
-from goldenstore.result import Result
-from goldenstore.sizes import parse_size
+from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judging import Judging
 
 FOLDERS = ("test_base_ops", "test_custom_ops")
 UNSAFE = re.compile(

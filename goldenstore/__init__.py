@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from goldenstore.api import assert_calibrated, open_bundle, record_bundle, replay_bundle
     from goldenstore.errors import GoldenError, Unsupported
+    from goldenstore.model.result import Report, Result
     from goldenstore.recorders.calibration import unspecified
     from goldenstore.recorders.capture.block import capture
-    from goldenstore.result import Report, Result
 
 __version__ = "1.0.0"
 
@@ -31,8 +31,8 @@ __all__ = [
 _HOMES = {
     "GoldenError": "errors",
     "Unsupported": "errors",
-    "Report": "result",
-    "Result": "result",
+    "Report": "model.result",
+    "Result": "model.result",
     "capture": "recorders.capture.block",
     "unspecified": "recorders.calibration",
 }

@@ -1,4 +1,4 @@
-"""The Python API, which `goldenstore` exports and docs/python.md describes."""
+"""The Python API, which `goldenstore` exports and docs/reference/python.md describes."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from goldenstore.errors import GoldenError, UsageError
+from goldenstore.model.result import Report, why_no_verdict
+from goldenstore.model.soc import known_family
 from goldenstore.outputs import BUNDLE, require_replaceable
-from goldenstore.recorders.draft import SourceOptions
-from goldenstore.recorders.options import RecordOptions
-from goldenstore.recorders.pipeline import record
+from goldenstore.recorders.drafting.draft import SourceOptions
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.recording import record
+from goldenstore.remote.opening import local_copies, open_anywhere
+from goldenstore.remote.remote import without_credentials
 from goldenstore.replay.engine import replay
+from goldenstore.replay.known_failures.waivers import load_waivers
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.waivers import load_waivers
 from goldenstore.replay_request import judging, replay_options
-from goldenstore.result import Report, why_no_verdict
-from goldenstore.sharing.opening import local_copies, open_anywhere
-from goldenstore.sharing.remote import without_credentials
-from goldenstore.soc import known_family
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
-from goldenstore.case import Blob, Case
 from goldenstore.errors import UsageError
 from goldenstore.execution.executor import as_tensor, leaves
-from goldenstore.recorders.draft import Draft
-from goldenstore.recorders.expectations import record_draft
-from goldenstore.recorders.program_builder import ProgramBuilder
-from goldenstore.replay.devices import Observation
-from goldenstore.replay.judge import Judge
-from goldenstore.replay.options import Judging
+from goldenstore.execution.observation import Observation
+from goldenstore.model.case import Blob, Case
+from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.drafting.program_builder import ProgramBuilder
+from goldenstore.recorders.drafting.record_case import record_draft
+from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judging import Judging
 
 _OP = "reference"
 

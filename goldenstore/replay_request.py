@@ -5,12 +5,13 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from goldenstore.comparison import STANDARDS
-from goldenstore.comparison.widening import load_widenings
 from goldenstore.errors import UsageError
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.atb.routes import ROUTES
-from goldenstore.replay.options import Judging, ReplayOptions
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.verdict import STANDARDS
+from goldenstore.verdict.judging import Judging
+from goldenstore.verdict.widening import load_widenings
 
 
 def judging(

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 import torch._dynamo
 
-from goldenstore.case import GRADIENT_OP, Step
 from goldenstore.errors import DeviceError, Unsupported, UsageError, with_original
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error
 from goldenstore.execution.operators import Operators
+from goldenstore.model.case import GRADIENT_OP, Step
 from goldenstore.plugins import did_you_mean
 from goldenstore.replay.devices import NotOnDevice
 

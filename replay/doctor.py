@@ -12,8 +12,8 @@ from typing import Literal
 import msgspec
 
 from goldenstore.errors import DeviceError
+from goldenstore.model.versions import at_least, is_known
 from goldenstore.replay.devices import DeviceSpec
-from goldenstore.versions import at_least, is_known
 from goldenstore.workers import Lost, Pool, Retire, Sent
 
 # The CANN that each torch_npu was released with, from torch_npu's compatibility table.

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from goldenstore.bundle import Manifest
-from goldenstore.compact_list import CompactList
 from goldenstore.errors import BundleError, GoldenError
-from goldenstore.progress import Progress
-from goldenstore.replay.failures import save_failures
+from goldenstore.model.compact_list import CompactList
+from goldenstore.model.progress import Progress
+from goldenstore.model.result import BAD_STATUSES, Report, Result
+from goldenstore.replay.known_failures.waivers import Waivers
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.session import Session
-from goldenstore.replay.tickets import Ticket, coverage_of, list_cases, require_called, select_cases
-from goldenstore.replay.waivers import Waivers
-from goldenstore.result import BAD_STATUSES, Report, Result
+from goldenstore.replay.scheduling.saved_failures import save_failures
+from goldenstore.replay.scheduling.session import Session
+from goldenstore.replay.scheduling.tickets import Ticket, coverage_of, list_cases, require_called, select_cases
 
 
 class Replayer(Protocol):

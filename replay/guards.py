@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldenstore.arguments import Input
-from goldenstore.case import Blob, Buffer, FreshBlobs, Layout, Program, blob_part, row_major_strides
-from goldenstore.dtypes import ITEM_SIZES
 from goldenstore.execution.placement import filled_blob, whole_views
 from goldenstore.execution.tensors import holds, same_blob
-from goldenstore.expectation import SameBits, SameTensor
+from goldenstore.model.arguments import Input
+from goldenstore.model.case import Blob, Buffer, FreshBlobs, Layout, Program, blob_part, row_major_strides
+from goldenstore.model.dtypes import ITEM_SIZES
+from goldenstore.model.expectation import SameBits, SameTensor
 
 GUARDED = "with out= among guard cells"
 """How the reason for a failure of such a variant starts."""

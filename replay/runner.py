@@ -7,23 +7,24 @@ from collections.abc import Callable, Sequence
 import torch
 import xxhash
 
-from goldenstore.arguments import Fields
-from goldenstore.case import Blob, Case, FreshBlobs, Program, Recording
-from goldenstore.comparison import is_deterministic
 from goldenstore.errors import ORIGINAL_MARK, BundleError, Unsupported
 from goldenstore.execution.allow_list import Forbidden
 from goldenstore.execution.error_text import describe_error, format_traceback
 from goldenstore.execution.executor import is_expected_error
 from goldenstore.execution.memory import memory_skip
 from goldenstore.execution.message_patterns import SlowPattern
+from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
-from goldenstore.private_paths import without_folders
-from goldenstore.replay.devices import Device, NotOnDevice, Observation
+from goldenstore.files.private_paths import without_folders
+from goldenstore.model.arguments import Fields
+from goldenstore.model.case import Blob, Case, FreshBlobs, Program, Recording
+from goldenstore.model.result import Result, Status
+from goldenstore.replay.devices import Device, NotOnDevice
 from goldenstore.replay.devices.base import program_bytes
 from goldenstore.replay.guards import GUARDED, guarded_variants
-from goldenstore.replay.judge import Judge
-from goldenstore.result import Result, Status
+from goldenstore.verdict import is_deterministic
+from goldenstore.verdict.judge import Judge
 
 
 class CaseRunner:

@@ -10,23 +10,23 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from goldenstore.bundle import BundleWriter, Manifest
-from goldenstore.case import Case
 from goldenstore.cli import golden as golden_group
 from goldenstore.execution.operators import Operators
-from goldenstore.recorders.draft import Draft, SourceOptions
-from goldenstore.recorders.expectations import record_draft
-from goldenstore.recorders.options import RecordOptions
-from goldenstore.recorders.program_builder import ProgramBuilder
+from goldenstore.model.case import Case
+from goldenstore.model.result import Result
+from goldenstore.recorders.drafting.draft import Draft, SourceOptions
+from goldenstore.recorders.drafting.program_builder import ProgramBuilder
+from goldenstore.recorders.drafting.record_case import record_draft
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.worker import record_plan
 from goldenstore.recorders.references import all_references
-from goldenstore.recorders.sources import list_plans
-from goldenstore.recorders.worker import record_plan
+from goldenstore.recorders.sources.listing import list_plans
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
-from goldenstore.replay.judge import Judge
 from goldenstore.replay.kernels import with_dirty_allocations
-from goldenstore.replay.options import Judging
 from goldenstore.replay.runner import CaseRunner
-from goldenstore.result import Result
+from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judging import Judging
 
 ROOT = Path(__file__).parents[1]
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from goldenstore.arguments import Input, Output
 from goldenstore.bundle import BundleWriter, Manifest
-from goldenstore.case import Blob, Buffer, Case, Program, Recording, Step, View
-from goldenstore.expectation import Budget, Exact, Stored, Value
-from goldenstore.recorders.draft import Draft
-from goldenstore.recorders.expectations import record_draft
-from goldenstore.recorders.program_builder import ProgramBuilder
+from goldenstore.model.arguments import Input, Output
+from goldenstore.model.case import Blob, Buffer, Case, Program, Recording, Step, View
+from goldenstore.model.expectation import Budget, Exact, Stored, Value
+from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.drafting.program_builder import ProgramBuilder
+from goldenstore.recorders.drafting.record_case import record_draft
 
 
 def recorded(op: str, *args: Any, name: str = "case") -> Recording:

@@ -8,9 +8,9 @@ import torch
 
 from benchmarks.speed.cases import judged_in_full, normal, recorded
 from benchmarks.speed.measuring import MIB, Row, extra_memory, faster, interleaved
-from goldenstore.case import Recording
-from goldenstore.comparison import STANDARDS, Context
 from goldenstore.execution.tensors import dtype_name
+from goldenstore.model.case import Recording
+from goldenstore.verdict import STANDARDS, Context
 
 _SHAPE = (8192, 4096)
 

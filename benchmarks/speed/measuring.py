@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.session import Session
-from goldenstore.replay.tickets import list_cases
+from goldenstore.replay.scheduling.session import Session
+from goldenstore.replay.scheduling.tickets import list_cases
 
 MIB = 1 << 20
 

@@ -14,8 +14,8 @@ import torch
 from benchmarks.speed.cases import maxima, normal, small_sizes, written
 from benchmarks.speed.measuring import MIB, Row, command_cost, faster, interleaved, timed
 from goldenstore.bundle import Bundle
-from goldenstore.case import Blob, Case, Program, Recording
 from goldenstore.execution.tensors import to_blob
+from goldenstore.model.case import Blob, Case, Program, Recording
 
 _PEERS = {
     "Zstd 3": (dict(hdf5plugin.Zstd(clevel=3)), 2.5, 1.3),

@@ -3,10 +3,10 @@
 import argparse
 import sys
 
-from benchmarks.verdicts.catalogue import entries
-from benchmarks.verdicts.scoring import outcomes, wrongly_judged
-from goldenstore.comparison import STANDARDS
-from goldenstore.comparison.wording import describe
+from goldenstore.verdict import STANDARDS
+from goldenstore.verdict.wording import describe
+from tests.trial_kernels.catalogue import entries
+from tests.trial_kernels.scoring import outcomes, wrongly_judged
 
 
 def main() -> int:

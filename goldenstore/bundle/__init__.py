@@ -1,4 +1,4 @@
-"""The bundle format, which docs/bundle-format.md specifies. Nothing here imports torch."""
+"""The bundle format, which docs/reference/bundle-format.md specifies. Nothing here imports torch."""
 
 from goldenstore.bundle.layout import Entry, Manifest
 from goldenstore.bundle.reader import Bundle

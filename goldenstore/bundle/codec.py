@@ -6,7 +6,7 @@ import numpy as np
 import zstandard
 
 from goldenstore.bundle.layout import CHUNK_BYTES
-from goldenstore.case import Blob
+from goldenstore.model.case import Blob
 
 # Byte planes of numbers have few repeats. The gain is in entropy coding, so the match search is cut to nothing.
 _FOR_NUMBERS = zstandard.ZstdCompressionParameters(

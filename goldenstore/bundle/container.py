@@ -17,13 +17,13 @@ import h5py
 import numpy as np
 import xxhash
 
-from goldenstore import limits
 from goldenstore.bundle import layout
 from goldenstore.bundle.codec import decode_chunk
 from goldenstore.bundle.layout import CHUNK_BYTES, Location, has_own_chunks
-from goldenstore.case import Blob, hash_of
 from goldenstore.errors import BundleError
-from goldenstore.threads import in_parallel
+from goldenstore.files import limits
+from goldenstore.model.case import Blob, hash_of
+from goldenstore.workers.threads import in_parallel
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _H5PY_ERRORS = (KeyError, RuntimeError, TypeError, AttributeError, OverflowError)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from goldenstore.bundle.layout import Entry
 from goldenstore.bundle.reader import Bundle
-from goldenstore.selection import matcher, require_each_matches
+from goldenstore.model.selection import matcher, require_each_matches
 
 
 def selected(bundle: Bundle, patterns: Sequence[str] = ()) -> Iterator[tuple[int, Entry]]:

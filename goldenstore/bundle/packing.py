@@ -8,8 +8,8 @@ import xxhash
 from goldenstore.bundle.codec import encode_chunk
 from goldenstore.bundle.layout import CHUNK_BYTES, STREAMS, Entry, has_own_chunks
 from goldenstore.bundle.reader import StoredBlobs
-from goldenstore.case import Blob, Case, Recording, hash_of
-from goldenstore.threads import in_order
+from goldenstore.model.case import Blob, Case, Recording, hash_of
+from goldenstore.workers.threads import in_order
 
 
 class PackedBlob(msgspec.Struct, array_like=True):

@@ -12,8 +12,8 @@ import msgspec
 from goldenstore.bundle.container import Container
 from goldenstore.bundle.layout import CASES_PER_PAGE, ROW, Entry, Location, Manifest
 from goldenstore.bundle.validation import validate
-from goldenstore.case import Blob, Case, FreshBlobs, Recording, hash_of
 from goldenstore.errors import BundleError
+from goldenstore.model.case import Blob, Case, FreshBlobs, Recording, hash_of
 
 Decoded = TypeVar("Decoded")
 

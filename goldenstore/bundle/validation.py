@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from goldenstore import limits
-from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
-from goldenstore.case import Case, Layout, Program
-from goldenstore.dtypes import ITEM_SIZES, is_packed, tensor_bytes
-from goldenstore.expectation import Facts, Nearest, SameBits, SameTensor, Stored
+from goldenstore.files import limits
+from goldenstore.model.arguments import Argument, Constant, Fields, Input, Items, Output
+from goldenstore.model.case import Case, Layout, Program
+from goldenstore.model.dtypes import ITEM_SIZES, is_packed, tensor_bytes
+from goldenstore.model.expectation import Facts, Nearest, SameBits, SameTensor, Stored
 
 _HOLD_NO_TENSOR = frozenset({type(None), bool, int, float, str, Input, Output, Facts, Nearest})
 

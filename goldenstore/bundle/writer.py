@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 import xxhash
 
-from goldenstore.atomic import replacing
 from goldenstore.bundle import layout
 from goldenstore.bundle.codec import encode_chunk
 from goldenstore.bundle.layout import CHUNK_BYTES, DATA_STREAM, Entry, Manifest, has_own_chunks
 from goldenstore.bundle.packing import PackedCase, describe, parts_of
 from goldenstore.bundle.sink import Sink
-from goldenstore.case import Recording, hash_of
 from goldenstore.errors import BundleError
+from goldenstore.files.atomic import replacing
+from goldenstore.model.case import Recording, hash_of
 
 
 class _Stream:

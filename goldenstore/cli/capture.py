@@ -9,7 +9,7 @@ from goldenstore.errors import GoldenError, UsageError
 from goldenstore.recorders.capture.launch import program_name, program_words, run_observed
 from goldenstore.recorders.capture.recording import record_spool, spool_folder
 from goldenstore.recorders.capture.spool import Caps, Spool
-from goldenstore.recorders.options import RecordOptions
+from goldenstore.recorders.pipeline.options import RecordOptions
 from goldenstore.reports.live import live_progress
 
 

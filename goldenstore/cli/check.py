@@ -13,7 +13,7 @@ from goldenstore.outputs.receipts import keep_receipt
 from goldenstore.reports.text import printable
 
 if TYPE_CHECKING:
-    from goldenstore.recorders.atb.row import Row
+    from goldenstore.recorders.references.atb.rules.row import Row
 
 _MOST_REPAIRS_SHOWN = 20
 
@@ -43,8 +43,8 @@ def command(
 
     An ATB row is held to the operation's rules. Any other case is tried on its CPU reference.
     """
-    from goldenstore.recorders.atb.casefile import write_rows
-    from goldenstore.recorders.checking import check
+    from goldenstore.recorders.pipeline.checking import check
+    from goldenstore.recorders.sources.atb.casefile import write_rows
 
     if repair != (output is not None):
         raise UsageError("--repair and -o go together, as in: golden check cases.csv --repair -o repaired.csv")
@@ -68,7 +68,7 @@ def command(
 
 def _is_repair_of(output: Path, rows: list["Row"], sources: tuple[str, ...]) -> bool:
     """Whether the file already holds just these rows, and is no mere copy of a source."""
-    from goldenstore.recorders.atb.casefile import write_rows
+    from goldenstore.recorders.sources.atb.casefile import write_rows
 
     held = output.read_bytes()
     if any(Path(source).is_file() and Path(source).read_bytes() == held for source in sources):

@@ -5,12 +5,12 @@ import click
 from goldenstore.cli import options
 from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
 from goldenstore.errors import UsageError
+from goldenstore.model.result import why_no_verdict
+from goldenstore.remote.opening import open_anywhere
+from goldenstore.remote.remote import is_remote
 from goldenstore.reports.changes import KINDS, Change, bundle_changes, report_changes, require_comparable
 from goldenstore.reports.json_report import read_report
 from goldenstore.reports.text import printable
-from goldenstore.result import why_no_verdict
-from goldenstore.sharing.opening import open_anywhere
-from goldenstore.sharing.remote import is_remote
 
 
 @click.command("diff")

@@ -5,8 +5,8 @@ import click
 from goldenstore.bundle.listing import selected
 from goldenstore.cli import Refusal, options
 from goldenstore.errors import Unsupported
+from goldenstore.remote.opening import open_anywhere
 from goldenstore.reports.text import counted, printable
-from goldenstore.sharing.opening import open_anywhere
 
 
 @click.command("export")
@@ -25,8 +25,8 @@ def command(path: str, output: Path, patterns: tuple[str, ...], file_format: str
     """Write cases as plain files, in a folder each."""
     with open_anywhere(path) as bundle:
         cases, exported = list(selected(bundle, patterns)), 0
-        from goldenstore.exchange.export import export_case
-        from goldenstore.exchange.folder import folder_name, require_exportable
+        from goldenstore.export.folder import folder_name, require_exportable
+        from goldenstore.export.writing import export_case
 
         if not options.forced():
             for _, entry in cases:

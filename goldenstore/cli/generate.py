@@ -22,8 +22,8 @@ def command(targets: tuple[str, ...], output: Path, soc: str | None, count: int,
 
     OP is an operation such as Linear or LinearOperation, `all`, or a .yaml file of ATB's case generator.
     """
-    from goldenstore.recorders.atb.casefile import write_rows
-    from goldenstore.recorders.atb.generating import generate
+    from goldenstore.recorders.sources.atb.casefile import write_rows
+    from goldenstore.recorders.sources.atb.generating import generate
 
     prepare_outputs([output], [target for target in targets if Path(target).is_file()])
     rows = generate(targets, soc, count, seed, invalid)

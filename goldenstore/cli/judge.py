@@ -6,8 +6,8 @@ from goldenstore.bundle.listing import selected
 from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs
 from goldenstore.cli.replay_options import judging_options
-from goldenstore.replay.options import Judging
-from goldenstore.sharing.opening import open_anywhere
+from goldenstore.remote.opening import open_anywhere
+from goldenstore.verdict.judging import Judging
 
 
 @click.command("judge")
@@ -27,7 +27,7 @@ def command(
     prepare_outputs(files.values(), [path, judging.widen_file])
     with open_anywhere(path) as bundle:
         cases = list(selected(bundle, patterns))
-        from goldenstore.exchange.judging import judge_folder
+        from goldenstore.export.judging import judge_folder
 
         report = judge_folder(bundle, cases, folder, judging, chosen=bool(patterns))
     conclude(report, files, strict)

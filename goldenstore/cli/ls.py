@@ -6,9 +6,9 @@ import msgspec
 from goldenstore.bundle.listing import selected
 from goldenstore.cli import options
 from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
+from goldenstore.files.sizes import format_size
+from goldenstore.remote.opening import open_anywhere
 from goldenstore.reports.text import counted, printable
-from goldenstore.sharing.opening import open_anywhere
-from goldenstore.sizes import format_size
 
 FIELDS = ("id", "op", "bytes", "ranks", "tags", "digest")
 

@@ -6,10 +6,10 @@ import click
 from goldenstore.bundle.merging import merge, readable_entries
 from goldenstore.cli import options
 from goldenstore.cli.outcome import prepare_outputs, wrote
+from goldenstore.model.selection import matcher, require_each_matches
 from goldenstore.outputs import BUNDLE, require_replaceable
+from goldenstore.remote.opening import open_anywhere
 from goldenstore.reports.text import counted, printable
-from goldenstore.selection import matcher, require_each_matches
-from goldenstore.sharing.opening import open_anywhere
 
 
 @click.command("merge")

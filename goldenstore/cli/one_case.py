@@ -6,12 +6,12 @@ from typing import NamedTuple
 import click
 
 from goldenstore.bundle.listing import selected
-from goldenstore.case import Recording
 from goldenstore.errors import UsageError
+from goldenstore.model.case import Recording
+from goldenstore.remote.opening import open_anywhere
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.tickets import require_any_called, require_called
+from goldenstore.replay.scheduling.tickets import require_any_called, require_called
 from goldenstore.reports.text import printable
-from goldenstore.sharing.opening import open_anywhere
 
 _LISTED = 5
 

@@ -37,9 +37,9 @@ def describe(op: str, reference: Callable[..., Any] | None, suites: dict[str, in
 
 
 def catalogue(words: tuple[str, ...]) -> list[Operator]:
-    from goldenstore.recorders.draft import SourceOptions
+    from goldenstore.recorders.drafting.draft import SourceOptions
     from goldenstore.recorders.references import all_references
-    from goldenstore.recorders.sources import list_plans
+    from goldenstore.recorders.sources.listing import list_plans
 
     suites: dict[str, Counter[str]] = defaultdict(Counter)
     for plan in list_plans(["builtin:*"], SourceOptions()):

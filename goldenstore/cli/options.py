@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from goldenstore.files.sizes import parse_size
+from goldenstore.model.soc import known_family
 from goldenstore.outputs import require_replaceable
 from goldenstore.reports.files import FORMATS
-from goldenstore.sizes import parse_size
-from goldenstore.soc import known_family
 
 _FORCE = "golden.force"
 

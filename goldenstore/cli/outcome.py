@@ -10,14 +10,14 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from goldenstore.atomic import is_stream, real_path, replacing
 from goldenstore.cli import INTERRUPTED_STATUS, Refusal
 from goldenstore.errors import UsageError
+from goldenstore.files.atomic import is_stream, real_path, replacing
+from goldenstore.files.sizes import format_size
+from goldenstore.model.result import Report, why_no_verdict
 from goldenstore.reports.files import write_report
 from goldenstore.reports.json_report import dump_json
 from goldenstore.reports.terminal import print_report
-from goldenstore.result import Report, why_no_verdict
-from goldenstore.sizes import format_size
 
 STDOUT = Path("-")
 

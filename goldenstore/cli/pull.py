@@ -4,9 +4,9 @@ import click
 
 from goldenstore.cli import options
 from goldenstore.cli.outcome import prepare_outputs, wrote
+from goldenstore.remote.pull import pull
+from goldenstore.remote.remote import Remote
 from goldenstore.reports.live import live_transfer
-from goldenstore.sharing.pull import pull
-from goldenstore.sharing.remote import Remote
 
 
 @click.command("pull")

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from goldenstore.remote.push import push
 from goldenstore.reports.live import live_transfer
-from goldenstore.sharing.push import push
 
 
 @click.command("push")

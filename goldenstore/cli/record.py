@@ -7,12 +7,12 @@ from goldenstore.cli import options
 from goldenstore.cli.outcome import conclude, prepare_outputs, recording_outcome
 from goldenstore.cluster.connection import connected
 from goldenstore.cluster.recording import record_on_ray
-from goldenstore.dtypes import ITEM_SIZES, canonical_dtype
+from goldenstore.model.dtypes import ITEM_SIZES, canonical_dtype
 from goldenstore.plugins import did_you_mean
-from goldenstore.recorders.draft import SourceOptions
-from goldenstore.recorders.jobs import record_here
-from goldenstore.recorders.options import RecordOptions
-from goldenstore.recorders.pipeline import record
+from goldenstore.recorders.drafting.draft import SourceOptions
+from goldenstore.recorders.pipeline.jobs import record_here
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.recording import record
 from goldenstore.reports.live import live_progress
 
 

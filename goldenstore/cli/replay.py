@@ -9,14 +9,14 @@ from goldenstore.cli.outcome import conclude, prepare_outputs
 from goldenstore.cli.replay_options import replay_options
 from goldenstore.cluster.connection import connected
 from goldenstore.cluster.replaying import RaySession
+from goldenstore.remote.opening import local_copies
 from goldenstore.replay.engine import replay
+from goldenstore.replay.known_failures.rerun import Rerun
+from goldenstore.replay.known_failures.waivers import load_waivers
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.rerun import Rerun
-from goldenstore.replay.session import Session
-from goldenstore.replay.waivers import load_waivers
+from goldenstore.replay.scheduling.session import Session
 from goldenstore.reports.json_report import read_report
 from goldenstore.reports.live import live_progress, live_transfer
-from goldenstore.sharing.opening import local_copies
 
 _INPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 

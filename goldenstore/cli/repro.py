@@ -6,11 +6,11 @@ from goldenstore.cli import options
 from goldenstore.cli.one_case import case_pattern, read_case
 from goldenstore.cli.replay_options import replay_options
 from goldenstore.errors import DeviceError
+from goldenstore.model.result import BAD_STATUSES
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.reports.text import printable
-from goldenstore.result import BAD_STATUSES
-from goldenstore.shrinking.bench import open_bench
-from goldenstore.shrinking.folder import SCRIPT, require_unedited
+from goldenstore.triage.repro.folder import SCRIPT, require_unedited
+from goldenstore.triage.shrink.bench import open_bench
 
 
 @click.command("repro")
@@ -30,8 +30,8 @@ def command(path: str, output: Path, patterns: tuple[str, ...], asked: ReplayOpt
     recording, asked, _ = read_case(path, patterns, asked)
     result = None
     with open_bench(asked) as bench:  # The worker starts while this process imports torch.
-        from goldenstore.shrinking.proof import write_proven
-        from goldenstore.shrinking.script import write_repro
+        from goldenstore.triage.repro.proof import write_proven
+        from goldenstore.triage.repro.script import write_repro
 
         try:
             result = bench.replay(recording)

@@ -2,7 +2,7 @@ import json
 
 import click
 
-from goldenstore.recorders.suites.schema import suite_schema
+from goldenstore.recorders.sources.suites.schema import suite_schema
 
 
 @click.command("schema")

@@ -2,7 +2,7 @@ import click
 
 from goldenstore.bundle.listing import selected
 from goldenstore.cli import options
-from goldenstore.sharing.opening import open_anywhere
+from goldenstore.remote.opening import open_anywhere
 
 
 @click.command("show")

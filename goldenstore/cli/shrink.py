@@ -11,10 +11,10 @@ from goldenstore.cli.one_case import case_pattern, read_case
 from goldenstore.cli.outcome import prepare_outputs
 from goldenstore.cli.replay_options import replay_options
 from goldenstore.errors import GoldenError, UsageError
+from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.reports.text import printable
-from goldenstore.result import BAD_STATUSES, Result
-from goldenstore.shrinking.bench import open_bench
+from goldenstore.triage.shrink.bench import open_bench
 
 
 @click.command("shrink")
@@ -43,8 +43,8 @@ def command(
     case = recording.case
     with contextlib.ExitStack() as held:
         bench = held.enter_context(open_bench(asked))  # The worker starts while this process imports torch.
-        from goldenstore.shrinking.reference import reference_worker
-        from goldenstore.shrinking.search import Search
+        from goldenstore.triage.shrink.reference import reference_worker
+        from goldenstore.triage.shrink.search import Search
 
         ask = held.enter_context(reference_worker(recording, reference, asked))
         failure = bench.replay(recording)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from goldenstore.sharing.remote import without_credentials
+from goldenstore.remote.remote import without_credentials
 
 _PARTS = re.compile(r"://(?:(?P<user>[^?]*|[^/]*)@)?[^?]*(?P<query>\?[^#]+)?", re.DOTALL)
 

@@ -2,8 +2,8 @@ import click
 
 from goldenstore.bundle.verifying import damaged_cases
 from goldenstore.cli import Refusal
+from goldenstore.remote.opening import open_anywhere
 from goldenstore.reports.text import printable
-from goldenstore.sharing.opening import open_anywhere
 
 
 @click.command("verify")

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from goldenstore.cluster.resource import Resource
 from goldenstore.cluster.tasks import GivenUp, Task, run_batches, split
-from goldenstore.code_copy import CodeCopy
 from goldenstore.errors import BundleError, ClusterError
-from goldenstore.recorders.jobs import JobEvents, Recorder, record_here
-from goldenstore.recorders.journal import Kept
-from goldenstore.recorders.reuse import has_reference_plugins, own_code_digest
-from goldenstore.recorders.worker import Job
-from goldenstore.result import Result
+from goldenstore.files.code_copy import CodeCopy
+from goldenstore.model.result import Result
+from goldenstore.recorders.pipeline.jobs import JobEvents, Recorder, record_here
+from goldenstore.recorders.pipeline.journal import Kept
+from goldenstore.recorders.pipeline.reuse import has_reference_plugins, own_code_digest
+from goldenstore.recorders.pipeline.worker import Job
 
 _PLAN_BYTES = 1 << 18
 """What a plan weighs besides its inputs."""

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goldenstore.cluster.resource import Unfit
-from goldenstore.code_copy import CodeCopy
 from goldenstore.errors import UnfitDevice
+from goldenstore.files.code_copy import CodeCopy
+from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.session import Session
-from goldenstore.replay.tickets import Ticket
-from goldenstore.result import BAD_STATUSES, Result
+from goldenstore.replay.scheduling.session import Session
+from goldenstore.replay.scheduling.tickets import Ticket
 
 _IDLE_SECONDS = 5.0
 _VISIBLE = {"NPU": "ASCEND_RT_VISIBLE_DEVICES", "GPU": "CUDA_VISIBLE_DEVICES"}

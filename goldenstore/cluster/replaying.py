@@ -17,13 +17,13 @@ from goldenstore.bundle.packing import pack_case
 from goldenstore.cluster.replay_node import Order, Replayed, replay_on_node
 from goldenstore.cluster.resource import Resource
 from goldenstore.cluster.tasks import GivenUp, Task, run_batches, split
-from goldenstore.code_copy import CodeCopy
 from goldenstore.errors import BundleError, UsageError
+from goldenstore.files.code_copy import CodeCopy
+from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.tickets import Ticket
-from goldenstore.replay.worker import read_ticket, unread
-from goldenstore.result import BAD_STATUSES, Result
+from goldenstore.replay.scheduling.tickets import Ticket
+from goldenstore.replay.scheduling.worker import read_ticket, unread
 
 _RESOURCES = {"npu": "NPU", "cuda": "GPU", "paddle:npu": "NPU", "paddle:gpu": "GPU"}
 _CASE_BYTES = 1 << 16

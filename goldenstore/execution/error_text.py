@@ -2,7 +2,7 @@
 
 import traceback
 
-from goldenstore.private_paths import without_folders
+from goldenstore.files.private_paths import without_folders
 
 
 def describe_error(error: BaseException) -> str:

@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
-from goldenstore.case import Program, Step
 from goldenstore.errors import Unsupported
 from goldenstore.execution.error_text import describe_error as describe_error
 from goldenstore.execution.message_patterns import is_found
 from goldenstore.execution.operators import Call, Collective, Operators
 from goldenstore.execution.placement import HOST
-from goldenstore.expectation import Raises
+from goldenstore.model.arguments import Argument, Constant, Fields, Input, Items, Output
+from goldenstore.model.case import Program, Step
+from goldenstore.model.expectation import Raises
 
 _NO_KERNEL = re.compile(
     r"\"[^\"]+\" not implemented for '\w+'|Could not run '[\w:.]+' with arguments from the '\w+' backend"

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 
-from goldenstore.case import GRADIENT_OP, ITEM_OP, Step, inplace_names
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Operator, find_operator
+from goldenstore.model.case import GRADIENT_OP, ITEM_OP, Step, inplace_names
 
 
 class Call(NamedTuple):

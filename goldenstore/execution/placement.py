@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from goldenstore.case import Blob, Buffer, FreshBlobs, Layout, Program, View, row_major_strides
-from goldenstore.dtypes import ITEM_SIZES
 from goldenstore.errors import Unsupported
 from goldenstore.execution.tensors import blob_width, from_blob, torch_dtype
+from goldenstore.model.case import Blob, Buffer, FreshBlobs, Layout, Program, View, row_major_strides
+from goldenstore.model.dtypes import ITEM_SIZES
 
 HOST = torch.device("cpu")
 

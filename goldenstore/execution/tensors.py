@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from goldenstore.case import Blob, FreshBlobs
-from goldenstore.dtypes import ITEM_SIZES, is_complex
 from goldenstore.errors import Unsupported
-from goldenstore.expectation import Stored
+from goldenstore.model.case import Blob, FreshBlobs
+from goldenstore.model.dtypes import ITEM_SIZES, is_complex
+from goldenstore.model.expectation import Stored
 
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _UNSIGNED = {width: np.dtype(f"<u{width}") for width in _INTEGERS}

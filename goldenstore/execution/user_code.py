@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from goldenstore.code_copy import on_this_host
 from goldenstore.errors import UsageError
 from goldenstore.execution.allow_list import Operator, allow_operators, registered_operators
+from goldenstore.files.code_copy import on_this_host
 from goldenstore.plugins import did_you_mean
 
 

@@ -1,7 +1,7 @@
 """The rule for every output: it replaces only a file of its own kind that the same command wrote, unless forced.
 
 A forgotten name before a glob, as in `golden merge -o a?.h5`, makes an input the output. So a file's name proves
-nothing, and its content is asked who wrote it. `goldenstore.atomic` does the writing itself.
+nothing, and its content is asked who wrote it. `goldenstore.files.atomic` does the writing itself.
 """
 
 import os
@@ -9,9 +9,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from goldenstore.atomic import is_stream, real_path
 from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
+from goldenstore.files.atomic import is_stream, real_path
 from goldenstore.outputs.bundles import bundle_origin
 from goldenstore.outputs.texts import csv_origin, html_origin, json_origin, junit_origin
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import xxhash
 
-from goldenstore.atomic import is_stream, real_path, replacing
+from goldenstore.files.atomic import is_stream, real_path, replacing
 
 _LINE = re.compile(rb'^# golden (\w+) wrote ([0-9a-f]{16}) as (".*")\n', re.MULTILINE)
 

@@ -11,12 +11,12 @@ import pytest
 
 from goldenstore.errors import GoldenError
 from goldenstore.pytest_plugin.keywords import unmatched_words
-from goldenstore.replay.cards import each_card
 from goldenstore.replay.devices import parse_devices
+from goldenstore.replay.known_failures.waivers import Waiver, Waivers, load_waivers
 from goldenstore.replay.options import ReplayOptions, kernel_table
-from goldenstore.replay.session import Session
-from goldenstore.replay.tickets import Ticket, list_cases, require_any_called, require_called
-from goldenstore.replay.waivers import Waiver, Waivers, load_waivers
+from goldenstore.replay.scheduling.cards import each_card
+from goldenstore.replay.scheduling.session import Session
+from goldenstore.replay.scheduling.tickets import Ticket, list_cases, require_any_called, require_called
 from goldenstore.replay_request import judging, replay_options
 from goldenstore.reports.text import printable
 

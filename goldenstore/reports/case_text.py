@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from goldenstore.arguments import Argument, Constant, Fields, Input, Items, Output
-from goldenstore.case import Blob, Program, Recording, Step
-from goldenstore.dtypes import is_packed
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import dtype_name, load
-from goldenstore.expectation import SameBits, SameTensor
+from goldenstore.model.arguments import Argument, Constant, Fields, Input, Items, Output
+from goldenstore.model.case import Blob, Program, Recording, Step
+from goldenstore.model.dtypes import is_packed
+from goldenstore.model.expectation import SameBits, SameTensor
 from goldenstore.reports.text import printable
 
 _SHOWN_ELEMENTS = 8

@@ -8,9 +8,9 @@ import msgspec
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
+from goldenstore.model.result import BAD_STATUSES, Report, Result
 from goldenstore.reports.grouping import JUDGING
 from goldenstore.reports.worsening import how_it_worsened
-from goldenstore.result import BAD_STATUSES, Report, Result
 
 KINDS = (
     "broke", "worse", "no longer runs", "less accurate", "slower",

@@ -3,8 +3,8 @@
 import csv
 from pathlib import Path
 
+from goldenstore.model.result import Finding, Report, Result
 from goldenstore.reports.text import printable
-from goldenstore.result import Finding, Report, Result
 
 COLUMNS = (
     "id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "used",

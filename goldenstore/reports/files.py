@@ -4,8 +4,8 @@ import pkgutil
 from pathlib import Path
 from typing import NamedTuple
 
-from goldenstore.atomic import replacing
-from goldenstore.result import Report
+from goldenstore.files.atomic import replacing
+from goldenstore.model.result import Report
 
 
 class Format(NamedTuple):

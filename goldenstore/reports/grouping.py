@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from goldenstore.model.result import BAD_STATUSES, Diagnosis, Report, Result
 from goldenstore.reports.traits import Trait, bits, traits
-from goldenstore.result import BAD_STATUSES, Diagnosis, Report, Result
 
 JUDGING = ("replay", "judge")
 """The commands whose results can be grouped."""

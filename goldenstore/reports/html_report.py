@@ -8,9 +8,9 @@ from string import Template
 
 import msgspec
 
+from goldenstore.model.result import BAD_STATUSES, Report, Result
 from goldenstore.reports.grouping import group_failures
 from goldenstore.reports.traits import dtype_of
-from goldenstore.result import BAD_STATUSES, Report, Result
 
 
 def write_html(report: Report, path: Path) -> None:

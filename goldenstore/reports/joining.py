@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from goldenstore.result import Coverage, Report, Result, digest_of_cases
-from goldenstore.selection import matcher
+from goldenstore.model.result import Coverage, Report, Result, digest_of_cases
+from goldenstore.model.selection import matcher
 
 _MOST_NAMED_SHARDS = 10
 

@@ -1,4 +1,4 @@
-"""The JSON report, which docs/commands.md specifies."""
+"""The JSON report, which docs/reference/commands.md specifies."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -6,8 +6,8 @@ from typing import BinaryIO
 import msgspec
 
 from goldenstore.errors import UsageError
+from goldenstore.model.result import Report
 from goldenstore.reports.grouping import JUDGING, group_failures
-from goldenstore.result import Report
 
 
 def write_json(report: Report, path: Path) -> None:

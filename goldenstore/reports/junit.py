@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
 
+from goldenstore.model.result import Report, Result
 from goldenstore.reports.text import printable
-from goldenstore.result import Report, Result
 
 _ELEMENTS = {
     "failed": "failure", "flaky": "failure", "invalid": "failure",

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import rich.progress
 from rich.console import Console
 
-from goldenstore.progress import Progress, Transfer
-from goldenstore.result import BAD_STATUSES, Result
-from goldenstore.sizes import format_size
+from goldenstore.files.sizes import format_size
+from goldenstore.model.progress import Progress, Transfer
+from goldenstore.model.result import BAD_STATUSES, Result
 
 # What a case costs besides its data, in bytes' worth of time, so that the estimate suits both small and large cases.
 _OVERHEAD_BYTES = 1 << 17

@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from goldenstore.model.result import BAD_STATUSES, DIAGNOSIS_MARK, Report, Result
 from goldenstore.reports.grouping import Group, group_failures
 from goldenstore.reports.text import counted, printable
-from goldenstore.result import BAD_STATUSES, DIAGNOSIS_MARK, Report, Result
 
 _RECORDING = ("record", "capture")
 _MOST_DETAILED = 50

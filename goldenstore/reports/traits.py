@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from goldenstore.dtypes import is_floating
-from goldenstore.result import Result
+from goldenstore.model.dtypes import is_floating
+from goldenstore.model.result import Result
 
 _INPUT = re.compile(r"(\w+)\[((?:\d{1,18},?)*)\](?: strides=\(([\d,]*)\))?( offset=\d+)?(?: format=(-?\d+))?")
 _MOST_INPUTS = 6

@@ -2,7 +2,7 @@
 
 import re
 
-from goldenstore.result import ROUNDING_PROBLEMS, Finding, Result
+from goldenstore.model.result import ROUNDING_PROBLEMS, Finding, Result
 
 _ERROR_RATIO = 2.0
 _COUNT_RATIO = 2

@@ -9,7 +9,7 @@ from multiprocessing.connection import wait
 from typing import Any, Generic, TypeVar
 
 from goldenstore.errors import GoldenError, UnfitDevice
-from goldenstore.private_paths import without_folders
+from goldenstore.files.private_paths import without_folders
 from goldenstore.workers.process import Opener, WorkerProcess
 
 Task = TypeVar("Task")

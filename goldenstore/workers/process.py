@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenstore.workers import held_stderr
-from goldenstore.workers.line import MARK, NO_MARK
+from goldenstore.workers.channel import MARK, NO_MARK
 from goldenstore.workers.serve import Handler
 
 Opener = Callable[[], AbstractContextManager[Handler]]

@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 from goldenstore.errors import GoldenError
-from goldenstore.workers.line import Line
+from goldenstore.workers.channel import Line
 
 
 class Retire(Exception):

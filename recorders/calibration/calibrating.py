@@ -10,17 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goldenstore.arguments import Output
-from goldenstore.case import Blob
-from goldenstore.comparison import Context
-from goldenstore.comparison.named.baseline import baseline_figures
 from goldenstore.execution.tensors import dtype_name, store, to_blob
-from goldenstore.expectation import Budget, Facts, Rule, Selection, Stored, Value
-from goldenstore.recorders.calibration.chance import Chance
+from goldenstore.model.arguments import Output
+from goldenstore.model.case import Blob
+from goldenstore.model.expectation import Budget, Facts, Rule, Selection, Stored, Value
 from goldenstore.recorders.calibration.computation import Computation
-from goldenstore.recorders.calibration.envelope import Envelope, enclose, narrowest, rule_for
 from goldenstore.recorders.calibration.estimate import Estimate
-from goldenstore.recorders.calibration.opaque import probe
+from goldenstore.recorders.calibration.operators.perturbation import probe
 from goldenstore.recorders.calibration.precision import (
     FLOAT32,
     Observations,
@@ -31,11 +27,21 @@ from goldenstore.recorders.calibration.precision import (
     working_roundoff,
 )
 from goldenstore.recorders.calibration.refusal import Refused, may_refuse
-from goldenstore.recorders.calibration.shadows import Untraceable
-from goldenstore.recorders.calibration.slicing import sliced
-from goldenstore.recorders.calibration.ties import allow_for_turns, free_axis, other_turns, selection_rule, tied_keys
-from goldenstore.recorders.calibration.tracing import Trace, trace
-from goldenstore.recorders.calibration.weakness import INACCURATE_TAG, UNSPECIFIED_TAG, tags_for
+from goldenstore.recorders.calibration.rules.envelope import Envelope, enclose, narrowest, rule_for
+from goldenstore.recorders.calibration.rules.random_rules import Chance
+from goldenstore.recorders.calibration.rules.slicing import sliced
+from goldenstore.recorders.calibration.rules.tags import INACCURATE_TAG, UNSPECIFIED_TAG, tags_for
+from goldenstore.recorders.calibration.rules.ties import (
+    allow_for_turns,
+    free_axis,
+    other_turns,
+    selection_rule,
+    tied_keys,
+)
+from goldenstore.recorders.calibration.tracing.shadows import Untraceable
+from goldenstore.recorders.calibration.tracing.tracer import Trace, trace
+from goldenstore.verdict import Context
+from goldenstore.verdict.standards.baseline import baseline_figures
 
 _LOG = logging.getLogger(__name__)
 

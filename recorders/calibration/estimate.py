@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from goldenstore.comparison.floats import widen
 from goldenstore.recorders.calibration.precision import FLOAT16, FLOAT32, REACH, Precision, roundoff
+from goldenstore.verdict.floats import widen
 
 UNSPECIFIED = math.inf
 """The variance of an element that may hold anything. NaN means the same, so that it survives a product with 0."""

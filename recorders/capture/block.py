@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from goldenstore.errors import UsageError
+from goldenstore.model.result import Report
 from goldenstore.outputs import BUNDLE, require_replaceable
 from goldenstore.recorders.capture.collector import Collector
 from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.recording import record_spool, spool_folder
 from goldenstore.recorders.capture.spool import Caps, Spool
-from goldenstore.recorders.options import RecordOptions
-from goldenstore.result import Report
+from goldenstore.recorders.pipeline.options import RecordOptions
 
 
 @contextlib.contextmanager

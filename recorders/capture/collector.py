@@ -10,15 +10,15 @@ import torch
 from msgspec.structs import replace
 from torch.utils._python_dispatch import _disable_current_modes
 
-from goldenstore.case import Blob, Case
 from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import describe_error, leaves
+from goldenstore.files.sizes import format_size
+from goldenstore.model.case import Blob, Case
 from goldenstore.recorders.capture.programs import call_program
 from goldenstore.recorders.capture.relevance import ran_kernel
 from goldenstore.recorders.capture.snapshot import require_plain
 from goldenstore.recorders.capture.spool import Caps, Entry, Spool
-from goldenstore.recorders.operator_names import short_name
-from goldenstore.sizes import format_size
+from goldenstore.recorders.drafting.operator_names import short_name
 
 _MOST_VARIANTS = 16
 """Of signatures that differ only in a float, as an optimiser's do at every step."""

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from goldenstore.case import Case
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Forbidden
+from goldenstore.model.case import Case
 from goldenstore.recorders.capture.spool import Entry, Spool
-from goldenstore.recorders.draft import Draft
-from goldenstore.recorders.operator_names import reference_name, require_reference, short_name
-from goldenstore.recorders.trial import trial
+from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.drafting.dry_run import trial
+from goldenstore.recorders.drafting.operator_names import reference_name, require_reference, short_name
 
 _OTHER_ORDER = frozenset({"where", "polygamma"})
 """The method's tensor is not the function's first argument."""

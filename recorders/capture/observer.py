@@ -19,7 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 from goldenstore.recorders.capture.collector import Call, Collector, tensors_in
 from goldenstore.recorders.capture.module_paths import ModulePaths
 from goldenstore.recorders.capture.relevance import may_run_kernel
-from goldenstore.recorders.operator_names import public_name, without_defaults
+from goldenstore.recorders.drafting.operator_names import public_name, without_defaults
 
 # benchmarks/capture_fidelity.py finds these among OpInfo's operators.
 _SENSITIVE_NODES = re.compile(r"ProdBackward|CumprodBackward|MaskedFillBackward1|CompiledFunction|.*AccumulateGrad")

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from goldenstore.case import Blob, Case
 from goldenstore.errors import Unsupported
+from goldenstore.model.case import Blob, Case
 from goldenstore.recorders.capture.snapshot import host_copies, private_format
-from goldenstore.recorders.nested import mapped
-from goldenstore.recorders.program_builder import ProgramBuilder
-from goldenstore.recorders.targeting import host_argument, on_target
+from goldenstore.recorders.drafting.device_arguments import host_argument, on_target
+from goldenstore.recorders.drafting.nested import mapped
+from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
 _CPU_ATTENTION = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu"

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from goldenstore.errors import BundleError, UsageError
-from goldenstore.progress import Progress
+from goldenstore.model.progress import Progress
+from goldenstore.model.result import Report, Result
 from goldenstore.recorders.capture.spool import Entry, Spool
-from goldenstore.recorders.draft import Draft, Plan
-from goldenstore.recorders.options import RecordOptions
-from goldenstore.recorders.pipeline import record_plans
-from goldenstore.result import Report, Result
+from goldenstore.recorders.drafting.draft import Draft, Plan
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.recording import record_plans
 
 
 @contextlib.contextmanager

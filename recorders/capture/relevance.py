@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from goldenstore.recorders.operator_names import short_name
+from goldenstore.recorders.drafting.operator_names import short_name
 
 _BOOKKEEPING = re.compile(
     r"(new_)?empty\w*|(as_)?tensor|new_tensor|requires_grad_|pin_memory|_pin_memory|nelement|ndimension|is_\w+|_?m?[TH]"

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import torch
 
-from goldenstore.case import Layout
 from goldenstore.errors import Unsupported
 from goldenstore.execution.placement import DIRTY_BYTE, strided
 from goldenstore.execution.tensors import as_integers
-from goldenstore.recorders.npu_formats import FORMATS
-from goldenstore.recorders.program_builder import has_huge_gaps, require_dense
+from goldenstore.model.case import Layout
+from goldenstore.recorders.drafting.npu_formats import FORMATS
+from goldenstore.recorders.drafting.program_builder import has_huge_gaps, require_dense
 
 _ALIGNMENT = 512
 """An offset deep inside a flat buffer of parameters is kept only as far as it bears on alignment."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from goldenstore.case import Blob, Case
+from goldenstore.model.case import Blob, Case
 
 
 class Caps(NamedTuple):

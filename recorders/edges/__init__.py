@@ -3,15 +3,15 @@
 import itertools
 from collections.abc import Iterator
 
-from goldenstore.recorders.crashes import CrashGuard
-from goldenstore.recorders.draft import Draft
+from goldenstore.model.result import Result
+from goldenstore.recorders.drafting.crashes import CrashGuard
+from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.edges.dimensions import free_dimensions, shrunk
 from goldenstore.recorders.edges.integers import integer_edges, plain_integers
 from goldenstore.recorders.edges.layouts import layout_edges
-from goldenstore.recorders.edges.parent import Parent
 from goldenstore.recorders.edges.sizes import long_edges, size_edges
 from goldenstore.recorders.edges.values import value_edges
-from goldenstore.result import Result
+from goldenstore.recorders.edges.variants import Parent
 
 _LARGEST_BASE = 1 << 20
 

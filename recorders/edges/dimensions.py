@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from goldenstore.recorders.edges.parent import Parent, Sizes, Slot, Variant
+from goldenstore.recorders.edges.variants import Parent, Sizes, Slot, Variant
 
 SMALL_ELEMENTS = 1 << 13
 _SHRINK_TRIALS = 120

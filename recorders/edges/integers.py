@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from goldenstore.recorders.edges.parent import Labelled, Outcome, Parent, Variant
+from goldenstore.recorders.edges.variants import Labelled, Outcome, Parent, Variant
 
 # The powers of two past which float16, float32 and float64 miss integers.
 _POWERS = {torch.int16: (11,), torch.int32: (24,), torch.int64: (24, 53)}

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from goldenstore.case import Layout, row_major_strides
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import as_integers
+from goldenstore.model.case import Layout, row_major_strides
 from goldenstore.recorders.edges.operands import Shape
-from goldenstore.recorders.edges.parent import SINGLED_OUT, Labelled, Parent, Slot, Variant
+from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Parent, Slot, Variant
 
 _TRAILING = 32
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from goldenstore.case import Blob, Buffer, View
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import as_integers, dtype_name, from_blob, torch_dtype
+from goldenstore.model.case import Blob, Buffer, View
 
 Shape = tuple[int, ...]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from goldenstore.recorders.edges.dimensions import Dimension, size_of, with_size
-from goldenstore.recorders.edges.parent import Labelled, Parent, Sizes, Variant
 from goldenstore.recorders.edges.soundness import is_decidable, stays_in_range
+from goldenstore.recorders.edges.variants import Labelled, Parent, Sizes, Variant
 
 _BLOCK_ELEMENTS = 16
 _BLOCK_BYTES = 32

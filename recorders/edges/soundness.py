@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from goldenstore.recorders.edges.operands import real_parts, widened
-from goldenstore.recorders.edges.parent import Outcome, Parent, Variant
+from goldenstore.recorders.edges.variants import Outcome, Parent, Variant
 
 _HEADROOM = 16
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from goldenstore.recorders.edges.operands import real_parts, widened
-from goldenstore.recorders.edges.parent import SINGLED_OUT, Labelled, Outcome, Parent, Variant
 from goldenstore.recorders.edges.soundness import (
     best_outcome,
     floating_results,
@@ -14,6 +13,7 @@ from goldenstore.recorders.edges.soundness import (
     is_decidable,
     stays_in_range,
 )
+from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Outcome, Parent, Variant
 
 _LARGE_PEAKS = (1000, 300, 100, 20)  # At 1000, `exp` overflows even in float64, and a square does in float16.
 _GOLDEN_RATIO = 0.6180339887

@@ -1,1 +1,1 @@
-"""Runs ATB's operations on a device. The steps' form is defined in recorders/atb/kernels.py."""
+"""Runs ATB's operations on a device. The steps' form is defined in recorders/references/atb/kernels.py."""

@@ -75,7 +75,8 @@ class Route:
     def _run(self) -> Callable[[AtbCall], list[torch.Tensor]]:
         import torch
 
-        from goldenstore.replay.atb import bindings, library, nearest
+        from goldenstore.replay.atb import bindings, library
+        from goldenstore.replay.atb.torch_route import route as nearest
 
         try:
             if self.name == TEST_LIBRARY:

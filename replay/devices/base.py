@@ -10,20 +10,21 @@ from typing import Any, cast
 
 import torch
 
-from goldenstore.arguments import Input, Output
-from goldenstore.case import Blob, Case, Program, Requirements
-from goldenstore.dtypes import tensor_bytes
 from goldenstore.errors import Unsupported, with_original
 from goldenstore.execution.allow_list import Forbidden, Operator, find_operator
 from goldenstore.execution.error_text import describe_error
 from goldenstore.execution.executor import Run, as_tensor, is_expected_error, leaves, missing_kernel, run_program
 from goldenstore.execution.memory import is_out_of_memory, memory_skip
+from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import DIRTY_BYTE, HOST, FormatCast, Placed, place, whole_views
 from goldenstore.execution.tensors import to_blob
-from goldenstore.expectation import SameBits, SameTensor
-from goldenstore.replay.devices import DeviceSpec, NotOnDevice, Observation
-from goldenstore.versions import at_least
+from goldenstore.model.arguments import Input, Output
+from goldenstore.model.case import Blob, Case, Program, Requirements
+from goldenstore.model.dtypes import tensor_bytes
+from goldenstore.model.expectation import SameBits, SameTensor
+from goldenstore.model.versions import at_least
+from goldenstore.replay.devices import DeviceSpec, NotOnDevice
 
 _WARM_UP_RUNS, _TIMED_RUNS = 2, 9
 _SLOW_SECONDS = 0.1

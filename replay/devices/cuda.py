@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import torch
 
-from goldenstore.case import Case
 from goldenstore.errors import DeviceError
-from goldenstore.replay.devices import Observation
+from goldenstore.execution.observation import Observation
+from goldenstore.model.case import Case
 from goldenstore.replay.devices.base import TorchDevice
 
 

@@ -8,15 +8,19 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from goldenstore.arguments import Output
-from goldenstore.case import GRADIENT_OP, Blob, Case, Program, Requirements
 from goldenstore.errors import DeviceError, UnfitDevice, Unsupported, with_original
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error, is_expected_error
 from goldenstore.execution.memory import is_out_of_memory
+from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
+from goldenstore.model.arguments import Output
+from goldenstore.model.case import GRADIENT_OP, Blob, Case, Program, Requirements
+from goldenstore.model.settings import canonical_settings
+from goldenstore.model.soc import chip_family, soc_family
+from goldenstore.model.versions import at_least
 from goldenstore.replay.atb.routes import TORCH_NPU, Card, Route
-from goldenstore.replay.devices import NotOnDevice, Observation
+from goldenstore.replay.devices import NotOnDevice
 from goldenstore.replay.devices.base import TorchDevice
 from goldenstore.replay.devices.npu_fallback import expose_fallbacks, fallbacks_in, may_call, raise_python_warnings
 from goldenstore.replay.devices.npu_options import NO_CAST, PLAIN_FORMATS, Options, needs_internal_formats
@@ -26,9 +30,6 @@ from goldenstore.replay.devices.npu_stack import (
     load_torch_npu,
     stack_versions,
 )
-from goldenstore.settings import canonical_settings
-from goldenstore.soc import chip_family, soc_family
-from goldenstore.versions import at_least
 from goldenstore.workers.held_stderr import HeldStderr
 
 # Errors of the task queue, and CANN's codes from 500000 up, which are its own and the hardware's rather than the

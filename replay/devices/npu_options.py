@@ -6,9 +6,9 @@ from types import ModuleType
 
 import torch
 
-from goldenstore.case import Case
 from goldenstore.errors import Unsupported
-from goldenstore.settings import CUBE_MATH_TYPES, Setting
+from goldenstore.model.case import Case
+from goldenstore.model.settings import CUBE_MATH_TYPES, Setting
 
 OPTIONS = {
     "cube_math_type": "CUBE_MATH_TYPE",

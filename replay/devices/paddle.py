@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from goldenstore.case import GRADIENT_OP, Blob, Case, Program
-from goldenstore.dtypes import ITEM_SIZES
 from goldenstore.errors import DeviceError, Unsupported
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import as_tensor
+from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import HOST, Placed, place, whole_views
 from goldenstore.execution.tensors import dtype_name, from_blob, to_blob
-from goldenstore.replay.devices import Observation
+from goldenstore.model.case import GRADIENT_OP, Blob, Case, Program
+from goldenstore.model.dtypes import ITEM_SIZES
 from goldenstore.replay.devices.base import TorchDevice
 
 _DTYPES = frozenset({

@@ -7,16 +7,16 @@ import pytest
 import torch
 
 from goldenstore.execution.operators import Operators
-from goldenstore.replay.atb.nearest import NEAREST
+from goldenstore.replay.atb.torch_route.route import NEAREST
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.npu import NpuDevice
-from goldenstore.replay.judge import Judge
-from goldenstore.replay.options import Judging
 from goldenstore.replay.runner import CaseRunner
-from tests.atb.doubles import bindings, library
-from tests.atb.rows import record_row, recordings, written_row
+from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judging import Judging
 from tests.npu.host import controls, kernels
 from tests.npu.test_replay import HOST_KERNELS, replay, statuses
+from tests.recorders.references.atb.rows import record_row, recordings, written_row
+from tests.replay.atb.doubles import bindings, library
 from tests.support import write_bundle
 
 OWN_CHECKS = {

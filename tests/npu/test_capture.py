@@ -10,8 +10,8 @@ from goldenstore.recorders.capture.collector import Collector
 from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.recording import spool_plans
 from goldenstore.recorders.capture.spool import Caps, Spool
-from goldenstore.recorders.options import RecordOptions
-from goldenstore.recorders.worker import record_plan
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.worker import record_plan
 from tests.npu.host.kernels import HostKernels
 from tests.support import replay_case
 

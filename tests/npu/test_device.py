@@ -8,12 +8,12 @@ import pytest
 import torch
 import torch_npu
 
-from goldenstore.arguments import Constant, Input, Output
-from goldenstore.case import Buffer, Case, Program, Requirements, Step, View
 from goldenstore.errors import DeviceError, Unsupported
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import dtype_name, to_blob
-from goldenstore.expectation import Exact, Raises, Stored, Value
+from goldenstore.model.arguments import Constant, Input, Output
+from goldenstore.model.case import Buffer, Case, Program, Requirements, Step, View
+from goldenstore.model.expectation import Exact, Raises, Stored, Value
 from goldenstore.replay.devices import DeviceSpec, NotOnDevice
 from goldenstore.replay.devices.npu import NpuDevice
 from goldenstore.replay.devices.npu_options import Options

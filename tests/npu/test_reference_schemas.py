@@ -10,7 +10,7 @@ import torch_npu
 from goldenstore.execution.executor import as_tensor, leaves
 from goldenstore.recorders.references import all_references
 from tests.npu.host import controls
-from tests.references.calls import FUSED, call_maker, suite_cases
+from tests.recorders.references.torch_npu.calls import FUSED, call_maker, suite_cases
 
 REFERENCES = {op: function for op, function in all_references().items() if op.startswith("torch_npu.")}
 

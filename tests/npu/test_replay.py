@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from goldenstore.replay.cards import each_card
 from goldenstore.replay.devices import parse_devices
+from goldenstore.replay.scheduling.cards import each_card
 
 ROOT = Path(__file__).parents[2]
 HOST_KERNELS = ("--import", "tests.npu.host.active")

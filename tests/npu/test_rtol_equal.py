@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch_npu.testing.testcase import TestCase as NpuTestCase
 
-from goldenstore.comparison.named.torch_npu_rule import rtol_equal
+from goldenstore.verdict.standards.torch_npu_rule import rtol_equal
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

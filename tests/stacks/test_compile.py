@@ -6,9 +6,9 @@ import torch
 from goldenstore.replay.compiling import CompiledOperators, find_backend
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
-from goldenstore.replay.judge import Judge
-from goldenstore.replay.options import Judging
 from goldenstore.replay.runner import CaseRunner
+from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judging import Judging
 from tests.support import golden, record_suite, write_bundle
 
 SUITE = """

@@ -6,9 +6,9 @@ import shutil
 import pytest
 import torch
 
+from goldenstore.model.result import Finding, Report, Result
 from goldenstore.reports.html_report import write_html
 from goldenstore.reports.json_report import write_json
-from goldenstore.result import Finding, Report, Result
 from tests.support import golden, record_call, replay_case
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright: `make test-stacks` installs it")

@@ -7,7 +7,7 @@ import socket
 import pytest
 import torch
 
-from goldenstore.sharing.remote import Remote
+from goldenstore.remote.remote import Remote
 from tests.servers import ACCESS_KEY, SECRET_KEY, LiteralStore
 from tests.support import golden, record_call, write, write_bundle
 

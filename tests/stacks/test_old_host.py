@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from goldenstore.bundle import Bundle
-from goldenstore.expectation import CoinFlip, Selection
+from goldenstore.model.expectation import CoinFlip, Selection
 from tests.support import ROOT, golden, record_call, write, write_bundle
 
 SUITES = ["rotary_mul", "addmm", "mm", "cat", "npu_rms_norm", "npu_dynamic_quant", "npu_moe_gating_top_k_softmax"]

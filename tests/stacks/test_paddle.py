@@ -3,13 +3,13 @@ import functools
 import pytest
 import torch
 
-from goldenstore.case import Recording
 from goldenstore.execution.operators import Operators
+from goldenstore.model.case import Recording
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.paddle import PaddleDevice
-from goldenstore.replay.judge import Judge
-from goldenstore.replay.options import Judging
 from goldenstore.replay.runner import CaseRunner
+from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judging import Judging
 from tests.support import golden, record_call, record_source, write_bundle
 
 paddle = pytest.importorskip("paddle", reason="needs the paddle extra")

@@ -15,9 +15,9 @@ from goldenstore.bundle import Bundle
 from goldenstore.cluster.connection import LOOPBACK_VARIABLES, without_api_server
 from goldenstore.cluster.replay_node import _assigned_cards
 from goldenstore.cluster.tasks import _entry
-from goldenstore.recorders.atb.casefile import with_cells, write_rows
-from goldenstore.recorders.journal import Journal
-from tests.atb.rows import record_row, written_row
+from goldenstore.recorders.pipeline.journal import Journal
+from goldenstore.recorders.sources.atb.casefile import with_cells, write_rows
+from tests.recorders.references.atb.rows import record_row, written_row
 from tests.support import ROOT, golden, golden_process, record_suite, write, write_bundle
 
 pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="needs the ray extra")

@@ -1,0 +1,44 @@
+"""What a device did with a program, in the form in which the judge takes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from goldenstore.model.arguments import Input, Output
+from goldenstore.model.case import Blob
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass
+class Observation:
+    """What a device did with a program, copied to the host."""
+
+    results: dict[int, list[torch.Tensor | None]] = field(default_factory=dict)
+    """The leaves of each step that a check looks at."""
+    written: dict[int, torch.Tensor] = field(default_factory=dict)
+    """The views that checks look at."""
+    buffers: dict[int, Blob] = field(default_factory=dict)
+    """Afterwards, the buffers of which some part must not have changed."""
+    reshaped: list[int] = field(default_factory=list)
+    """The views that have another shape afterwards, which their bytes do not show."""
+    same_tensors: set[tuple[int, int | None, int]] = field(default_factory=set)
+    """The step, leaf and view of each `SameTensor` check that holds."""
+    error: BaseException | None = None
+    seconds: float = 0.0
+    """From the first call until the device had finished."""
+    faulted: bool = False
+    """The device cannot be trusted again in this process."""
+    mode: str | None = None
+    """`hf32` or `float16`, when float32 operands of matrix products were rounded to that."""
+    saturates: bool = False
+    """Overflow gives the largest finite value."""
+
+    def tensor(self, of: Input | Output) -> torch.Tensor | None:
+        """None where the operator returned no tensor."""
+        if isinstance(of, Input):
+            return self.written[of.view]
+        leaves, leaf = self.results[of.step], of.leaf or 0
+        return leaves[leaf] if leaf < len(leaves) else None

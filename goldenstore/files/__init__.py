@@ -1,0 +1,1 @@
+"""Careful handling of the ordinary files that people give golden or get from it."""

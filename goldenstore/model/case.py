@@ -1,0 +1,206 @@
+"""The case model: what to run and what must come of it, as plain data that needs no torch.
+
+Bytes are kept apart from their description. A `data` field is a position in the case's own list of blobs, so a
+description does not depend on where a bundle put them.
+"""
+
+import abc
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import xxhash
+
+from goldenstore.model.arguments import Argument, Input, Model, Output, references
+from goldenstore.model.dtypes import tensor_bytes
+from goldenstore.model.expectation import Check, Raises, Value
+
+Blob = np.ndarray[Any, np.dtype[Any]]
+"""Raw bits: a flat array of little-endian unsigned integers, as wide as one real element."""
+
+GRADIENT_OP = "golden.grad"
+"""The step `golden.grad(outputs, inputs, upstream)`, which gives one gradient for each input."""
+ITEM_OP = "golden.item"
+"""The step `golden.item(result, index)`, for a result that may be a tensor or a tuple: `result[index]`."""
+
+
+class Layout(Model):
+    """Where a tensor's elements lie in a buffer, counted in elements. No strides means row-major."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None = None
+    offset: int = 0
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return row_major_strides(self.shape) if self.strides is None else self.strides
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """The shape with each broadcast axis counted once."""
+        return tuple(size if step else min(size, 1) for size, step in zip(self.shape, self.steps, strict=True))
+
+    @property
+    def extent(self) -> int:
+        """The length of the shortest buffer that holds this layout."""
+        if 0 in self.shape:
+            return self.offset
+        if self.strides is None:
+            return self.offset + math.prod(self.shape)
+        return self.offset + 1 + sum((size - 1) * step for size, step in zip(self.shape, self.steps, strict=True))
+
+
+class Buffer(Model):
+    """One allocation. Without `data` it starts dirty, as an `out=` tensor does."""
+
+    dtype: str
+    length: int
+    data: int | None = None
+    host: bool = False
+    stored_part: Layout | None = None
+    """Set when `data` holds these elements alone, so that huge gaps between them are not stored."""
+
+
+class View(Layout, kw_only=True):
+    """A tensor that steps can take as an argument."""
+
+    buffer: int
+    format: int | None = None
+    """A `torch_npu.Format` number. Other devices ignore it."""
+    requires_grad: bool = False
+
+
+def inplace_names(name: str) -> list[str]:
+    """Where an operator's in-place form may be found."""
+    owner, _, attribute = name.rpartition(".")
+    if name.startswith("torch.ops.") and name.count(".") == 4:
+        return [f"{owner}_.{attribute}"]
+    return [f"torch.Tensor.{attribute}_", f"{name}_"] if owner == "torch" else [f"{name}_"]
+
+
+class Step(Model):
+    """One operator call. What it returns is flattened into leaves, which are judged if the step has a name."""
+
+    op: str
+    args: tuple[Argument, ...] = ()
+    kwargs: dict[str, Argument] = {}
+    inplace: bool = False
+    """Call the operator's in-place form, which writes to the first argument."""
+    name: str | None = None
+    leaves: int | None = None
+    """How many leaves the reference returned."""
+
+    def op_names(self) -> list[str]:
+        """The names under which a kernel takes this step's place."""
+        return [*inplace_names(self.op), self.op] if self.inplace else [self.op]
+
+    def references(self) -> Iterator[Input | Output]:
+        return references([*self.args, *self.kwargs.values()])
+
+
+class Program(Model):
+    """What one rank runs."""
+
+    buffers: tuple[Buffer, ...]
+    views: tuple[View, ...]
+    steps: tuple[Step, ...]
+    checks: tuple[Check, ...] = ()
+    raises: Raises | None = None
+    writes: tuple[int, ...] = ()
+    """The views that the steps may change. Every other byte of every buffer must stay as it was."""
+
+    def dtype_of(self, view: View) -> str:
+        return self.buffers[view.buffer].dtype
+
+    def values(self) -> list[Value]:
+        return [check for check in self.checks if isinstance(check, Value)]
+
+    def describe_inputs(self) -> tuple[str, ...]:
+        """Such as `float16[3,5] strides=(1,3) offset=2 format=29`, for each view."""
+        return tuple(
+            f"{self.dtype_of(view)}[{','.join(map(str, view.shape))}]"
+            + (f" strides=({','.join(map(str, view.strides))})" if view.strides is not None else "")
+            + (f" offset={view.offset}" if view.offset else "")
+            + (f" format={view.format}" if view.format is not None else "")
+            + (" host" if self.buffers[view.buffer].host else "")
+            for view in self.views
+        )
+
+    def out_views(self) -> list[int]:
+        """The views given as `out=`."""
+        given = [step.kwargs["out"] for step in self.steps if "out" in step.kwargs]
+        return [reference.view for reference in references(given) if isinstance(reference, Input)] if given else []
+
+
+class Requirements(Model):
+    """What a host needs for the case to mean anything."""
+
+    soc: tuple[str, ...] = ()
+    """SoC families. Binds NPU devices only."""
+    versions: dict[str, str] = {}
+    """Minimum versions of `torch`, `torch_npu`, `cann` or `driver`. All but torch bind NPU devices only."""
+    devices: tuple[str, ...] = ()
+    """Device kinds, such as `npu` or `paddle`, for behaviour that only they have."""
+
+
+class Case(Model):
+    id: str
+    op: str
+    programs: tuple[Program, ...]
+    """One for each rank."""
+    tags: tuple[str, ...] = ()
+    requires: Requirements = msgspec.field(default_factory=Requirements)
+    settings: dict[str, bool | int | str] = {}
+    """Device options, such as `cube_math_type`."""
+    notes: dict[str, str] = {}
+    """Facts from the source, such as the module that made the call."""
+
+    @property
+    def nbytes(self) -> int:
+        """Inputs plus outputs, each in its own dtype."""
+        total = 0
+        for program in self.programs:
+            for buffer in program.buffers:
+                if buffer.data is not None:
+                    total += tensor_bytes(
+                        buffer.dtype, buffer.stored_part.shape if buffer.stored_part else [buffer.length]
+                    )
+            total += sum(tensor_bytes(value.dtype, value.expected.shape) for value in program.values())
+        return total
+
+
+class FreshBlobs(Sequence[Blob]):
+    """Blobs that come as a new array each time, which the caller may keep and change."""
+
+    @abc.abstractmethod
+    def part(self, index: int, start: int, stop: int) -> Blob:
+        """A range of one blob's bytes, not to be changed, for a caller that goes through all of it in parts."""
+
+    @abc.abstractmethod
+    def equals(self, index: int, blob: Blob) -> bool: ...
+
+    @abc.abstractmethod
+    def check_unread(self) -> None:
+        """Raises `BundleError` if a blob that nobody has asked for is damaged."""
+
+
+class Recording(NamedTuple):
+    """A case with its bytes. A bundle's blobs are read, and checked, each time that they are indexed."""
+
+    case: Case
+    blobs: Sequence[Blob]
+
+
+def hash_of(blob: Blob) -> bytes:
+    return xxhash.xxh3_128_digest(blob.data)
+
+
+def blob_part(blobs: Sequence[Blob], index: int, start: int, stop: int) -> Blob:
+    """A range of a blob's bytes."""
+    return blobs.part(index, start, stop) if isinstance(blobs, FreshBlobs) else blobs[index].view(np.uint8)[start:stop]
+
+
+def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))

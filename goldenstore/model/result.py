@@ -1,0 +1,188 @@
+"""What became of each case. These are the fields of the JSON reports."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+import xxhash
+
+from goldenstore.errors import ORIGINAL_MARK
+
+Status = Literal[
+    "recorded", "skipped", "error",
+    "ok", "repaired", "invalid", "unsupported",
+    "passed", "failed", "crashed", "flaky", "waived",
+]  # fmt: skip
+
+BAD_STATUSES = frozenset({"failed", "error", "crashed", "flaky", "invalid"})
+
+ROUNDING_PROBLEMS = frozenset({"mismatch", "rms", "bias", "rounding"})
+"""The problems of an output whose values are finite where they should be, but too far off."""
+
+DIAGNOSIS_MARK = ". Diagnosis: "
+"""In a reason, what stands between the measurements and the diagnosis."""
+
+Number = bool | int | float | str
+"""An element's value. JSON has no NaN, infinity or complex number, so those are text."""
+
+
+class Element(msgspec.Struct):
+    index: tuple[int, ...]
+    actual: Number
+    expected: Number
+    permitted: Number = 0
+
+    def error(self) -> float:
+        """How far the element is off, which is infinite where a value is NaN or no number."""
+        try:
+            distance = abs(complex(self.actual) - complex(self.expected))
+        except (ValueError, OverflowError):
+            return math.inf
+        return math.inf if math.isnan(distance) else distance
+
+
+class Diagnosis(msgspec.Struct):
+    kind: str
+    """A short key, which docs/reference/diagnosis.md lists."""
+    text: str
+
+
+class ErrorMap(msgspec.Struct):
+    """An output's errors as shares of the calibrated budget, in ten levels of which those from 4 up are wrong."""
+
+    shape: tuple[int, ...]
+    rows: tuple[str, ...]
+    """A digit for each cell: the highest level in it. The last axis runs across, and all the others down."""
+    histogram: tuple[int, ...]
+    """How many elements are at each level."""
+    worst: tuple[Element, ...]
+
+
+class Finding(msgspec.Struct, omit_defaults=True):
+    """One standard's view of one output, or a side effect that was seen."""
+
+    name: str
+    problem: str | None = None
+    """None when all is well. Otherwise a short key, which `goldenstore.verdict.wording` puts into words."""
+    mismatches: int = 0
+    elements: int = 0
+    worst: Element | None = None
+    used: float | None = None
+    """The share of the budget that was used: over 1 fails."""
+    figures: dict[str, Number] = {}
+    """Whatever else the problem's wording needs, such as a measured figure and its limit."""
+    diagnosis: Diagnosis | None = None
+    error_map: ErrorMap | None = None
+
+    def budget_multiple(self) -> float | None:
+        """How many times its budget the error is. None where the problem or the standard has no such measure."""
+        if self.problem == "rounding":  # Such an output is within its budget.
+            return 1.0
+        if self.problem == "non-finite" or (self.worst and self.worst.error() == math.inf):
+            return None
+        return self.used
+
+
+class Result(msgspec.Struct, omit_defaults=True):
+    id: str
+    op: str
+    status: Status
+    reason: str
+    tags: tuple[str, ...] = ()
+    notes: dict[str, str] = {}
+    inputs: tuple[str, ...] = ()
+    """Each input's dtype, shape and unusual layout, such as `float16[3,5] strides=(1,3)`."""
+    outputs: tuple[Finding, ...] = ()
+    standards: dict[str, bool] = {}
+    """Whether each standard passed the case, when several were asked for."""
+    requires_unmet: bool = False
+    """Skipped because of the case's own `requires`."""
+    damaged: bool = False
+    """The bundle, not the device, is why the case is in error."""
+    traceback: str = ""
+    bundle: str = ""
+    digest: str = ""
+    """The case's digest in its bundle, which tells it from another recording with the same id."""
+    rerun: str = ""
+    seconds: float = 0.0
+    device_seconds: float | None = None
+    """From `--time`."""
+
+    def is_bad(self, strict: bool = False) -> bool:
+        """Whether it makes a run fail. With `strict`, so does a skip that the case did not ask for."""
+        return self.status in BAD_STATUSES or (strict and self.status == "skipped" and not self.requires_unmet)
+
+    def failure(self) -> tuple[str, str]:
+        """The status and the reason, as they were before any waiver."""
+        status = self.notes.get("waived_status")
+        if self.status != "waived" or not status:
+            return self.status, self.reason
+        return status, self.reason.partition(f" ({status}: ")[2].removesuffix(")")
+
+
+class Coverage(msgspec.Struct):
+    """What one replay set out to run."""
+
+    bundles: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    digest: str = ""
+    """Identifies the cases that `patterns` select in `bundles`. It is the same in every shard, on any host."""
+    shard: int = 1
+    shards: int = 1
+    rerun: bool = False
+    """Whether `--failed-from` left some of those cases out."""
+    stopped_by: str = ""
+    not_run: dict[str, list[str]] = {}
+    """For each bundle, the ids of the cases that had no result when the replay was cut short."""
+
+
+def digest_of_cases(cases: Iterable[tuple[str, str]]) -> str:
+    """Takes each case's id and digest. It is a sum, so that the order of cases and bundles does not matter."""
+    total = sum(xxhash.xxh3_128_intdigest(msgspec.json.encode(case)) for case in cases)
+    return f"{total % (1 << 128):032x}"
+
+
+class Report(msgspec.Struct):
+    command: str
+    cases: Sequence[Result]
+    environment: dict[str, str] = {}
+    complete: bool = True
+    stopped_by: str = ""
+    """Why an incomplete run ended."""
+    seconds: float = 0.0
+    device_busy: float | None = None
+    """The share of a replay, start-up apart, that the devices spent in operators."""
+    reused: int = 0
+    """How many cases a recording copied from the bundle that it replaced."""
+    dropped: int = 0
+    """How many cases of the bundle that a recording replaced are not in the new one."""
+    written_by: str = ""
+    """The command that wrote the file. It differs from `command` for `report`, which keeps that of what it joins."""
+    coverage: list[Coverage] = []
+    """One entry for a replay, and one for each part of a joined report. Version 1.0.0 wrote none."""
+    unmatched_waivers: list[str] = []
+    """The patterns of `--waivers` that cover no case of the bundles."""
+
+    @property
+    def summary(self) -> dict[str, int]:
+        return dict(Counter(result.status for result in self.cases))
+
+    @property
+    def skips(self) -> dict[str, int]:
+        """Counted without the framework's own text, whose sizes and process numbers differ from case to case."""
+        reasons = (result.reason.partition(ORIGINAL_MARK)[0] for result in self.cases if result.status == "skipped")
+        return dict(Counter(reasons).most_common())
+
+    def bad(self, strict: bool = False) -> list[Result]:
+        return [result for result in self.cases if result.is_bad(strict)]
+
+
+def why_no_verdict(report: Report) -> str:
+    """Why a run without a bad case would still prove nothing. Empty if it would."""
+    if not report.complete:
+        return f"the run is incomplete: {report.stopped_by}"
+    if set(report.summary) == {"skipped"}:
+        return f"every case was skipped, most often for this reason: {next(iter(report.skips))}"
+    return next((result.reason for result in report.cases if result.damaged), "")

@@ -1,0 +1,57 @@
+"""Lets a command take a URL where it takes a bundle, fetching no more than it needs."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.merging import merge
+from goldenstore.model.progress import Transfer
+from goldenstore.model.selection import matcher
+from goldenstore.remote.pull import pull
+from goldenstore.remote.ranged import open_ranged
+from goldenstore.remote.remote import Remote, is_remote
+
+
+@contextlib.contextmanager
+def open_anywhere(source: str, progress: Transfer | None = None) -> Iterator[Bundle]:
+    """A pinned bundle is fetched whole, since a SHA-256 covers nothing less."""
+    if not is_remote(source):
+        with Bundle(source) as bundle:
+            yield bundle
+        return
+    remote = Remote(source)
+    ranged = _open_ranged(remote)
+    with tempfile.TemporaryDirectory(prefix="golden-") as folder:
+        if ranged is None:
+            pull(remote, Path(folder, "whole.h5"), progress)
+        with ranged or Bundle(remote.name, Path(folder, "whole.h5").open("rb")) as bundle:
+            yield bundle
+
+
+@contextlib.contextmanager
+def local_copies(
+    sources: Sequence[str], patterns: Sequence[str], progress: Transfer | None = None
+) -> Iterator[dict[str, str]]:
+    """A local path for each source, with the name to report it under. Workers never see a URL or its credentials."""
+    names = {}
+    with tempfile.TemporaryDirectory(prefix="golden-") as folder:
+        for number, source in enumerate(dict.fromkeys(sources)):
+            if not is_remote(source):
+                names[source] = source
+                continue
+            remote, copy = Remote(source), Path(folder, f"{number}.h5")
+            ranged = _open_ranged(remote) if patterns else None
+            if ranged is None:
+                pull(remote, copy, progress)
+            else:
+                with ranged:
+                    merge([ranged], copy, matcher(patterns, (entry.id for entry in ranged.entries())), allow_empty=True)
+            names[str(copy)] = remote.name + (f"#sha256={remote.pin}" if remote.pin else "")
+        yield names
+
+
+def _open_ranged(remote: Remote) -> Bundle | None:
+    file = None if remote.pin else open_ranged(remote)
+    return None if file is None else Bundle(remote.name, file)

@@ -1,0 +1,1 @@
+"""Writes a case as a script that needs only torch."""

@@ -1,0 +1,60 @@
+"""Runs a reproduction before anyone files it."""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goldenstore.model.case import Recording
+from goldenstore.model.result import Result
+from goldenstore.replay.guards import GUARDED, guarded_variants
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.triage.repro.folder import SCRIPT
+from goldenstore.triage.repro.script import write_repro
+
+_START_SECONDS = 30
+
+
+def write_proven(
+    folder: Path,
+    recording: Recording,
+    options: ReplayOptions,
+    failure: Result,
+    environment: Mapping[str, str],
+    force: bool = False,
+) -> tuple[bool, str]:
+    """Whether the script fails as the replay did, and what it printed."""
+    case, blobs = recording
+    forms = [recording]
+    if GUARDED in failure.reason:
+        guarded = guarded_variants(case.programs[0], blobs)
+        forms = [Recording(replace(case, programs=(program,)), more) for program, more in guarded]
+    for form in forms:
+        write_repro(folder, form, options, failure, environment, force)
+        shown, printed = _run(folder / SCRIPT, failure, options.timeout + _START_SECONDS)
+        if shown:
+            break
+    return shown, printed
+
+
+def _run(script: Path, failure: Result, seconds: float) -> tuple[bool, str]:
+    try:
+        done = subprocess.run(
+            [sys.executable, "-u", str(script)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        return failure.status == "crashed", f"(stopped after {seconds:g} s)"
+    # A script that merely breaks exits non-zero too.
+    if failure.status == "error":
+        shown = failure.reason.partition(":")[0] in done.stdout
+    else:
+        shown = failure.status != "failed" or "FAILED" in done.stdout.splitlines()
+    return done.returncode != 0 and shown, f"{done.stdout}(exit status {done.returncode})"

@@ -1,0 +1,212 @@
+"""Writes `repro.py`, its data and the kernels that it calls."""
+
+import inspect
+import io
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import torch
+
+from goldenstore.errors import Unsupported, UsageError
+from goldenstore.files.private_paths import without_folders
+from goldenstore.model.case import Recording
+from goldenstore.model.dtypes import tensor_bytes
+from goldenstore.model.result import BAD_STATUSES, Result
+from goldenstore.model.settings import canonical_settings
+from goldenstore.recorders.references import all_references
+from goldenstore.replay.devices import DeviceSpec, parse_devices
+from goldenstore.replay.devices.npu_options import OPTIONS, needs_internal_formats, option_text, pinned_settings
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.triage.repro import standalone
+from goldenstore.triage.repro.calls import input_lines, step_lines
+from goldenstore.triage.repro.checks import Checks, raises_line
+from goldenstore.triage.repro.folder import fill_folder
+from goldenstore.triage.repro.kernel_files import KernelFiles
+
+_TEMPLATE = '''\
+#!/usr/bin/env python3
+"""Shows one fault. Exits 0 once it is mended.
+
+Usage: python repro.py [DEVICE] [FOLDER ...]
+A kernel is loaded from the first FOLDER that has its file, and otherwise from the copy in kernels/.
+"""
+
+{header}
+
+from __future__ import annotations
+
+{imports}
+
+DEVICE = {device!r}
+KERNEL_FILES = {kernel_files!r}
+HERE = Path(__file__).resolve().parent
+
+
+def run(data, device, originals):
+    """Makes the call, and yields what is wrong with its outcome."""
+{body}
+
+
+{functions}
+
+if __name__ == "__main__":
+    device, originals = read_command_line(sys.argv[1:], DEVICE, KERNEL_FILES)
+    data = torch.load(HERE / "data.pt", weights_only=True)
+    for _ in range({repeat}):
+        complaints = list(filter(None, run(data, device, originals) or ()))
+        if complaints:
+            sys.exit("\\n".join(["FAILED", *complaints]))
+    print("PASSED")
+'''
+
+
+def write_repro(
+    folder: Path,
+    recording: Recording,
+    options: ReplayOptions,
+    result: Result | None,
+    environment: Mapping[str, str],
+    force: bool = False,
+) -> None:
+    """`result` and `environment` are from a replay on the device, if this host has it."""
+    case = recording.case
+    if len(case.programs) > 1:
+        raise UsageError(f"{case.id} has {len(case.programs)} ranks, and a script runs one; send the bundle instead")
+    spec = parse_devices(options.device, options.device_defaults)[0]
+    if spec.kind not in ("npu", "cuda", "cpu"):
+        raise UsageError(f"--device {spec}: a script needs only torch, so it can use npu, cuda or cpu")
+    data: dict[str, torch.Tensor] = {}
+    files = KernelFiles()
+    try:
+        body = list(_body(recording, options, spec, result, environment, data, files))
+    except Unsupported as error:
+        raise UsageError(f"{case.id} cannot be made into a script here: {error}") from error
+    functions = "\n\n".join(_needed_functions("\n".join([_TEMPLATE, *body])))
+    script = _TEMPLATE.format(
+        header="\n".join(_header(recording, result, environment)),
+        imports="\n".join(_imports(functions, spec)),
+        device=str(DeviceSpec(spec.kind, "0" if spec.place == "all" else spec.place)),
+        kernel_files=files.loaded,
+        body=textwrap.indent("\n".join(body), "    "),
+        functions=functions,
+        repeat=options.repeat,
+    )
+    saved = io.BytesIO()  # Given a path, torch would write the file's name into it.
+    torch.save(data, saved)
+    fill_folder(folder, script, saved.getvalue(), files.copies, force)
+
+
+def _imports(functions: str, spec: DeviceSpec) -> list[str]:
+    modules = [name for name in ("importlib.util", "re") if re.search(rf"\b{name}\.", functions)]
+    if spec.kind == "npu":
+        of_torch = ["import torch", "import torch_npu"]
+    else:  # Where torch_npu is installed without CANN, its autoload breaks `import torch`.
+        modules.append("os")
+        of_torch = ["os.environ.setdefault('TORCH_DEVICE_BACKEND_AUTOLOAD', '0')", "import torch"]
+    return [*(f"import {name}" for name in sorted([*modules, "sys"])), "from pathlib import Path", "", *of_torch]
+
+
+def _header(recording: Recording, result: Result | None, environment: Mapping[str, str]) -> Iterator[str]:
+    case = recording.case
+    failure = result.reason if result and result.status in BAD_STATUSES else case.notes.get("failure")
+    facts = {
+        "Case": case.id,
+        "Operator": case.op,
+        "Inputs": "; ".join(case.programs[0].describe_inputs()),
+        "Failure": failure and without_folders(failure),
+        "Seen with": result and ", ".join(f"{name} {without_folders(value)}" for name, value in environment.items()),
+        "Expected": "values computed on the CPU, each with the error that rounding can explain",
+    }
+    for label, text in facts.items():
+        if text:  # With no control character left, nothing can end the comment.
+            yield textwrap.fill(
+                repr(text)[1:-1], 120, initial_indent=f"# {label + ':':11}", subsequent_indent=f"{'#':13}"
+            )
+
+
+def _body(
+    recording: Recording,
+    options: ReplayOptions,
+    spec: DeviceSpec,
+    result: Result | None,
+    environment: Mapping[str, str],
+    data: dict[str, torch.Tensor],
+    files: KernelFiles,
+) -> Iterator[str]:
+    case, blobs = recording
+    (program,) = case.programs
+    if spec.kind == "npu":
+        yield "torch.npu.set_device(device)"
+        yield from _npu_settings(recording, spec, environment.get("soc"))
+    elif spec.kind == "cuda" and not spec.defaults:
+        yield "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False"
+    yield from map(files.importing, options.imports)
+    kernels = {}
+    for number, (op, target) in enumerate(options.kernels.items()):
+        location, _, function = target.rpartition(":")
+        if not function.isidentifier():
+            raise UsageError(f"'{target}' should have the form FILE.py:FUNC")
+        kernels[op] = f"kernel_{number}"
+        yield f"kernel_{number} = {files.importing(location)}.{function}  # In the place of {op!r}"
+    yield from input_lines(program, blobs, data, spec.kind == "npu")
+
+    vouched = set(all_references()) if spec.kind == "npu" else set()
+    # A worker finds every operator before it runs any, and on the CPU references stand in for torch_npu's.
+    if result and result.status != "skipped" and (result.status != "error" or result.traceback):
+        vouched |= {step.op for step in program.steps if spec.kind == "npu" or step.op.startswith("torch.ops.")}
+    steps = list(step_lines(program, kernels, vouched, bool(options.compile)))
+    if options.compile == "torchair":
+        yield from ["import torchair", "backend = torchair.get_npu_backend(compiler_config=torchair.CompilerConfig())"]
+    elif options.compile:
+        yield f"backend = {options.compile!r}"
+    elif kernels:
+        steps = ["with DirtyMemory():", *_indented(steps)]
+    if spec.kind != "cpu":
+        steps.append(f"torch.{spec.kind}.synchronize()")
+
+    findings = {finding.name: finding for finding in reversed(result.outputs)} if result else {}
+    checks = Checks(case, program, blobs, options.judging, data, findings, environment.get("overflow") == "saturates")
+    if program.raises:
+        yield from ["", "def call():", *_indented(steps), "", raises_line(program.raises), *checks.untouched()]
+    else:
+        sizes = [tensor_bytes(value.dtype, value.expected.shape) for value in program.values()]
+        yield from [f"dirty_free_memory({sizes}, device)", "", *steps, "", *checks.lines()]
+
+
+def _npu_settings(recording: Recording, spec: DeviceSpec, family: str | None) -> Iterator[str]:
+    """As replay has them."""
+    case = recording.case
+    settings = {} if spec.defaults else pinned_settings(family)
+    if needs_internal_formats(case, family):
+        settings["allow_internal_format"] = True
+    try:
+        settings |= canonical_settings(case.settings)
+    except ValueError as error:
+        raise Unsupported(str(error)) from error
+    for name, value in settings.items():
+        if name == "deterministic":
+            yield f"torch.use_deterministic_algorithms({value!r})"
+        elif name == "jit_compile":
+            yield f"torch.npu.set_compile_mode(jit_compile={value!r})"
+        elif name in OPTIONS and value != "":
+            yield f"torch.npu.set_option({ {OPTIONS[name]: option_text(name, value)}!r})"
+
+
+def _needed_functions(body: str) -> list[str]:
+    """Those that the body calls, and those that they call."""
+    sources = {
+        name: inspect.getsource(item)
+        for name, item in vars(standalone).items()
+        if getattr(item, "__module__", None) == standalone.__name__
+    }
+    needed: set[str] = set()
+    while more := {name for name in sources.keys() - needed if re.search(rf"(?<![\w.]){name}\(", body)}:
+        needed |= more
+        body = "".join(sources[name] for name in more)
+    return [source for name, source in sources.items() if name in needed]
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]

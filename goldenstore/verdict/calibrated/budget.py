@@ -1,0 +1,75 @@
+"""Floating outputs: every element within its permitted error, and the errors together no more than rounding."""
+
+import math
+
+import torch
+from msgspec.structs import replace
+
+from goldenstore.errors import RuleMisfit
+from goldenstore.execution.tensors import load, to_blob, torch_dtype
+from goldenstore.model.case import Blob, hash_of
+from goldenstore.model.expectation import Budget, Nearest, Value
+from goldenstore.model.result import Finding, Number
+from goldenstore.verdict import Context
+from goldenstore.verdict.calibrated.error_ratios import Shares, from_top_bits
+from goldenstore.verdict.calibrated.rounding import FEWEST_ELEMENTS, directed_rounding
+from goldenstore.verdict.elements import (
+    Array,
+    element_at,
+    real_elements,
+)
+
+_LARGEST_SHARE = 1e30  # JSON has no infinity.
+_HEAD = 1 << 16
+
+
+def budget_in_force(rule: Budget, context: Context) -> Budget:
+    return rule.modes.get(context.mode, rule) if context.mode else rule
+
+
+def permitted_elements(rule: Budget, context: Context) -> Array:
+    return from_top_bits(context.blobs[rule.permitted.data], wide=rule.permitted.dtype != "bfloat16")
+
+
+def judge_nearest(value: Value, rule: Budget, context: Context) -> Nearest | None:
+    """IEEE arithmetic gives this very output, which replay can then know by its hash."""
+    nearest = load(value.expected, context.blobs).to(torch_dtype(value.dtype))
+    finding, bits = judge_budget(nearest, value, replace(rule, nearest=None), context), to_blob(nearest)
+    return None if finding.problem else Nearest(hash_of(bits[:_HEAD]).hex(), hash_of(bits).hex(), finding.used or 0.0)
+
+
+def _is_nearest(bits: Blob, nearest: Nearest) -> bool:
+    return (len(bits) <= _HEAD or hash_of(bits[:_HEAD]).hex() == nearest.head) and hash_of(bits).hex() == nearest.digest
+
+
+def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: Context) -> Finding:
+    rule = budget_in_force(recorded, context)
+    elements, bits = actual.numel(), to_blob(actual)
+    if rule.nearest and _is_nearest(bits, rule.nearest):
+        return Finding(value.name, elements=elements, used=rule.nearest.used / context.widen)
+    if not (rule.rms > 0 and rule.bias > 0):
+        raise RuleMisfit("its limits are not positive")
+    shares = Shares(bits, value, rule, context)
+    tally = shares.tally()
+    count = max(rule.count, 1)
+    rms = math.sqrt(tally.squares / count) / context.widen
+    bias = max(tally.offset, tally.gain, key=abs) / count / context.widen
+    used = min(max(tally.worst, rms / rule.rms, abs(bias) / rule.bias), _LARGEST_SHARE)
+    figures: dict[str, Number] = {} if rule is recorded else {"mode": context.mode or ""}
+    problem = None
+    if tally.mismatches:
+        problem = "non-finite" if tally.non_finite else "mismatch"
+    elif abs(bias) > rule.bias:
+        problem, figures = "bias", figures | {"bias": bias, "limit": rule.bias}
+    elif rms > rule.rms:
+        problem, figures = "rms", figures | {"rms": rms, "limit": rule.rms}
+    elif count >= FEWEST_ELEMENTS and abs(bias) > rms / 2 and context.widen <= 1:
+        # Cutting bits off leaves a mean error of over 0.8 of the root mean square, so nothing else need be looked at.
+        direction = directed_rounding(real_elements(actual), real_elements(load(value.expected, context.blobs)), rule)
+        if direction is not None:
+            problem, figures = "rounding", figures | {"direction": direction}
+    if problem is None:
+        return Finding(value.name, elements=elements, used=used, figures=figures)
+    place, share = tally.worst_place // (2 if actual.is_complex() else 1), None if problem == "rounding" else used
+    worst = element_at(place, actual, load(value.expected, context.blobs), shares.permitted_at(tally.worst_place))
+    return Finding(value.name, problem, min(tally.mismatches, elements), elements, worst, share, figures)

@@ -1,0 +1,106 @@
+"""The default standard, which holds each output to the rule that was worked out when it was recorded."""
+
+import math
+
+import torch
+
+from goldenstore.errors import BundleError, RuleMisfit
+from goldenstore.execution.tensors import load
+from goldenstore.model.expectation import (
+    AsStated,
+    Budget,
+    CoinFlip,
+    Distribution,
+    Draws,
+    Exact,
+    Interval,
+    Selection,
+    Value,
+)
+from goldenstore.model.result import Finding
+from goldenstore.verdict import Context
+from goldenstore.verdict.calibrated.budget import budget_in_force, judge_budget, permitted_elements
+from goldenstore.verdict.calibrated.exact import judge_exact, judge_interval
+from goldenstore.verdict.calibrated.randomness import judge_coin_flips, judge_distribution, judge_draws
+from goldenstore.verdict.calibrated.selection import judge_selection
+from goldenstore.verdict.calibrated.stated import judge_stated
+from goldenstore.verdict.elements import load_shaped
+
+
+class CalibratedStandard:
+    def judge(self, actual: torch.Tensor, value: Value, context: Context) -> Finding:
+        if (finding := structure_finding(actual, value)) is not None:
+            return finding
+        if actual.numel() == 0:
+            return Finding(value.name, used=0.0)
+        if actual.requires_grad or actual.is_conj() or actual.is_neg():
+            actual = actual.detach().resolve_conj().resolve_neg()
+        try:
+            return _apply_rule(actual, value, context)
+        except RuleMisfit as error:
+            raise BundleError(
+                f"the rule for {value.name} cannot be applied ({error}); record the case again"
+            ) from error
+
+
+def structure_finding(actual: torch.Tensor, value: Value) -> Finding | None:
+    """The complaint about an output whose elements cannot even be compared."""
+    if actual.layout != torch.strided:
+        return Finding(value.name, "layout", figures={"actual": str(actual.layout), "expected": str(torch.strided)})
+    if actual.shape != value.expected.shape:
+        shapes = {"actual": str(list(actual.shape)), "expected": str(list(value.expected.shape))}
+        return Finding(value.name, "shape", figures=dict(shapes))
+    dtype = str(actual.dtype).removeprefix("torch.")
+    if dtype != value.dtype:
+        return Finding(value.name, "dtype", figures={"actual": dtype, "expected": value.dtype})
+    return None
+
+
+def _apply_rule(actual: torch.Tensor, value: Value, context: Context) -> Finding:
+    rule = value.rule
+    if rule.any_order is not None:
+        axes = max(actual.dim(), 1)
+        if not -axes <= rule.any_order < axes:
+            raise RuleMisfit(f"the output has no axis {rule.any_order}")
+        actual = actual.sort(rule.any_order).values
+    match rule:
+        case Budget():
+            return judge_budget(actual, value, rule, context)
+        case AsStated():
+            if value.stated is None:
+                raise RuleMisfit("nothing is stated")
+            return judge_stated(actual, value.stated, context.blobs, value.name)
+        case Exact():
+            return judge_exact(actual, value, rule, context)
+        case Interval():
+            return judge_interval(actual, value, rule, context)
+        case Selection():
+            return judge_selection(actual, value, rule, context)
+        case CoinFlip():
+            return judge_coin_flips(actual, value, rule, context)
+        case Draws():
+            return judge_draws(actual, value, rule, context)
+        case Distribution():
+            return judge_distribution(actual, value, rule, context)
+
+
+def permitted_error(value: Value, context: Context) -> torch.Tensor:
+    shape, rule = value.expected.shape, value.rule
+    match rule:
+        case Budget():
+            rule = budget_in_force(rule, context)
+            permitted = torch.from_numpy(permitted_elements(rule, context) * context.widen).view(rule.permitted.shape)
+            permitted = permitted[..., 0] if rule.permitted.shape != shape else permitted
+        case Exact():
+            permitted = torch.zeros(shape)
+        case Interval():
+            expected = load(value.expected, context.blobs).double()
+            low, high = (load_shaped(bound, shape, context).double() for bound in (rule.low, rule.high))
+            permitted = torch.maximum(expected - low, high - expected).nan_to_num(0.0)
+        case Selection():
+            permitted = torch.where(load_shaped(rule.rows, shape, context) < 0, 0.0, math.inf)
+        case _:
+            permitted = torch.full(shape, math.inf)
+    if rule.unspecified is None:
+        return permitted
+    return permitted.masked_fill(load_shaped(rule.unspecified, shape, context), math.inf)

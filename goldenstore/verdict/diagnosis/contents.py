@@ -1,0 +1,68 @@
+"""Patterns in what the wrong elements hold."""
+
+import numpy as np
+import torch
+
+from goldenstore.execution.placement import DIRTY_BYTE
+from goldenstore.execution.tensors import as_integers
+from goldenstore.model.result import Diagnosis
+from goldenstore.verdict.diagnosis.evidence import Evidence
+from goldenstore.verdict.diagnosis.places import wrong_part
+
+
+def unwritten(evidence: Evidence) -> Diagnosis | None:
+    """The wrong elements still hold the bytes that replay left in the memory."""
+    if not evidence.count or evidence.dtype == torch.bool or not _is_dirty(evidence):
+        return None
+    part = wrong_part(evidence)
+    # All ones is also -1, 255, and the NaN that torch's CPU kernels give in bfloat16.
+    ambiguous = evidence.dtype == torch.bfloat16 or not evidence.inexact
+    if ambiguous and evidence.count < 8:
+        return None
+    if part:
+        return Diagnosis("unwritten", f"{part.text} was never written")
+    if evidence.dtype == torch.bfloat16:
+        return None
+    whole = evidence.count == evidence.wrong.size
+    return Diagnosis("unwritten", "the output was never written" if whole else "the wrong elements were never written")
+
+
+def _is_dirty(evidence: Evidence) -> bool:
+    bits = as_integers(evidence.actual).numpy()[evidence.faults.places]
+    return bool((bits.view(np.uint8) == DIRTY_BYTE).all())
+
+
+def non_finite(evidence: Evidence) -> Diagnosis | None:
+    faults = evidence.faults
+    gained, lost = ~np.isfinite(faults.actual), ~np.isfinite(faults.expected)
+    if not evidence.count or np.mean(gained | lost) < 0.5:
+        return None
+    if lost.sum() > gained.sum() or (gained & lost).any():
+        text = "a NaN or an infinity that belongs in the output is lost or changed"
+    elif evidence.dtype == torch.bfloat16 and _is_dirty(evidence):
+        text = "NaN stands for finite values: an intermediate overflows, or the elements were never written"
+    elif np.isnan(faults.actual).any():
+        text = "NaN stands for finite values, as after inf/inf, inf-inf or 0*inf in an intermediate"
+    else:
+        text = "infinity stands for finite values, as when an intermediate leaves its dtype's range"
+    return Diagnosis("non-finite", text)
+
+
+def flushed(evidence: Evidence) -> Diagnosis | None:
+    """Whatever is small is zero, and whatever is not small is right."""
+    faults, numbers = evidence.faults, evidence.numbers
+    if not evidence.floating or evidence.count < 2 or np.mean(faults.actual == 0) < 0.98:
+        return None
+    largest = float(np.abs(faults.expected[faults.actual == 0]).max())
+    if largest <= 2 * torch.finfo(evidence.dtype).tiny:
+        return Diagnosis("flushed", "subnormal values are flushed to zero")
+    kept = np.abs(numbers.expected[numbers.actual != 0])
+    if len(kept) and kept.min() > 0.8 * largest and largest < 0.01:
+        return Diagnosis("flushed", f"values below about {largest:.2g} are flushed to zero")
+    return None
+
+
+def zeros(evidence: Evidence) -> Diagnosis | None:
+    if evidence.count < 4 or evidence.rows.actual.any() or evidence.faults.actual.any():
+        return None
+    return Diagnosis("zeros", "the output is all zeros: it was never written, or the whole signal was lost")

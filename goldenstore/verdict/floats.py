@@ -1,0 +1,25 @@
+"""Operations on floating elements that calibration, the standards and the diagnosis share."""
+
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from goldenstore.verdict.elements import Array
+
+_Elements = TypeVar("_Elements", torch.Tensor, Array)
+
+
+def widen(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def agree(actual: _Elements, expected: _Elements) -> _Elements:
+    """Where the values are equal, or both NaN."""
+    return (actual == expected) | ((actual != actual) & (expected != expected))
+
+
+def spacing(numbers: Array, dtype: torch.dtype) -> Array:
+    """The distance between the neighbouring values of a dtype that lie around each number."""
+    limits = torch.finfo(dtype)
+    return np.ldexp(limits.eps, np.frexp(np.maximum(np.abs(numbers), limits.tiny))[1] - 1)

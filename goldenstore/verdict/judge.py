@@ -1,0 +1,116 @@
+"""Holds what a device did against what the case expects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from goldenstore.execution.executor import Run
+from goldenstore.execution.memory import is_out_of_memory
+from goldenstore.execution.observation import Observation
+from goldenstore.execution.placement import strided
+from goldenstore.execution.tensors import from_blob
+from goldenstore.model.arguments import references
+from goldenstore.model.case import Blob, Case, Program
+from goldenstore.model.expectation import Budget
+from goldenstore.model.result import DIAGNOSIS_MARK, Finding, Result
+from goldenstore.verdict import STANDARDS, Context, Standard
+from goldenstore.verdict.diagnosis import examine
+from goldenstore.verdict.judging import Judging
+from goldenstore.verdict.side_effects import side_effects
+from goldenstore.verdict.widening import Widening, widening_for
+from goldenstore.verdict.wording import describe
+
+
+@dataclass
+class Verdict:
+    findings: list[Finding] = field(default_factory=list)
+    """By the deciding standard, with any side effects."""
+    standards: dict[str, bool] = field(default_factory=dict)
+    widened: list[Widening] = field(default_factory=list)
+    """The site's entries that were applied."""
+
+    def note_widening(self, result: Result) -> None:
+        if self.widened and "widened" not in result.notes:
+            result.tags += ("widened",)
+            result.notes["widened"] = f"budget widened: {'; '.join(map(str, self.widened))}"
+
+    @property
+    def reason(self) -> str:
+        """Empty for a pass."""
+        problems = "; ".join(describe(finding) for finding in self.findings if finding.problem)
+        # Later outputs, such as gradients, mostly inherit the fault of the first.
+        first = next((finding for finding in self.findings if finding.diagnosis), None)
+        if first is None or first.diagnosis is None:
+            return problems
+        named = f"in {first.name}, " if sum(bool(finding.problem) for finding in self.findings) > 1 else ""
+        return f"{problems}{DIAGNOSIS_MARK}{named}{first.diagnosis.text}"
+
+
+class Judge:
+    def __init__(self, judging: Judging) -> None:
+        self._standards = {name: _standard(name, judging) for name in judging.names}
+        self._widenings = judging.widenings
+
+    def verdict(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Verdict:
+        faults = list(side_effects(program, blobs, seen))
+        seen.buffers.clear()  # Makes room for the expected values.
+        if seen.error:
+            return Verdict(faults)
+        miscounted = [
+            Finding(step.name or "output", "leaves", figures={"actual": len(seen.results[n]), "expected": step.leaves})
+            for n, step in enumerate(program.steps)
+            if step.leaves is not None and len(seen.results[n]) != step.leaves
+        ]
+        if miscounted:
+            return Verdict(miscounted + faults, dict.fromkeys(self._standards, False))
+
+        plain = Context(blobs, case.op, seen.mode, seen.saturates, parameters=_atb_parameters(program))
+        widened = []
+        by_standard: dict[str, list[Finding]] = {name: [] for name in self._standards}
+        for value in program.values():
+            actual, context = seen.tensor(value.of), plain
+            if isinstance(value.rule, Budget) and (widening := widening_for(self._widenings, case.op, value.dtype)):
+                context = plain._replace(widen=widening.factor)
+                widened.append(widening)
+            for name, standard in self._standards.items():
+                try:
+                    finding = (
+                        Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
+                    )
+                except (MemoryError, RuntimeError) as error:
+                    # Running out of memory skips a case, which must not erase a failure that is already known.
+                    known = next(iter(by_standard.values())) + faults
+                    if is_out_of_memory(error) and any(one.problem for one in known):
+                        return Verdict(known, widened=list(dict.fromkeys(widened)))
+                    raise
+                if finding.problem and actual is not None and name == next(iter(self._standards)):
+                    examine(finding, actual, value, context, lambda: _inputs(program, blobs))
+                by_standard[name].append(finding)
+        passes = {name: not any(one.problem for one in findings) for name, findings in by_standard.items()}
+        return Verdict(next(iter(by_standard.values())) + faults, passes, list(dict.fromkeys(widened)))
+
+
+def _inputs(program: Program, blobs: Sequence[Blob]) -> dict[str, torch.Tensor]:
+    """As they were before the run, on the blobs' own memory."""
+    return {
+        f"input.{number}": strided(from_blob(blobs[buffer.data], buffer.dtype, [buffer.length]), view)
+        for number, view in enumerate(program.views)
+        for buffer in [program.buffers[view.buffer]]
+        if buffer.data is not None and not buffer.stored_part and number not in program.out_views()
+    }
+
+
+def _atb_parameters(program: Program) -> dict[str, Any]:
+    """An ATB operation takes its parameters as keywords, and its tensors by position."""
+    keywords = (pair for step in program.steps[:1] if step.op.startswith("atb.") for pair in step.kwargs.items())
+    return {name: Run([]).value(argument) for name, argument in keywords if not any(references([argument]))}
+
+
+def _standard(name: str, judging: Judging) -> Standard:
+    if name == "tolerance" and judging.has_tolerance:
+        from goldenstore.verdict.standards.tolerance import Tolerance
+
+        return Tolerance(judging.rtol or 0.0, judging.atol or 0.0)
+    return STANDARDS.load(name)()

@@ -1,0 +1,1 @@
+"""Other people's pass rules, as their sources compute them. docs/reference/standards.md lists each rule."""

@@ -1,0 +1,57 @@
+"""What every named standard does before it applies its own rule."""
+
+from abc import ABC, abstractmethod
+
+import torch
+
+from goldenstore.execution.tensors import load
+from goldenstore.model.expectation import Value
+from goldenstore.model.result import Finding
+from goldenstore.verdict import Context, is_deterministic
+from goldenstore.verdict.calibrated.standard import CalibratedStandard, structure_finding
+from goldenstore.verdict.elements import load_shaped
+
+
+class NamedStandard(ABC):
+    rounds = False
+    """The rule is given the reference rounded to the output's dtype, and not the wide one."""
+    heeds_saturation = False
+    """A tool that knows nothing of chips without infinity must fail them here as it would there."""
+
+    @abstractmethod
+    def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding: ...
+
+    def covers(self, value: Value, context: Context) -> bool:
+        """Random and packed outputs have no element-by-element reference, and are left to `calibrated`."""
+        return is_deterministic(value) and not value.dtype.startswith("float4")
+
+    def judge(self, actual: torch.Tensor, value: Value, context: Context) -> Finding:
+        if not self.covers(value, context):
+            return CalibratedStandard().judge(actual, value, context._replace(widen=1.0))
+        if (finding := structure_finding(actual, value)) is not None:
+            return finding
+        actual, expected = actual.detach().resolve_conj().resolve_neg(), load(value.expected, context.blobs)
+        if value.rule.any_order is not None:
+            actual = actual.sort(value.rule.any_order).values
+        if value.rule.unspecified is not None:
+            actual = _forgiven(actual, expected, load_shaped(value.rule.unspecified, actual.shape, context).bool())
+        if context.saturates and self.heeds_saturation and actual.is_floating_point():
+            exact, largest = expected.double(), torch.finfo(actual.dtype).max
+            at_limit = (exact.abs() > largest) & (actual.double() == exact.sign() * largest)
+            actual = _forgiven(actual, expected, exact.isnan() | at_limit)
+        inexact = actual.is_floating_point() or actual.is_complex()
+        finding = self.compare(
+            actual, expected if inexact and not self.rounds else expected.to(actual.dtype), value, context
+        )
+        finding.name = value.name
+        return finding
+
+
+def short_name(op: str) -> str:
+    """`addmm` for `torch.addmm`, `Tensor.addmm` and `torch.ops.aten.addmm.default`."""
+    parts = op.split(".")
+    return parts[3] if parts[:2] == ["torch", "ops"] and len(parts) > 3 else parts[-1]
+
+
+def _forgiven(actual: torch.Tensor, expected: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
+    return torch.where(where, expected.to(actual.dtype), actual)

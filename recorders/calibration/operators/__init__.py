@@ -1,0 +1,1 @@
+"""The error that each kind of operator gives its result."""

@@ -1,0 +1,116 @@
+"""Picks the rule that gives an operator's error."""
+
+import logging
+from typing import Any
+
+import torch
+
+from goldenstore.recorders.calibration.call import Call, names
+from goldenstore.recorders.calibration.choices import Choices
+from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, square, total
+from goldenstore.recorders.calibration.operators.formulas import CHECKED, FORMULAS
+from goldenstore.recorders.calibration.operators.movement import ADDRESSES, CASTS, MOVES, cast, move
+from goldenstore.recorders.calibration.operators.perturbation import probe
+from goldenstore.recorders.calibration.operators.pointwise import UNROUNDED, pointwise
+from goldenstore.recorders.calibration.operators.random_operators import looked_up
+from goldenstore.recorders.calibration.operators.selections import MONOTONE, RANKINGS, monotone, rank
+from goldenstore.recorders.calibration.precision import is_continuous, is_inexact
+from goldenstore.recorders.calibration.refusal import NotCovered, Refused
+from goldenstore.verdict.floats import widen
+
+_LOG = logging.getLogger(__name__)
+
+_UNTAGGED_POINTWISE = UNROUNDED | names("""
+    _prelu_kernel __lshift__ __rshift__ elu_backward floor_divide hardsigmoid_backward hardswish_backward leaky_relu
+    leaky_relu_backward log_sigmoid_backward mish_backward polar softplus_backward softshrink
+    """)
+_INTEGER_SUMS = frozenset({"_int_mm", "addmm", "bmm", "cumsum", "index_add", "mm", "scatter_add", "sum"})
+_NOT_UNIQUE = {
+    "_linalg_eigh": (1,),
+    "_linalg_svd": (0, 2),
+    "linalg_eig": (0, 1),
+    "linalg_qr": (0, 1),
+    "geqrf": (0, 1),
+    "mode": (1,),
+}
+"""Factors that are defined only up to signs, phases or order, and the place of the commonest of rounded values."""
+
+
+def is_move(name: str, given: dict[str, Any]) -> bool:
+    return name in MOVES and not given.get("accumulate") and not given.get("reduce")
+
+
+def estimates_for(call: Call, choices: Choices) -> list[Estimate]:
+    moves = is_move(call.name, call.given)
+    computed_with = call.operands() if call.name not in CASTS else []
+    if moves:
+        copied = {id(x) for x in call.operands(but=ADDRESSES)}
+        computed_with = [x for x in computed_with if id(x) not in copied]
+    choices.used |= any(x.origin is not None for x in computed_with)
+    try:
+        results = move(call) if moves else _by_rule(call, choices)
+    except (NotCovered, Refused):
+        _LOG.debug("no rule fits %s", call.operator, exc_info=True)
+        results = None
+    if results is None:
+        operands = call.operands()
+        results = probe(lambda values: call.run_with(operands, values), operands, call.own, call.precision)
+        for place in _NOT_UNIQUE.get(call.name, ()):
+            results[place].variance = torch.full(results[place].shape, UNSPECIFIED, dtype=torch.float64)
+    if call.name == "gather" and call["index"].origin is not None:
+        results[0].origin = origin if (origin := looked_up(call, choices)) is not None else results[0].origin
+    return results
+
+
+def _by_rule(call: Call, choices: Choices) -> list[Estimate] | None:
+    name = call.name
+    is_pointwise = torch.Tag.pointwise in call.operator.tags or name in _UNTAGGED_POINTWISE or _is_tagged(call)
+    if name in CASTS:
+        return cast(call)
+    if name in RANKINGS and "other" not in call.given:
+        return rank(call, choices)
+    if name in MONOTONE:
+        return monotone(call)
+    if not any(is_inexact(own.dtype) for own in call.own):
+        if call.is_exact():
+            return call.as_given()
+        if name not in _INTEGER_SUMS:
+            return pointwise(call) if is_pointwise else None
+    if name in FORMULAS:
+        found = FORMULAS[name](call)
+        return None if found is None else _fitted(call, found if isinstance(found, list) else [found])
+    return pointwise(call) if is_pointwise else None
+
+
+def _is_tagged(call: Call) -> bool:
+    """torch tags only some overloads of a pointwise operator."""
+    functional = getattr(torch.ops.aten, call.name, None) if "::" not in call.name else None
+    return functional is not None and any(
+        torch.Tag.pointwise in getattr(functional, overload).tags
+        for overload in functional.overloads()
+        if overload in ("default", "Tensor")
+    )
+
+
+def _fitted(call: Call, results: list[Estimate]) -> list[Estimate]:
+    """A formula's results in the operator's shapes and, for a long formula, with the operator's own values."""
+    fitted = []
+    values = call.run() if call.name in CHECKED else [None] * len(call.own)
+    for result, own, value in zip(results, call.own, values, strict=True):
+        if result.shape != own.shape:
+            result = _reshaped(result, own.shape)
+        if own.is_complex() and not result.value.is_complex():
+            result = Estimate(call.precision, result.wide.to(torch.complex128), result.variance, shared=result.shared)
+        if not is_inexact(own.dtype):
+            result.value = own if all(not is_inexact(x.dtype) for x in call.operands()) else result.value.to(own.dtype)
+        elif value is not None and result.variance is not None and is_continuous(own.dtype):
+            allowed = total(16 * result.variance, square(widen(value), 2.0**-45))
+            if (square(widen(value) - result.wide) > allowed).any():
+                raise NotCovered(f"the formula for {call.name} does not cover this call")
+            result = Estimate(call.precision, widen(value), result.variance, shared=result.shared)
+        fitted.append(result)
+    return fitted
+
+
+def _reshaped(estimate: Estimate, shape: torch.Size) -> Estimate:
+    return estimate.moved(lambda plane: plane.expand(estimate.shape).reshape(shape))

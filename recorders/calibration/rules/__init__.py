@@ -1,0 +1,1 @@
+"""Turns an output's error estimate into the rule that a bundle stores for it."""

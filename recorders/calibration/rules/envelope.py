@@ -1,0 +1,176 @@
+"""Turns an estimate into what a bundle stores: the expected values, and the room around them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from goldenstore.execution.tensors import as_integers, same_bits, store
+from goldenstore.model.case import Blob
+from goldenstore.model.expectation import Budget, Exact, Interval, Rule
+from goldenstore.recorders.calibration.estimate import MOST_CONSTANTS, Estimate, sample
+from goldenstore.recorders.calibration.precision import (
+    FLOAT64,
+    REACH,
+    Observations,
+    is_continuous,
+    is_inexact,
+    part_dtype,
+    roundoff,
+)
+from goldenstore.verdict.elements import Array
+from goldenstore.verdict.floats import widen
+
+_WIDER = {
+    torch.float16: torch.float32,
+    torch.bfloat16: torch.float32,
+    torch.float32: torch.float64,
+    torch.complex32: torch.complex64,
+    torch.complex64: torch.complex128,
+}
+
+
+@dataclass
+class Envelope:
+    expected: Tensor
+    permitted: Tensor | None = None
+    """The top 16 bits of a float32 for 16-bit outputs, and otherwise of a float64."""
+    low: Tensor | None = None
+    high: Tensor | None = None
+    unspecified: Tensor | None = None
+
+
+def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> Envelope:
+    """With `in_full`, an exact result is given in the same form as any other, so that slices can be joined."""
+    variance = estimate.variance
+    if variance is None:
+        if not in_full:
+            return Envelope(estimate.value.to(dtype))
+        variance = torch.zeros((), dtype=torch.float64)
+    variance = variance.expand(estimate.shape)
+    unspecified = None if variance.sum().isfinite() else ~variance.isfinite()
+    value = estimate.value
+    if unspecified is not None:
+        # Whatever the reference left there must not make two recordings differ.
+        value = torch.where(unspecified, 0, estimate.wide) if is_inexact(dtype) else value * ~unspecified
+        variance = variance.masked_fill(unspecified, 0)
+    if is_continuous(dtype):
+        return Envelope(*_budget(widen(value), variance, dtype), unspecified=unspecified)
+    reach = REACH * variance.sqrt()
+    low, high = estimate.span or (widen(value) - reach, widen(value) + reach)
+    if not dtype.is_floating_point:
+        least, most = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+        # Only a doubtful element goes through float64, which cannot hold every int64.
+        low, high = (
+            torch.where(variance > 0, bound.clamp(max(least, -(2**62)), min(most, 2**62)).long(), value.long())
+            for bound in (low.ceil(), high.floor())
+        )
+    return Envelope(value.to(dtype), low=low.to(dtype), high=high.to(dtype), unspecified=unspecified)
+
+
+def _budget(value: Tensor, variance: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    limits, unit = torch.finfo(dtype), roundoff(dtype)
+    size = value.abs().nan_to_num_(0.0, 0.0)
+    inexact = variance > 0
+    permitted = torch.maximum(variance.sqrt(), size * unit).clamp_min_(max(limits.tiny * unit, 1e-300))
+    if unit == FLOAT64:
+        # The expected value errs as much as the kernel's, and variances this far out have left float64's range.
+        extreme = (size > 0) & ((size < 1e-130) | (size > 1e130))
+        permitted = torch.where(extreme & (variance < 1e-290), (size * 2.0**-36).clamp_min(1e-300), permitted * 1.5)
+    if not inexact.all():
+        permitted.mul_(inexact)
+        value = torch.where(inexact, value, widen(value.to(dtype)))
+    permitted.mul_(REACH)
+    if value.is_complex():
+        permitted = permitted.unsqueeze(-1).expand(*value.shape, 2)
+        parts = torch.view_as_real(value.resolve_conj())
+    else:
+        parts = value
+    if parts.numel() and not (size.max() <= limits.max):
+        parts = torch.where(parts.abs() - permitted > limits.max, parts * torch.inf, parts)
+        value = torch.view_as_complex(parts.contiguous()) if value.is_complex() else parts
+    return value.to(_WIDER.get(dtype, dtype)), _top_bits(permitted, wide=limits.bits > 16)
+
+
+def _top_bits(permitted: Tensor, wide: bool) -> Tensor:
+    """Rounded up to four bits of mantissa, since more would only make the bundle larger."""
+    if wide:
+        return ((as_integers(permitted.clamp_max(1e300).contiguous()) + ((1 << 48) - 1)) >> 48).to(torch.int16)
+    bits = as_integers(permitted.clamp_max(1e38).float().contiguous())
+    kept = torch.where(bits < 1 << 23, (bits + 0xFFFF) >> 16, (bits + 0x7FFFF) >> 19 << 3)
+    return kept.to(torch.int16).view(torch.bfloat16)
+
+
+def permitted_values(permitted: Tensor) -> Tensor:
+    if permitted.dtype == torch.bfloat16:
+        return permitted.double()
+    return (permitted.long() << 48).view(torch.float64)
+
+
+def narrowest(expected: Tensor, dtype: torch.dtype) -> Tensor:
+    """The expected values in the output's own dtype, if that holds them exactly."""
+    if expected.dtype == dtype:
+        return expected
+    for part in (sample(expected, 64), expected):
+        if not bool(((part.to(dtype).to(part.dtype) == part) | part.isnan()).all()):
+            return expected
+    return expected.to(dtype)
+
+
+def rule_for(envelope: Envelope, dtype: torch.dtype, seen: Observations, blobs: list[Blob]) -> Rule:
+    rule: Rule = Exact(signed_zeros=not seen.computed and envelope.expected.is_floating_point())
+    if envelope.permitted is not None and (count := int(as_integers(envelope.permitted).count_nonzero())):
+        rule = _budget_rule(envelope, dtype, count, seen, blobs)
+    elif envelope.low is not None and envelope.high is not None and not same_bits(envelope.low, envelope.high):
+        rule = Interval(store(envelope.low, blobs), store(envelope.high, blobs))
+    if envelope.unspecified is not None and envelope.unspecified.any():
+        rule.unspecified = store(envelope.unspecified, blobs)
+    return rule
+
+
+def _budget_rule(envelope: Envelope, dtype: torch.dtype, count: int, seen: Observations, blobs: list[Blob]) -> Budget:
+    assert envelope.permitted is not None
+    # Both limits are on averages, which say less the fewer independent errors they are taken over.
+    independent, lean = _luck(envelope, dtype, count)
+    rms = 1.0 + independent**-0.5 + 1.5 / independent + 0.5 * seen.shared_draws**-0.5 + 0.7 / seen.shared_draws
+    bias = (0.8 if seen.leans else 0.5) + lean + 2.5 * independent**-0.5 + 1.2 * seen.shared_draws**-0.5
+    permitted = store(envelope.permitted, blobs)
+    factors = _factors(seen, dtype) if seen.leans else None
+    return Budget(permitted, count, round(rms / REACH, 4), round(bias / REACH, 4), seen.leans, factors)
+
+
+def _factors(seen: Observations, dtype: torch.dtype) -> tuple[float, ...] | None:
+    """A kernel may round a constant or its reciprocal, and multiply or divide by it."""
+    if seen.shared_draws < math.inf or len(seen.constants) > MOST_CONSTANTS or dtype.is_complex:
+        return None
+    constants = torch.tensor(sorted(seen.constants), dtype=torch.float64)
+    constants = torch.cat([constants, 1 / constants])
+    errors = (constants.to(dtype) / constants - 1).tolist()
+    sizes = {float(f"{abs(error):.3g}") for error in errors if 0 < abs(error) < 1}
+    return tuple(sorted(sign * size for size in sizes for sign in (-1, 1)))
+
+
+def _luck(envelope: Envelope, dtype: torch.dtype, count: int) -> tuple[float, float]:
+    """How many independent errors the output has, and the bias that even correct rounding gives it, in sigmas."""
+    assert envelope.permitted is not None
+    expected, permitted = envelope.expected, envelope.permitted
+    if expected.is_complex():
+        expected, dtype = torch.view_as_real(expected.resolve_conj()), part_dtype(dtype)
+    wanted = min(4096 * permitted.numel() // count, 1 << 20) + 1
+    values, room = sample(expected, wanted).double(), permitted_values(sample(permitted, wanted))
+    rounded = values.to(dtype).double()
+    judged = (room > 0) & rounded.isfinite()
+    if not judged.any():
+        return 1.0, 0.0
+    values, rounded, room = values[judged], rounded[judged], room[judged]
+    # Values with one mantissa round alike, and so, nearly, do those that give one output.
+    independent = min(_effective_count(np.frexp(values.abs().numpy())[0]), 16 * _effective_count(rounded.numpy()))
+    errors = (rounded - values) * REACH / room
+    return independent, max(abs(float(errors.mean())), abs(float((errors * values.sign()).mean())))
+
+
+def _effective_count(values: Array) -> float:
+    repeats = np.unique(values, return_counts=True)[1]
+    return float(repeats.sum() ** 2 / (repeats @ repeats))

@@ -1,0 +1,111 @@
+"""Analyses a large case a slice at a time, which bounds the memory and keeps the work in cache."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import fields
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from goldenstore.execution.tensors import as_integers, same_bits
+from goldenstore.recorders.calibration.computation import Computation
+from goldenstore.recorders.calibration.refusal import Refused, may_refuse
+from goldenstore.recorders.calibration.rules.envelope import Envelope
+from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
+
+LARGE = 1 << 23
+"""The number of elements, in inputs and outputs together, from which slicing is tried."""
+
+_SLICE = 1 << 19
+_MOST_PLANS = 24
+
+Analysis = Callable[[list[Tensor]], list[Envelope] | None]
+Plan = tuple[list[int | None], list[int]]
+"""The axis along which each input is cut, if it is, and that along which each output is joined."""
+
+
+def sliced(
+    computation: Computation, inputs: list[Tensor], plain: list[Tensor], places: list[int], analyse: Analysis
+) -> list[Envelope] | None:
+    """`analyse` encloses the outputs at `places`. None if it declines, or the computation does not separate."""
+    if sum(x.numel() for x in (*inputs, *plain)) < LARGE:
+        return None
+    for plan in islice(_plans(inputs, plain), _MOST_PLANS):
+        slices = _Slices(computation, inputs, plain, plan)
+        if slices.seem_to_separate():
+            return slices.joined(places, analyse)
+    return None
+
+
+def _plans(inputs: list[Tensor], plain: list[Tensor]) -> Iterator[Plan]:
+    first = plain[0]
+    for axis in sorted(range(first.dim()), key=lambda axis: (axis == first.dim() - 1, -first.shape[axis])):
+        size, from_end = first.shape[axis], axis - first.dim()
+
+        def along(x: Tensor, places: tuple[int, ...], size: int = size) -> int | None:
+            return next((at for at in places if -x.dim() <= at < x.dim() and x.shape[at] == size), None)
+
+        for ends in ((from_end,), (axis,), (from_end, axis)):
+            joins = [at for x in plain if (at := along(x, (axis, from_end))) is not None]
+            cuts = [along(x, ends) for x in inputs]
+            cut = [place for place, at in enumerate(cuts) if at is not None]
+            if size < 2 or not cut or len(joins) < len(plain):
+                continue
+            # In a product of square matrices both have the right size, and only one is to be cut.
+            for spared in (None, *reversed(cut)) if len(cut) > 1 else (None,):
+                yield [None if place == spared else at for place, at in enumerate(cuts)], joins
+
+
+class _Slices:
+    def __init__(self, computation: Computation, inputs: list[Tensor], plain: list[Tensor], plan: Plan) -> None:
+        self._computation, self._inputs, self._plain = computation, inputs, plain
+        self._cuts, self._joins = plan[0], [axis % x.dim() for axis, x in zip(plan[1], plain, strict=True)]
+        self._size = plain[0].shape[self._joins[0]]
+        # What is not cut is widened again for every slice.
+        whole = sum(x.numel() for x, axis in zip(inputs, self._cuts, strict=True) if axis is None)
+        cut = sum(x.numel() for x in (*inputs, *plain)) - whole
+        self.step = max(1, max(_SLICE, whole) * self._size // max(cut, 1))
+
+    def seem_to_separate(self) -> bool:
+        last = self._size - self.step
+        # Outputs that are alike everywhere would agree with any slice.
+        alike = self.step > last or all(map(same_bits, self._outputs(0), self._outputs(last)))
+        return not alike and self._agrees(last)
+
+    def joined(self, places: list[int], analyse: Analysis) -> list[Envelope] | None:
+        wholes: list[dict[str, Tensor]] = [{} for _ in places]
+        for start in range(0, self._size, self.step):
+            if not self._agrees(start) or (parts := analyse(self._cut(start))) is None:
+                return None
+            for whole, part, place in zip(wholes, parts, places, strict=True):
+                axis = self._joins[place]
+                for field in fields(part):
+                    if (piece := getattr(part, field.name)) is None:
+                        continue
+                    if field.name not in whole:
+                        shape = (*piece.shape[:axis], self._size, *piece.shape[axis + 1 :])
+                        whole[field.name] = torch.zeros(shape, dtype=piece.dtype)
+                    as_integers(self._part(whole[field.name], axis, start)).copy_(as_integers(piece))
+        return [Envelope(**whole) for whole in wholes]
+
+    def _agrees(self, start: int) -> bool:
+        """Whether a slice of the inputs gives that slice of the outputs, bit for bit."""
+        inputs = self._cut(start)
+        try:
+            with quick_half_products(self._inputs), may_refuse():
+                parts = self._computation(inputs)
+        except Refused:
+            return False
+        return len(parts) == len(self._plain) and all(map(same_bits, parts, self._outputs(start)))
+
+    def _cut(self, start: int) -> list[Tensor]:
+        parts = [self._part(x, axis, start) for x, axis in zip(self._inputs, self._cuts, strict=True)]
+        if self._computation.sliceable:
+            return parts
+        return [x.detach().clone().requires_grad_(x.requires_grad) for x in parts]
+
+    def _outputs(self, start: int) -> list[Tensor]:
+        return [self._part(x, axis, start) for x, axis in zip(self._plain, self._joins, strict=True)]
+
+    def _part(self, tensor: Tensor, axis: int | None, start: int) -> Tensor:
+        return tensor if axis is None else tensor.narrow(axis, start, min(self.step, self._size - start))

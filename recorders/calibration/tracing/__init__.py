@@ -1,0 +1,1 @@
+"""Follows a reference operator by operator, keeping an error estimate beside every tensor."""

@@ -1,0 +1,251 @@
+"""Runs a computation in its own dtypes, while carrying an estimate beside every tensor."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
+
+from goldenstore.errors import Unsupported
+from goldenstore.recorders.calibration.call import (
+    Call,
+    Operator,
+    map_tensors,
+    outputs_of,
+    signature,
+    tensors_in,
+    written_names,
+)
+from goldenstore.recorders.calibration.choices import Choices
+from goldenstore.recorders.calibration.computation import Computation
+from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
+from goldenstore.recorders.calibration.operators.choosing import estimates_for, is_move
+from goldenstore.recorders.calibration.operators.movement import CASTS, CONSTANTS, EMPTIES, MOVES, OVERWRITES
+from goldenstore.recorders.calibration.operators.random_operators import Dice, drawn, is_random
+from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact, roundoff
+from goldenstore.recorders.calibration.tracing.half_products import rows_by_columns
+from goldenstore.recorders.calibration.tracing.mode import Mode
+from goldenstore.recorders.calibration.tracing.shadows import Shadows, Untraceable, key
+
+_ACTIVE: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
+_SLOW_IN_16_BITS = frozenset({"addmm", "baddbmm", "bmm", "convolution", "mm"})
+# An operand that cannot be sliced is held as a float64 value and variance, several times over.
+MOST_ELEMENTS = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 128
+
+
+class Trace(NamedTuple):
+    estimates: list[Estimate]
+    random: list[bool]
+    """Whether each output depends on a random draw."""
+    choices: Choices
+    dice: Dice
+
+
+def trace(
+    computation: Computation, inputs: list[Tensor], precision: Precision, turn: int = 0, fixed: Tensor | None = None
+) -> Trace:
+    tracer = Tracer(precision, Choices(turn), Dice(fixed=fixed))
+    token = _ACTIVE.set(tracer)
+    try:
+        with _Exits(tracer), tracer:
+            outputs = computation(inputs)
+    finally:
+        _ACTIVE.reset(token)
+    estimates = [tracer.shadows.read(output, precision) for output in outputs]
+    return Trace(estimates, [tracer.is_random(output) for output in outputs], tracer.choices, tracer.dice)
+
+
+def unspecified(tensor: Tensor, where: Tensor | None = None) -> Tensor:
+    """Marks elements that the operator does not define, so that they are not judged, nor anything computed from them.
+
+    For use in a reference, on a tensor or a view. `where` is a mask that broadcasts; without it, all are marked.
+    """
+    if (tracer := _ACTIVE.get()) is not None:
+        with _disable_current_modes():
+            estimate = tracer.shadows.read(tensor, tracer.precision)
+            variance = torch.zeros(tensor.shape, dtype=torch.float64)
+            variance += 0 if estimate.variance is None else estimate.variance
+            variance.masked_fill_(torch.tensor(True) if where is None else where, UNSPECIFIED)
+            tracer.shadows.write(tensor, replace(estimate, variance=variance), fresh=False)
+    return tensor
+
+
+@contextlib.contextmanager
+def in_float32() -> Iterator[None]:
+    """For a stage of a reference that every kernel works in float32, however narrow the output. Casts still count."""
+    if (tracer := _ACTIVE.get()) is None:
+        yield
+        return
+    outer = tracer.precision
+    tracer.precision = outer._replace(unit=min(outer.unit, FLOAT32))
+    try:
+        yield
+    finally:
+        tracer.precision = outer
+
+
+class Rolling(Mode):
+    """Only takes over the random operators."""
+
+    def __init__(self, dice: Dice) -> None:
+        super().__init__()
+        self._dice = dice
+
+    def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
+        if is_random(operator, given):
+            return self._dice.roll(operator, args, kwargs, given)
+        return operator(*args, **kwargs)
+
+
+class Tracer(Mode):
+    def __init__(self, precision: Precision, choices: Choices, dice: Dice) -> None:
+        super().__init__()
+        self.precision, self.choices, self.dice = precision, choices, dice
+        self.shadows = Shadows()
+        self.floats_left = 0
+        """How many floating values have been turned into Python numbers."""
+        self.busy = False
+        self._random: set[object] = set()
+        self._all_random = False
+
+    def is_random(self, tensor: Tensor) -> bool:
+        return self._all_random or (bool(self._random) and key(tensor) in self._random)
+
+    def note_exit(self, tensor: Tensor) -> None:
+        self._all_random = self.is_random(tensor)
+        if is_inexact(tensor.dtype):
+            self.floats_left += tensor.numel() * (2 if self.shadows.has(tensor) else 1)
+
+    def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
+        form = signature(operator)
+        # Exits are not seen inside a backward pass, so there any tensor from outside is suspect.
+        if _brings_floats(form.name, given) and (self.floats_left > 1 or _is_from_numpy_in_backward(given)):
+            raise Untraceable("arithmetic on Python numbers")
+        if form.name == "_local_scalar_dense":
+            return self._item(args[0])
+        if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "CompositeImplicitAutograd"):
+            with self:
+                return operator.decompose(*args, **kwargs)
+        if form.is_view:
+            return operator(*args, **kwargs)
+        self.busy = True
+        try:
+            return self._follow(operator, args, kwargs, given)
+        finally:
+            self.busy = False
+
+    def _item(self, tensor: Tensor) -> Any:
+        self.note_exit(tensor)
+        estimate = self.shadows.read(tensor, self.precision)
+        self.choices.used |= estimate.origin is not None
+        return estimate.value.item()
+
+    def _follow(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
+        form = signature(operator)
+        name, random = form.name, is_random(operator, given)
+        written = [given.get(x) for x in written_names(operator, given)]
+        unread = {*form.outs, *(["self"] if name in CONSTANTS | EMPTIES or name in ("copy", "fill") else [])}
+        read = list(tensors_in([x for label, x in given.items() if label not in unread]))
+        precision = self._precision_for(read, given["self"].dtype if name == "copy" else given.get("dtype"))
+        trivial = not random and not any(map(self.shadows.has, read)) and _is_trivial(name, given, read)
+        operands = {}
+        if not trivial:
+            if any(x.numel() > MOST_ELEMENTS for x in read):
+                raise Unsupported("this host has too little memory to analyse the case's errors")
+            overwritten = {key(x) for x in tensors_in(written)}
+
+            def estimate(tensor: Tensor) -> Estimate:
+                found = self.shadows.read(tensor, precision)
+                return replace(found, value=found.value.clone()) if key(tensor) in overwritten else found
+
+            operands = {label: x if label in unread else map_tensors(x, estimate) for label, x in given.items()}
+            if name == "fill":
+                operands["self"] = Estimate(precision, given["self"].detach())
+
+        result = self.dice.roll(operator, args, kwargs, given) if random else _run(operator, args, kwargs, read)
+        outputs = outputs_of(result, written)
+        seen = precision.seen
+        seen.computed |= not (is_move(name, given) or name in CASTS | CONSTANTS | EMPTIES)
+        seen.cast |= name in CASTS and read[0].dtype != outputs[0].dtype
+        call = Call(operator, operands, [x.detach() for x in outputs], precision)
+        if name in EMPTIES:
+            torch.empty(0, dtype=torch.uint8).set_(call.own[0].untyped_storage()).zero_()
+            estimates = [
+                Estimate(precision, call.own[0], torch.full(outputs[0].shape, UNSPECIFIED, dtype=torch.float64))
+            ]
+        elif trivial or not any(x.numel() for x in outputs):
+            estimates = call.as_given()
+        else:
+            estimates = drawn(call, self.choices) if random else estimates_for(call, self.choices)
+        is_random_now = random or any(map(self.is_random, read))
+        for output, own, found in zip(outputs, call.own, estimates, strict=True):
+            # An exact result goes on in its own dtype alone, so it must be the true one even where the CPU's is not.
+            if found.value is not own and (found.variance is None or not is_continuous(own.dtype)):
+                own.data.copy_(found.value)
+            if found.variance is not None and not is_move(name, given):
+                seen.coarsest = max(seen.coarsest, roundoff(own.dtype))
+            self.shadows.write(output, found, fresh=not written)
+            if is_random_now:
+                self._random.add(key(output))
+        return result
+
+    def _precision_for(self, read: list[Tensor], dtype: Any) -> Precision:
+        """An operator rounds as coarsely as its own dtype or the analysed output does, whichever is coarser."""
+        floats = [x for x in read if is_inexact(x.dtype)]
+        dtypes = [x.dtype for x in floats if x.dim()] or [x.dtype for x in floats]
+        own = min(map(roundoff, [dtype] if isinstance(dtype, torch.dtype) else dtypes), default=0.0)
+        counts = self.precision.counts_to or own <= 2**-53
+        counts_to = (1 / own if own else 2.0**53) if counts else 0.0
+        return self.precision._replace(unit=max(self.precision.unit, own), counts_to=counts_to)
+
+
+def _brings_floats(name: str, given: dict[str, Any]) -> bool:
+    """Whether an operator turns Python floats into a tensor."""
+    if name == "lift_fresh":
+        return is_inexact(given["self"].dtype)
+    number = given.get("fill_value", given.get("value"))
+    return name in ("fill", "full", "full_like", "new_full") and isinstance(number, float) and number % 1 > 0
+
+
+def _is_from_numpy_in_backward(given: dict[str, Any]) -> bool:
+    tensor = given.get("self")
+    return torch._C._current_graph_task_id() != -1 and tensor is not None and not tensor.untyped_storage().resizable()
+
+
+def _is_trivial(name: str, given: dict[str, Any], read: list[Tensor]) -> bool:
+    """Whether exact operands are sure to give an exact result."""
+    if name in CASTS:
+        target = given["self"].dtype if name == "copy" else given.get("dtype") or read[0].dtype
+        return is_inexact(target) or not is_inexact(read[0].dtype)
+    return name in CONSTANTS or (name in MOVES and name not in OVERWRITES)
+
+
+def _run(operator: Operator, args: Any, kwargs: dict[str, Any], read: list[Tensor]) -> Any:
+    form = signature(operator)
+    slow = form.name in _SLOW_IN_16_BITS and not form.written and read[0].dtype in (torch.float16, torch.bfloat16)
+    if slow and sum(x.numel() for x in read) > 1 << 12:
+        return operator(*map_tensors(args, Tensor.float), **kwargs).to(read[0].dtype)
+    return operator(*rows_by_columns(operator, args), **kwargs)
+
+
+class _Exits(TorchFunctionMode):
+    """Notices values that leave torch, which the dispatcher does not see."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tracer = tracer
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in ("numpy", "__array__", "__dlpack__", "tolist") and not self._tracer.busy:
+            if name != "tolist" and is_inexact(args[0].dtype):
+                raise Untraceable("arithmetic in NumPy")
+            self._tracer.note_exit(args[0])
+            self._tracer.choices.used |= self._tracer.shadows.has(args[0])
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,1 @@
+"""Turns one call into a case with expected outputs."""

@@ -1,0 +1,88 @@
+"""What sources give to the recording pipeline: plans, which workers build into drafts."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from goldenstore.model.arguments import Input, Output
+from goldenstore.model.case import Blob, Case, Recording
+from goldenstore.model.result import Result
+
+
+@dataclass
+class Draft:
+    """A case with its inputs. The pipeline runs it and adds what is expected of each named step and written input.
+
+    A program that already has `Value` checks is stored as it is, without being run.
+    """
+
+    case: Case
+    blobs: list[Blob]
+    references: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """CPU functions for this case's operators, ahead of the registered references and torch's own."""
+    edges: bool = False
+    """Also record the cases that can be derived from this one."""
+    only_accepted: bool = False
+    """The case asks no more than that the call is accepted, so it is kept although it leaves nothing to judge."""
+    only: Input | Output | None = None
+    """The one tensor to judge, in place of everything that is named or written."""
+    amend: Callable[[Recording, list[Any]], Recording] | None = None
+    """Gets the calibrated case, and the judged tensors as one ordinary CPU run gave them."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A promise of cases that costs little to list and can be pickled."""
+
+    id: str
+    op: str
+    build: Callable[[], Iterable[Draft | Result]]
+    """Called in a worker. A result stands for a case that cannot be made, with the reason."""
+    recipe: str = ""
+    """Everything that the built cases depend on, besides the seed and the versions of golden and torch.
+
+    Cases recorded earlier from the same recipe can be kept. With none, or with `runs_user_code`, they never are.
+    """
+    input_bytes: int = 0
+    """Known before building, so that an oversized case is skipped without drawing its data."""
+    expands: bool = False
+    """The plan gives cases whose ids only start with its own, so `-k` is applied once they are built."""
+    verify: Callable[[], None] | None = None
+    """Called in a worker before anything is recorded. Raises `GoldenError` if the source is at fault."""
+    portable: bool = False
+    """Another host can build it, given `code`."""
+    code: str = ""
+    """The user's `FILE.py` or module that building it loads."""
+    runs_user_code: bool = False
+    """Code that is not golden's or torch's has a part in the cases, so nobody can list what they depend on."""
+
+    @classmethod
+    def without_case(cls, result: Result) -> "Plan":
+        """For a case that is already known not to be had, with the reason."""
+        return cls(result.id, result.op, functools.partial(list, [result]))
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    """What `golden record` was asked for, as far as it concerns sources."""
+
+    seed: int = 0
+    soc: str | None = None
+    """A SoC family."""
+    folder: Path | None = None
+    """The folder that was given, when the file was found in one."""
+    dtypes: tuple[str, ...] = ()
+    """Those that OpInfo's samples are made in. With none, the usual ones."""
+    max_samples: int = 10
+    """Of each OpInfo operator, in each dtype and form."""
+    include_skipped: bool = False
+    file_timeout: float = 600.0
+    """The seconds that the tests of one file may take together."""
+    max_comparisons: int | None = None
+    """The most cases to take from one test method."""
+
+    def file_id(self, path: Path) -> str:
+        """What the ids of a file's cases start with: its name, or its path within the folder, less the suffix."""
+        return (path.relative_to(self.folder) if self.folder else Path(path.name)).with_suffix("").as_posix()

@@ -1,0 +1,320 @@
+"""Tries variants of a case on the CPU, and turns those that its reference accepts into drafts."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from goldenstore.errors import Unsupported
+from goldenstore.execution.executor import Run, as_tensor, leaves, run_ranks
+from goldenstore.execution.placement import strided
+from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
+from goldenstore.model.arguments import Argument, Fields, Input, Items, references
+from goldenstore.model.case import GRADIENT_OP, Blob, Buffer, Layout, Program, Step, View, row_major_strides
+from goldenstore.model.expectation import Value
+from goldenstore.model.result import Result
+from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
+from goldenstore.recorders.drafting.crashes import CrashGuard, FatalCall
+from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.drafting.record_case import reference_operators
+from goldenstore.recorders.drafting.refusals import calling_reference
+from goldenstore.recorders.edges.indices import Indices
+from goldenstore.recorders.edges.operands import Operand, Shape
+
+SINGLED_OUT = 3
+"""How many operands get a case of their own for one kind of variation."""
+_TRIAL_ELEMENTS = 1 << 24
+
+
+class Slot(NamedTuple):
+    """A place that holds a size: an operand's axis or, with no operand, one of the program's integer arguments."""
+
+    operand: int | None
+    position: int
+
+
+Sizes = Mapping[Slot, int]
+
+
+class Variant(NamedTuple):
+    sizes: Sizes
+    tensors: tuple[torch.Tensor, ...]
+    """One for each operand."""
+
+    def with_tensors(self, changed: Mapping[int, torch.Tensor]) -> "Variant":
+        return Variant(self.sizes, tuple(changed.get(number, old) for number, old in enumerate(self.tensors)))
+
+
+Labelled = tuple[str, Variant]
+"""A variant, with the words for what was varied."""
+
+
+class Outcome(NamedTuple):
+    outputs: list[torch.Tensor]
+    """What the named steps returned, then the operands that they wrote to."""
+    gradients: list[torch.Tensor]
+    written: set[int]
+
+
+class Parent:
+    """Operands are numbered through all the ranks' views."""
+
+    def __init__(self, draft: Draft, seed: int, guard: CrashGuard | None = None) -> None:
+        self._draft, self._seed, self._guard = draft, seed, guard or CrashGuard()
+        self.crashes: list[Result] = []
+        """A skip for each trial that the reference did not survive."""
+        programs = draft.case.programs
+        self._starts = [0, *itertools.accumulate(len(program.views) for program in programs)]
+        self.operands = [
+            Operand(f"rank{rank}." * (len(programs) > 1) + f"input.{number}", view, buffer, draft.blobs)
+            for rank, program in enumerate(programs)
+            for number, view in enumerate(program.views)
+            for buffer in [program.buffers[view.buffer]]
+        ]
+        self._outs = {
+            start + view for start, program in zip(self._starts, programs, strict=False) for view in program.out_views()
+        }
+        followers = {
+            self._starts[rank] + view.view
+            for rank, program in enumerate(programs)
+            for step in program.steps
+            for view in _followers(step)
+        }
+        self.free = [number for number in range(len(self.operands)) if number not in followers]
+        """The operands but `out=` tensors and upstream gradients, whose shapes follow from the results."""
+        self.indices = {
+            number: Indices(operand)
+            for number in self.free
+            if (operand := self.operands[number]).may_index and operand.values.numel()
+        }
+        # What is alike on every rank must stay so, though a collective's reference may not insist.
+        self._twins = {
+            start + number: number
+            for start, program in zip(self._starts[1:], programs[1:], strict=False)
+            for number, (view, first) in enumerate(zip(program.views, programs[0].views, strict=False))
+            if view.shape == first.shape and number in self.free
+        }
+        integers: list[int] = []
+
+        def listed(value: int) -> int:
+            integers.append(value)
+            return value
+
+        self._with_integers(listed)
+        self.sizes: Sizes = {
+            **{
+                Slot(number, axis): size
+                for number in self.free
+                if number not in self._twins
+                for axis, size in enumerate(self.operands[number].view.shape)
+            },
+            **{Slot(None, position): value for position, value in enumerate(integers) if value > 1},
+        }
+        self._operators = reference_operators(draft.references)
+        self.is_stock = draft.case.op not in {**self._operators.kernels, **self._operators.references}
+        """The reference is torch's own operator."""
+
+    def shape(self, number: int, sizes: Sizes) -> Shape:
+        number = self._twins.get(number, number)
+        return tuple(sizes[Slot(number, axis)] for axis in range(len(self.operands[number].view.shape)))
+
+    def elements(self, sizes: Sizes) -> int:
+        """In the largest operand."""
+        return max((math.prod(self.shape(number, sizes)) for number in self.free), default=0)
+
+    def name(self, numbers: Sequence[int]) -> str:
+        """What an id calls these operands."""
+        return self.operands[numbers[0]].name if len(numbers) == 1 else "inputs"
+
+    def generator(self, *key: int) -> np.random.Generator:
+        """The case's id plays no part, so that the forms of one case share their bytes."""
+        return np.random.default_rng([self._seed % 2**64, *key])
+
+    def resized(self, sizes: Sizes) -> Variant | None:
+        """The case with these sizes, or None if the reference rejects it."""
+        if self.elements(sizes) > _TRIAL_ELEMENTS:
+            return None
+        drawn = {number: self._draw(number, sizes) for number in self.free}
+        blank = Variant(sizes, tuple(torch.empty(0, dtype=operand.dtype) for operand in self.operands))
+        variant = blank.with_tensors(drawn)
+        runs = self._attempt(variant, shapes_only=True)
+        if runs is None:
+            return None
+        for start, program, run in zip(self._starts, self._draft.case.programs, runs, strict=False):
+            for step, result in zip(program.steps, run.results, strict=True):
+                models = leaves(run.value(step.args[0]) if step.op == GRADIENT_OP else result)
+                for view, model in zip(_followers(step), models, strict=False):
+                    if model.numel() > _TRIAL_ELEMENTS:
+                        return None
+                    number = start + view.view
+                    drawn[number] = self._follower(number, tuple(model.shape))
+        return None if self._scatters_twice(variant, runs) else blank.with_tensors(drawn)
+
+    def outcome(self, variant: Variant, precision: torch.dtype | None = None) -> Outcome | None:
+        """Runs a variant, as it stands or with its floating operands in another precision."""
+        if precision:
+            wide = {False: precision, True: torch.complex128 if precision == torch.float64 else torch.complex64}
+            variant = variant.with_tensors(
+                {
+                    number: tensor.to(wide[tensor.is_complex()])
+                    for number, tensor in enumerate(variant.tensors)
+                    if tensor.is_floating_point() or tensor.is_complex()
+                }
+            )
+        runs = self._attempt(variant)
+        if runs is None:
+            return None
+        outcome = Outcome([], [], set())
+        for program, run in zip(self._draft.case.programs, runs, strict=True):
+            for step, result in zip(program.steps, run.results, strict=True):
+                found = [tensor.detach() for tensor in map(as_tensor, leaves(result)) if tensor is not None]
+                (outcome.gradients if step.op == GRADIENT_OP else outcome.outputs).extend(found if step.name else [])
+        after = [tensor.detach() for run in runs for tensor in run.inputs]
+        outcome.written.update(number for number in self.free if not same_bits(after[number], variant.tensors[number]))
+        outcome.outputs.extend(after[number] for number in sorted(outcome.written))
+        return outcome
+
+    def result_shapes(self, variant: Variant) -> list[torch.Size] | None:
+        outcome = self.outcome(variant)
+        return [output.shape for output in outcome.outputs] if outcome else None
+
+    def draft(self, label: str, variant: Variant) -> Draft:
+        blobs: list[Blob] = []
+        programs = []
+        for start, program in zip(self._starts, self._programs(variant.sizes), strict=False):
+            buffers, views = [], []
+            for position in range(len(program.views)):
+                operand, tensor = self.operands[start + position], variant.tensors[start + position]
+                memory, shape = _memory(tensor), tuple(tensor.shape)
+                dirty = operand.dirty or start + position in self._outs
+                if not dirty:
+                    blobs.append(to_blob(memory))
+                buffers.append(
+                    Buffer(dtype_name(tensor.dtype), len(memory), None if dirty else len(blobs) - 1, operand.host)
+                )
+                strides = None if not tensor.numel() or tensor.stride() == row_major_strides(shape) else tensor.stride()
+                views.append(
+                    View(
+                        shape,
+                        strides,
+                        int(tensor.storage_offset()),
+                        buffer=position,
+                        format=operand.view.format if tensor.numel() else None,
+                        requires_grad=operand.view.requires_grad,
+                    )
+                )
+            relations = tuple(check for check in program.checks if not isinstance(check, Value))
+            steps = tuple(replace(step, leaves=None) for step in program.steps)
+            programs.append(Program(tuple(buffers), tuple(views), steps, relations))
+        case = self._draft.case
+        derived = replace(case, id=f"{case.id}/edge[{label}]", programs=tuple(programs), tags=(*case.tags, "edge"))
+        return Draft(derived, blobs, self._draft.references)
+
+    def _draw(self, number: int, sizes: Sizes) -> torch.Tensor:
+        shape = self.shape(number, sizes)
+        generator = self.generator(number, *shape)
+        if number not in self.indices:
+            return self.operands[number].draw(shape, generator)
+        axes = [(old, sizes[slot]) for slot, old in self.sizes.items() if slot.operand not in (None, *self.indices)]
+        return self.indices[number].draw(shape, axes, generator)
+
+    def _follower(self, number: int, shape: Shape) -> torch.Tensor:
+        dtype = self.operands[number].dtype
+        if number in self._outs:
+            return torch.zeros(shape, dtype=dtype)
+        return torch.from_numpy(self.generator(number, *shape).standard_normal(shape)).to(dtype)
+
+    def _scatters_twice(self, variant: Variant, runs: Sequence[Run]) -> bool:
+        """An index was forced to repeat, in an operator whose result looks like an updated operand."""
+        if not any(indices.lost_distinctness(variant.tensors[number]) for number, indices in self.indices.items()):
+            return False
+        targets = {variant.tensors[number].shape for number in self.free if number not in self.indices}
+        return any(
+            not isinstance(leaf, torch.Tensor) or leaf.shape in targets
+            for step, result in zip(self._draft.case.programs[0].steps, runs[0].results, strict=True)
+            if step.name and step.op != GRADIENT_OP
+            for leaf in leaves(result)
+        )
+
+    def _attempt(self, variant: Variant, shapes_only: bool = False) -> list[Run] | None:
+        programs, operators = self._programs(variant.sizes), self._operators
+        if shapes_only:
+            programs = [replace(program, steps=tuple(map(_without_out, program.steps))) for program in programs]
+            kernels = {**operators.kernels, GRADIENT_OP: lambda outputs, inputs, upstream: inputs}
+            operators = dataclasses.replace(operators, kernels=kernels)
+        copies = [
+            _copy(tensor).requires_grad_(operand.view.requires_grad)
+            for operand, tensor in zip(self.operands, variant.tensors, strict=True)
+        ]
+        inputs = [copies[start:end] for start, end in itertools.pairwise(self._starts)]
+        with _trial_conditions(), quick_half_products(() if shapes_only else copies):
+            try:
+                with self._guard.call(), calling_reference():
+                    return run_ranks(programs, inputs, operators)
+            except Unsupported:
+                return None
+            except FatalCall as fatal:
+                case, tried = self._draft.case, [self.shape(number, variant.sizes) for number in self.free]
+                crash_id = f"{case.id}/edge[fatal-trial={len(self.crashes)}]"
+                self.crashes.append(Result(crash_id, case.op, "skipped", str(fatal), notes={"shapes": str(tried)}))
+                return None
+
+    def _programs(self, sizes: Sizes) -> list[Program]:
+        positions = itertools.count()
+        return self._with_integers(lambda value: sizes.get(Slot(None, next(positions)), value))
+
+    def _with_integers(self, change: Callable[[int], int]) -> list[Program]:
+        """The programs with each integer argument passed through `change`, in a fixed order."""
+
+        def visit(argument: Argument) -> Argument:
+            if isinstance(argument, Items):
+                return Items(tuple(map(visit, argument.items)), argument.kind)
+            if isinstance(argument, Fields):
+                return Fields({name: visit(item) for name, item in argument.fields.items()})
+            return change(argument) if type(argument) is int else argument
+
+        def visit_step(step: Step) -> Step:
+            args = tuple(map(visit, step.args))
+            return replace(step, args=args, kwargs={name: visit(item) for name, item in step.kwargs.items()})
+
+        return [replace(program, steps=tuple(map(visit_step, program.steps))) for program in self._draft.case.programs]
+
+
+@contextlib.contextmanager
+def _trial_conditions() -> Iterator[None]:
+    # The CPU's fused attention does not check that keys and values are equally long. This switch governs it too.
+    fused = torch.backends.cuda.flash_sdp_enabled()
+    torch.backends.cuda.enable_flash_sdp(False)
+    try:
+        # Random operators must draw alike in runs that are compared, and leave the recording's own stream alone.
+        with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
+            warnings.simplefilter("ignore")
+            torch.default_generator.manual_seed(0)
+            yield
+    finally:
+        torch.backends.cuda.enable_flash_sdp(fused)
+
+
+def _followers(step: Step) -> Iterator[Input]:
+    given = step.args[2] if step.op == GRADIENT_OP else step.kwargs.get("out")
+    return (reference for reference in references([given]) if isinstance(reference, Input))
+
+
+def _without_out(step: Step) -> Step:
+    return replace(step, kwargs={name: item for name, item in step.kwargs.items() if name != "out"})
+
+
+def _memory(tensor: torch.Tensor) -> torch.Tensor:
+    return strided(tensor, Layout((tensor.untyped_storage().nbytes() // tensor.element_size(),)))
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    """Unlike `clone`, keeps the strides and the offset."""
+    return _memory(tensor).clone().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()

@@ -1,0 +1,1 @@
+"""Takes plans through worker processes into a bundle."""

@@ -1,0 +1,72 @@
+"""Tries plans on their CPU references for `golden check`. Runs in a worker, since references can crash or hang."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+
+from goldenstore.errors import GoldenError, Unsupported
+from goldenstore.execution.executor import describe_error, is_expected_error, missing_kernel, run_ranks
+from goldenstore.execution.placement import place
+from goldenstore.execution.user_code import load_module
+from goldenstore.model.result import Result
+from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
+from goldenstore.recorders.drafting.draft import Draft, Plan
+from goldenstore.recorders.drafting.record_case import reference_operators
+from goldenstore.recorders.pipeline.options import RecordOptions
+
+
+class CheckWorker(contextlib.AbstractContextManager["CheckWorker"]):
+    def __init__(self, imports: Sequence[str]) -> None:
+        for module in imports:
+            load_module(module)
+
+    def __exit__(self, *exception: object) -> None:
+        return None
+
+    def greeting(self) -> None:
+        return None
+
+    def handle(self, task: tuple[int, Plan]) -> Iterator[Result]:
+        return try_plan(task[1])
+
+
+def try_plan(plan: Plan) -> Iterator[Result]:
+    if plan.input_bytes > RecordOptions().max_case_bytes:
+        yield Result(plan.id, plan.op, "unsupported", "too large to try")
+        return
+    if plan.verify:
+        plan.verify()
+    try:
+        for built in plan.build():
+            if isinstance(built, Draft):
+                yield _try_draft(built)
+            else:
+                yield Result(
+                    built.id, built.op, "unsupported" if built.status == "skipped" else "invalid", built.reason
+                )
+    except GoldenError:
+        raise
+    except (Exception, SystemExit) as error:  # Building a form or a gradient calls the operator already.
+        yield _refused(plan.id, plan.op, error)
+
+
+def _try_draft(draft: Draft) -> Result:
+    case = draft.case
+    try:
+        inputs = [place(program, draft.blobs).views for program in case.programs]
+        with warnings.catch_warnings(), quick_half_products(view for views in inputs for view in views):
+            warnings.simplefilter("ignore")
+            run_ranks(case.programs, inputs, reference_operators(draft.references))
+    except (Exception, SystemExit) as error:  # The operator's refusal, which is the answer.
+        for raises in filter(None, (program.raises for program in case.programs)):
+            is_expected_error(error, raises)  # A `match` that `record` would refuse is refused here too.
+        return _refused(case.id, case.op, error)
+    return Result(case.id, case.op, "ok", "")
+
+
+def _refused(case_id: str, op: str, error: BaseException) -> Result:
+    if isinstance(error, Unsupported):
+        return Result(case_id, op, "unsupported", str(error))
+    if missing := missing_kernel(error):
+        return Result(case_id, op, "unsupported", f"this torch has no CPU kernel: {missing}")
+    return Result(case_id, op, "invalid", describe_error(error))

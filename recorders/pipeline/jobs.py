@@ -1,0 +1,74 @@
+"""Sees recording jobs through this host's workers."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from goldenstore.model.result import Result
+from goldenstore.recorders.drafting.crashes import EarlierRuns
+from goldenstore.recorders.drafting.draft import Plan
+from goldenstore.recorders.pipeline.journal import Kept
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.worker import Job, RecordingWorker
+from goldenstore.workers import Done, Lost, Pool, Sent, threads
+from goldenstore.workers.channel import NO_MARK
+
+MAX_CRASHES = 100
+"""Each costs the start of a worker. A plan with more is given up, as an error."""
+
+# Where it sees a GPU, autograd starts threads, and then refuses to run in the process that a test file is forked into.
+# Some of OpInfo's samples, and some tests, come in the order of a set of strings.
+REFERENCE_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", "PYTHONHASHSEED": "0", threads.VARIABLE: "1"}
+
+
+class Recorder(NamedTuple):
+    """What the jobs of one recording have in common."""
+
+    options: RecordOptions
+    journal: Path
+    target: Path
+    verified: Sequence[Plan]
+    """The plans whose `verify` a worker calls first."""
+
+
+JobEvents = Generator[tuple[Job, Kept | None], None, None]
+"""Each job's cases in order, which by then are in the journal, and then None for its end."""
+
+JobRunner = Callable[[Sequence[Job], Recorder], JobEvents]
+
+
+def record_here(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
+    """A user's module can change torch for its whole process, so cases that may be reused get workers without one."""
+    yield from _record_in_pool([job for job in jobs if job.plan.runs_user_code], recorder)
+    without_user_code = recorder._replace(verified=[plan for plan in recorder.verified if not plan.runs_user_code])
+    yield from _record_in_pool([job for job in jobs if not job.plan.runs_user_code], without_user_code)
+
+
+def _record_in_pool(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
+    options = recorder.options
+    opener = functools.partial(RecordingWorker, options, recorder.journal, recorder.target, recorder.verified)
+    reported: dict[int, set[str]] = defaultdict(set)
+    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout, REFERENCE_VARIABLES) as pool:
+        for event in pool.run(jobs):
+            if isinstance(event, Sent) and event.reply is not None:
+                reported[event.task.number].add(event.reply.result.id)
+                yield event.task, event.reply
+            elif isinstance(event, Lost) and (rest := _rest_of_job(event, reported[event.task.number], options)):
+                pool.put_first(rest)
+            elif isinstance(event, Done | Lost):
+                if isinstance(event, Lost):
+                    plan, reason = event.task.plan, f"the reference did not finish: {event.reason}"
+                    yield event.task, Kept(Result(plan.id, plan.op, "error", reason, traceback=event.traceback))
+                reported.pop(event.task.number, None)
+                yield event.task, None
+
+
+def _rest_of_job(lost: Lost[Job], reported: set[str], options: RecordOptions) -> Job | None:
+    """The job again, without the call that cost its worker. None if there is nothing more to be had from it."""
+    job = lost.task
+    fatal_calls = job.lost_runs.fatal_calls if job.lost_runs else {}
+    if lost.mark == NO_MARK or not (job.plan.expands or options.edges) or len(fatal_calls) >= MAX_CRASHES:
+        return None
+    return job._replace(lost_runs=EarlierRuns({**fatal_calls, lost.mark: lost.reason}, frozenset(reported)))

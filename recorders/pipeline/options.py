@@ -1,0 +1,18 @@
+"""What `golden record` was asked for."""
+
+from dataclasses import dataclass, field
+
+from goldenstore.recorders.drafting.draft import SourceOptions
+
+
+@dataclass(frozen=True)
+class RecordOptions:
+    source: SourceOptions = field(default_factory=SourceOptions)
+    patterns: tuple[str, ...] = ()
+    max_case_bytes: int = 4 << 30
+    imports: tuple[str, ...] = ()
+    edges: bool = False
+    jobs: int = 1
+    timeout: float | None = None
+    resume: bool = False
+    fresh: bool = False

@@ -1,0 +1,17 @@
+"""`-k` among plans, some of which give cases whose ids are not known until they are built."""
+
+from collections.abc import Callable, Sequence
+
+from goldenstore.model.selection import matcher
+from goldenstore.recorders.drafting.draft import Plan
+
+
+def plan_matcher(patterns: Sequence[str], ids: Sequence[str], edges: bool = False) -> Callable[[Plan], bool]:
+    """A plan that expands is selected unless each pattern is, or starts with, another of the `ids`."""
+    selects = matcher(patterns, ids)
+    unclaimed = any(not any(map(pattern.startswith, ids)) for pattern in patterns)
+
+    def may_give_a_match(plan: Plan) -> bool:
+        return (plan.expands or edges) and (unclaimed or any(pattern.startswith(plan.id) for pattern in patterns))
+
+    return lambda plan: selects(plan.id) or may_give_a_match(plan)

@@ -1,0 +1,103 @@
+"""Turns plans into packed cases. Runs in a worker, since references can crash too."""
+
+import contextlib
+import functools
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from goldenstore.bundle import Bundle
+from goldenstore.bundle.packing import PackedCase, pack_case
+from goldenstore.errors import BundleError
+from goldenstore.model.case import Case, Recording
+from goldenstore.model.result import Result
+from goldenstore.recorders.drafting.crashes import CrashGuard, EarlierRuns
+from goldenstore.recorders.drafting.draft import Plan
+from goldenstore.recorders.pipeline.journal import JournalFile, Kept
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.plan_recording import record_plan
+from goldenstore.recorders.pipeline.reuse import UNCHANGED
+from goldenstore.workers.channel import NO_MARK
+from goldenstore.workers.serve import line
+
+__all__ = ["Job", "RecordingWorker", "record_plan"]
+
+
+class Job(NamedTuple):
+    number: int
+    plan: Plan
+    recipe: str
+    earlier: int | None
+    """The number of a case in the old bundle that was recorded from the same recipe."""
+    lost_runs: EarlierRuns | None = None
+    """Set when the plan starts again because a reference killed its worker."""
+
+
+def _announce_call(number: int) -> None:
+    line().mark(number)
+    if number != NO_MARK:
+        line().reply(None)  # An empty reply restarts the clock, so that `--timeout` is the limit for each call.
+
+
+def _packed(job: Job, outcome: Recording | Result) -> tuple[Case, PackedCase] | Result:
+    return outcome if isinstance(outcome, Result) else (outcome.case, pack_case(outcome, job.recipe))
+
+
+class RecordingWorker:
+    def __init__(self, options: RecordOptions, journal: Path, target: Path, verified: Sequence[Plan]) -> None:
+        self._options = options
+        self._journal = JournalFile(journal, options.fresh)
+        self._target = target
+        self._verified = verified
+        self._old: Bundle | None = None
+
+    def __enter__(self) -> "RecordingWorker":
+        import torch
+
+        from goldenstore.execution.user_code import load_module
+
+        # The number of threads decides the order of a sum, and a bundle must not depend on it.
+        torch.set_num_threads(1)
+        if self._options.imports or any(plan.code for plan in self._verified):
+            # Python trusts a file's cached bytecode by its size and time, which an edit can leave as they were.
+            sys.dont_write_bytecode = True
+        for module in self._options.imports:
+            load_module(module)
+        for plan in self._verified:
+            if plan.verify:
+                plan.verify()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._old:
+            self._old.close()
+
+    def greeting(self) -> None:
+        return None
+
+    def handle(self, job: Job) -> Iterator[Kept]:
+        started = time.perf_counter()
+        copied = self._copy(job)
+        outcomes = record_plan(job.plan, self._options, CrashGuard(job.lost_runs, _announce_call))
+        for outcome in [copied] if copied else map(functools.partial(_packed, job), outcomes):
+            if isinstance(outcome, Result):
+                yield self._journal.keep(job.recipe, outcome, None)
+                continue
+            case, packed = outcome
+            result = Result(case.id, case.op, "recorded", UNCHANGED if copied else "", case.tags, case.notes)
+            result.seconds, started = round(time.perf_counter() - started, 4), time.perf_counter()
+            yield self._journal.keep(job.recipe, result, packed)
+        # After a crash this file holds only the plan's later cases, which `--resume` must not take for all of them.
+        if job.lost_runs is None:
+            self._journal.end_plan(job.recipe)
+
+    def _copy(self, job: Job) -> tuple[Case, PackedCase] | None:
+        if job.earlier is not None:
+            with contextlib.suppress(BundleError, IndexError):  # What is damaged is recorded again.
+                self._old = self._old or Bundle(self._target)
+                if self._old.entry(job.earlier).recipe == job.recipe:
+                    recording = self._old.read(job.earlier)
+                    return recording.case, pack_case(recording, job.recipe)
+        return None

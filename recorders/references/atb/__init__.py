@@ -1,0 +1,1 @@
+"""The CPU model of each operation of the Ascend Transformer Boost library (ATB)."""

@@ -1,0 +1,58 @@
+"""What RmsNorm and LayerNorm have in common."""
+
+from torch import Tensor
+
+from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operand, Rules
+from goldenstore.recorders.references.atb.rules.row import I8
+from goldenstore.recorders.references.atb.rules.shapes import Axes, Pattern, Size
+from goldenstore.recorders.references.maths import quantisation, widen
+
+NORM, PRE_NORM, POST_NORM = 1, 2, 3
+SECTIONS = {NORM: "normParam", PRE_NORM: "preNormParam", POST_NORM: "postNormParam"}
+INT8 = 2
+MAX_DYNAMIC_WIDTH = 12288
+SMALLEST_EPSILON = 2e-38
+WIDTHS = (16, 32, 48, 64, 96, 128, 272, 1024)
+
+_SMALLEST_SCALE = 2**-10
+
+
+def state_parameters(c: Rules, section: str) -> None:
+    for nested in SECTIONS.values():
+        c.reserved(f"{nested}.rsv")
+    epsilon = c.number(f"{section}.epsilon", 1e-5, draw=(1e-5, 1e-6, 1e-2, 0.5))
+    c.require(abs(epsilon) >= SMALLEST_EPSILON, f"{section}.epsilon must not be 0")
+    c.keep(epsilon=epsilon)
+
+
+def per_channel(x: Operand, max_rank: int = 8) -> Pattern:
+    return [Axes(0, max_rank - 1, Size(one_of=[1])), x.shape[-1]]
+
+
+def quantisation_inputs(c: Rules, x: Operand) -> None:
+    c.input("scale", x.dtype, [1], bounds=(0.02, 0.1))
+    c.input("offset", I8, [1], bounds=(-20, 20))
+
+
+def usable_scale(call: Call, data: Data) -> Inputs:
+    """The scale is a divisor, and rows draw it from ranges that include 0."""
+    if "scale" not in call.inputs:
+        return {}
+    scale = data.declared(call.inputs["scale"])
+    return {"scale": scale.masked_fill(scale.abs() < _SMALLEST_SCALE, _SMALLEST_SCALE)}
+
+
+def quantised(y: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+    """`y / scale + offset` as int8. The kernels work this out in float16, which moves some values across a step."""
+    scaled = _in_half(_in_half(y) * _in_half(1 / widen(scale)))
+    return quantisation.saturate(_in_half(scaled + widen(offset)))
+
+
+def dynamically_quantised(y: Tensor) -> tuple[Tensor, Tensor]:
+    """Int8 values, and each row's scale. The vector unit converts to int8 only from float16."""
+    scale = widen(y).abs().amax(-1, keepdim=True) / 127
+    return quantisation.saturate(_in_half(widen(y) / scale.masked_fill(scale == 0, 1))), scale.squeeze(-1)
+
+
+def _in_half(x: Tensor) -> Tensor:
+    return widen(x.half())

@@ -1,0 +1,1 @@
+"""The language in which an ATB operation states which calls it accepts."""

@@ -1,0 +1,228 @@
+"""Activations and gated units, alone or with quantisation around them."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from goldenstore.recorders.calibration import unspecified
+from goldenstore.recorders.references import reference
+from goldenstore.recorders.references.maths import activations, quantisation, widen
+from goldenstore.recorders.references.torch_npu.constraints import (
+    FLOATS,
+    HALVES,
+    DtypeArgument,
+    chosen_dtype,
+    refuse,
+    refuse_unless,
+    require,
+    require_choice,
+    require_dtype,
+    require_rank,
+)
+from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_rows, row_groups
+
+
+def _require_halves(x: Tensor, dim: int) -> None:
+    require_rank(1, 8, input=x)
+    require(-x.dim() <= dim < x.dim(), f"dim {dim} is out of range")
+    require(x.numel() and x.shape[dim] % 2 == 0, f"dimension {dim} must be even, and the input not empty")
+
+
+def _clipped_swiglu(gate: Tensor, linear: Tensor, alpha: float, limit: float, bias: float) -> Tensor:
+    """The gated unit of gpt-oss."""
+    return activations.swish(widen(gate).clamp(max=limit), alpha) * (widen(linear).clamp(-limit, limit) + bias)
+
+
+@reference("torch_npu.npu_fast_gelu")
+def npu_fast_gelu(input: Tensor) -> Tensor:
+    """x * sigmoid(1.702 x).
+
+    Modes: gradients.
+    """
+    require_dtype(FLOATS, input=input)
+    return activations.fast_gelu(input).to(input.dtype)
+
+
+@reference("torch_npu.npu_gelu")
+def npu_gelu(input: Tensor, *, approximate: str = "none") -> Tensor:
+    """GELU.
+
+    Modes: erf and tanh; gradients.
+    """
+    require_dtype(FLOATS, input=input)
+    require_choice("approximate", approximate, ["none", "tanh"])
+    return activations.gelu(input, approximate).to(input.dtype)
+
+
+@reference("torch_npu.npu_gelu_mul")
+def npu_gelu_mul(input: Tensor, *, approximate: str = "none") -> Tensor:
+    """GELU of the left half times the right half.
+
+    Modes: erf and tanh.
+    """
+    require_rank(2, 8, input=input)
+    _require_halves(input, -1)
+    require(input.shape[-1] <= 1024, "the last dimension must be at most 1024")
+    left, right = input.chunk(2, dim=-1)
+    return npu_gelu(left, approximate=approximate) * right
+
+
+@reference("torch_npu.npu_geglu")
+def npu_geglu(input: Tensor, dim: int = -1, approximate: int = 1, activate_left: bool = False) -> tuple[Tensor, Tensor]:
+    """GELU of one half times the other half, and that GELU.
+
+    Modes: any dim; erf and tanh; either half; gradients.
+    """
+    _require_halves(input, dim)
+    require_choice("approximate", approximate, [0, 1])
+    left, right = input.chunk(2, dim=dim)
+    gate = npu_gelu(left if activate_left else right, approximate="tanh" if approximate else "none")
+    return gate * (right if activate_left else left), gate.detach()
+
+
+@reference("torch_npu.npu_swiglu")
+def npu_swiglu(input: Tensor, dim: int = -1) -> Tensor:
+    """SiLU of the first half times the second half.
+
+    Modes: any dim; gradients.
+    """
+    require_dtype(FLOATS, input=input)
+    _require_halves(input, dim)
+    return activations.swiglu(input, dim).to(input.dtype)
+
+
+@reference("torch_npu.npu_clipped_swiglu")
+def npu_clipped_swiglu(
+    x: Tensor,
+    *,
+    group_index: Tensor | None = None,
+    dim: int = -1,
+    alpha: float = 1.702,
+    limit: float = 7.0,
+    bias: float = 1.0,
+    interleaved: bool = True,
+) -> Tensor:
+    """The clamped SwiGLU of gpt-oss.
+
+    Modes: interleaved or split halves; any dim; token counts by group.
+    """
+    require_dtype(FLOATS, x=x)
+    _require_halves(x, dim)
+    dim %= x.dim()
+    rows = x.reshape(x.shape[:dim].numel(), -1)
+    count = len(rows) if group_index is None else min(len(rows), int(group_index.sum()))
+    gate, linear = (rows[:count, ::2], rows[:count, 1::2]) if interleaved else rows[:count].chunk(2, dim=-1)
+    output = pad_rows(_clipped_swiglu(gate, linear, alpha, limit, bias).to(x.dtype), len(rows))
+    return output.reshape(*x.shape[:dim], -1, *x.shape[dim + 1 :])
+
+
+def _by_group(name: str, table: Tensor, sizes: list[int]) -> Tensor:
+    """Each row's line of a table that has one line, or one number, for each group."""
+    require(len(sizes) == 1 or len(table) == len(sizes), f"{name} must have a row for each of {len(sizes)} groups")
+    return table.reshape(len(sizes), -1)[row_groups(sizes)]
+
+
+@reference("torch_npu.npu_swiglu_quant")
+def npu_swiglu_quant(
+    x: Tensor,
+    *,
+    smooth_scales: Tensor | None = None,
+    offsets: Tensor | None = None,
+    group_index: Tensor | None = None,
+    activate_left: bool = False,
+    quant_mode: int = 0,
+    group_list_type: int = 0,
+    dst_type: DtypeArgument = None,
+) -> tuple[Tensor, Tensor]:
+    """SwiGLU quantised to int8. Unlike its kin it returns the multiplier, 127 / max, not the divisor.
+
+    Modes: static and dynamic; either half; groups by running total or count.
+
+    Refuses: int4 results.
+    """
+    chosen_dtype("dst_type", dst_type, [torch.int8])
+    require_dtype(FLOATS, x=x)
+    require_rank(2, 8, x=x)
+    _require_halves(x, -1)
+    require(x.shape[-1] <= 8192, "the last dimension must be at most 8192")
+    require_choice("quant_mode", quant_mode, [0, 1])
+    require_choice("group_list_type", group_list_type, [0, 1])
+    tokens = x.shape[:-1].numel()
+    groups = [tokens] if group_index is None else group_index
+    sizes = group_sizes("group_index", groups, tokens, cumulative=group_list_type == 0)
+    y = activations.swiglu(x.flatten(0, -2)[: sum(sizes)], activate_left=activate_left)
+    if smooth_scales is not None:
+        y = y * _by_group("smooth_scales", smooth_scales, sizes)
+    if quant_mode == 1:
+        values, divisor = quantisation.dynamic_quantise(y)
+        scale = pad_rows(1 / divisor, tokens)
+    else:
+        values = quantisation.saturate(y if offsets is None else y + _by_group("offsets", offsets, sizes))
+        scale = unspecified(torch.zeros(tokens))
+    return pad_rows(values, tokens).reshape(*x.shape[:-1], -1), scale.reshape(x.shape[:-1])
+
+
+@reference("torch_npu.npu_dequant_swiglu_quant")
+def npu_dequant_swiglu_quant(
+    x: Tensor,
+    *,
+    weight_scale: Tensor | None = None,
+    activation_scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    quant_scale: Tensor | None = None,
+    quant_offset: Tensor | None = None,
+    group_index: Tensor | None = None,
+    activate_left: bool = False,
+    quant_mode: int = 0,
+    dst_type: DtypeArgument = None,
+    round_mode: int | None = None,
+    activate_dim: int | None = None,
+    swiglu_mode: int = 0,
+    clamp_limit: float = 7.0,
+    glu_alpha: float = 1.702,
+    glu_bias: float = 1.0,
+) -> tuple[Tensor, Tensor]:
+    """Dequantises a matmul's int32 result, applies SwiGLU and quantises to int8.
+
+    Modes: static and dynamic; 16-bit input; bias; groups by count; plain and clamped SwiGLU.
+
+    Refuses: float8 and float4 results; round_mode; activate_dim.
+    """
+    chosen_dtype("dst_type", dst_type, [torch.int8])
+    refuse_unless("round_mode", round_mode, [None, 0])
+    refuse_unless("activate_dim", activate_dim, [None, -1, x.dim() - 1])
+    require_dtype([torch.int32, *HALVES], x=x)
+    require_rank(2, 8, x=x)
+    _require_halves(x, -1)
+    require_choice("quant_mode", quant_mode, [0, 1])
+    require_choice("swiglu_mode", swiglu_mode, [0, 1, 2])
+    tokens = x.shape[:-1].numel()
+    sizes = group_sizes("group_index", [tokens] if group_index is None else group_index, tokens, cumulative=False)
+    by_group = partial(_by_group, sizes=sizes)
+    y = x.flatten(0, -2)[: sum(sizes)]
+    if x.dtype == torch.int32:
+        refuse(**{"a floating bias": bias is not None and bias.is_floating_point()})
+        y = widen(y if bias is None else y + by_group("bias", bias))
+        if weight_scale is not None:
+            y = y * by_group("weight_scale", weight_scale)
+        if activation_scale is not None:
+            y = y * activation_scale.reshape(tokens, 1)[: len(y)]
+    else:
+        require(activation_scale is None and bias is None, "a floating x takes neither activation_scale nor bias")
+        refuse(**{"weight_scale for a floating x": weight_scale})
+
+    if swiglu_mode == 0:
+        y = activations.swiglu(y, activate_left=activate_left)
+    else:
+        left, right = (y[:, ::2], y[:, 1::2]) if swiglu_mode == 1 else y.chunk(2, dim=-1)
+        gate, linear = (left, right) if activate_left or swiglu_mode == 1 else (right, left)
+        y = _clipped_swiglu(gate, linear, glu_alpha, clamp_limit, glu_bias)
+
+    smooth = torch.ones(1) if quant_scale is None else widen(by_group("quant_scale", quant_scale))
+    if quant_mode == 1:
+        values, scale = quantisation.dynamic_quantise(y * smooth)
+    else:
+        offset = None if quant_offset is None else by_group("quant_offset", quant_offset)
+        values, scale = quantisation.quantise(y, smooth, offset), torch.zeros(0)
+    return pad_rows(values, tokens).reshape(*x.shape[:-1], -1), pad_rows(scale, tokens).reshape(x.shape[:-1])

@@ -1,0 +1,162 @@
+"""The attention operators that torch_npu takes from ATB. Tokens are packed, and the result is written to `out`."""
+
+import torch
+from torch import Tensor
+
+from goldenstore.recorders.calibration import unspecified
+from goldenstore.recorders.references import reference
+from goldenstore.recorders.references.maths import attention, widen
+from goldenstore.recorders.references.torch_npu.attention_inputs import require_heads
+from goldenstore.recorders.references.torch_npu.caches import read_blocks
+from goldenstore.recorders.references.torch_npu.constraints import (
+    HALVES,
+    refuse,
+    require,
+    require_dtype,
+    require_rank,
+    require_shape,
+)
+from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_rows, split_rows
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, heads: int, mask: Tensor | None = None) -> Tensor:
+    """One sequence, as (tokens, heads, head size)."""
+    require_dtype(HALVES, query=query)
+    require_dtype([query.dtype], key=key, value=value, mask=mask)
+    query, key, value = (x.transpose(0, 1) for x in (query, key, value))
+    require_heads(query, key, value, heads)
+    scores = attention.score(query, key, scale)
+    if query.dtype == torch.float16:
+        # ATB's default kernels keep float16 scores.
+        scores = widen(scores.half())
+    hidden = None
+    if mask is not None and mask.dtype == torch.float16:
+        scores = scores + widen(mask)
+    elif mask is not None:
+        # A bfloat16 mask is multiplied by a huge negative number, so a 1 hides its key.
+        hidden = mask == 1
+        refuse(**{"a bfloat16 mask of other values than 0 and 1": not (hidden | (mask == 0)).all()})
+    output = attention.weigh(scores, value, hidden=hidden, operand_dtype=query.dtype).output
+    return output.transpose(0, 1).to(query.dtype)
+
+
+@reference("torch_npu._npu_paged_attention")
+def _npu_paged_attention(
+    query: Tensor,
+    key_cache: Tensor,
+    value_cache: Tensor,
+    num_kv_heads: int,
+    num_heads: int,
+    scale_value: float,
+    block_table: Tensor,
+    context_lens: Tensor,
+    out: Tensor,
+    *,
+    workspace: Tensor | None = None,
+) -> None:
+    """Attention for one new token of each sequence, over paged caches.
+
+    Modes: grouped heads; values of another head size.
+
+    Refuses: NZ caches.
+    """
+    require_rank(3, 3, query=query)
+    require_rank(4, 4, key_cache=key_cache, value_cache=value_cache)
+    require_dtype([torch.int32], block_table=block_table, context_lens=context_lens)
+    refuse(**{"an NZ cache": key_cache.shape[2:] != (num_kv_heads, query.shape[2])})
+    require_shape(query.shape[:1], context_lens=context_lens)
+    require_shape([*query.shape[:2], value_cache.shape[3]], out=out)
+    require(len(block_table) == len(query), "block_table must have a row for each sequence")
+    rows = []
+    for token, blocks, length in zip(query.split(1), block_table, context_lens.tolist(), strict=True):
+        key, value = read_blocks(key_cache, blocks, length), read_blocks(value_cache, blocks, length)
+        row = _attend(token, key, value, scale_value, num_heads)
+        rows.append(row if length else unspecified(row))
+    out.copy_(torch.cat(rows))
+
+
+@reference("torch_npu._npu_paged_attention_mla")
+def _npu_paged_attention_mla(
+    query: Tensor,
+    key_cache: Tensor,
+    num_kv_heads: int,
+    num_heads: int,
+    scale_value: float,
+    block_table: Tensor,
+    context_lens: Tensor,
+    mla_vheadsize: int,
+    out: Tensor,
+) -> None:
+    """Paged attention whose values are the leading part of its keys, as in DeepSeek's latent attention.
+
+    Refuses: NZ caches.
+    """
+    require(0 < mla_vheadsize <= key_cache.shape[-1], "mla_vheadsize must be at most the key's head size")
+    values = key_cache[..., :mla_vheadsize]
+    _npu_paged_attention(query, key_cache, values, num_kv_heads, num_heads, scale_value, block_table, context_lens, out)
+
+
+def _prefill(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    seq_len: Tensor,
+    scale: float,
+    heads: int,
+    key_heads: int,
+    out: Tensor,
+) -> None:
+    require_dtype([torch.int32], seq_len=seq_len)
+    lengths = group_sizes("seq_len", seq_len, len(query), cumulative=False)
+    if mask is not None:
+        refuse(**{"a mask for each sequence or head": mask.dim() != 2})
+        refuse(**{"a compressed mask": min(mask.shape) < max(lengths)})
+    parts = (
+        split_rows(x.reshape(len(query), count, -1), lengths)
+        for x, count in ((query, heads), (key, key_heads), (value, key_heads))
+    )
+    outputs = [
+        _attend(q, k, v, scale, heads, None if mask is None else mask[: len(q), : len(q)])
+        for q, k, v in zip(*parts, strict=True)
+    ]
+    out.copy_(pad_rows(torch.cat(outputs), len(query)).reshape(out.shape))
+
+
+@reference("torch_npu._npu_flash_attention")
+def _npu_flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    seq_len: Tensor,
+    scale_value: float,
+    num_heads: int,
+    num_kv_heads: int,
+    out: Tensor,
+) -> None:
+    """Self-attention over packed prompts. A float16 mask is added to the scores; in bfloat16 a 1 hides its key.
+
+    Modes: grouped heads; values of another head size.
+
+    Refuses: a mask for each sequence or head; compressed masks.
+    """
+    _prefill(query, key, value, mask, seq_len, scale_value, num_heads, num_kv_heads, out)
+
+
+@reference("torch_npu._npu_flash_attention_unpad")
+def _npu_flash_attention_unpad(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    seq_len: Tensor,
+    scale_value: float,
+    num_heads: int,
+    num_kv_heads: int,
+    out: Tensor,
+) -> None:
+    """Unmasked self-attention over packed sequences, as in a vision encoder.
+
+    Modes: grouped heads; values of another head size.
+    """
+    _prefill(query, key, value, None, seq_len, scale_value, num_heads, num_kv_heads, out)

@@ -1,0 +1,240 @@
+"""ATB case files as a source for `golden record`."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from goldenstore.errors import Unsupported
+from goldenstore.execution.tensors import torch_dtype
+from goldenstore.model.case import Blob, Case, Program, Requirements
+from goldenstore.model.dtypes import is_floating
+from goldenstore.model.expectation import Raises
+from goldenstore.model.result import Result
+from goldenstore.recorders.drafting.draft import Draft, Plan, SourceOptions
+from goldenstore.recorders.drafting.program_builder import ProgramBuilder
+from goldenstore.recorders.references.atb.checking import Verdict, check_row, error_by, walk
+from goldenstore.recorders.references.atb.collective import Collective
+from goldenstore.recorders.references.atb.data import Data, as_operand
+from goldenstore.recorders.references.atb.kernels import atb_references
+from goldenstore.recorders.references.atb.names import WITHOUT_RULES
+from goldenstore.recorders.references.atb.operations import all_operations
+from goldenstore.recorders.references.atb.rules.call import Call, Operand
+from goldenstore.recorders.references.atb.rules.row import (
+    A2,
+    A3,
+    A5,
+    FORMAT_NUMBERS,
+    ND,
+    NO_ERROR,
+    P310,
+    STAGES,
+    Declared,
+    Row,
+    chip_of,
+)
+from goldenstore.recorders.sources.atb.casefile import case_id, read_case_file
+from goldenstore.recorders.sources.atb.tensorfile import file_digests, find_file, load_tensor, with_file_headers
+
+_UNNAMED_SOCS = (A2, P310, A5)
+_MOST_RANKS = 64
+
+
+def case_file_plans(path: str, options: SourceOptions) -> Iterator[Plan]:
+    for written in read_case_file(Path(path), options.folder):
+        # Hashed before the headers are read, so that `_build` notices any change that comes after.
+        digests, row = file_digests(written), with_file_headers(written)
+        name, recipe = case_id(row, options.folder), f"{row.cells} {row.damage} {digests}"
+        build = functools.partial(_build, replace(row, cells={}), name, options, digests)
+        yield Plan(name, f"atb.{row.op}", build, recipe, case_bytes(row, options.soc), portable=not any(digests))
+
+
+def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
+    """Raises `Unsupported` for a row that cannot become a case."""
+    if row.op not in all_operations():
+        raise Unsupported(f"there is no reference for {row.op}")
+    # Without the file's name, so that a copy of the file gives the same data.
+    seed = f"{options.seed}/{row.name}/{row.position}"
+    case, blobs = (_staged_case if row.last_stage else _computed_case)(row, name, seed, options.soc)
+    return Draft(case, blobs, {case.op: atb_references()[case.op]}, only_accepted=bool(row.last_stage))
+
+
+def _build(row: Row, name: str, options: SourceOptions, digests: list[str | None]) -> list[Draft | Result]:
+    damage = row.damage if STAGES.index(row.damaged_stage) <= STAGES.index(row.last_stage or "E") else ""
+    if row.expected not in ("", NO_ERROR) and not row.last_stage:
+        damage = damage or f"ExpectedError holds '{row.expected}' in the place of NO_ERROR or STAGE:STATUS"
+    if damage and row.op not in WITHOUT_RULES:
+        return [Result(name, f"atb.{row.op}", "error", f"{row.place}: {damage}")]
+    try:
+        draft = draft_row(row, name, options)
+    except Unsupported as lack:
+        return [Result(name, f"atb.{row.op}", "skipped", str(lack))]
+    if any(digests) and file_digests(row) != digests:  # The case would be stored under the recipe of other data.
+        return [Result(name, f"atb.{row.op}", "error", f"{row.place}: an InTensorFile changed while recording")]
+    return [draft]
+
+
+def case_bytes(row: Row, soc: str | None = None) -> int:
+    """Of the tensors that the row's case holds, on all ranks."""
+    if stage := row.last_stage:
+        return 0 if stage == "C" else row.input_bytes * min(_rank_count(row), _MOST_RANKS)
+    call = check_row(row, soc).call
+    return sum(tensor.nbytes for tensor in [*call.inputs.values(), *call.results]) * _rank_count(row) if call else 0
+
+
+def _rank_count(row: Row) -> int:
+    # Ranks first meet when the operation is set up.
+    together = isinstance(all_operations().get(row.op), Collective) and row.last_stage not in ("C", "I")
+    ranks = row.params.get("rankSize")
+    return int(ranks) if together and isinstance(ranks, int | float) and 1 <= ranks < 2**31 else 1
+
+
+def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case, list[Blob]]:
+    verdict = check_row(row, soc)
+    if (call := verdict.call) is None:
+        raise Unsupported(f"the row is invalid: {verdict.reason}")
+    for output in call.outputs.values():
+        torch_dtype(output.dtype)  # Skips the row if torch lacks it.
+    operation, operands = all_operations()[row.op], list(call.inputs.values())
+    notes = {"repaired": verdict.reason} if verdict.status == "repaired" else {}
+    from_files = {}
+    for slot, operand in enumerate(operands):
+        path = find_file(row, operand)
+        if path is not None and (loaded := load_tensor(path, operand)) is not None:
+            from_files[slot] = loaded
+        elif operand.file:
+            lack = "is absent" if path is None else "does not fit the repaired row"
+            notes[f"input.{slot}"] = f"generated, because {Path(operand.file).name} {lack}"
+    described = _described(call.soc, operands, list(call.outputs.values()), None)
+    blobs: list[Blob] = []
+    programs, first = [], list[torch.Tensor]()
+    for rank in _ranks(row):
+        tensors = operation.make_inputs(call, f"{seed}/{rank}")
+        first = first or tensors
+        tensors = [first[slot] if operands[slot].shared else tensor for slot, tensor in enumerate(tensors)]
+        tensors = [from_files.get(slot, tensor) for slot, tensor in enumerate(tensors)]
+        programs.append(_program(verdict.row, rank, tensors, described, blobs))
+    requires = Requirements(soc=tuple(other for other in _named_socs(row, soc) if _same_call(verdict, other)))
+    tags = ("atb", "repaired") if verdict.status == "repaired" else ("atb",)
+    return Case(name, f"atb.{row.op}", tuple(programs), tags, requires, notes=notes), blobs
+
+
+def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case, list[Blob]]:
+    """A row that expects one status from one stage. It is recorded as it is written, never repaired."""
+    if soc and chip_of(soc) not in map(chip_of, row.socs or _UNNAMED_SOCS):
+        raise Unsupported("the row's expected status is for another SoC")
+    stage = row.expected[0]
+    rules = walk(all_operations()[row.op], row, row.soc(soc))
+    inputs = [
+        _as_written(tensor, rules.stated.get(slot), f"input{slot}")
+        for slot, tensor in enumerate(row.inputs if stage != "C" else ())
+    ]
+    outputs = None
+    if row.outputs is not None and stage in "SE":
+        stated = dict(enumerate(rules.call.outputs.values()))
+        outputs = [_as_written(tensor, stated.get(slot), f"output{slot}") for slot, tensor in enumerate(row.outputs)]
+    described = _described(row.soc(soc), inputs, outputs, stage)
+    tensors = _staged_inputs(row, inputs, Data(seed), soc)
+    raises = None if row.expected.endswith(NO_ERROR) else Raises("RuntimeError", f"{row.expected}:")
+    blobs: list[Blob] = []
+    programs = [
+        msgspec.structs.replace(_program(row, rank, tensors, described, blobs), raises=raises) for rank in _ranks(row)
+    ]
+    socs = tuple(other for other in _named_socs(row, soc) if other != A3 or _like_910b(row, soc))
+    # On the CPU the rules answer in ATB's place. They foresee most statuses, but not every one.
+    written = Row(row.op, row.params, row.inputs if stage != "C" else (), row.outputs if stage in "SE" else None)
+    foreseen = error_by(check_row(written, row.soc(soc)), stage)
+    if raises is None and foreseen != NO_ERROR:
+        raise Unsupported(f"the row is invalid: {check_row(row, soc).reason}")
+    devices = () if raises is None or foreseen == row.expected else ("npu",)
+    return Case(name, f"atb.{row.op}", tuple(programs), ("atb",), Requirements(socs, devices=devices)), blobs
+
+
+def _staged_inputs(row: Row, inputs: Sequence[Operand], data: Data, soc: str | None) -> list[torch.Tensor]:
+    """No value is judged, so most are zeros, which take no room in a bundle."""
+    # Set-up reads host tensors, and must not trip over those before it finds the fault that the row is about.
+    call = check_row(row, soc).call if any(tensor.host for tensor in inputs) else None
+    structured = all_operations()[row.op].inputs(call, data) if call else {}
+    tensors = []
+    for operand in inputs:
+        if operand.host and call and operand.name in structured and call.inputs[operand.name].shape == operand.shape:
+            tensors.append(as_operand(structured[operand.name], operand))
+        elif is_floating(operand.dtype) or operand.numel > 2**16:
+            tensors.append(torch.zeros(operand.shape, dtype=torch_dtype(operand.dtype)))
+        else:
+            tensors.append(data.declared(operand))
+    return tensors
+
+
+def _as_written(tensor: Declared, stated: Operand | None, name: str) -> Operand:
+    if tensor.format not in FORMAT_NUMBERS:
+        raise Unsupported(f"there is no format {tensor.format}")
+    torch_dtype(tensor.built_dtype)  # Skips the row if torch lacks it.
+    known = stated or Operand("", (), name=name)
+    facts = {**vars(tensor), "dtype": tensor.built_dtype, "format": tensor.built_format}
+    return replace(known, **facts)
+
+
+def _ranks(row: Row) -> range:
+    if _rank_count(row) > _MOST_RANKS:
+        raise Unsupported(f"a collective may have at most {_MOST_RANKS} ranks")
+    return range(_rank_count(row))
+
+
+def _described(
+    soc: str, inputs: Sequence[Operand], outputs: Sequence[Operand] | None, last_stage: str | None
+) -> dict[str, Any]:
+    """The `atb` keyword, which kernels.py defines."""
+    slots = {operand.name: slot for slot, operand in enumerate(inputs)}
+    return {
+        "soc": soc,
+        "inputs": [{"name": one.name, "format": FORMAT_NUMBERS[one.format], "host": one.host} for one in inputs],
+        "outputs": outputs
+        and [
+            {
+                "name": one.name,
+                "dtype": one.dtype,
+                "shape": list(one.shape),
+                "format": FORMAT_NUMBERS[one.format],
+                "alias": slots.get(one.alias or ""),
+            }
+            for one in outputs
+        ],
+        "last_stage": last_stage,
+    }
+
+
+def _program(
+    row: Row, rank: int, tensors: Sequence[torch.Tensor], described: dict[str, Any], blobs: list[Blob]
+) -> Program:
+    builder = ProgramBuilder()
+    arguments = [
+        builder.tensor(tensor, None if facts["format"] == FORMAT_NUMBERS[ND] else facts["format"])
+        for tensor, facts in zip(tensors, described["inputs"], strict=True)
+    ]
+    # ATB ignores keys that it does not know, and to a step `out` means a tensor.
+    keywords = {key: value for key, value in row.params.items() if key != "out"}
+    if _rank_count(row) > 1:
+        keywords["rank"] = rank
+    name = None if described["last_stage"] else "output"
+    builder.step(f"atb.{row.op}", arguments, {**keywords, "atb": described}, name)
+    return builder.finish(blobs)
+
+
+def _named_socs(row: Row, requested: str | None) -> list[str]:
+    socs = [requested] if requested else list(row.socs or _UNNAMED_SOCS)
+    return list(dict.fromkeys([*socs, A3] if A2 in socs else socs))
+
+
+def _same_call(verdict: Verdict, soc: str) -> bool:
+    """Whether what was recorded for one SoC holds on another."""
+    other: Call | None = check_row(verdict.row, soc).call
+    return other is not None and verdict.call is not None and replace(other, soc=verdict.call.soc) == verdict.call
+
+
+def _like_910b(row: Row, requested: str | None) -> bool:
+    return requested == A3 or check_row(row, A3).error == check_row(row, A2).error

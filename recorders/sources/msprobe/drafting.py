@@ -1,0 +1,77 @@
+"""Builds the case of a dumped call. The dump's outputs are a device's answers, so none of them is used."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from goldenstore.errors import Unsupported
+from goldenstore.model.arguments import Output
+from goldenstore.model.case import Blob, Case
+from goldenstore.model.result import Result
+from goldenstore.recorders.drafting.device_arguments import host_argument, on_target
+from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.drafting.dry_run import trial_results
+from goldenstore.recorders.drafting.nested import mapped
+from goldenstore.recorders.drafting.operator_names import require_reference
+from goldenstore.recorders.drafting.program_builder import ProgramBuilder, differentiable
+from goldenstore.recorders.drafting.seeding import generator_for
+from goldenstore.recorders.sources.msprobe.entries import DumpedCall, DumpedTensor
+from goldenstore.recorders.sources.msprobe.tensors import draw_tensor, load_tensor
+
+
+def draft_call(case_id: str, call: DumpedCall, folder: Path, seed: int) -> list[Draft | Result]:
+    """The call's case, and a skip for its gradients if the dump has an upstream one that cannot be used."""
+    require_reference(call.op)
+    inputs = call.inputs
+    drawn = any(x.data_name is None and 0 not in x.shape for x in inputs)
+
+    def data(dumped: DumpedTensor, position: int) -> torch.Tensor:
+        if dumped.data_name is None or 0 in dumped.shape:
+            return draw_tensor(dumped, generator_for(seed, case_id.rpartition("/")[2], position))
+        return load_tensor(dumped, folder)
+
+    tensors = {id(x): data(x, position) for position, x in enumerate(inputs)}
+    builder = _call(call, tensors, gradients=False)
+    state = torch.get_rng_state()
+    trial_results(builder)
+    left_out = []
+    if call.upstream:
+        try:
+            if not torch.equal(state, torch.get_rng_state()):
+                raise Unsupported("the gradient depends on what the device draws at random")
+            upstream = [data(x, len(inputs) + position) for position, x in enumerate(call.upstream)]
+            builder = _with_gradients(_call(call, tensors, gradients=True), upstream)
+        except Unsupported as lack:
+            left_out.append(Result(f"{case_id}/grad", call.op, "skipped", str(lack)))
+
+    notes = {"module": call.module} if call.module else {}
+    if drawn:
+        notes["data"] = "inputs drawn from the dump's statistics"
+    blobs: list[Blob] = []
+    case = Case(case_id, call.op, (builder.finish(blobs),), ("drawn-inputs",) * drawn, notes=notes)
+    return [Draft(case, blobs), *left_out]
+
+
+def _call(call: DumpedCall, tensors: dict[int, torch.Tensor], gradients: bool) -> ProgramBuilder:
+    builder, pinned = ProgramBuilder(), host_argument(call.op, call.args)
+
+    def filled(value: Any) -> Any:
+        if not isinstance(value, DumpedTensor):
+            return value
+        tensor = tensors[id(value)].detach()
+        tensor.requires_grad_(gradients and value.requires_grad and tensor.is_floating_point())
+        return builder.tensor(tensor, host=value is pinned)
+
+    args, kwargs = mapped([call.args, call.kwargs], filled)
+    builder.step(call.op, *on_target(call.op, args, kwargs, is_factory=not tensors))
+    return builder
+
+
+def _with_gradients(builder: ProgramBuilder, upstream: list[torch.Tensor]) -> ProgramBuilder:
+    results = differentiable(trial_results(builder))
+    if [(x.shape, x.dtype) for x in results.values()] != [(x.shape, x.dtype) for x in upstream]:
+        raise Unsupported("the upstream gradients do not fit the results")
+    builder.gradients([Output(0, leaf) for leaf in results], upstream)
+    trial_results(builder)
+    return builder

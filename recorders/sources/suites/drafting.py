@@ -1,0 +1,151 @@
+"""Builds a suite's case: its tensors, and the steps of its form and gradients."""
+
+from typing import Any
+
+import torch
+
+from goldenstore.errors import SourceError, Unsupported, UsageError
+from goldenstore.execution.allow_list import Forbidden, Operator, find_operator, known_names
+from goldenstore.execution.executor import leaves
+from goldenstore.execution.tensors import dtype_name
+from goldenstore.execution.user_code import load_function
+from goldenstore.model.arguments import Input, Output
+from goldenstore.model.case import Blob, Case, Layout, Step
+from goldenstore.model.dtypes import ITEM_SIZES, is_floating
+from goldenstore.model.expectation import SameBits
+from goldenstore.plugins import did_you_mean
+from goldenstore.recorders.drafting.device_arguments import on_target
+from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.drafting.nested import mapped
+from goldenstore.recorders.drafting.operator_names import short_name
+from goldenstore.recorders.drafting.program_builder import ProgramBuilder, differentiable
+from goldenstore.recorders.drafting.record_case import reference_operators, run_reference
+from goldenstore.recorders.drafting.seeding import generator_for
+from goldenstore.recorders.references import all_references
+from goldenstore.recorders.sources.suites.arguments import DrawnNumber
+from goldenstore.recorders.sources.suites.drawing import draw, lay_out
+from goldenstore.recorders.sources.suites.grammar import CaseSpec
+from goldenstore.recorders.sources.suites.tensor_spec import TensorSpec
+
+
+class Misfit(Exception):
+    """A case asks for a form or a gradient that its operator's results do not allow."""
+
+
+def verify_operator(spec: CaseSpec) -> None:
+    """Stops the recording early if a case names an operator, reference or form that does not exist."""
+    try:
+        references = _own_references(spec)
+        if not all(part.isascii() and part.isidentifier() for part in spec.op.split(".")):
+            example = "torch.ops." + spec.op.replace("::", ".") if "::" in spec.op else "torch.add or my_lib.my_op"
+            raise UsageError(f"'{spec.op}' is not an operator's name; write it as Python does, such as {example}")
+        try:
+            find_operator(spec.op)
+        except Unsupported:
+            if not references and spec.op not in all_references():
+                hint = f"{_suggestion(spec.op) or '.'} For your own operator, add 'reference: FILE.py:FUNC'."
+                raise UsageError(f"unknown operator '{spec.op}'{hint}") from None
+        reference_operators(references).for_step(Step(spec.op, inplace=spec.form == "inplace"))
+    except (UsageError, Forbidden, Unsupported) as error:
+        raise SourceError(f"{spec.place}: {error}") from error
+
+
+def _suggestion(op: str) -> str:
+    """The right name in the wrong module is likelier than a slip in the name."""
+    known = [*known_names(), *all_references()]
+    namesakes = [name for name in known if short_name(name) == op.rpartition(".")[2].lower()]
+    return did_you_mean(op, namesakes) or (
+        f"; did you mean '{namesakes[0]}'?" if namesakes else did_you_mean(op, known)
+    )
+
+
+def draft_case(spec: CaseSpec, seed: int) -> Draft:
+    builder = ProgramBuilder()
+    builder.raises = spec.raises
+    with_gradients = bool(spec.grad) and spec.form == "call" and not spec.raises
+    inputs = _add_inputs(builder, spec, seed, with_gradients)
+
+    def filled(argument: Any) -> Any:
+        if isinstance(argument, DrawnNumber):
+            return generator_for(seed, spec.name, argument).uniform(argument.low, argument.high)
+        return inputs[argument.position] if isinstance(argument, TensorSpec) else argument
+
+    is_factory = not spec.reference and all(tensor.is_out for tensor in spec.tensors)
+    args, kwargs = on_target(spec.op, mapped(spec.args, filled), mapped(spec.kwargs, filled), is_factory)
+    plain_kwargs = {key: value for key, value in kwargs.items() if key != "out"}
+    if spec.form == "out" and "out" not in kwargs:
+        kwargs["out"] = _out_tensors(builder, spec, args, kwargs)
+    result = builder.step(spec.op, args, kwargs, inplace=spec.form == "inplace")
+    if with_gradients:
+        _add_gradients(builder, spec, seed, result, kwargs["out"] if spec.grad == "out" else None)
+    if spec.agree and "out" in kwargs and not spec.raises:
+        plain = builder.step(spec.op, args, plain_kwargs, name=None)
+        for leaf in range(len(leaves(kwargs["out"]))):
+            builder.checks.append(SameBits(Output(result.step, leaf), Output(plain.step, leaf)))
+
+    blobs: list[Blob] = []
+    case = Case(spec.id, spec.op, (builder.finish(blobs),), spec.tags, spec.requires, spec.settings)
+    return Draft(case, blobs, _own_references(spec), spec.edges)
+
+
+def _own_references(spec: CaseSpec) -> dict[str, Operator]:
+    return {spec.op: load_function(spec.reference)} if spec.reference else {}
+
+
+def _add_inputs(builder: ProgramBuilder, spec: CaseSpec, seed: int, with_gradients: bool) -> dict[str, Input]:
+    """Each tensor's view by its position."""
+    described = spec.tensors
+    tensors: dict[str, torch.Tensor] = {}
+    inputs = {}
+    for one in described:
+        if one.data is None and one.buffer is None and one.is_out:
+            inputs[one.position] = builder.dirty(one.dtype, one.layout, one.format)
+            continue
+        if one.position not in tensors:
+            sharing = [other for other in described if other.buffer == one.buffer] if one.buffer else [one]
+            tensors.update(zip((x.position for x in sharing), lay_out(sharing, seed, spec.name), strict=True))
+        can_have_gradient = is_floating(one.dtype) and ITEM_SIZES[one.dtype] > 1 and not one.is_out
+        tensor = tensors[one.position].detach()
+        tensor.requires_grad_(with_gradients and can_have_gradient and one.grad is not False)
+        inputs[one.position] = builder.tensor(tensor, one.format, one.host)
+    return inputs
+
+
+def _last_result(builder: ProgramBuilder, spec: CaseSpec) -> Any:
+    """Runs the steps so far, to learn the shapes of what the last one returns."""
+    blobs: list[Blob] = []
+    return run_reference(builder.finish(blobs), blobs, _own_references(spec)).results[-1]
+
+
+def _out_tensors(builder: ProgramBuilder, spec: CaseSpec, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if spec.raises:  # There is no result to take a shape from, and an empty `out` may be resized to any.
+        return builder.dirty(spec.tensors[0].dtype if spec.tensors else "float32", Layout((0,)))
+    builder.step(spec.op, args, kwargs)
+    result = _last_result(builder, spec)
+    builder.steps.pop()
+    parts = result if isinstance(result, tuple | list) else [result]
+    for part in parts:
+        if not isinstance(part, torch.Tensor):
+            raise Misfit(f"the out form needs every result to be a tensor, and {spec.op} gives {type(part).__name__}")
+    out = tuple(builder.dirty(dtype_name(part.dtype), Layout(tuple(part.shape))) for part in parts)
+    return out if parts is result else out[0]
+
+
+def _add_gradients(builder: ProgramBuilder, spec: CaseSpec, seed: int, result: Output, out: Input | None) -> None:
+    try:
+        outputs = differentiable(leaves(_last_result(builder, spec)))
+    except RuntimeError as error:
+        if "leaf Variable that requires grad" not in str(error):
+            raise
+        raise Misfit(
+            f"{spec.op} writes to an input, which can have no gradient; give that tensor 'grad: false'"
+        ) from None
+    if not outputs and builder.variables:
+        raise Misfit(f"'grad' is set, but no output of {spec.op} has a gradient")
+    upstream = [
+        TensorSpec(f"upstream.{leaf}", dtype_name(output.dtype), Layout(tuple(output.shape)), "normal", (0.0, 1.0))
+        for leaf, output in outputs.items()
+    ]
+    if outputs:
+        roots = [out or Output(result.step, leaf) for leaf in outputs]
+        builder.gradients(roots, [draw(tensor, seed, spec.name) for tensor in upstream])

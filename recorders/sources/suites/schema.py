@@ -1,0 +1,94 @@
+"""A JSON Schema of suites, for editors. It is built from the reader's own tables, and the reader has the last word."""
+
+from typing import Any
+
+from goldenstore.model.device_kinds import BUILT_IN_DEVICES
+from goldenstore.model.dtypes import ITEM_SIZES
+from goldenstore.model.settings import CHOICES
+from goldenstore.model.soc import FAMILIES
+from goldenstore.model.versions import PARTS
+from goldenstore.recorders.drafting.npu_formats import FORMATS
+from goldenstore.recorders.sources.suites.grammar import CASE_KEYS, FORMS, SHARED_KEYS
+from goldenstore.recorders.sources.suites.patterns import PATTERNS
+from goldenstore.recorders.sources.suites.tensor_spec import TENSOR_KEYS
+
+Schema = dict[str, Any]
+
+_VARIABLE = {"type": "string", "pattern": r"\$"}
+_ARGUMENT = {"$ref": "#/definitions/argument"}
+
+
+def suite_schema() -> Schema:
+    keys = _case_keys()
+    case = {**_mapping({key: keys[key] for key in CASE_KEYS}), "required": ["name"]}
+    top = {"cases": {"type": "array", "items": case}, "anchors": {}, **{key: keys[key] for key in SHARED_KEYS}}
+    tensor_keys = _tensor_keys()
+    argument = {
+        "if": {"type": "object", "anyOf": [{"required": ["shape"]}, {"required": ["values"]}]},
+        "then": _mapping({key: tensor_keys[key] for key in TENSOR_KEYS}),
+        "else": {"items": _ARGUMENT, "additionalProperties": _ARGUMENT},
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "golden suite",
+        **_mapping(top),
+        "required": ["cases"],
+        "definitions": {"argument": argument},
+    }
+
+
+def _case_keys() -> dict[str, Schema]:
+    versions = {part: _key(f"The oldest {part} that can run the case.", type="string") for part in PARTS}
+    requires = {
+        "soc": _words("SoC families. Binds NPUs only.", FAMILIES),
+        "devices": _words("Device kinds.", BUILT_IN_DEVICES),
+    }
+    error = {"type": _key("The exception's class.", type="string"), "match": _key("Text or a regular expression.")}
+    return {
+        "name": _key("Unique in the file, with the matrix values.", type=["string", "number"]),
+        "op": _key("The operator, such as torch.addmm.", type="string"),
+        "reference": _key("FILE.py:FUNC, the CPU reference of your own operator.", type="string"),
+        "requires": _key("What a host needs, or it skips the case.", **_mapping(requires | versions)),
+        "settings": _key("Device options.", properties={name: {"examples": list(x)} for name, x in CHOICES.items()}),
+        "tags": _words("Words that reports show.", []),
+        "matrix": _key("Variables, written $name. Each combination is a case.", type="object"),
+        "args": _key("Positional arguments.", type="array", items=_ARGUMENT),
+        "kwargs": _key("Keyword arguments.", type="object", additionalProperties=_ARGUMENT),
+        "forms": _words("How the operator is called.", FORMS),
+        "agree": _key("The out form must match the plain call bit for bit.", type="boolean"),
+        "grad": _key("Also check the gradients of floating inputs.", enum=[True, False, "out"]),
+        "edges": _key("Also record derived edge cases.", type="boolean"),
+        "raises": _key("The error that the call must raise.", **{**_mapping(error), "type": ["object", "string"]}),
+    }
+
+
+def _tensor_keys() -> dict[str, Schema]:
+    sizes = {"type": ["array", "integer"], "items": {"anyOf": [{"type": "integer", "minimum": 0}, _VARIABLE]}}
+    pair = {"type": "array", "minItems": 2, "maxItems": 2}
+    return {
+        "shape": _key("[] is 0-d.", **sizes),
+        "dtype": _key("A torch dtype.", type="string", examples=list(ITEM_SIZES)),
+        "uniform": _key("[low, high].", **pair),
+        "normal": _key("[mean, deviation].", **pair),
+        "fill": _key("One value."),
+        "values": _key("Nested lists of the logical values."),
+        "pattern": _key("Structured data.", examples=list(PATTERNS)),
+        "strides": _key("In elements.", **sizes),
+        "offset": _key("In elements.", type="integer", minimum=0),
+        "format": _key("A torch_npu.Format name or number.", type=["string", "integer"], examples=list(FORMATS)),
+        "buffer": _key("Tensors with the same name here share memory."),
+        "host": _key("Keep the tensor on the host.", type="boolean"),
+        "grad": _key("false leaves it out of the case's gradients.", type="boolean"),
+    }
+
+
+def _key(description: str, **schema: Any) -> Schema:
+    return {"description": description, "anyOf": [schema, _VARIABLE]}
+
+
+def _words(description: str, examples: Any) -> Schema:
+    return _key(description, type=["array", "string"], items={"type": "string", "examples": list(examples)})
+
+
+def _mapping(properties: dict[str, Schema]) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False}

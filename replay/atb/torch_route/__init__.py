@@ -1,0 +1,1 @@
+"""Runs an ATB operation as its nearest torch or torch_npu counterpart."""

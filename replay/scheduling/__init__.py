@@ -1,0 +1,1 @@
+"""Sees every selected case through a worker process to exactly one result."""

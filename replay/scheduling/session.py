@@ -1,0 +1,89 @@
+"""The workers of one replay, which can be given cases more than once."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import goldenstore
+from goldenstore.bundle import Bundle
+from goldenstore.errors import BundleError, UsageError
+from goldenstore.model.compact_list import CompactList
+from goldenstore.model.result import BAD_STATUSES, Result
+from goldenstore.replay.devices import parse_devices
+from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.scheduling.cards import each_card
+from goldenstore.replay.scheduling.dispatch import Dispatcher
+from goldenstore.replay.scheduling.ranks.groups import Groups
+from goldenstore.replay.scheduling.tickets import Ticket
+from goldenstore.verdict import STANDARDS
+
+
+class Session:
+    """`failures` is a folder in which workers leave the outputs of each bad case."""
+
+    def __init__(self, options: ReplayOptions, failures: Path | None = None) -> None:
+        for name in options.judging.standards:
+            STANDARDS.require(name)
+        self._options = options
+        self._devices: set[str] = set()
+        self._atb_route = ""
+        self.environment = {"golden": goldenstore.__version__, "standard": ", ".join(options.judging.names)}
+        if options.compile:
+            self.environment["compile"] = options.compile
+        if options.judging.widenings:
+            self.environment["widened"] = "; ".join(map(str, options.judging.widenings))
+        specs = each_card(parse_devices(options.device, options.device_defaults))
+        if options.atb_route and specs[0].kind != "npu":
+            raise UsageError("--atb-route is for NPU devices")
+        specs = [dataclasses.replace(spec, atb_route=options.atb_route) for spec in specs]
+        self._dispatcher = Dispatcher(specs, options, failures, self._greet)
+        specs *= options.jobs
+        self._groups = Groups(specs, options, self._greet)
+
+    def __enter__(self) -> "Session":
+        self._dispatcher.pool.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._groups.close()
+        self._dispatcher.pool.__exit__(*exception)
+
+    @property
+    def busy(self) -> float | None:
+        return self._dispatcher.busy
+
+    @property
+    def operator_seconds(self) -> float:
+        return self._dispatcher.operator_seconds
+
+    def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+        """One result for each ticket, in the order in which they end."""
+        for ticket, result in self._results(tickets):
+            result.bundle = self._options.name_of(ticket.bundle)
+            if result.status == "crashed" and not result.inputs:
+                result.inputs = _inputs(ticket)
+            if self._atb_route and ticket.op.startswith("atb.") and ticket.op not in self._options.kernels:
+                self.environment["atb_route"] = self._atb_route
+            if result.status in BAD_STATUSES:
+                result.rerun = self._options.for_ops(ticket.ops).rerun_command(result.bundle, ticket.id)
+            yield ticket, result
+
+    def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+        yield from self._dispatcher.run(CompactList(Ticket, (ticket for ticket in tickets if ticket.ranks == 1)))
+        if self._dispatcher.retired:
+            self.environment["retired"] = "; ".join(f"{spec} ({why})" for spec, why in self._dispatcher.retired.items())
+        yield from self._groups.run([ticket for ticket in tickets if ticket.ranks > 1], self._dispatcher.retired)
+
+    def _greet(self, greeting: dict[str, str]) -> None:
+        self._atb_route = greeting.pop("atb_route", "")  # Reported once a case has taken it.
+        self._devices.add(greeting.get("device", self._options.device))
+        self.environment.update(greeting, device=", ".join(sorted(self._devices)))
+
+
+def _inputs(ticket: Ticket) -> tuple[str, ...]:
+    """For a case whose worker did not live to describe it."""
+    try:
+        with Bundle(ticket.bundle) as bundle:
+            return bundle.read(ticket.number).case.programs[0].describe_inputs()
+    except (BundleError, IndexError):
+        return ()

@@ -1,0 +1,108 @@
+"""Chooses the cases to replay, from the bundles' listings."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from goldenstore.bundle import Bundle
+from goldenstore.errors import UsageError
+from goldenstore.model.compact_list import CompactList
+from goldenstore.model.result import Coverage, digest_of_cases
+from goldenstore.model.selection import matcher, nothing_matches, require_each_matches
+from goldenstore.plugins import did_you_mean
+from goldenstore.replay.known_failures.rerun import Rerun
+from goldenstore.replay.options import ReplayOptions
+
+
+class Ticket(NamedTuple):
+    """Names a case to replay."""
+
+    position: int
+    """In the report."""
+    bundle: str
+    number: int
+    id: str
+    op: str
+    bytes: int
+    ranks: int
+    other_ops: tuple[str, ...] = ()
+    digest: str = ""
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        """Those whose kernels the case would call."""
+        return (self.op, *self.other_ops)
+
+
+def list_cases(bundles: Sequence[str]) -> tuple[Sequence[Ticket], set[str]]:
+    """Every case, and every operator that they call."""
+    listed = CompactList(Ticket)
+    ops: set[str] = set()
+    for path in dict.fromkeys(bundles):
+        with Bundle(path) as bundle:
+            for number, entry in enumerate(bundle.entries()):
+                facts = (entry.id, entry.op, entry.bytes, entry.ranks, entry.other_ops, entry.digest)
+                ticket = Ticket(len(listed), path, number, *facts)
+                listed.put(ticket.position, ticket)
+                ops.update(ticket.ops)
+    return listed, ops
+
+
+def require_called(replaced: Iterable[str], ops: set[str], where: str) -> None:
+    """With a mistyped name, the stock operator would pass in a kernel's place."""
+    for op in replaced:
+        if op not in ops:
+            raise UsageError(f"--kernel {op}: no case in {where} calls that operator{did_you_mean(op, ops)}")
+
+
+def require_any_called(replaced: Collection[str], selected_ops: Iterable[str]) -> None:
+    """A selection may leave some kernels out, but with all of them left out only stock operators would be tested."""
+    if replaced and not any(op in replaced for op in selected_ops):
+        raise UsageError(f"--kernel {', '.join(replaced)}: none of the selected cases calls that; select one that does")
+
+
+def select_cases(listed: Sequence[Ticket], options: ReplayOptions, where: str) -> Sequence[Ticket]:
+    if not listed:
+        raise nothing_matches(options.patterns, where)
+    require_each_matches(options.patterns, (ticket.id for ticket in listed), where)
+    selected = _matching(listed, options.patterns)
+    require_any_called(options.kernels, (op for ticket in selected for op in ticket.ops))
+    if options.rerun:
+        _require_rerun_cases(options.rerun, selected, options.patterns, where)
+    shard, shards = options.shard
+    if shards > 1:
+        # Dealing by size evens out the shards' work as well as their counts.
+        dealt = sorted(selected, key=lambda ticket: (-ticket.bytes, ticket.id, ticket.digest))[shard - 1 :: shards]
+        selected = _numbered(sorted(dealt))
+    # This comes after the dealing, so that a shard which is given its own report reruns all its failures.
+    if rerun := options.rerun:
+        return _numbered(one for one in selected if rerun.wants(options.name_of(one.bundle), one.id, one.digest))
+    return selected
+
+
+def coverage_of(bundles: Sequence[str], listed: Sequence[Ticket], options: ReplayOptions) -> Coverage:
+    names = tuple(dict.fromkeys(map(options.name_of, bundles)))
+    digest = digest_of_cases((ticket.id, ticket.digest) for ticket in _matching(listed, options.patterns))
+    return Coverage(names, options.patterns, digest, *options.shard, rerun=options.rerun is not None)
+
+
+def _matching(listed: Sequence[Ticket], patterns: Sequence[str]) -> Sequence[Ticket]:
+    selects = matcher(patterns, (ticket.id for ticket in listed))
+    return _numbered(ticket for ticket in listed if selects(ticket.id)) if patterns else listed
+
+
+def _require_rerun_cases(rerun: Rerun, selected: Sequence[Ticket], patterns: Sequence[str], where: str) -> None:
+    """A failure that cannot be replayed must not look mended. Only `-k` may leave some out."""
+    present = {ticket.id for ticket in selected}
+    asked_for = set(filter(matcher(patterns, present | rerun.ids), rerun.ids))
+    if lacking := sorted(asked_for - present):
+        more = f" and {len(lacking) - 1:,} more" * (len(lacking) > 1)
+        raise UsageError(
+            f"--failed-from: {where} lacks that report's case '{lacking[0]}'{more}; "
+            "give every bundle of that run, or choose among its cases with -k"
+        )
+    if rerun.ids and not asked_for and rerun.finished is None:
+        raise UsageError(f"none of that report's failures is among the selected cases of {where}")
+
+
+def _numbered(tickets: Iterable[Ticket]) -> Sequence[Ticket]:
+    return CompactList(Ticket, (Ticket(position, *ticket[1:]) for position, ticket in enumerate(tickets)))

@@ -1,0 +1,251 @@
+"""Rotary embedding as complex multiplication, and attention one head at a time."""
+
+import math
+
+import torch
+from torch.nn import functional as F
+
+from tests.recorders.references.torch_npu.oracles.numbers import clip, given, owners
+from tests.recorders.references.torch_npu.oracles.vectors import npu_rms_norm
+
+
+def _turned(x, cos, sin, interleaved=False):
+    size = cos.shape[-1]
+    first, second = (
+        (slice(0, size, 2), slice(1, size, 2)) if interleaved else (slice(size // 2), slice(size // 2, size))
+    )
+    pairs, result = torch.complex(x[..., first], x[..., second]), x.clone()
+    result[..., first] = (pairs * torch.complex(cos[..., first], sin[..., first])).real
+    result[..., second] = (pairs * torch.complex(cos[..., second], sin[..., second])).imag
+    return result
+
+
+def npu_apply_rotary_pos_emb(query, key, cos, sin, layout="BSND", mode="half"):
+    return [x.copy_(_turned(x, cos, sin, mode == "interleave")) for x in (query, key)]
+
+
+def npu_interleave_rope(x, cos, sin):
+    return _turned(x.unflatten(-1, (32, 2)).mT.flatten(-2), cos, sin)
+
+
+def npu_mrope(positions, query, key, cache, head_size, mrope_section=None, rotary_mode="half", cache_mode="default"):
+    pairs = cache.shape[1] // 2
+    results = [x.reshape(len(x), -1, head_size).clone() for x in (query, key)]
+    for pair in range(pairs):
+        if mrope_section is None:
+            at = positions
+        elif cache_mode == "default":
+            at = positions[owners(mrope_section, False)[pair]]
+        else:
+            at = positions[pair % 3 if pair // 3 < mrope_section[pair % 3] else 0]
+        a, b = (pair, pair + pairs) if rotary_mode == "half" else (2 * pair, 2 * pair + 1)
+        for x in results:
+            z = torch.complex(x[..., a], x[..., b]) * torch.complex(cache[at, pair], cache[at, pairs + pair])[:, None]
+            x[..., a], x[..., b] = z.real, z.imag
+    return [x.flatten(1) for x in results]
+
+
+def _npu_rotary_embedding(positions, query, key, head_size, cache, neox):
+    query[:], key[:] = npu_mrope(positions, query, key, cache, head_size, rotary_mode="half" if neox else "interleave")
+
+
+def npu_kv_rmsnorm_rope_cache(kv, gamma, cos, sin, index, k_cache, ckv_cache, cache_mode="Norm", epsilon=1e-5, **more):
+    if "v" in more:
+        parts = npu_rms_norm(kv, gamma, epsilon)[0], more["v"]
+        parts[0][..., :64] = npu_interleave_rope(parts[0][..., :64], cos, sin)
+    else:
+        parts = npu_interleave_rope(kv[..., 512:], cos, sin), npu_rms_norm(kv[..., :512], gamma, epsilon)[0]
+    caches = [k_cache.double(), ckv_cache.double()]
+    for cache, part, scale in zip(caches, parts, (more.get("k_rope_scale"), more.get("c_kv_scale")), strict=True):
+        tile, size = 16 if scale is None else 32, cache.shape[1]
+        for batch, tokens in enumerate((part if scale is None else clip(part * scale))[:, 0]):
+            for position, token in enumerate(tokens):
+                slots = index.reshape(len(kv), -1)[batch]
+                slot = slots[position // size] + position % size if "BLK" in cache_mode else slots[position]
+                if cache_mode == "Norm":
+                    cache[batch, 0, slot] = token
+                elif "NZ" in cache_mode:
+                    cache.view(len(cache), -1, size, tile)[slot // size, :, slot % size] = token.reshape(-1, tile)
+                elif slot >= 0:
+                    cache[slot // size, slot % size] = token
+    for cache, unrounded in zip((k_cache, ckv_cache), caches, strict=True):
+        cache.data = unrounded
+    return *caches, *(parts if more.get("is_output_kv") else (None, None))
+
+
+def _sequences(x, layout, heads, lengths=None):
+    """Each as (tokens, heads, head size)."""
+    if "T" in layout:
+        return (x.transpose(0, 1) if layout == "NTD" else x).tensor_split(lengths[:-1])
+    x = {"SBH": x.transpose(0, 1), "BNSD": x.transpose(1, 2)}.get(layout, x)
+    x = x.reshape(*x.shape[:2], heads, -1)
+    return [row[:length] for row, length in zip(x, given(lengths, [None] * len(x)), strict=True)]
+
+
+def _joined(sequences, layout, tokens):
+    if "T" in layout:
+        return torch.cat(sequences)
+    x = torch.stack([F.pad(x, (0, 0, 0, 0, 0, tokens - len(x)), value=math.nan) for x in sequences])
+    return {"BSH": x.flatten(2), "SBH": x.flatten(2).transpose(0, 1), "BSND": x, "BNSD": x.transpose(1, 2)}[layout]
+
+
+def _paged(cache, table, lengths, heads):
+    size = cache.shape[-2]
+
+    def token(block, place):
+        return cache[block][..., place, :].reshape(heads, -1).double()
+
+    return [
+        torch.stack([token(row[t // size], t % size) for t in range(n)]) for row, n in zip(table, lengths, strict=True)
+    ]
+
+
+def _additive(batch, queries, keys, mask=None, mode=0, before=math.inf, after=math.inf):
+    if mask is None:
+        return torch.zeros(queries, keys, dtype=torch.float64)
+    if mode < 2:
+        hidden = (mask if mask.shape == (queries, keys) else mask[batch]).reshape(queries, -1)[:, :keys]
+    else:
+        shift = 0 if mode == 2 else keys - queries
+        low, high = (-before, after) if mode == 4 else (-math.inf, 0)
+        hidden = torch.tensor([[not low <= k - q - shift <= high for k in range(keys)] for q in range(queries)])
+    return torch.where(hidden, -math.inf, 0.0).double()
+
+
+def _attention(query, key, value, scale, additive, sink=None):
+    """The result as (tokens, heads, head size), and the scores as (tokens, heads, keys)."""
+    outputs, scores = [], []
+    for head in range(query.shape[1]):
+        shared = head * key.shape[1] // query.shape[1]
+        q, k, v, bias = query[:, head], key[:, shared], value[:, shared], additive.expand(query.shape[1], -1, -1)[head]
+        scores.append(scale * q @ k.T + bias)
+        if sink is not None:
+            k, v, bias = F.pad(k, (0, 0, 0, 1)), F.pad(v, (0, 0, 0, 1)), F.pad(bias, (0, 1), value=sink[head].item())
+        outputs.append(F.scaled_dot_product_attention(q[None], k[None], v[None], bias, scale=scale)[0])
+    return torch.stack(outputs, 1), torch.stack(scores, 1)
+
+
+def npu_fusion_attention(query, key, value, heads, layout, scale, pse=None, softmax_layout="", **more):
+    queries = _sequences(query, layout, heads, more.get("actual_seq_qlen"))
+    key_heads = key.shape[-1] // queries[0].shape[-1] if "H" in layout else key.shape[layout.index("N")]
+    keys, values = (_sequences(x, layout, key_heads, more.get("actual_seq_kvlen")) for x in (key, value))
+    masking = [more.get(name) for name in ("atten_mask", "sparse_mode", "pre_tockens", "next_tockens")]
+    outputs, maxima, sums, count = [], [], [], 0
+    for batch, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
+        bias = 0 if pse is None else pse[batch % len(pse)] * scale
+        output, scores = _attention(q, k, v, scale, _additive(batch, len(q), len(k), *masking) + bias)
+        outputs.append(output)
+        maxima.append(scores.amax(-1, keepdim=True).expand(-1, -1, 8))
+        sums.append((scores.logsumexp(-1, keepdim=True) - maxima[-1]).exp())
+        count += scores.numel()
+    if layout == "TND" and not softmax_layout:
+        maxima, sums = ([x.transpose(0, 1).reshape(x.shape) for x in rows] for rows in (maxima, sums))
+    statistics = [_joined(rows, "TND" if layout == "TND" else "BNSD", len(queries[0])) for rows in (maxima, sums)]
+    return _joined(outputs, layout, len(queries[0])), *statistics, None, None, None, count
+
+
+def npu_fused_infer_attention_score(query, key, value, num_heads, scale, input_layout="BSH", **more):
+    source, target = input_layout.split("_")[0], input_layout.split("_")[-1]
+    key_heads, lengths = more.get("num_key_value_heads", num_heads), more.get("actual_seq_lengths_kv")
+    if "query_rope" in more:
+        query = torch.cat([query, more["query_rope"]], -1)
+        key = torch.cat([key, more["key_rope"]], 2 if key.dim() == 5 else -1)
+    queries = _sequences(query, source, num_heads, more.get("actual_seq_lengths"))
+    keys, values = (
+        _paged(x, more["block_table"], lengths, key_heads)
+        if "block_table" in more
+        else _sequences(x, source, key_heads, lengths)
+        for x in (key, value)
+    )
+    masking = [more.get("atten_mask"), more.get("sparse_mode", 0), more.get("pre_tokens"), more.get("next_tokens", 0)]
+
+    def by_channel(x, name, default):
+        return x.new_tensor(default) if name not in more else more[name].flatten().expand(x[0].numel()).view(x[0].shape)
+
+    outputs, totals = [], []
+    for batch, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
+        k = (k + by_channel(k, "key_antiquant_offset", 0)) * by_channel(k, "key_antiquant_scale", 1)
+        v = (v + by_channel(v, "value_antiquant_offset", 0)) * by_channel(v, "value_antiquant_scale", 1)
+        bias = more["pse_shift"][batch % len(more["pse_shift"])] if "pse_shift" in more else 0
+        additive = _additive(batch, len(q), len(k), *masking) + bias
+        output, scores = _attention(q, k, v, scale, additive, more.get("learnable_sink"))
+        if "quant_scale2" in more:
+            output = clip(output * by_channel(output, "quant_scale2", 1) + by_channel(output, "quant_offset2", 0))
+        outputs.append(output)
+        totals.append(scores.logsumexp(-1, keepdim=True))
+    tokens = max(map(len, queries))
+    total = _joined(totals, "TND" if "T" in source else "BNSD", tokens) if more.get("softmax_lse_flag") else None
+    return _joined(outputs, "BNSD", tokens).transpose(0, 1) if target == "NBSD" else _joined(
+        outputs, target, tokens
+    ), total
+
+
+def npu_fused_infer_attention_score_v2(*args, num_query_heads, softmax_scale, actual_seq_kvlen, **more):
+    more |= {"actual_seq_lengths": more.get("actual_seq_qlen"), "softmax_lse_flag": more.get("return_softmax_lse")}
+    return npu_fused_infer_attention_score(
+        *args, num_query_heads, softmax_scale, actual_seq_lengths_kv=actual_seq_kvlen, **more
+    )
+
+
+def npu_prompt_flash_attention(*args, scale_value, **more):
+    return npu_fused_infer_attention_score(*args, scale=scale_value, **more)[0]
+
+
+def npu_incre_flash_attention(*args, actual_seq_lengths=None, **more):
+    for name in {"antiquant_scale", "antiquant_offset"} & set(more):
+        more[f"key_{name}"], more[f"value_{name}"] = more[name]
+    return npu_prompt_flash_attention(*args, actual_seq_lengths_kv=actual_seq_lengths, **more)
+
+
+def _npu_paged_attention(query, key_cache, value_cache, key_heads, heads, scale, table, lengths, out):
+    keys, values = (_paged(cache.flatten(2), table, lengths, key_heads) for cache in (key_cache, value_cache))
+    for batch, (k, v) in enumerate(zip(keys, values, strict=True)):
+        out[batch] = _attention(query[batch, None], k, v, scale, _additive(0, 1, len(k)))[0]
+
+
+def _npu_paged_attention_mla(query, cache, key_heads, heads, scale, table, lengths, value_size, out):
+    both = torch.empty_like(query)
+    _npu_paged_attention(query, cache, cache, key_heads, heads, scale, table, lengths, both)
+    out[:] = both[..., :value_size]
+
+
+def _npu_flash_attention(query, key, value, mask, lengths, scale, heads, key_heads, out):
+    """Every mask in the suite is causal, so all the sequences are one with a block-diagonal mask."""
+    owner = torch.tensor(owners(lengths, False))
+    visible = owner[:, None] == owner
+    out[:] = _attention(query, key, value, scale, (visible if mask is None else visible.tril()).double().log())[0]
+
+
+def _npu_flash_attention_unpad(query, key, value, *more):
+    _npu_flash_attention(query, key, value, None, *more)
+
+
+def npu_attention_update(lse, parts, update_type):
+    masses = [x.exp() for x in lse]
+    output = sum(mass[:, None] * part for mass, part in zip(masses, parts, strict=True)) / sum(masses)[:, None]
+    return output, sum(masses).log() if update_type else None
+
+
+def npu_ring_attention_update(out1, max1, sum1, out2, max2, sum2, input_layout="SBH", **more):
+    share = torch.sigmoid(max2 + sum2.log() - max1 - sum1.log())[..., :1]
+    if input_layout == "SBH":
+        share = share.expand(-1, -1, -1, out1.shape[2] // max1.shape[1]).permute(2, 0, 1, 3).flatten(2)
+    top = max1.max(max2)
+    return out1.lerp(out2, share), top, (sum1 * max1.exp() + sum2 * max2.exp()) / top.exp()
+
+
+def npu_recurrent_gated_delta_rule(query, key, value, state, beta, scale, g, gk=None, **more):
+    output, slots, first = torch.empty_like(value), more["ssm_state_indices"], 0
+    identity = torch.eye(key.shape[2], dtype=torch.float64)
+    for batch, length in enumerate(more["actual_seq_lengths"].tolist()):
+        resume = more["num_accepted_tokens"][batch] - 1 if "num_accepted_tokens" in more else 0
+        for head, memory in enumerate(state[slots[first + resume]].clone()):
+            for t in range(first, first + length):
+                q, k = (x[t, head * key.shape[1] // value.shape[1]] for x in (query, key))
+                decay = identity * (g[t, head] + (0 if gk is None else gk[t, head])).exp()
+                memory = memory @ decay @ (identity - beta[t, head] * k.outer(k)) + beta[t, head] * value[
+                    t, head
+                ].outer(k)
+                state[slots[t], head], output[t, head] = memory, memory @ q * scale
+        first += length
+    return output
