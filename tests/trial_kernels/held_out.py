@@ -5,7 +5,7 @@ import math
 import torch
 import torch.nn.functional as F
 
-from benchmarks.verdicts import subjects
+from tests.trial_kernels import subjects
 from tests.trial_kernels.catalogue import (
     HALVES,
     blocks,

@@ -7,12 +7,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from benchmarks.verdicts import honest
 from goldenstore.execution.tensors import load
 from goldenstore.model.expectation import Budget, Exact
 from goldenstore.recorders.calibration import calibrate, unspecified
 from goldenstore.recorders.calibration.rules import slicing
 from goldenstore.verdict import Context, permitted_error
+from tests.trial_kernels import honest
 from tests.trial_kernels.catalogue import HALVES, blocks, products, serial_sum, shortened, truncated
 from tests.trial_kernels.subjects import FLOATS, Data, embedding_grad
 from tests.trial_kernels.trial import Function, Trial
