@@ -25,7 +25,7 @@ _MOST_VARIANTS = 16
 _CASE_OVERHEAD = 1024
 
 
-class Call(NamedTuple):
+class ObservedCall(NamedTuple):
     op: str
     args: Sequence[Any]
     kwargs: dict[str, Any]
@@ -45,7 +45,7 @@ class Collector:
         self._ids: Counter[str] = Counter()
         self._bytes = self._entries = 0
 
-    def observe(self, call: Call, module: str, run: Callable[[], Any]) -> Any:
+    def observe(self, call: ObservedCall, module: str, run: Callable[[], Any]) -> Any:
         """Returns or raises what `run` does, and nothing else."""
         inputs = tensors_in([call.args, call.kwargs])
         with self._lock, _unobserved():
@@ -57,7 +57,7 @@ class Collector:
                 self._keep(call, signature, taken, module, inputs, tensors_in(result))
         return result
 
-    def _signature(self, call: Call, inputs: list[torch.Tensor]) -> Hashable | None:
+    def _signature(self, call: ObservedCall, inputs: list[torch.Tensor]) -> Hashable | None:
         """None if no more such calls are wanted."""
         if any(x.is_meta for x in inputs) or (inputs and self._saw_device and all(x.is_cpu for x in inputs)):
             return None
@@ -73,7 +73,7 @@ class Collector:
             self._wanted[signature] = self._caps.max_calls
         return signature if self._wanted[signature] > 0 else None
 
-    def _take(self, call: Call, inputs: list[torch.Tensor]) -> tuple[Case, list[Blob]] | str:
+    def _take(self, call: ObservedCall, inputs: list[torch.Tensor]) -> tuple[Case, list[Blob]] | str:
         """The call as it is before it runs, or why it cannot be kept."""
         try:
             require_plain(inputs)
@@ -87,7 +87,7 @@ class Collector:
 
     def _keep(
         self,
-        call: Call,
+        call: ObservedCall,
         signature: Hashable,
         taken: tuple[Case, list[Blob]] | str,
         module: str,
@@ -127,7 +127,7 @@ class Collector:
                 entry.skipped = f"the inputs could not be written: {error.strerror}"
         self._spool.add(entry)
 
-    def _next_id(self, call: Call, module: str) -> str:
+    def _next_id(self, call: ObservedCall, module: str) -> str:
         stem = "/".join(filter(None, (self._name, module, "backward" * call.backward, short_name(call.op))))
         self._ids[stem] += 1
         return f"{stem}-{self._ids[stem] - 1}"

@@ -16,7 +16,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
-from goldenstore.recorders.capture.collector import Call, Collector, tensors_in
+from goldenstore.recorders.capture.collector import Collector, ObservedCall, tensors_in
 from goldenstore.recorders.capture.module_paths import ModulePaths
 from goldenstore.recorders.capture.relevance import may_run_kernel
 from goldenstore.recorders.drafting.operator_names import public_name, without_defaults
@@ -82,7 +82,7 @@ class _Functions(TorchFunctionMode):
             with _Operators(self._collector, module, backward=False):
                 result = func(*args, **kwargs)
         else:
-            call = Call(op, args, without_defaults(func, kwargs))
+            call = ObservedCall(op, args, without_defaults(func, kwargs))
             result = self._collector.observe(call, module, lambda: func(*args, **kwargs))
         self._watch(tensors_in([result, args[:1]]), module)
         return result
@@ -126,5 +126,5 @@ class _Operators(TorchDispatchMode):
         op = public_name(func)
         if op is None or not may_run_kernel(op):
             return func(*args, **kwargs)
-        call = Call(op, args, kwargs, self._backward)
+        call = ObservedCall(op, args, kwargs, self._backward)
         return self._collector.observe(call, self._module, lambda: func(*args, **kwargs))

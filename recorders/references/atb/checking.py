@@ -8,7 +8,7 @@ from typing import Literal
 from goldenstore.recorders.references.atb.names import WITHOUT_RULES, misnaming
 from goldenstore.recorders.references.atb.operation import Operation
 from goldenstore.recorders.references.atb.operations import all_operations
-from goldenstore.recorders.references.atb.rules.call import Breach, Call, Operand
+from goldenstore.recorders.references.atb.rules.call import AcceptedCall, Breach, Operand
 from goldenstore.recorders.references.atb.rules.cells import with_cells
 from goldenstore.recorders.references.atb.rules.drawing import Drawing
 from goldenstore.recorders.references.atb.rules.parameters import Refused
@@ -26,7 +26,7 @@ class Verdict:
     reason: str
     row: Row
     """Repaired, if it needed that."""
-    call: Call | None = None
+    call: AcceptedCall | None = None
     breaches: Sequence[Breach] = ()
 
     @property

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, A5, P310
 
 
 class Collective(Operation):
     """Its reference sees every rank: each input is a list with one tensor for each, and `call["rank"]` is the asker."""
 
-    def compute_ranks(self, call: Call, inputs: Sequence[Sequence[Tensor]]) -> list[list[Tensor]]:
+    def compute_ranks(self, call: AcceptedCall, inputs: Sequence[Sequence[Tensor]]) -> list[list[Tensor]]:
         """`inputs` and the results are by rank."""
         by_input = list(zip(*inputs, strict=True))
         calls = [replace(call, values={**call.values, "rank": rank}) for rank in range(len(inputs))]

@@ -23,7 +23,7 @@ from goldenstore.execution.tensors import dtype_name
 from goldenstore.recorders.references.atb.checking import check_row, error_by
 from goldenstore.recorders.references.atb.collective import Collective
 from goldenstore.recorders.references.atb.operations import all_operations
-from goldenstore.recorders.references.atb.rules.call import Call
+from goldenstore.recorders.references.atb.rules.call import AcceptedCall
 from goldenstore.recorders.references.atb.rules.row import FORMAT_NAMES, NO_ERROR, Declared, Row
 
 
@@ -53,7 +53,7 @@ def _run_ranks(op: str, ranks: Sequence[operators.Call]) -> list[Any]:
     return [_deliver(call, rank.args, own) for rank, own in zip(ranks, results, strict=True)]
 
 
-def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> Call | None:
+def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> AcceptedCall | None:
     """Refuses what the rules refuse. None means that the step stops before there is anything to compute."""
     params = dict(keywords)
     described = params.pop("atb")
@@ -71,7 +71,7 @@ def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> Call
     return None if last_stage else verdict.call
 
 
-def _deliver(call: Call, inputs: Sequence[Tensor], results: list[Tensor]) -> Tensor | tuple[Tensor, ...] | None:
+def _deliver(call: AcceptedCall, inputs: Sequence[Tensor], results: list[Tensor]) -> Tensor | tuple[Tensor, ...] | None:
     given = dict(zip(call.inputs, inputs, strict=True))
     targets = [*(output.alias for output in call.outputs.values()), *call.changed]
     written = []

@@ -8,13 +8,13 @@ import torch
 
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.references.atb.data import Data, as_operand
-from goldenstore.recorders.references.atb.rules.call import Call, Operand
+from goldenstore.recorders.references.atb.rules.call import AcceptedCall, Operand
 from goldenstore.recorders.references.atb.rules.drawing import Drawing
 from goldenstore.recorders.references.atb.rules.parameters import REQUIRED
 from goldenstore.recorders.references.atb.rules.row import CHIPS
 from goldenstore.recorders.references.atb.rules.statements import Rules
 
-__all__ = ["REQUIRED", "Call", "Data", "Drawing", "Inputs", "Operand", "Operation", "Rules"]
+__all__ = ["REQUIRED", "AcceptedCall", "Data", "Drawing", "Inputs", "Operand", "Operation", "Rules"]
 
 Inputs: TypeAlias = Mapping[str, Any]
 """Tensors, arrays or lists by input name. Each is converted to its input's dtype and shape."""
@@ -38,11 +38,11 @@ class Operation(ABC):
     def rules(self, c: Rules) -> None:
         """States the parameters, the inputs and the outputs."""
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         """The inputs that need more structure than a range of values."""
         return {}
 
-    def make_inputs(self, call: Call, seed: str) -> list[torch.Tensor]:
+    def make_inputs(self, call: AcceptedCall, seed: str) -> list[torch.Tensor]:
         data = Data(seed)
         special = self.inputs(call, data)
         return [
@@ -50,7 +50,7 @@ class Operation(ABC):
             for name, operand in call.inputs.items()
         ]
 
-    def compute(self, call: Call, inputs: Sequence[Any]) -> list[torch.Tensor]:
+    def compute(self, call: AcceptedCall, inputs: Sequence[Any]) -> list[torch.Tensor]:
         """The reference's results, held to the inferred shapes."""
         pairs = zip(call.inputs.values(), inputs, strict=True)
         returned = self.reference(

@@ -23,7 +23,7 @@ from goldenstore.recorders.references.atb.data import Data, as_operand
 from goldenstore.recorders.references.atb.kernels import atb_references
 from goldenstore.recorders.references.atb.names import WITHOUT_RULES
 from goldenstore.recorders.references.atb.operations import all_operations
-from goldenstore.recorders.references.atb.rules.call import Call, Operand
+from goldenstore.recorders.references.atb.rules.call import AcceptedCall, Operand
 from goldenstore.recorders.references.atb.rules.row import (
     A2,
     A3,
@@ -232,7 +232,7 @@ def _named_socs(row: Row, requested: str | None) -> list[str]:
 
 def _same_call(verdict: Verdict, soc: str) -> bool:
     """Whether what was recorded for one SoC holds on another."""
-    other: Call | None = check_row(verdict.row, soc).call
+    other: AcceptedCall | None = check_row(verdict.row, soc).call
     return other is not None and verdict.call is not None and replace(other, soc=verdict.call.soc) == verdict.call
 
 

@@ -15,7 +15,7 @@ from goldenstore.bundle import Bundle
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load, same_bits
 from goldenstore.model.result import Result
-from goldenstore.recorders.capture.collector import Call, Collector
+from goldenstore.recorders.capture.collector import Collector, ObservedCall
 from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.recording import spool_plans
 from goldenstore.recorders.capture.spool import Caps, Spool
@@ -154,7 +154,7 @@ def test_under_autocast_the_dtypes_that_ran_are_kept(spool):
 
 
 def test_one_of_atbs_operators_gets_torch_npus_reference(spool):
-    call = Call("torch.ops.atb._npu_group_topk", [torch.tensor([[1.0, 2, 4, 3]]).half(), 1, 2, 1], {})
+    call = ObservedCall("torch.ops.atb._npu_group_topk", [torch.tensor([[1.0, 2, 4, 3]]).half(), 1, 2, 1], {})
     Collector(spool, "run", Caps()).observe(call, "", lambda: None)
     (recording,) = recorded(spool).values()
     assert recording.case.op == "torch_npu._npu_group_topk"

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.calibration import in_float32
-from goldenstore.recorders.references.atb.operation import Call, Data, Operand, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Operand, Rules
 from goldenstore.recorders.references.atb.rules.row import NZ, Declared
 from goldenstore.recorders.references.atb.rules.shapes import divisors
 from goldenstore.recorders.references.atb.tiling import from_nz, to_nz
@@ -66,7 +66,7 @@ def scattered(data: Data, *shape: int) -> Tensor:
     return torch.from_numpy(data.rng.integers(0, 3, shape, dtype="uint8")) == 0
 
 
-def own_values(call: Call, data: Data, reaches: dict[str, float]) -> dict[str, Tensor]:
+def own_values(call: AcceptedCall, data: Data, reaches: dict[str, float]) -> dict[str, Tensor]:
     """Values within the given reach of 0, for the inputs whose data the row leaves to the operation."""
     operands = [call.inputs[name] for name in reaches if name in call.inputs]
     return {x.name: data.uniform(x, -reaches[x.name], reaches[x.name]) for x in operands if x.fill == "customize"}

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operand, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operand, Rules
 from goldenstore.recorders.references.atb.rules.row import I8
 from goldenstore.recorders.references.atb.rules.shapes import Axes, Pattern, Size
 from goldenstore.recorders.references.maths import quantisation, widen
@@ -34,7 +34,7 @@ def quantisation_inputs(c: Rules, x: Operand) -> None:
     c.input("offset", I8, [1], bounds=(-20, 20))
 
 
-def usable_scale(call: Call, data: Data) -> Inputs:
+def usable_scale(call: AcceptedCall, data: Data) -> Inputs:
     """The scale is a divisor, and rows draw it from ranges that include 0."""
     if "scale" not in call.inputs:
         return {}

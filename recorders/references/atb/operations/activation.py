@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, A5, BF16, F16, F32, HALVES, I8, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 from goldenstore.recorders.references.maths import activations, quantisation, widen
@@ -37,7 +37,7 @@ class Activation(Operation):
             x = c.input("x", dtypes, [Axes()], firm=True, bounds=(0.1, 100) if kind == LOG else None)
             c.output("y", x.dtype, x.shape)
 
-    def reference(self, call: Call, x: Tensor, dy: Tensor | None = None) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor, dy: Tensor | None = None) -> Tensor:
         if dy is not None:
             gate, value = widen(x).chunk(2, dim=-1)
             opening = torch.sigmoid(gate)
@@ -67,10 +67,10 @@ class SwigluQuant(Operation):
         c.output("y", I8, [x.shape[0], x.shape[1] // 2])
         c.output("scale", F32, x.shape[:1])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         # Like ATB's generator, ignore the row's range: at its usual -100,100, a short row's scale underflows.
         x = call.inputs["x"]
         return {"x": data.uniform(x, -3, 3)} if x.fill == "customize" else {}
 
-    def reference(self, call: Call, x: Tensor) -> tuple[Tensor, Tensor]:
+    def reference(self, call: AcceptedCall, x: Tensor) -> tuple[Tensor, Tensor]:
         return quantisation.dynamic_quantise(activations.swiglu(x))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.collective import Collective, group_rules
-from goldenstore.recorders.references.atb.operation import Call, Operand, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Operand, Rules
 from goldenstore.recorders.references.atb.rules.row import (
     A1,
     A2,
@@ -66,7 +66,7 @@ class AllGather(Collective):
         x = c.input("x", _DTYPES, [Axes(1, MAX_RANK - 1)], bounds=(-100, 100))
         c.output("y", x.dtype, [ranks, *x.shape])
 
-    def reference(self, call: Call, x: Sequence[Tensor]) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Sequence[Tensor]) -> Tensor:
         return torch.stack(list(x))
 
 
@@ -87,7 +87,7 @@ class AllReduce(Collective):
         c.output("y", F16 if quantised else x.dtype, x.shape)
 
     def reference(
-        self, call: Call, x: Sequence[Tensor], scale: Sequence[Tensor] = (), offset: Sequence[Tensor] = ()
+        self, call: AcceptedCall, x: Sequence[Tensor], scale: Sequence[Tensor] = (), offset: Sequence[Tensor] = ()
     ) -> Tensor:
         if not scale:
             return _reduced(x, call["allReduceType"])
@@ -107,7 +107,7 @@ class ReduceScatter(Collective):
         _require_reducible(c, x, reduction, backend)
         c.output("y", x.dtype, [x.shape[0] // ranks, *x.shape[1:]])
 
-    def reference(self, call: Call, x: Sequence[Tensor]) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Sequence[Tensor]) -> Tensor:
         return _reduced([tensor.chunk(len(x))[call["rank"]] for tensor in x], call["reduceType"])
 
 
@@ -118,7 +118,7 @@ class Broadcast(Collective):
         group_rules(c)
         c.changes(c.input("x", _DTYPES, [Axes()], bounds=(-100, 100)))
 
-    def reference(self, call: Call, x: Sequence[Tensor]) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Sequence[Tensor]) -> Tensor:
         return x[call["rankRoot"]]
 
 
@@ -139,7 +139,7 @@ class AllToAll(Collective):
             c.statuses(rank="TENSOR_DIM")
             c.output("y", x.dtype, x.shape)
 
-    def reference(self, call: Call, x: Sequence[Tensor]) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Sequence[Tensor]) -> Tensor:
         sources = x if call["transpose"] else [tensor.flatten() for tensor in x]
         parts = [source.chunk(len(x), dim=-1)[call["rank"]] for source in sources]
         return torch.cat(parts).reshape(call.outputs["y"].shape)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.execution.tensors import torch_dtype
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import (
     A2,
     A5,
@@ -73,7 +73,7 @@ class Elewise(Operation):
             x = c.input("x", dtypes, [Axes()], firm=kind in (MULS, COS, SIN, TANH))
             c.output("z", x.dtype, x.shape, accepts="same size")
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         kind, x = call["elewiseType"], call.inputs["x"]
         if kind in (NOT, AND, OR):
             drawn = [tensor for tensor in call.inputs.values() if tensor.fill not in ("zero", "one")]
@@ -88,7 +88,12 @@ class Elewise(Operation):
         return {}
 
     def reference(
-        self, call: Call, x: Tensor, y: Tensor | None = None, scale: Tensor | None = None, offset: Tensor | None = None
+        self,
+        call: AcceptedCall,
+        x: Tensor,
+        y: Tensor | None = None,
+        scale: Tensor | None = None,
+        offset: Tensor | None = None,
     ) -> Tensor | Sequence[Tensor]:
         kind = call["elewiseType"]
         x = widen(x) if x.is_floating_point() else x
@@ -166,7 +171,7 @@ def _per_channel_rules(c: Rules, inverse: bool) -> None:
     c.output("z", F16 if inverse else I8, x.shape)
 
 
-def _quantised(call: Call, x: Tensor) -> Tensor | Sequence[Tensor]:
+def _quantised(call: AcceptedCall, x: Tensor) -> Tensor | Sequence[Tensor]:
     dtype = torch_dtype(call.outputs["z"].dtype)
     if call["elewiseType"] == QUANT:
         scaled = x * call["quantParam.inputScale"] + call["quantParam.inputOffset"]

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, F32
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Size
 from goldenstore.recorders.references.maths import attention
@@ -19,5 +19,5 @@ class FaUpdate(Operation):
         size = c.input("partial", F32, [parts, rows, Size(8, 512, 8, draw=(8, 24, 64, 128, 512))]).shape[2]
         c.output("y", F32, [rows, size])
 
-    def reference(self, call: Call, log_sum_exps: Tensor, partial: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, log_sum_exps: Tensor, partial: Tensor) -> Tensor:
         return attention.merge(partial, log_sum_exps)[0]

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import B310, BF16, F16, F32, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import Axes
 
@@ -21,7 +21,7 @@ class Gather(Operation):
         indices = c.input("indices", [I64, I32], [*x.shape[:batch_axes], Axes(0)], legal=(0, x.shape[axis]))
         c.output("y", x.dtype, [*x.shape[:axis], *indices.shape[batch_axes:], *x.shape[axis + 1 :]])
 
-    def reference(self, call: Call, x: Tensor, indices: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor, indices: Tensor) -> Tensor:
         axis, batches = call["axis"], math.prod(x.shape[: call["batchDims"]])
         x = x.reshape(batches, -1, x.shape[axis], math.prod(x.shape[axis + 1 :]))
         picks = indices.long().reshape(batches, 1, -1, 1).expand(-1, x.shape[1], -1, x.shape[3])

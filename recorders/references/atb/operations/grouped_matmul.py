@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, DTYPE_NUMBERS, F32, HALVES, I8, I32, I64, ND, NZ
 from goldenstore.recorders.references.atb.rules.shapes import ANY, OneOf, Pattern, Size
 from goldenstore.recorders.references.maths import quantisation, widen
@@ -30,10 +30,10 @@ class GroupedMatmulInplaceAdd(Operation):
         accumulator = c.input("accumulator", F32, OneOf([m, groups * n], [groups * m, n]))
         c.output("y", F32, accumulator.shape, inplace=accumulator)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return {"ends": np.cumsum(data.lengths(call.inputs["weight"].shape[0], call.inputs["ends"].numel, low=0))}
 
-    def reference(self, call: Call, x: Tensor, weight: Tensor, ends: Tensor, accumulator: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor, weight: Tensor, ends: Tensor, accumulator: Tensor) -> Tensor:
         x, weight = widen(x.mT if call["transposeA"] else x), widen(weight)
         products = [x[:, start:end] @ weight[start:end] for start, end in pairwise([0, *ends.tolist()])]
         return accumulator + torch.stack(products).reshape(accumulator.shape)
@@ -64,14 +64,14 @@ class GroupedMatmulWithRouting(Operation):
             c.input("token_scale", F32, [x.shape[0]], bounds=(-0.1, 0.1))
         c.output("y", DTYPE_NUMBERS[out_type] if int8 else x.dtype, [tokens if down else tokens * top_k, n])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         experts, tokens = call.inputs["expert_ends"].numel, call.inputs["token_numbers"].numel // call["topK"]
         picked = data.rng.random((tokens, experts)).argsort(axis=1) < call["topK"]
         return {"expert_ends": picked.sum(axis=0).cumsum(), "token_numbers": picked.T.nonzero()[1]}
 
     def reference(
         self,
-        call: Call,
+        call: AcceptedCall,
         x: Tensor,
         weight: Tensor,
         expert_ends: Tensor,

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, HALVES, I32
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 
@@ -28,14 +28,14 @@ class IndexAdd(Operation):
         c.statuses()
         c.output("y", var.dtype, var.shape, inplace=var)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         size, count = call.inputs["var"].shape[call["axis"]], call.inputs["indices"].numel
         distinct = call["indexType"] == SCALED and count <= size
         return {"indices": data.rng.choice(size, count, replace=not distinct)}
 
     def reference(
         self,
-        call: Call,
+        call: AcceptedCall,
         var: Tensor,
         indices: Tensor,
         updates: Tensor,

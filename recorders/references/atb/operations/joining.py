@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Drawing, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Drawing, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A5, F32, HALVES, I8, I16, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes
 
@@ -20,7 +20,7 @@ class Concat(Operation):
         y = c.input("y", x.dtype, [*before, ANY, *after])
         c.output("z", x.dtype, [*before, x.shape[axis] + y.shape[axis], *after], accepts="same size")
 
-    def reference(self, call: Call, x: Tensor, y: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor, y: Tensor) -> Tensor:
         return torch.cat([x, y], call["concatDim"])
 
 
@@ -47,6 +47,6 @@ class Split(Operation):
         for number, size in enumerate(sizes or [length // count] * count):
             c.output(f"part{number}", x.dtype, [*x.shape[:axis], size, *x.shape[axis + 1 :]], accepts="same size")
 
-    def reference(self, call: Call, x: Tensor) -> Sequence[Tensor]:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Sequence[Tensor]:
         axis = call["splitDim"]
         return x.split([part.shape[axis] for part in call.outputs.values()], axis)

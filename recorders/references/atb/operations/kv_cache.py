@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations._sequence_cache import appended, cache_shape
 from goldenstore.recorders.references.atb.rules.row import A2, A5, F16, HALVES, I8, I32, ND, NZ, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, OneOf, Size
@@ -57,14 +57,14 @@ class ReshapeAndCache(Operation):
             c.output(f"new_{cache.name}", cache.dtype, cache.shape, cache.format, inplace=cache)
         c.keep(capacity=capacity, padded=c.chip == A2)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         count = call.inputs["slots"].numel
         # Tokens with no slot stand for the padding of a batch.
         kept = min(call["capacity"], count - count // 8 * call["padded"])
         slots = np.concatenate([data.rng.choice(call["capacity"], kept, replace=False), np.full(count - kept, -1)])
         return {"slots": data.rng.permutation(slots)}
 
-    def reference(self, call: Call, slots: Tensor, **tensors: Tensor) -> list[Tensor]:
+    def reference(self, call: AcceptedCall, slots: Tensor, **tensors: Tensor) -> list[Tensor]:
         if call["compressType"]:
             raise Unsupported("the reference of ReshapeAndCache does not model compressType")
         caches = []
@@ -99,12 +99,14 @@ class KvCache(Operation):
         c.changes(past)
         c.keep(tokens=tokens)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         _, sequences, *_, room, _ = call.inputs["past"].shape
         lengths = np.array(data.lengths(call["tokens"], sequences, high=room))
         return {"lengths": lengths, "ends": data.rng.integers(lengths, room, endpoint=True)}
 
-    def reference(self, call: Call, new: Tensor, layer: Tensor, past: Tensor, ends: Tensor, lengths: Tensor) -> Tensor:
+    def reference(
+        self, call: AcceptedCall, new: Tensor, layer: Tensor, past: Tensor, ends: Tensor, lengths: Tensor
+    ) -> Tensor:
         return appended(past, from_nz(new) if past.dim() == 5 else new, int(layer), ends, lengths)
 
 
@@ -126,14 +128,14 @@ class BlockCopy(Operation):
         c.input("ends", I32, [sources], legal=(1, targets + 1))
         c.changes(keys, values)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         sources, targets = call.inputs["sources"].numel, call.inputs["targets"].numel
         blocks = data.rng.choice(call.inputs["key_cache"].shape[0], sources + targets, replace=False)
         ends = np.cumsum(data.lengths(targets, sources))
         return {"sources": blocks[:sources], "targets": blocks[sources:], "ends": ends}
 
     def reference(
-        self, call: Call, key_cache: Tensor, value_cache: Tensor, sources: Tensor, targets: Tensor, ends: Tensor
+        self, call: AcceptedCall, key_cache: Tensor, value_cache: Tensor, sources: Tensor, targets: Tensor, ends: Tensor
     ) -> list[Tensor]:
         origins = torch.arange(len(key_cache))
         origins[targets.long()] = sources.long()[

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations import _norms as shared
 from goldenstore.recorders.references.atb.operations._norms import INT8, NORM, POST_NORM, PRE_NORM, SECTIONS, WIDTHS
 from goldenstore.recorders.references.atb.rules.row import A2, A5, F16, F32, HALVES, I8
@@ -56,12 +56,12 @@ class LayerNorm(Operation):
         c.keep(axes=gamma.rank)
         c.output("y", x.dtype, x.shape)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return shared.usable_scale(call, data)
 
     def reference(
         self,
-        call: Call,
+        call: AcceptedCall,
         x: Tensor,
         gamma: Tensor,
         beta: Tensor,
@@ -91,5 +91,5 @@ class CohereLayerNorm(Operation):
         c.input("weight", x.dtype, x.shape[-2:])
         c.output("y", x.dtype, x.shape)
 
-    def reference(self, call: Call, x: Tensor, weight: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor, weight: Tensor) -> Tensor:
         return norms.layer_norm(x, weight, None, call["epsilon"]).output

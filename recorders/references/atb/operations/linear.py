@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operand, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operand, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import (
     A1,
     A2,
@@ -104,12 +104,12 @@ class Linear(Operation):
         weight = c.input("weight", x.dtype, shapes, ND if einsum else formats, bounds=_bounds(c))
         return weight, batches if weight.rank == 3 else 1, weight.shape[-2 if transposed else -1]
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return {"scale": drawn_scale(call.inputs["scale"], data)} if call["int8"] else {}
 
     def reference(
         self,
-        call: Call,
+        call: AcceptedCall,
         x: Tensor,
         weight: Tensor,
         bias: Tensor | None = None,

@@ -10,7 +10,7 @@ from torch import Tensor
 from goldenstore.errors import Unsupported
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.references.atb.collective import Collective, group_rules
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operand, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operand, Rules
 from goldenstore.recorders.references.atb.operations.linear import drawn_scale, scale_values
 from goldenstore.recorders.references.atb.rules.row import (
     A1,
@@ -82,7 +82,7 @@ class LinearParallel(Collective):
         if c.call.values.get("keepIntermediate"):
             c.output("gathered_x", x.dtype, [x.shape[0] * ranks, *x.shape[1:]])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         scale = call.inputs.get("scale")
         if scale is None or scale.dtype != I64:
             return {}
@@ -90,7 +90,7 @@ class LinearParallel(Collective):
         return {"scale": drawn_scale(replace(scale, legal=(1 / 64, 2 / 64)), data)}
 
     def reference(
-        self, call: Call, x: PerRank, residual: PerRank | None = None, **operands: PerRank | None
+        self, call: AcceptedCall, x: PerRank, residual: PerRank | None = None, **operands: PerRank | None
     ) -> list[Tensor]:
         kind, rank, ranks = call["kind"], call["rank"], range(len(x))
         if kind >= EXPERTS_IN:
@@ -188,7 +188,7 @@ def _expert_tables(c: Rules, ranks: int) -> int:
 
 
 def _product(
-    call: Call,
+    call: AcceptedCall,
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations.linear import dequantised_product, drawn_scale
 from goldenstore.recorders.references.atb.rules.row import F16, I8, I32, I64, ND, NZ, P310
 from goldenstore.recorders.references.atb.rules.shapes import Axes, OneOf, Size
@@ -26,10 +26,10 @@ class LinearSparse(Operation):
         c.input("compress_index", I8, [Size(draw=[1])])
         c.output("y", F16, [*x.shape[:-1], n])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return {"scale": drawn_scale(call.inputs["scale"], data)}
 
     def reference(
-        self, call: Call, x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, compress_index: Tensor
+        self, call: AcceptedCall, x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, compress_index: Tensor
     ) -> Tensor:
         return dequantised_product(x, weight.mT, bias, scale)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, F16
 
 
@@ -12,7 +12,7 @@ def _score_count(c: Rules) -> int:
     return heads * sum(length**2 for length in c.integers("qSeqLen", [], range(1, 33), low=1, high=4096))
 
 
-def _rows(call: Call, packed: Tensor) -> list[Tensor]:
+def _rows(call: AcceptedCall, packed: Tensor) -> list[Tensor]:
     lengths = call["qSeqLen"]
     parts = packed.float().split([call["headNum"] * length**2 for length in lengths])
     return [part.reshape(-1, length) for part, length in zip(parts, lengths, strict=True)]
@@ -28,7 +28,7 @@ class FastSoftMax(Operation):
         c.statuses(rank="TENSOR_DIM", size="TENSOR_SIZE")
         c.output("y", F16, x.shape)
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         return torch.cat([rows.softmax(-1).flatten() for rows in _rows(call, x)])
 
 
@@ -42,7 +42,7 @@ class FastSoftMaxGrad(Operation):
         c.statuses(rank="TENSOR_DIM", size="TENSOR_SIZE")
         c.output("dx", F16, y.shape)
 
-    def reference(self, call: Call, y: Tensor, dy: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, y: Tensor, dy: Tensor) -> Tensor:
         pairs = zip(_rows(call, y), _rows(call, dy), strict=True)
         return torch.cat([(y * (dy - (y * dy).sum(-1, keepdim=True))).flatten() for y, dy in pairs])
 
@@ -63,6 +63,6 @@ class GenAttentionMask(Operation):
         c.input("x", F16, [len(lengths), 1, side, side])
         c.output("y", F16, [heads * sum(length**2 for length in lengths)])
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         corners = [mask[0, :length, :length] for mask, length in zip(x, call["seqLen"], strict=True)]
         return torch.cat([corner.flatten().repeat(call["headNum"]) for corner in corners])

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, F16, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Size
 
@@ -26,13 +26,15 @@ class Unpad(Operation):
         c.output("padding_before", I32, [batch, 1], accepts="same size")
         c.output("offsets", I32, [1, ids.numel], accepts="same size")
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         batch, width = call.inputs["ids"].shape
         lengths = torch.from_numpy(data.rng.integers(1, max(width, 2), (batch, 1)))
         ids = data.declared(call.inputs["ids"]) * (torch.arange(width) < lengths)
         return {"ids": ids, "padding": (width - lengths).cumsum(0), "tokens": lengths.sum(), "lengths": lengths}
 
-    def reference(self, call: Call, ids: Tensor, padding: Tensor, tokens: Tensor, lengths: Tensor) -> list[Tensor]:
+    def reference(
+        self, call: AcceptedCall, ids: Tensor, padding: Tensor, tokens: Tensor, lengths: Tensor
+    ) -> list[Tensor]:
         real = torch.arange(ids.shape[1]) < lengths
         before = functional.pad(padding[:-1], (0, 0, 1, 0))
         packed, offsets = (
@@ -57,14 +59,14 @@ class Pad(Operation):
         c.input("lengths", I32, [batch, 1])
         c.output("y", F16, [batch, hidden.shape[1]])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         batch, width = call.inputs["ids"].shape
         lengths = torch.tensor(data.lengths(call.inputs["hidden"].shape[0], batch, high=width))
         before = (width - lengths).cumsum(0) - (width - lengths)
         ids = data.declared(call.inputs["ids"]) * (torch.arange(width) < lengths[:, None])
         return {"offsets": before.repeat_interleave(lengths), "lengths": lengths, "ids": ids}
 
-    def reference(self, call: Call, hidden: Tensor, offsets: Tensor, lengths: Tensor, ids: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, hidden: Tensor, offsets: Tensor, lengths: Tensor, ids: Tensor) -> Tensor:
         return hidden[lengths.flatten().cumsum(0) - 1]
 
 
@@ -82,7 +84,7 @@ class UnpadWithHiddenState(Operation):
         x = c.input("x", F16, [len(lengths), longest, Size(draw=[16, 32, 48, 128, 2048])])
         c.output("y", F16, [sum(lengths), x.shape[2]])
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         return torch.cat([sequence[:length] for sequence, length in zip(x, call["qSeqLen"], strict=True)])
 
 
@@ -95,6 +97,6 @@ class PadWithHiddenState(Operation):
         x = c.input("x", F16, [sum(lengths), Size(draw=[16, 32, 48, 128, 2048])])
         c.output("y", F16, [len(lengths), longest, x.shape[1]])
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         parts = x.split(call["qSeqLen"])
         return torch.stack([functional.pad(part, (0, 0, 0, call["maxSeqLen"] - len(part))) for part in parts])

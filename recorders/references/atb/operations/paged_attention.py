@@ -10,7 +10,7 @@ from torch import Tensor
 from goldenstore.errors import Unsupported
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.calibration import in_float32, unspecified
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations import _attention as shared
 from goldenstore.recorders.references.atb.operations._paged_attention_rules import (
     ALIBI,
@@ -40,7 +40,7 @@ class PagedAttention(Operation):
         state_parameters(c)
         state_tensors(c)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         made = _values(call, data) | _lengths(call, data)
         tables, blocks = call.inputs["block_tables"], call.inputs["key_cache"].shape[0]
         # Column by column, so that the blocks in use are distinct for as long as the cache lasts.
@@ -49,7 +49,9 @@ class PagedAttention(Operation):
             made["mask"] = shared.from_planes(_mask_planes(call, data, made), call.inputs["mask"])
         return made
 
-    def reference(self, call: Call, query: Tensor, block_tables: Tensor, lengths: Tensor, **tensors: Tensor) -> Tensor:
+    def reference(
+        self, call: AcceptedCall, query: Tensor, block_tables: Tensor, lengths: Tensor, **tensors: Tensor
+    ) -> Tensor:
         if call["maskType"] == COMPRESSED:
             raise Unsupported("the reference of PagedAttention does not model maskType 5")
         if call["qScale"] not in (0, 1):
@@ -74,7 +76,13 @@ class PagedAttention(Operation):
 
 
 def _attend(
-    call: Call, tensors: dict[str, Tensor], index: int, query: Tensor, blocks: Tensor, length: int, mask: Tensor | None
+    call: AcceptedCall,
+    tensors: dict[str, Tensor],
+    index: int,
+    query: Tensor,
+    blocks: Tensor,
+    length: int,
+    mask: Tensor | None,
 ) -> Tensor:
     """One sequence. `query` is [heads, tokens, head size] and the result is [tokens, heads, head size]."""
     key = _cached(call, tensors, "key", index, blocks, length)
@@ -90,7 +98,13 @@ def _attend(
 
 
 def _scores(
-    call: Call, tensors: dict[str, Tensor], index: int, query: Tensor, key: Tensor, blocks: Tensor, mask: Tensor | None
+    call: AcceptedCall,
+    tensors: dict[str, Tensor],
+    index: int,
+    query: Tensor,
+    key: Tensor,
+    blocks: Tensor,
+    mask: Tensor | None,
 ) -> Tensor:
     with shared.score_precision(query):
         scores = widen(query) @ widen(attention.share_heads(key, len(query))).mT
@@ -114,7 +128,9 @@ def _weighed_in_int8(tensors: dict[str, Tensor], scores: Tensor, value: Tensor) 
     return products * scale / weights.sum(-1, keepdim=True)
 
 
-def _cached(call: Call, tensors: dict[str, Tensor], name: str, index: int, blocks: Tensor, length: int) -> Tensor:
+def _cached(
+    call: AcceptedCall, tensors: dict[str, Tensor], name: str, index: int, blocks: Tensor, length: int
+) -> Tensor:
     """A sequence's keys or values, as [heads, tokens, head size]."""
     cache = tensors[f"{name}_cache"]
     rows = paged_cache.gather(cache.transpose(1, 2) if call["tiled"] or call["inputLayout"] else cache, blocks, length)
@@ -131,7 +147,7 @@ def _cached(call: Call, tensors: dict[str, Tensor], name: str, index: int, block
     return rows.transpose(0, 1)
 
 
-def _mask_of(call: Call, values: Tensor, index: int, row: int, count: int, length: int) -> Tensor:
+def _mask_of(call: AcceptedCall, values: Tensor, index: int, row: int, count: int, length: int) -> Tensor:
     """What is added to the scores of one sequence, whose queries start at `row`."""
     kind, per_token = call["maskType"], call["groups"] if call["compressType"] else 1
     if kind == MASK_FREE:
@@ -144,7 +160,7 @@ def _mask_of(call: Call, values: Tensor, index: int, row: int, count: int, lengt
     return planes[index // per_token % len(planes), :, first : first + count, :length]
 
 
-def _values(call: Call, data: Data) -> dict[str, Any]:
+def _values(call: AcceptedCall, data: Data) -> dict[str, Any]:
     reach = shared.query_reach(call.inputs["query"].shape[2], call["qkScale"] * (call["qScale"] or 1))
     if not call["quantType"]:
         return shared.own_values(call, data, {"query": reach, "key_cache": 1, "value_cache": 1})
@@ -157,7 +173,7 @@ def _values(call: Call, data: Data) -> dict[str, Any]:
     return made
 
 
-def _lengths(call: Call, data: Data) -> dict[str, Any]:
+def _lengths(call: AcceptedCall, data: Data) -> dict[str, Any]:
     (sequences, width), rows = call.inputs["block_tables"].shape, call.inputs["query"].shape[0]
     room = width * call["block_size"]
     if call["maskType"] in (NORMAL, ALIBI, SPECULATIVE):
@@ -181,7 +197,7 @@ def _lengths(call: Call, data: Data) -> dict[str, Any]:
     return {"lengths": lengths * running, "query_lengths": counts, "running": running}
 
 
-def _mask_planes(call: Call, data: Data, made: dict[str, Any]) -> Tensor:
+def _mask_planes(call: AcceptedCall, data: Data, made: dict[str, Any]) -> Tensor:
     mask, kind = call.inputs["mask"], call["maskType"]
     (rows, columns), count = shared.plane_size(mask), shared.plane_count(mask)
     if kind in (MASK_FREE, COMPRESSED):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, A5, F32, HALVES, I32
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 
@@ -19,7 +19,7 @@ class Sort(Operation):
         c.output("values", x.dtype, [*x.shape[:-1], count])
         c.output("indices", I32, [*x.shape[:-1], count])
 
-    def reference(self, call: Call, x: Tensor) -> Sequence[Tensor]:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Sequence[Tensor]:
         return x.topk(call["num"][0])
 
 
@@ -46,10 +46,10 @@ class GroupTopk(Operation):
         c.input("numbers", I32, [_MOST_EXPERTS])
         c.output("y", scores.dtype, scores.shape, inplace=scores)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return {"numbers": torch.arange(_MOST_EXPERTS)}
 
-    def reference(self, call: Call, scores: Tensor, numbers: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, scores: Tensor, numbers: Tensor) -> Tensor:
         groups = scores.unflatten(1, (call["groupNum"], -1))
         merits = groups.float().topk(call["best"]).values.sum(-1)
         losers = merits.sort(dim=-1, descending=True, stable=True).indices[:, call["k"] :]

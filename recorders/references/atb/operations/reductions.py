@@ -4,7 +4,7 @@ import itertools
 
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import BF16, F16, F32, HALVES, I32
 from goldenstore.recorders.references.atb.rules.shapes import Axes
 
@@ -27,7 +27,7 @@ class Reduce(Operation):
         kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
         c.output("y", x.dtype, kept or [1], accepts="same size")
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         axes, kind = sorted(set(call["axis"])), call["reduceType"]
         y = x.float().sum(axes) if kind == SUM else x.amax(axes) if kind == MAX else x.amin(axes)
         return y.reshape(call.outputs["y"].shape)
@@ -42,7 +42,7 @@ class Cumsum(Operation):
         c.require(0 <= axis < x.rank, f"axes must name one of the {x.rank} axes, from 0", "INVALID_PARAM")
         c.output("y", x.dtype, x.shape, accepts="same size")
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         return x.float().cumsum(call["axes"][0])
 
 
@@ -54,6 +54,6 @@ class Softmax(Operation):
         c.require(axes == [-1] or axes in runs, "axes must be consecutive and ascending", "INVALID_PARAM")
         c.output("y", x.dtype, x.shape, accepts="same size")
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         first, last = call["axes"][0], call["axes"][-1]
         return x.float().flatten(first, last).softmax(first).reshape(x.shape)

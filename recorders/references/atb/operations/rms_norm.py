@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations import _norms as shared
 from goldenstore.recorders.references.atb.operations._norms import INT8, NORM, POST_NORM, PRE_NORM, SECTIONS, WIDTHS
 from goldenstore.recorders.references.atb.rules.row import A1, A2, B310, F16, F32, HALVES, I8
@@ -72,12 +72,12 @@ class RmsNorm(Operation):
         if kind == PRE_NORM or int8:
             c.output("next_residual", x.dtype, x.shape)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return shared.usable_scale(call, data)
 
     def reference(
         self,
-        call: Call,
+        call: AcceptedCall,
         x: Tensor,
         gamma: Tensor,
         bias: Tensor | None = None,
@@ -121,13 +121,13 @@ class RmsNormBackward(Operation):
         c.output("dx", dy.dtype, dy.shape)
         c.output("dgamma", F32, gamma.shape)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         if call.inputs["rstd"].fill != "customize":
             return {}
         x = data.declared(call.inputs["x"])
         return {"x": x, "rstd": norms.rms_norm(x, torch.ones(()), 1e-6, dims=call.inputs["gamma"].rank).rstd}
 
-    def reference(self, call: Call, dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> list[Tensor]:
+    def reference(self, call: AcceptedCall, dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> list[Tensor]:
         upstream, normalised = widen(dy) * widen(gamma), widen(x) * rstd
         projection = (upstream * normalised).mean(tuple(range(-gamma.dim(), 0)), keepdim=True)
         dgamma = (widen(dy) * widen(normalised.to(gamma.dtype))).reshape(-1, *gamma.shape).sum(0)

@@ -5,7 +5,15 @@ import math
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Data, Drawing, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import (
+    REQUIRED,
+    AcceptedCall,
+    Data,
+    Drawing,
+    Inputs,
+    Operation,
+    Rules,
+)
 from goldenstore.recorders.references.atb.rules.row import A2, A5, DTYPE_NUMBERS, F16, F32, HALVES, I32, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, OneOf, Size, divisors
 from goldenstore.recorders.references.maths import rotary, widen
@@ -54,7 +62,7 @@ class Rope(Operation):
         c.output("k_rotated", q.dtype, k.shape)
         c.keep(tokens=tokens)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         rows, size = call.inputs["cos"].shape
         made: dict[str, object] = {"lengths": data.lengths(call["tokens"], call.inputs["lengths"].numel, high=rows)}
         if call["rotaryCoeff"] == size:
@@ -63,7 +71,9 @@ class Rope(Operation):
                 made[name] = rotary.per_element(data.declared(call.inputs[name])[:, ::2], interleaved=True)
         return made
 
-    def reference(self, call: Call, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, lengths: Tensor) -> list[Tensor]:
+    def reference(
+        self, call: AcceptedCall, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, lengths: Tensor
+    ) -> list[Tensor]:
         if call["cosFormat"]:
             positions = _positions(lengths)
             cos, sin = cos[positions], sin[positions]
@@ -87,7 +97,7 @@ class RopeQConcat(Operation):
         c.input("q", cos.dtype, [tokens, heads * size])
         c.output("y", cos.dtype, [tokens, heads, size + tail])
 
-    def reference(self, call: Call, q: Tensor, cos: Tensor, sin: Tensor, tail: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, q: Tensor, cos: Tensor, sin: Tensor, tail: Tensor) -> Tensor:
         rotated = rotary.embed(q.reshape(*tail.shape[:2], -1), cos.unsqueeze(1), sin.unsqueeze(1))
         return torch.cat((rotated.to(tail.dtype), tail), dim=-1)
 
@@ -111,7 +121,7 @@ class RopeGrad(Operation):
         c.output("q_grad", F16, dq.shape)
         c.output("k_grad", F16, dq.shape)
 
-    def reference(self, call: Call, dq: Tensor, dk: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
+    def reference(self, call: AcceptedCall, dq: Tensor, dk: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
         positions = _positions(torch.tensor(call["qSeqLen"]))
         factor = (widen(cos[positions]) - rotary.rotate_half(widen(sin[positions]))).to(cos.dtype).unsqueeze(1)
         return [(widen(x).unflatten(1, (-1, 128)) * widen(factor)).flatten(1) for x in (dq, dk)]
@@ -130,11 +140,11 @@ class DynamicNTK(Operation):
         c.output("sin", dtype, [tokens, 2 * half])
         c.output("cos", dtype, [tokens, 2 * half])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         lengths = data.lengths(call.inputs["positions"].numel, call.inputs["lengths"].numel)
         return {"lengths": lengths, "positions": data.uniform(call.inputs["positions"], 0, max(*lengths, 64))}
 
-    def reference(self, call: Call, positions: Tensor, frequencies: Tensor, lengths: Tensor) -> list[Tensor]:
+    def reference(self, call: AcceptedCall, positions: Tensor, frequencies: Tensor, lengths: Tensor) -> list[Tensor]:
         angles = widen(positions).unsqueeze(1) * frequencies.repeat_interleave(lengths.long(), dim=0)
         return [rotary.per_element(angles.sin()), rotary.per_element(angles.cos())]
 

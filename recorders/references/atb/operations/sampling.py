@@ -6,7 +6,7 @@ from torch import Tensor
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.tensors import torch_dtype
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, F16, F32, HALVES, I32
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 
@@ -39,7 +39,7 @@ class Multinomial(Operation):
         c.require(samples <= tokens, f"numSamples must be at most {tokens}", "S:ERROR_INVALID_PARAM")
         c.output("picks", I32, [batch, samples])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         # Multiples of 1/1024 add up exactly in float16, in any order. No running sum is put next to a draw.
         draws = np.array(glibc_draws(call["randSeed"], call["numSamples"])) * 1024
         cuts = np.setdiff1d(np.arange(1, 1024), np.concatenate([np.floor(draws), np.ceil(draws)]))
@@ -50,7 +50,7 @@ class Multinomial(Operation):
             row[np.sort(data.rng.choice(tokens, likely, replace=False))] = np.diff([0, *sums, 1024]) / 1024
         return {"probs": probs}
 
-    def reference(self, call: Call, probs: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, probs: Tensor) -> Tensor:
         if call["randSeed"] % 2**32 == _CLOCK_SEED:
             raise Unsupported("Multinomial seeded from the clock has no expected value")
         sums = probs.float().cumsum(-1)
@@ -84,7 +84,7 @@ class TopkToppSampling(Operation):
             size = c.integer("logProbsSize", 0, low=0, high=min(tokens, 16384), draw=[1, 5, 16, 33])
             c.output("logs", F32, [batch, size], accepts=None if size else [Axes(each=Size(low=0))])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         """Peaked, as a model's are, and drawn again wherever a tie or a rounding could change the choice."""
         given = {name: data.declared(operand) for name, operand in call.inputs.items() if name != "probs"}
         operand = call.inputs["probs"]
@@ -105,7 +105,7 @@ class TopkToppSampling(Operation):
                 break
         return {**given, "probs": ordered.gather(1, torch.from_numpy(data.rng.random(operand.shape).argsort()))}
 
-    def reference(self, call: Call, probs: Tensor, **given: Tensor) -> list[Tensor]:
+    def reference(self, call: AcceptedCall, probs: Tensor, **given: Tensor) -> list[Tensor]:
         ordered, order = probs.sort(dim=-1, descending=True, stable=True)
         position, last, sums = _choose(call, ordered, given)
         results = [order.gather(1, position), ordered.gather(1, position)]
@@ -116,7 +116,9 @@ class TopkToppSampling(Operation):
         return results
 
 
-def _choose(call: Call, ordered: Tensor, given: dict[str, Tensor], skew: float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
+def _choose(
+    call: AcceptedCall, ordered: Tensor, given: dict[str, Tensor], skew: float = 1.0
+) -> tuple[Tensor, Tensor, Tensor]:
     """The chosen position, the last one within top-p, and the running sums. `skew` imitates rounding errors."""
     kind, kept = call["topkToppSamplingType"], ordered.float()
     if kind == SINGLE:
@@ -134,7 +136,7 @@ def _choose(call: Call, ordered: Tensor, given: dict[str, Tensor], skew: float =
     return torch.minimum(passed.sum(-1, keepdim=True), last), last, sums
 
 
-def _draws(call: Call, given: dict[str, Tensor]) -> Tensor:
+def _draws(call: AcceptedCall, given: dict[str, Tensor]) -> Tensor:
     if "draws" in given:
         return given["draws"]
     if call["topkToppSamplingType"] == SINGLE:
@@ -150,7 +152,7 @@ def _peaked(data: Data, batch: int, tokens: int) -> Tensor:
     return torch.from_numpy(np.hstack([leaders * 0.999, level * np.linspace(1, 0.1, tokens - leaders.shape[1])]))
 
 
-def _near_a_boundary(call: Call, ordered: Tensor, given: dict[str, Tensor]) -> Tensor:
+def _near_a_boundary(call: AcceptedCall, ordered: Tensor, given: dict[str, Tensor]) -> Tensor:
     slack = 3 * torch.finfo(ordered.dtype).eps
     (low, low_last, sums), (high, high_last, _) = (_choose(call, ordered, given, 1 + step) for step in (-slack, slack))
     near = (low != high) | (high >= _LEADERS)

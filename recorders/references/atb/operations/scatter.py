@@ -4,7 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Data, Drawing, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import (
+    REQUIRED,
+    AcceptedCall,
+    Data,
+    Drawing,
+    Inputs,
+    Operation,
+    Rules,
+)
 from goldenstore.recorders.references.atb.rules.row import A2, BF16, F16, F32, I8, I32, I64, U8
 from goldenstore.recorders.references.atb.rules.shapes import Axes, Size
 
@@ -34,7 +42,7 @@ class SetValue(Operation):
         c.require(narrower == 1, "src and dst must differ on exactly one axis besides the first")
         c.changes(dst)
 
-    def reference(self, call: Call, dst: Tensor, src: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, dst: Tensor, src: Tensor) -> Tensor:
         dst = dst.clone()
         dst[tuple(map(slice, call["starts"], call["ends"]))] = src
         return dst
@@ -54,7 +62,7 @@ class ScatterElementsV2(Operation):
         c.input("updates", x.dtype, indices.shape, bounds=(0, 20))
         c.changes(x)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         if call["reduction"]:
             return {}
         # Which of two writes to one place wins is not defined.
@@ -62,7 +70,7 @@ class ScatterElementsV2(Operation):
         order = data.rng.random((*leading, call.inputs["x"].shape[-1]), dtype=np.float32).argsort()
         return {"indices": order[..., :count]}
 
-    def reference(self, call: Call, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         if not call["reduction"]:
             return x.scatter(-1, indices.long(), updates)
         wide = torch.float32 if x.is_floating_point() else x.dtype

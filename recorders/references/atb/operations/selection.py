@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from goldenstore.execution.tensors import torch_dtype
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, BOOL, F16, HALVES, I8, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import MAX_RANK, Axes, broadcast, broadcast_to, broadcasts_with
 
@@ -22,7 +22,7 @@ class Fill(Operation):
         else:
             c.output("y", F16, c.integers("outDim", [], range(1, MAX_RANK + 1), low=1))
 
-    def reference(self, call: Call, x: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         y = call.outputs["y"]
         value = torch.tensor(float(call["value"][0])).to(torch_dtype(y.dtype))
         return value.expand(y.shape) if x is None or mask is None else torch.where(mask != 0, value, x)
@@ -40,7 +40,7 @@ class Where(Operation):
         c.statuses()
         c.output("z", F16, broadcast(x.shape, y.shape))
 
-    def reference(self, call: Call, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return torch.where(condition != 0, x, y)
 
 
@@ -60,7 +60,7 @@ class Onehot(Operation):
         axis %= x.rank + 1
         c.output("y", x.dtype, [*x.shape[:axis], depth, *x.shape[axis:]])
 
-    def reference(self, call: Call, x: Tensor, one: Tensor, zero: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor, one: Tensor, zero: Tensor) -> Tensor:
         return torch.where(x.unsqueeze(-1) == torch.arange(call["depth"]), one, zero).movedim(-1, call["axis"])
 
 
@@ -72,10 +72,10 @@ class Nonzero(Operation):
         c.output("coordinates", I64, [x.rank, x.numel])
         c.output("count", I64, [1])
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         x = call.inputs["x"]
         return {"x": data.uniform(x, 0, 2)} if x.fill == "customize" else {}
 
-    def reference(self, call: Call, x: Tensor) -> tuple[Tensor, Tensor]:
+    def reference(self, call: AcceptedCall, x: Tensor) -> tuple[Tensor, Tensor]:
         found = x.nonzero().T
         return functional.pad(found, (0, x.numel() - found.shape[1])), torch.tensor([found.shape[1]])

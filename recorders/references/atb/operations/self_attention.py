@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.references.atb.operation import Call, Data, Inputs, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations import _attention as shared
 from goldenstore.recorders.references.atb.operations import _self_attention_rules as modes
 from goldenstore.recorders.references.atb.operations._self_attention_rules import (
@@ -43,7 +43,7 @@ class SelfAttention(Operation):
         else:
             modes.state_cached(c)
 
-    def inputs(self, call: Call, data: Data) -> Inputs:
+    def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         if _not_modelled(call):
             return {}
         reach = shared.query_reach(call["head_size"], call["qkScale"] * _query_scale(call))
@@ -55,7 +55,7 @@ class SelfAttention(Operation):
             made["mask"] = shared.from_planes(_mask_planes(call, data), call.inputs["mask"])
         return made
 
-    def reference(self, call: Call, q: Tensor, lengths: Tensor, **tensors: Tensor) -> list[Tensor]:
+    def reference(self, call: AcceptedCall, q: Tensor, lengths: Tensor, **tensors: Tensor) -> list[Tensor]:
         if mode := _not_modelled(call):
             raise Unsupported(f"the reference of SelfAttention does not model {mode}")
         lengths = lengths.long().reshape(-1, lengths.shape[-1])
@@ -87,7 +87,7 @@ class SelfAttention(Operation):
         return [torch.cat(outputs).reshape(call.outputs["y"].shape), *(caches if call.changed else [])]
 
 
-def _attend(call: Call, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+def _attend(call: AcceptedCall, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
     """One sequence, whose tensors have a token in each row."""
     rows, columns, dtype = len(query), len(key), query.dtype
     query = query.reshape(rows, call["heads"], -1).transpose(0, 1)
@@ -113,7 +113,7 @@ def _attend(call: Call, query: Tensor, key: Tensor, value: Tensor, mask: Tensor 
     return attention.weigh(scores, value, hidden=hidden, operand_dtype=dtype).output.transpose(0, 1)
 
 
-def _not_modelled(call: Call) -> str | None:
+def _not_modelled(call: AcceptedCall) -> str | None:
     masks = [NO_MASK, NORMAL, ALIBI, WINDOW, *[COMPRESSED] * (call["calcType"] == PA_ENCODER)]
     if call["calcType"] == PREFIX_ENCODER:
         return "calcType 4"
@@ -124,25 +124,25 @@ def _not_modelled(call: Call) -> str | None:
     return next((key for key in _OPTIONS_NOT_MODELLED if call[key]), None)
 
 
-def _query_scale(call: Call) -> float:
+def _query_scale(call: AcceptedCall) -> float:
     return 1.0 if call["calcType"] == PA_ENCODER else call["qScale"]
 
 
-def _is_additive(call: Call) -> bool:
+def _is_additive(call: AcceptedCall) -> bool:
     """Otherwise the mask is a flag, and anything but 0 blocks."""
     return call["maskType"] == ALIBI or call.inputs["mask"].dtype == F16
 
 
-def _is_causal(call: Call) -> bool:
+def _is_causal(call: AcceptedCall) -> bool:
     """Whether the kernel may skip all that lies above the diagonal."""
     return call["calcType"] != DECODER and bool(call["isTriuMask"] or call["maskType"] in (COMPRESSED, WINDOW))
 
 
-def _mask_heads(call: Call) -> int:
+def _mask_heads(call: AcceptedCall) -> int:
     return call["heads"] if call["maskType"] == ALIBI else 1
 
 
-def _lengths(call: Call, data: Data) -> dict[str, Any]:
+def _lengths(call: AcceptedCall, data: Data) -> dict[str, Any]:
     sequences, rows, columns = call.inputs["lengths"].shape[-1], 2**31, 2**31
     if "mask" in call.inputs and not call["implied_triangle"]:
         rows, columns = shared.plane_size(call.inputs["mask"])
@@ -157,7 +157,7 @@ def _lengths(call: Call, data: Data) -> dict[str, Any]:
     return {"lengths": lengths, "ends": lengths if _is_causal(call) else data.rng.integers(lengths, room + 1)}
 
 
-def _mask_planes(call: Call, data: Data) -> Tensor:
+def _mask_planes(call: AcceptedCall, data: Data) -> Tensor:
     mask, heads = call.inputs["mask"], _mask_heads(call)
     rows, columns = shared.plane_size(mask)
     shape = (shared.plane_count(mask) // heads, heads, rows, columns)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Drawing, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Drawing, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import A2, F16
 from goldenstore.recorders.references.atb.rules.shapes import Axes
 from goldenstore.recorders.references.maths import widen
@@ -52,7 +52,7 @@ class StridedBatchMatmul(Operation):
         c.output("y", F16, [size])
         c.keep(layouts=(a, b, product))
 
-    def reference(self, call: Call, a: Tensor, b: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, a: Tensor, b: Tensor) -> Tensor:
         products = []
         for in_a, in_b, _ in zip(*call["layouts"], strict=True):
             left, right = widen(a.flatten()[in_a.positions()]), widen(b.flatten()[in_b.positions()])

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import Call, Operation, Rules
+from goldenstore.recorders.references.atb.operation import AcceptedCall, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import B310, F16, HALVES, I8, NZ
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size, round_up
 from goldenstore.recorders.references.atb.tiling import from_nz, to_nz
@@ -31,7 +31,7 @@ class Transdata(Operation):
         c.require(in_last_tile, f"outCrops must end in the last tiles of {padded}", "INVALID_PARAM")
         c.output("y", x.dtype, [x.shape[0], *crops])
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         shape = call.outputs["y"].shape
         if call["transdataType"] == NZ_TO_ND:
             return from_nz(x, *shape[1:])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.atb.operation import REQUIRED, Call, Operation, Rules
+from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Operation, Rules
 from goldenstore.recorders.references.atb.rules.row import BF16, BOOL, F16, F32, HALVES, I8, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import MAX_RANK, Axes, Size
 
@@ -43,7 +43,7 @@ class Slice(Operation):
         ]
         c.output("y", x.dtype, shape)
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         window = zip(call["starts"], call.outputs["y"].shape, strict=True)
         return x[tuple(slice(start, start + size) for start, size in window)]
 
@@ -60,7 +60,7 @@ class AsStrided(Operation):
         c.statuses(rank="TENSOR_SIZE")
         c.output("y", x.dtype, sizes)
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         positions = torch.tensor(call["offset"][0])
         for size, stride in zip(call["size"], call["stride"], strict=True):
             positions = positions.unsqueeze(-1) + torch.arange(size) * stride
@@ -74,7 +74,7 @@ class Transpose(Operation):
         c.require(sorted(order) == list(range(x.rank)), "perm must name each axis once", "INVALID_PARAM")
         c.output("y", x.dtype, [x.shape[axis] for axis in order], accepts="same size")
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         return x.permute(call["perm"])
 
 
@@ -91,5 +91,5 @@ class Repeat(Operation):
         sizes = [1] * (len(multiples) - x.rank) + list(x.shape)
         c.output("y", x.dtype, [size * multiple for size, multiple in zip(sizes, multiples, strict=True)])
 
-    def reference(self, call: Call, x: Tensor) -> Tensor:
+    def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
         return x.repeat(call["multiples"])

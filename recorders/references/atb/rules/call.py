@@ -30,7 +30,7 @@ class Breach:
 
 
 @dataclass
-class Call:
+class AcceptedCall:
     soc: str
     values: dict[str, Any] = field(default_factory=dict)
     """Each parameter by its dotted key, defaults filled in, and whatever the rules chose to `keep`."""

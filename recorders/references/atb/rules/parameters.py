@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from goldenstore.recorders.references.atb.rules.call import Breach, Call
+from goldenstore.recorders.references.atb.rules.call import AcceptedCall, Breach
 from goldenstore.recorders.references.atb.rules.drawing import Drawing
 from goldenstore.recorders.references.atb.rules.row import Row
 
@@ -24,7 +24,7 @@ class ParameterRules:
     """Keys of nested objects are dotted. `draw` narrows what is generated, and `repair` replaces a bad value."""
 
     def __init__(self, row: Row, soc: str, drawing: Drawing | None) -> None:
-        self.call = Call(soc)
+        self.call = AcceptedCall(soc)
         self.soc, self.chip = soc, self.call.chip
         self.params = row.params
         self.breaches: list[Breach] = []

@@ -7,7 +7,7 @@ import torch
 
 from goldenstore.recorders.references.atb.checking import check_row
 from goldenstore.recorders.references.atb.operations import all_operations
-from goldenstore.recorders.references.atb.rules.call import Call
+from goldenstore.recorders.references.atb.rules.call import AcceptedCall
 from goldenstore.recorders.references.atb.rules.drawing import Drawing
 from goldenstore.recorders.references.atb.rules.row import Declared, Row
 from goldenstore.recorders.sources.atb.generating import generate_rows
@@ -17,7 +17,7 @@ _DTYPES = {"h": "float16", "b": "bfloat16", "f": "float32", "i8": "int8", "i32":
 
 
 class Ran(NamedTuple):
-    call: Call
+    call: AcceptedCall
     inputs: dict
     """Floating ones as float64 arrays, the others as int64 arrays."""
     results: list
