@@ -1,11 +1,10 @@
 """How bundles stand up to flipped bits, cuts and kills.
 
-python benchmarks/damage.py flips --flips 10000 --cuts 1000
-python benchmarks/damage.py kills --kills 100
+python -m benchmarks.damage flips --flips 10000 --cuts 1000
+python -m benchmarks.damage kills --kills 100
 """
 
 import faulthandler
-import io
 import random
 import resource
 import shutil
@@ -14,14 +13,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from goldenstore.bundle import Bundle
-from goldenstore.errors import BundleError
 from goldenstore.recorders.pipeline.journal import Journal
+from tests.goldenstore.bundle.damage import damaged_reads
 
 SUITE = """
 op: torch.add
@@ -35,27 +32,6 @@ cases:
 def record_command(folder: Path, sizes: list[int]) -> list[str]:
     (folder / "s.yaml").write_text(SUITE % sizes)
     return [sys.executable, "-m", "goldenstore", "record", str(folder / "s.yaml"), "-o", str(folder / "b.h5")]
-
-
-def content_of(data: bytes) -> object:
-    with Bundle("bundle", io.BytesIO(data)) as bundle:
-        cases = map(bundle.read, range(len(bundle)))
-        return bundle.manifest, list(bundle.entries()), [(case, [x.tobytes() for x in blobs]) for case, blobs in cases]
-
-
-def damaged_reads(whole: bytes, flips: int, cuts: int) -> Iterator[tuple[str, str]]:
-    """The kind of each harm, and what came of reading everything afterwards."""
-    expected, generator = content_of(whole), random.Random(0)
-    for kind in ["flip"] * flips + ["cut"] * cuts:
-        damaged, place = bytearray(whole), generator.randrange(len(whole))
-        if kind == "flip":
-            damaged[place] ^= 1 << generator.randrange(8)
-        else:
-            del damaged[place:]
-        try:
-            yield kind, "intact" if content_of(bytes(damaged)) == expected else "WRONG DATA"
-        except BundleError:
-            yield kind, "refused"
 
 
 @click.group()

@@ -8,10 +8,10 @@ import pytest
 import torch
 import zstandard
 
-from benchmarks.damage import content_of, damaged_reads
 from goldenstore.bundle.layout import CHUNK_BYTES
 from goldenstore.errors import BundleError
 from goldenstore.model.case import Case, Program, Recording, Step
+from tests.goldenstore.bundle.damage import content_of, damaged_reads
 from tests.support import golden, record_call, replay_case, write_bundle
 
 
