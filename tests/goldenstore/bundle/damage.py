@@ -1,4 +1,4 @@
-"""Flips bits in a bundle and cuts it short, to see what reading it then gives. `benchmarks.damage` does so at length."""
+"""Flips bits in a bundle or cuts it short, to see what reading it then gives. A benchmark does the same at length."""
 
 import io
 import random
