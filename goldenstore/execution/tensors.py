@@ -1,4 +1,4 @@
-"""Between torch tensors and the raw bits that a bundle stores."""
+"""Converts between torch tensors and blobs, the flat arrays of raw bits that a bundle stores."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,7 @@ _NUMPY_DIMENSIONS = 32
 
 
 def torch_dtype(name: str) -> torch.dtype:
+    """The dtype of this name. Raises `Unsupported` if the installed torch lacks it."""
     dtype = getattr(torch, name, None) if name in ITEM_SIZES else None
     if not isinstance(dtype, torch.dtype):
         raise Unsupported(f"torch {torch.__version__} has no dtype {name}")
@@ -25,6 +26,7 @@ def torch_dtype(name: str) -> torch.dtype:
 
 
 def dtype_name(dtype: torch.dtype) -> str:
+    """The name under which a bundle stores a dtype. Raises `Unsupported` if it cannot be stored."""
     name = str(dtype).removeprefix("torch.")
     if name not in ITEM_SIZES:
         raise Unsupported(f"tensors of {name} cannot be stored")
@@ -32,7 +34,10 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def as_integers(tensor: torch.Tensor) -> torch.Tensor:
-    """The same memory as integers, which every dtype can be copied and compared as. Complex adds an axis of 2."""
+    """Views a tensor's bits as integers, which torch can copy and compare whatever the real dtype is.
+
+    A complex tensor gains a last axis of length 2.
+    """
     real = torch.view_as_real(tensor) if tensor.is_complex() else tensor
     return real.view(_INTEGERS[real.element_size()])
 
@@ -41,14 +46,15 @@ def to_blob(tensor: torch.Tensor) -> Blob:
     """A host tensor's elements in row-major order. Shares memory with a contiguous tensor."""
     if tensor.layout != torch.strided:
         raise Unsupported(f"{tensor.layout} tensors cannot be stored")
-    if tensor.dtype not in _IN_NUMPY:  # Each call into torch costs a small case more than its arithmetic does.
+    # Skip these calls when NumPy has the dtype. For a small case, their overhead would exceed the arithmetic.
+    if tensor.dtype not in _IN_NUMPY:
         tensor = as_integers(tensor.detach().resolve_conj().resolve_neg())
     elements = tensor.contiguous().numpy(force=True)
     return elements.ravel().view(_UNSIGNED[elements.itemsize])
 
 
 def from_blob(blob: Blob, dtype: str, shape: Sequence[int]) -> torch.Tensor:
-    """A tensor on the blob's own memory."""
+    """Views a blob as a tensor, without copying it."""
     if blob.size == 0:
         return torch.empty(tuple(shape), dtype=torch_dtype(dtype))
     if dtype in _NUMPY_NAMES and len(shape) <= _NUMPY_DIMENSIONS:
@@ -57,30 +63,33 @@ def from_blob(blob: Blob, dtype: str, shape: Sequence[int]) -> torch.Tensor:
 
 
 def blob_width(dtype: str) -> int:
+    """The size in bytes of one item of a blob. A complex element takes two items."""
     return ITEM_SIZES[dtype] // 2 if is_complex(dtype) else ITEM_SIZES[dtype]
 
 
 def store(tensor: torch.Tensor, blobs: list[Blob]) -> Stored:
-    """Appends a tensor that will not change again to a case's blobs."""
+    """Appends a tensor to a case's blobs and returns its description. It is not copied, so do not change it later."""
     blobs.append(to_blob(tensor))
     return Stored(dtype_name(tensor.dtype), tuple(tensor.shape), len(blobs) - 1)
 
 
 def load(stored: Stored, blobs: Sequence[Blob]) -> torch.Tensor:
+    """The tensor that `stored` describes, read from its case's blobs."""
     return from_blob(blobs[stored.data], stored.dtype, stored.shape)
 
 
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
-    """Unlike `torch.equal`, a NaN equals itself and the two zeros differ."""
+    """Whether two tensors are bitwise equal. Unlike in `torch.equal`, a NaN equals itself and the two zeros differ."""
     return first.dtype == second.dtype and first.shape == second.shape and same_blob(to_blob(first), to_blob(second))
 
 
 def holds(blobs: Sequence[Blob], index: int, blob: Blob) -> bool:
-    """Whether one of a case's blobs is this one."""
+    """Whether `blobs[index]` has the same bytes as `blob`. A bundle can answer without loading the whole of it."""
     return blobs.equals(index, blob) if isinstance(blobs, FreshBlobs) else same_blob(blob, blobs[index])
 
 
 def same_blob(first: Blob, second: Blob) -> bool:
+    """Whether two blobs have the same bytes. Large ones are compared in blocks, without copying them."""
     if first.nbytes <= 1 << 16 or first.nbytes != second.nbytes:
         return first.tobytes() == second.tobytes()
     whole = first.nbytes // 8 * 8

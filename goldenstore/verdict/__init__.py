@@ -1,4 +1,9 @@
-"""Standards, each of which judges one output. Importing this package does not import torch."""
+"""Decides whether what a device returned is right.
+
+A standard is a pass rule for one output: `calibrated/` is the default, and `standards/` has those of other tools.
+`judge.py` applies the chosen ones to a whole case, and `diagnosis/` explains a failure. Importing this package does not
+import torch.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Context(NamedTuple):
-    """What a standard may know beside the output and its expectation."""
+    """What a standard needs to know besides the output and its recorded expectation."""
 
     blobs: Sequence[Blob]
     op: str = ""
@@ -24,14 +29,22 @@ class Context(NamedTuple):
     saturates: bool = False
     """The device gives its largest finite number in place of infinity."""
     widen: float = 1.0
-    """The factor by which a site has widened the budget."""
+    """The factor by which `--widen` multiplies the tolerances."""
     parameters: Mapping[str, Any] = {}
     """The JSON parameters of an ATB operation, on which its class in ATB's standard depends."""
 
 
 class Standard(Protocol):
+    """A pass rule for one output. Plug-ins add more through the entry-point group `goldenstore.standards`."""
+
     def judge(self, actual: Tensor, value: Value, context: Context) -> Finding:
-        """Judges a host tensor. A finding with no problem is a pass."""
+        """Judges one output. A finding with no `problem` is a pass.
+
+        Args:
+            actual: What the device returned, copied to the host.
+            value: The recorded reference and rule for this output.
+            context: The case's stored tensors, and facts about the device.
+        """
 
 
 STANDARDS: Registry[Callable[[], Standard]] = Registry(
@@ -55,12 +68,12 @@ STANDARDS: Registry[Callable[[], Standard]] = Registry(
 
 
 def is_deterministic(value: Value) -> bool:
-    """Whether two runs of a sound kernel give the same output."""
+    """Whether the output has one right value, up to rounding. It is False for a random operator's."""
     return not isinstance(value.rule, CoinFlip | Draws | Distribution)
 
 
 def permitted_error(value: Value, context: Context) -> Tensor:
-    """How far `calibrated` lets each element be from the expected one. Infinite where distance is not what counts."""
+    """Each element's tolerance under `calibrated`. It is infinite where the rule does not go by distance."""
     from goldenstore.verdict.calibrated.standard import permitted_error
 
     return permitted_error(value, context)

@@ -11,6 +11,7 @@ _Elements = TypeVar("_Elements", torch.Tensor, Array)
 
 
 def widen(tensor: torch.Tensor) -> torch.Tensor:
+    """Converts to float64, or to complex128 if the tensor is complex."""
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
@@ -20,6 +21,6 @@ def agree(actual: _Elements, expected: _Elements) -> _Elements:
 
 
 def spacing(numbers: Array, dtype: torch.dtype) -> Array:
-    """The distance between the neighbouring values of a dtype that lie around each number."""
+    """One unit in the last place (ULP) of `dtype` at each number."""
     limits = torch.finfo(dtype)
     return np.ldexp(limits.eps, np.frexp(np.maximum(np.abs(numbers), limits.tiny))[1] - 1)

@@ -1,4 +1,7 @@
-"""What a kernel did besides returning values: to its inputs, to the cells around them, and with `out=`."""
+"""Checks what a kernel did besides returning values.
+
+It must leave its read-only inputs and the memory around its outputs unchanged, and return the `out=` tensor itself.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,7 +20,7 @@ from goldenstore.verdict.elements import number
 
 
 def side_effects(program: Program, blobs: Sequence[Blob], seen: Observation) -> Iterator[Finding]:
-    """A finding for each thing that is wrong."""
+    """Yields a finding for each forbidden side effect in `seen`, which is what running `program` did."""
     for buffer, after in seen.buffers.items():
         data = program.buffers[buffer].data
         if data is not None and holds(blobs, data, after):
@@ -41,7 +44,7 @@ def side_effects(program: Program, blobs: Sequence[Blob], seen: Observation) -> 
 
 
 def differences(name: str, problem: str, actual: torch.Tensor | None, expected: torch.Tensor | None) -> Finding:
-    """Where two tensors differ in their bits."""
+    """A finding that counts the elements whose bits differ, and shows the first of them."""
     if actual is None or expected is None or (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return Finding(name, problem)
     return _located(name, problem, _differing(actual, expected), actual, expected)
@@ -52,6 +55,7 @@ def _name(program: Program, result: Output) -> str:
 
 
 def _changes(program: Program, buffer: int, after: Blob, before: Blob) -> Iterator[Finding]:
+    """Blames each changed element of a buffer on the input that holds it, or else on a write out of bounds."""
     described = program.buffers[buffer]
     if after.nbytes != before.nbytes:  # The kernel resized it.
         yield Finding(f"input.{next(n for n, x in enumerate(program.views) if x.buffer == buffer)}", "input-changed")

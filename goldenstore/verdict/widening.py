@@ -1,4 +1,4 @@
-"""A site's file of wider budgets, for operators whose kernels it knows to be less accurate and accepts."""
+"""Reads the file of `--widen`, which multiplies the tolerances of operators whose lower accuracy a team accepts."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -14,10 +14,12 @@ _FORM = "{op: torch.addmm, dtype: float16, factor: 2, reason: ...}"
 
 
 class Widening(NamedTuple):
+    """One entry of the file."""
+
     op: str
     """A pattern in which `*` stands for any text."""
     dtypes: tuple[str, ...]
-    """Of the output. None at all means every dtype."""
+    """The output dtypes to which the entry applies. Empty means all."""
     factor: float
     reason: str
 
@@ -27,12 +29,13 @@ class Widening(NamedTuple):
 
 
 def widening_for(widenings: Sequence[Widening], op: str, dtype: str) -> Widening | None:
-    """The first entry that fits. Integers are exact, and no factor changes that."""
+    """The first entry that applies to an output, or None. Integer outputs are exact, so none applies to them."""
     fitting = (w for w in widenings if fnmatch.fnmatchcase(op, w.op) and (not w.dtypes or dtype in w.dtypes))
     return next(fitting, None) if is_floating(dtype) else None
 
 
 def load_widenings(path: Path) -> tuple[Widening, ...]:
+    """Reads a YAML file of entries. Raises `SourceError`, naming the place, if one is malformed."""
     document = load_yaml(path)
     entries = document.with_keys(["widen"]).get("widen") if isinstance(document, Section) else document
     if entries is None:

@@ -1,4 +1,4 @@
-"""Puts findings into words. Importing this module does not import torch."""
+"""Turns a finding into the sentence that reports show. Importing this module does not import torch."""
 
 from goldenstore.model.result import Element, Finding, Number
 
@@ -25,7 +25,7 @@ _PHRASES = {
     "not-same-tensor": "the result is a copy, not the out= or in-place tensor itself",
     "not-same-bits": "two forms of the call should agree bit for bit, and do not",
     "unstable": "repeat runs on the same inputs disagree",
-    # Those of the named standards.
+    # The problems below are reported only by the standards in `standards/`.
     "counted": "{mismatches:,} of {elements:,} elements miss the absolute tolerance of {tolerance:g} and "
     "{relative_misses:,} the relative one, where {allowed:,} may",
     "nan-places": "{mismatches:,} of {elements:,} elements are NaN on one side only",
@@ -41,7 +41,7 @@ _PHRASES = {
     "one-side-zero": "msprobe error: only the {side} output is all zeros",
     "zeros-share": "msprobe error: the share of zeros is off by {gap:.3g}, and must be within 0.1",
 }
-"""Format strings over a finding's figures."""
+"""The sentence for each kind of problem, as a format string that is filled from the finding's figures."""
 
 
 def describe(finding: Finding) -> str:
@@ -53,7 +53,8 @@ def describe(finding: Finding) -> str:
     phrase = _PHRASES.get(finding.problem, "")
     try:
         text = phrase.format_map({"mismatches": finding.mismatches, "elements": finding.elements} | finding.figures)
-    except (KeyError, ValueError):  # Another standard's problem of the same name, with other figures.
+    # A plug-in's standard may use the same problem name with other figures.
+    except (KeyError, ValueError):
         text = ""
     if not text:
         text = ", ".join([finding.problem, *(f"{name} {_short(x)}" for name, x in finding.figures.items())])

@@ -1,4 +1,8 @@
-"""Floating outputs: every element within its permitted error, and the errors together no more than rounding."""
+"""Judges a floating-point output against its error budget.
+
+The budget has three parts: a tolerance for each element (its permitted error), a limit on the root mean square of the
+errors, and a limit on their mean. The last two catch a kernel that is slightly wrong everywhere.
+"""
 
 import math
 
@@ -19,30 +23,38 @@ from goldenstore.verdict.elements import (
     real_elements,
 )
 
-_LARGEST_SHARE = 1e30  # JSON has no infinity.
+# The cap on a reported error ratio, since JSON cannot hold infinity.
+_LARGEST_SHARE = 1e30
 _HEAD = 1 << 16
 
 
 def budget_in_force(rule: Budget, context: Context) -> Budget:
+    """The budget for the device's matrix precision mode, such as HF32, if one was recorded, and otherwise `rule`."""
     return rule.modes.get(context.mode, rule) if context.mode else rule
 
 
 def permitted_elements(rule: Budget, context: Context) -> Array:
+    """Each element's tolerance as a flat array, before any widening."""
     return from_top_bits(context.blobs[rule.permitted.data], wide=rule.permitted.dtype != "bfloat16")
 
 
 def judge_nearest(value: Value, rule: Budget, context: Context) -> Nearest | None:
-    """IEEE arithmetic gives this very output, which replay can then know by its hash."""
+    """Judges the correctly rounded reference at recording time, and returns its hashes if it passes.
+
+    Many kernels give exactly that output. Replay then recognises it by its hash, and need not read the reference.
+    """
     nearest = load(value.expected, context.blobs).to(torch_dtype(value.dtype))
     finding, bits = judge_budget(nearest, value, replace(rule, nearest=None), context), to_blob(nearest)
     return None if finding.problem else Nearest(hash_of(bits[:_HEAD]).hex(), hash_of(bits).hex(), finding.used or 0.0)
 
 
 def _is_nearest(bits: Blob, nearest: Nearest) -> bool:
+    """Whether the output is the correctly rounded reference. Hashing the head first rejects most others early."""
     return (len(bits) <= _HEAD or hash_of(bits[:_HEAD]).hex() == nearest.head) and hash_of(bits).hex() == nearest.digest
 
 
 def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: Context) -> Finding:
+    """Judges an output whose shape and dtype are already known to be right."""
     rule = budget_in_force(recorded, context)
     elements, bits = actual.numel(), to_blob(actual)
     if rule.nearest and _is_nearest(bits, rule.nearest):
@@ -64,7 +76,8 @@ def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: 
     elif rms > rule.rms:
         problem, figures = "rms", figures | {"rms": rms, "limit": rule.rms}
     elif count >= FEWEST_ELEMENTS and abs(bias) > rms / 2 and context.widen <= 1:
-        # Cutting bits off leaves a mean error of over 0.8 of the root mean square, so nothing else need be looked at.
+        # Truncation leaves a mean error of over 0.8 times the root mean square. The costly test for it is therefore run
+        # only when the mean is that large.
         direction = directed_rounding(real_elements(actual), real_elements(load(value.expected, context.blobs)), rule)
         if direction is not None:
             problem, figures = "rounding", figures | {"direction": direction}

@@ -1,4 +1,8 @@
-"""Measures a floating output's errors as shares of their permitted errors, a piece at a time and on every core."""
+"""Measures each element's error ratio: its signed error divided by its tolerance.
+
+The code calls this ratio a share, and an element is wrong when its share is outside [-1, 1]. This is the hot loop of
+replay, so it works on cache-sized pieces, in several threads.
+"""
 
 import math
 from typing import NamedTuple
@@ -16,7 +20,8 @@ from goldenstore.verdict.elements import BLOCK, Array, saturated, unspecified_ma
 from goldenstore.verdict.floats import agree
 from goldenstore.workers.threads import in_parallel
 
-_PIECE = 1 << 18  # Whole chunks of a bundle, for elements of two bytes or more.
+# Elements in one piece. With two or more bytes an element, a piece covers whole chunks of the bundle.
+_PIECE = 1 << 18
 _STORED_AS: dict[str, np.dtype[np.generic]] = {
     **dict.fromkeys(["float16", "complex32"], np.dtype(np.float16)),
     **dict.fromkeys(["float32", "complex64"], np.dtype(np.float32)),
@@ -24,17 +29,20 @@ _STORED_AS: dict[str, np.dtype[np.generic]] = {
     "bfloat16": np.dtype(np.uint16),
 }
 
-# Past these lengths torch and OpenBLAS start threads of their own, from each of ours.
+# On longer arrays torch and OpenBLAS start their own threads, which would compete with the threads used here.
 _SERIAL_CAST = 1 << 15
 _SERIAL_PRODUCT = 1 << 13
 _ROW = 256
 _ONES = np.ones(_SERIAL_PRODUCT, np.float32)
 
-# glibc keeps freed blocks only once it has seen a larger one freed. Otherwise every temporary is faulted in anew.
+# Allocating and freeing one large block raises glibc's mmap threshold. Without that, each temporary array is mapped
+# afresh from the system, and pays for its page faults again.
 bytes(16 << 20)
 
 
 class Tally(NamedTuple):
+    """Totals of the error ratios over some of an output's elements."""
+
     worst: float
     worst_place: int
     mismatches: int = 0
@@ -42,18 +50,24 @@ class Tally(NamedTuple):
     squares: float = 0.0
     offset: float = 0.0
     gain: float = 0.0
-    """The sum of the shares, each with the sign that takes it away from zero. Sums are left out after a mismatch."""
+    """The sum of the shares, each counted as positive if it points away from zero, which reveals a wrong scale.
+
+    `offset` is their plain sum and `squares` the sum of their squares. A block with a mismatch adds to none of these.
+    """
 
 
 def from_top_bits(top_bits: Array, wide: bool) -> Array:
-    """The float32 or, if `wide`, float64 numbers that start with these 16 bits."""
+    """Expands 16-bit values, the form in which tolerances are stored, to float32 or, if `wide`, to float64."""
     bits: Array = top_bits.astype(np.uint64 if wide else np.uint32)
     bits <<= 48 if wide else 16
     return bits.view(np.float64 if wide else np.float32)
 
 
 class Shares:
-    """The expected values are never in memory whole. A complex element takes two places."""
+    """Computes the error ratios of one output, reading the reference piece by piece to save memory.
+
+    A place is an index into the flattened output, in which a complex element takes two places.
+    """
 
     def __init__(self, actual: Blob, value: Value, rule: Budget, context: Context) -> None:
         self._value, self._rule, self._context = value, rule, context
@@ -95,7 +109,8 @@ class Shares:
         expected, actual = _as_floats(stored, self._wide), _as_floats(self._actual[block], self._wide)
         shares = np.subtract(actual, expected, out=None if actual.dtype == self._actual.dtype else actual)
         permitted = from_top_bits(top_bits, self._wide)
-        if self._rule.count < len(self._actual):  # An exact element that is right would give 0/0, which is slow.
+        # Some elements have a tolerance of zero. Where they are right, avoid 0/0, whose NaN would take the slow path.
+        if self._rule.count < len(self._actual):
             permitted += shares == 0
         shares /= permitted
         del actual, permitted
@@ -109,19 +124,22 @@ class Shares:
         worst = abs(float(shares[place])) / widen
         if worst > 1:
             return Tally(worst, start + place, int(np.count_nonzero(np.abs(shares) > widen)), non_finite)
-        # Products with ones and with flags are several times faster than `sum` and `sign`.
+        # Dot products with ones and with sign flags are several times faster than `sum` and `sign`.
         offset = float(shares.dot(_ONES[: len(shares)]) if len(shares) <= len(_ONES) else np.einsum("i->", shares))
         gain = offset - 2 * _dot(shares, (expected < 0).astype(np.float32))
         return Tally(worst, start + place, 0, 0, _dot(shares, shares), offset, gain)
 
     def _settle(self, shares: Array, actual: Array, expected: Array, top_bits: Array) -> int:
-        """Sets each share that is not a number to zero or infinity. Returns how many misplace a NaN or an infinity."""
+        """Decides the elements whose share is NaN or infinite, setting it to zero if right and to infinity if wrong.
+
+        Returns how many of the wrong ones have a NaN or an infinity on either side.
+        """
         places = np.flatnonzero(~np.isfinite(shares))
         actual, expected = _as_floats(actual[places], self._wide), expected[places]
         permitted = from_top_bits(top_bits[places], self._wide) * self._context.widen
         largest = torch.finfo(torch_dtype(self._value.dtype)).max
         right = agree(actual, expected)
-        # At the very end of the range, an honest error decides between the largest number and infinity.
+        # Next to the dtype's largest value, an error within tolerance can overflow to infinity.
         right |= np.isinf(actual) & (np.sign(actual) * expected + permitted > largest)
         if self._context.saturates:
             right |= saturated(actual, expected, largest)
@@ -137,8 +155,8 @@ def _joined(tallies: list[Tally]) -> Tally:
 
 
 def _as_floats(elements: Array, wide: bool) -> Array:
-    """As float32 or, if `wide`, as float64. A copy, unless they are that already."""
-    if elements.dtype.kind == "u":
+    """Converts stored elements to float32 or, if `wide`, to float64. Integer elements are the bits of bfloat16."""
+    if elements.dtype.kind != "f":
         elements = from_top_bits(elements, wide=False)
     elif elements.itemsize == 2 and len(elements) > _SERIAL_PRODUCT:  # torch widens float16 many times faster.
         halves, elements = elements, np.empty(len(elements), np.float32)
@@ -148,6 +166,7 @@ def _as_floats(elements: Array, wide: bool) -> Array:
 
 
 def _dot(first: Array, second: Array) -> float:
+    """A dot product, computed in short rows so that BLAS starts no threads."""
     if len(first) <= _SERIAL_PRODUCT:
         return float(first.dot(second))
     whole = len(first) // _ROW * _ROW
@@ -156,6 +175,6 @@ def _dot(first: Array, second: Array) -> float:
 
 
 def _furthest(shares: Array) -> int:
-    """The place of a NaN, or else of the largest magnitude."""
+    """The index of a NaN if there is one, and otherwise of the largest magnitude."""
     highest, lowest = int(shares.argmax()), int(shares.argmin())
     return lowest if -shares[lowest] > shares[highest] else highest

@@ -1,4 +1,7 @@
-"""Outputs that leave no room for rounding, or only the choice of one side of a boundary."""
+"""Judges outputs that have no tolerance: each element must equal the reference, or lie in a recorded interval.
+
+An interval is for a discrete result, such as a quantised value, whose exact value lies on a rounding boundary.
+"""
 
 from collections.abc import Callable
 
@@ -21,6 +24,7 @@ from goldenstore.verdict.elements import (
 
 
 def judge_exact(actual: torch.Tensor, value: Value, rule: Exact, context: Context) -> Finding:
+    """Requires each element to equal the reference. Any NaN equals any other."""
     if value.expected.dtype == value.dtype and holds(context.blobs, value.expected.data, to_blob(actual)):
         return Finding(value.name, elements=actual.numel(), used=0.0)
 
@@ -32,6 +36,7 @@ def judge_exact(actual: torch.Tensor, value: Value, rule: Exact, context: Contex
 
 
 def judge_interval(actual: torch.Tensor, value: Value, rule: Interval, context: Context) -> Finding:
+    """Requires each element to lie between its two recorded bounds, which are included."""
     low, high = (load_shaped(bound, value.expected.shape, context).reshape(-1) for bound in (rule.low, rule.high))
 
     def is_right(block: Array, _: Array, part: slice) -> Array:
@@ -50,8 +55,10 @@ def _judge_elements(
     is_right: Callable[[Array, Array, slice], Array],
     permitted_at: Callable[[int], float],
 ) -> Finding:
+    """Applies `is_right(actual, expected, part)` block by block, and reports the wrong element furthest off."""
     whole = load(value.expected, context.blobs)
-    if actual.dtype == getattr(torch, "float4_e2m1fn_x2", None):  # torch can do nothing with it but view it.
+    # torch has no arithmetic for packed float4, so its bytes are compared.
+    if actual.dtype == getattr(torch, "float4_e2m1fn_x2", None):
         actual, whole = actual.view(torch.uint8), whole.view(torch.uint8)
     actuals, expecteds = actual.reshape(-1), whole.reshape(-1)
     skipped = unspecified_mask(value, context)

@@ -1,4 +1,8 @@
-"""Random outputs: every element is one that could be drawn, and together they fit the distribution."""
+"""Judges the outputs of random operators, which cannot be compared with a reference element by element.
+
+Each element must be a value that the operator could draw, and together they must pass statistical tests of their
+distribution. A test yields a surprise: minus the natural logarithm of a bound on its p-value.
+"""
 
 import math
 from collections.abc import Iterator
@@ -15,10 +19,11 @@ from goldenstore.verdict.elements import Array, comparable, element_at, load_sha
 from goldenstore.verdict.floats import agree
 
 _SURPRISE = 21.0
-"""Each test fails a sound generator less than once in e**21 runs, which is about one in a billion."""
+"""The surprise at which a test fails. A correct generator reaches it about once in a billion (e**21) runs."""
 
 
 def judge_coin_flips(actual: torch.Tensor, value: Value, rule: CoinFlip, context: Context) -> Finding:
+    """Judges an output such as dropout's, in which each element takes one of two values with a known probability."""
     if rule.probability.shape not in ((), value.expected.shape):
         raise RuleMisfit("its probabilities have another shape than the output")
     given = _doubles(actual)
@@ -39,6 +44,7 @@ def judge_coin_flips(actual: torch.Tensor, value: Value, rule: CoinFlip, context
 
 
 def judge_draws(actual: torch.Tensor, value: Value, rule: Draws, context: Context) -> Finding:
+    """Judges an output such as multinomial's, in which each element is drawn from a table of probabilities."""
     given = _doubles(actual).reshape(-1)
     rows = load_shaped(rule.rows, value.expected.shape, context).reshape(-1).long().numpy()
     table = _doubles(load(rule.probabilities, context.blobs))
@@ -49,7 +55,8 @@ def judge_draws(actual: torch.Tensor, value: Value, rule: Draws, context: Contex
         outcomes = _doubles(load_shaped(rule.outcomes, rule.probabilities.shape, context))
     possible = np.ones(len(given), dtype=bool)
     by_place, by_weight = np.zeros(len(given)), np.zeros(len(given))
-    # Spreading each draw over its own step of the distribution function makes a discrete draw uniform.
+    # The randomised probability integral transform: a draw is moved to a random point within its own step of the
+    # cumulative distribution, which makes correct draws uniform on [0, 1].
     spread = np.random.default_rng(0).random(len(given))
     order = np.argsort(rows, kind="stable")
     for places in np.split(order, np.flatnonzero(np.diff(rows[order])) + 1):
@@ -76,6 +83,7 @@ def judge_draws(actual: torch.Tensor, value: Value, rule: Draws, context: Contex
 
 
 def judge_distribution(actual: torch.Tensor, value: Value, rule: Distribution, context: Context) -> Finding:
+    """Judges an output such as `randn`'s, by comparing its distribution with a recorded sample."""
     if 0 in rule.sample.shape:
         raise RuleMisfit("its sample is empty")
     given, judged = _doubles(actual), _judged(value, context)
@@ -95,7 +103,7 @@ def judge_distribution(actual: torch.Tensor, value: Value, rule: Distribution, c
     below, through = np.searchsorted(sample, given, "left"), np.searchsorted(sample, given, "right")
     uniform = (below + (through - below) * np.random.default_rng(0).random(given.shape)) / len(sample)
     draws = min(rule.independent, int(judged.sum()))
-    # The sample's own distance from the true distribution is allowed for.
+    # The recorded sample is finite, so it differs from the true distribution too. Allow for that distance.
     leeway = math.sqrt(_SURPRISE / 2 / len(sample))
     tests = [("the values", _from_uniform(uniform[judged], draws, leeway))]
     if draws == given.size and rule.centre is None:
@@ -104,7 +112,10 @@ def judge_distribution(actual: torch.Tensor, value: Value, rule: Distribution, c
 
 
 def _patterns(excess: Array, variance: Array) -> Iterator[tuple[str, float]]:
-    """How surprising the total, the total of each slice, and the likeness of neighbours are, for independent draws."""
+    """Tests that draws are independent, by their total, their totals over slices, and their autocorrelation.
+
+    `excess` is each draw minus its mean. Yields the name and the surprise of each test.
+    """
     yield "their share", _bernstein(excess.sum(), variance.sum())
     for axis, size in enumerate(excess.shape):
         if size < 2:
@@ -123,13 +134,13 @@ def _patterns(excess: Array, variance: Array) -> Iterator[tuple[str, float]]:
 
 
 def _bernstein(excess: Array | float, variance: Array | float) -> float:
-    """Minus the logarithm of Bernstein's bound, for sums of terms no larger than 1. The worst of several."""
+    """The surprise of a sum of terms no larger than 1, by Bernstein's inequality. For several sums, the largest."""
     size = np.abs(excess)
     return float(np.max(size**2 / (2 * variance + 2 * size / 3 + 1e-300)))
 
 
 def _from_uniform(values: Array, draws: int | None = None, leeway: float = 0.0) -> float:
-    """The same for the Kolmogorov-Smirnov distance from the uniform distribution."""
+    """The surprise of the Kolmogorov-Smirnov distance from the uniform distribution, after taking off `leeway`."""
     if len(values) == 0:
         return 0.0
     steps = np.arange(len(values)) / len(values)
@@ -139,6 +150,7 @@ def _from_uniform(values: Array, draws: int | None = None, leeway: float = 0.0) 
 
 
 def _verdict(tests: Iterator[tuple[str, float]], actual: torch.Tensor, value: Value) -> Finding:
+    """The finding for the most surprising of the tests."""
     test, surprise = max(tests, key=lambda named: named[1])
     used = math.sqrt(max(surprise, 0.0) / _SURPRISE)
     if used <= 1:
@@ -154,7 +166,7 @@ def _impossible(wrong: Array, actual: torch.Tensor, value: Value, context: Conte
 
 
 def _doubles(tensor: torch.Tensor) -> Array:
-    """At least 1-D. Of a complex tensor, the real parts."""
+    """The elements as a float64 array with at least one axis. Of a complex tensor, only the real parts are kept."""
     return np.atleast_1d(comparable(tensor).real.astype(np.float64))
 
 
@@ -163,5 +175,6 @@ def _part(stored: Stored, value: Value, context: Context) -> Array:
 
 
 def _judged(value: Value, context: Context) -> Array:
+    """True for each element whose value the operator specifies."""
     skipped, shape = unspecified_mask(value, context), value.expected.shape or (1,)
     return np.ones(shape, dtype=bool) if skipped is None else ~skipped.reshape(shape)

@@ -1,4 +1,7 @@
-"""Tells truncation from rounding. Its errors are under one unit in the last place, so no bound on their size can."""
+"""Detects a kernel that truncates, or always rounds one way, where it should round to nearest.
+
+Such errors are below one unit in the last place, so no tolerance can catch them. Their direction does.
+"""
 
 import math
 from collections.abc import Callable
@@ -23,9 +26,9 @@ _CHANCE = 1e-7
 
 
 def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, rule: Budget) -> str | None:
-    """The direction in which a flat output was rounded, if it matches that far too well for chance."""
+    """The direction in which a flattened output was rounded, or None unless the match is far too good for chance."""
     stride = len(actual) // _SAMPLE | 1
-    # Equal values round alike, and so are one piece of evidence.
+    # Equal values round alike, so each distinct value counts as evidence only once.
     exact, first = np.unique(expected[::stride].double().numpy(), return_index=True)
     given = actual[::stride].double().numpy()[first]
     with np.errstate(all="ignore"):
@@ -41,7 +44,8 @@ def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, rule: Budget
         trials = min(len(exact), 2 * evidence)
         if misses > 0.1 * evidence or _chance(misses, trials, 0.3 if rule.shared else 0.5) > _CHANCE:
             continue
-        # A coarser intermediate can push all that lies between two neighbouring outputs the same way.
+        # An intermediate of lower precision can push all values between two neighbouring outputs the same way. The
+        # pattern must therefore hold over many different outputs.
         if len(np.unique(directed)) < FEWEST_ELEMENTS // 2:
             continue
         if not rule.shared or _misses_of_one_factor(exact, given, rule.factors) > misses:
@@ -50,7 +54,7 @@ def directed_rounding(actual: torch.Tensor, expected: torch.Tensor, rule: Budget
 
 
 def _chance(misses: int, trials: int, rate: float) -> float:
-    """Chernoff's bound on so few misses from a kernel that misses at `rate`."""
+    """Chernoff's bound on the probability of at most `misses` in `trials`, if each misses with probability `rate`."""
     if misses >= rate * trials:
         return 1.0
     seen = misses / trials
@@ -59,7 +63,11 @@ def _chance(misses: int, trials: int, rate: float) -> float:
 
 
 def _misses_of_one_factor(exact: Array, given: Array, factors: tuple[float, ...] | None) -> int:
-    """How many elements are left unexplained if all were scaled by one rounded constant, then rounded to nearest."""
+    """Counts the elements that the innocent explanation does not fit.
+
+    That explanation is that the kernel scaled every element by one rounded constant, and then rounded to nearest.
+    `factors` lists the relative errors that such a constant can have. With None, the best-fitting one is found.
+    """
     if factors is not None:
         return min(int(np.count_nonzero(np.abs(exact * (1 + x) - given) > 0.51)) for x in (0.0, *factors[:64]))
     low, high = np.sort([(given - exact - 0.5) / exact, (given - exact + 0.5) / exact], axis=0)

@@ -1,4 +1,7 @@
-"""Indices among tied keys: in range, distinct, and pointing at keys that are as good as the expected ones."""
+"""Judges index outputs, such as those of `topk`, `sort` and `argmax`, where ties allow several right answers.
+
+The indices must be in range and distinct, and each must point at a value (a key) that ties with the expected one's.
+"""
 
 import numpy as np
 import torch
@@ -52,7 +55,7 @@ def judge_selection(actual: torch.Tensor, value: Value, rule: Selection, context
 
 
 def _new_repeats(given: Array, wanted: Array) -> Array:
-    """Where an index occurs again, unless the expected index does too, as it does in a broadcast copy."""
+    """The positions at which an index is repeated. A repeat that the reference has too, as in a broadcast, is fine."""
     order = np.argsort(given, kind="stable")
     repeated = (given[order][1:] == given[order][:-1]) & (wanted[order][1:] != wanted[order][:-1])
     return np.sort(order[1:][repeated])

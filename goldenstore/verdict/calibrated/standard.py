@@ -1,4 +1,4 @@
-"""The default standard, which holds each output to the rule that was worked out when it was recorded."""
+"""The entry point of the `calibrated` standard: checks an output's shape and dtype, then applies its recorded rule."""
 
 import math
 
@@ -28,6 +28,8 @@ from goldenstore.verdict.elements import load_shaped
 
 
 class CalibratedStandard:
+    """The default standard. Its `judge` raises `BundleError` if the parts of a recorded rule do not fit together."""
+
     def judge(self, actual: torch.Tensor, value: Value, context: Context) -> Finding:
         if (finding := structure_finding(actual, value)) is not None:
             return finding
@@ -44,7 +46,7 @@ class CalibratedStandard:
 
 
 def structure_finding(actual: torch.Tensor, value: Value) -> Finding | None:
-    """The complaint about an output whose elements cannot even be compared."""
+    """The finding for a wrong layout, shape or dtype, or None if the elements can be compared."""
     if actual.layout != torch.strided:
         return Finding(value.name, "layout", figures={"actual": str(actual.layout), "expected": str(torch.strided)})
     if actual.shape != value.expected.shape:
@@ -85,6 +87,7 @@ def _apply_rule(actual: torch.Tensor, value: Value, context: Context) -> Finding
 
 
 def permitted_error(value: Value, context: Context) -> torch.Tensor:
+    """Each element's tolerance under its rule. It is infinite where the rule does not go by distance."""
     shape, rule = value.expected.shape, value.rule
     match rule:
         case Budget():

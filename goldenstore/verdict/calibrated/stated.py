@@ -1,4 +1,4 @@
-"""Holds an output to what the test that it came from expected, by that test's own rule."""
+"""Judges an output of an imported test by that test's own expected values and tolerances."""
 
 from collections.abc import Sequence
 
@@ -13,12 +13,13 @@ from goldenstore.verdict.standards.torch_rule import within_tolerance
 
 
 def judge_stated(actual: torch.Tensor, stated: Stated, blobs: Sequence[Blob], name: str = "") -> Finding:
+    """Applies torch_npu's `assertRtolEqual` or, if the test gave an `atol`, the inequality of `torch.allclose`."""
     expected = load(stated.expected, blobs)
     if expected.numel() != actual.numel():
         return Finding(
             name, "shape", figures={"actual": str(list(actual.shape)), "expected": str(list(expected.shape))}
         )
-    # A test that compares in another dtype or shape has converted the device's result on the way.
+    # The test may have converted or reshaped the device's result before comparing it, so do the same.
     actual = actual.detach().resolve_conj().resolve_neg().to(expected.dtype).reshape(expected.shape)
     if stated.atol is None:
         given = {key: x for key, x in (("prec", stated.prec), ("prec16", stated.prec16)) if x is not None}

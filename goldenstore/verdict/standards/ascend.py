@@ -1,4 +1,4 @@
-"""The standards that Ascend publishes for operators."""
+"""The standards `mere-mare`, `mixed` and `dual-l0` to `dual-l2`, which Ascend publishes for operator accuracy."""
 
 import functools
 

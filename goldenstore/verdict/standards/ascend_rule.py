@@ -1,6 +1,9 @@
-"""Ascend's ecosystem standard in its two forms, and its commercial dual benchmark. All are for floating outputs.
+"""The arithmetic of Ascend's accuracy standards for floating-point outputs.
 
-`expected` is the wide reference. A non-finite element must be the same on both sides, and is left out of the figures.
+The ecosystem standard has two forms: limits on the mean and maximum relative error (MERE and MARE), and a mixed
+absolute and relative tolerance. The commercial dual benchmark compares the kernel's errors with those of a second
+implementation. `expected` is the high-precision reference. A NaN or an infinity must be the same on both sides, and is
+left out of the figures.
 """
 
 import math
@@ -17,7 +20,7 @@ from goldenstore.verdict.standards.scan import blocks, forgive, over_limit, real
 
 
 class Level(NamedTuple):
-    """How many times the second implementation's figure the kernel's may be."""
+    """A precision level: for each error metric, how many times the second implementation's error is allowed."""
 
     mare: float
     mere: float
@@ -99,7 +102,7 @@ def _finite_error(ours: torch.Tensor, theirs: torch.Tensor) -> torch.Tensor:
 
 def _non_finite(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, float]:
-        # A reference past the output's range is right as infinity.
+        # Where the reference overflows the output's dtype, infinity is the right answer.
         rounded, ours, theirs = widen(theirs.to(ours.dtype)), widen(ours), widen(theirs)
         return (ours.isfinite() & theirs.isfinite()) | agree(ours, rounded) | agree(ours, theirs), 0
 

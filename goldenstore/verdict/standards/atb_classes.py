@@ -1,4 +1,4 @@
-"""The class that ATB's tester gives each operation, which picks its threshold."""
+"""Sorts ATB operations into the accuracy classes of ATB's own tester. The class decides the error threshold."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -21,7 +21,7 @@ _NORM_SECTIONS = {1: "normParam", 2: "preNormParam", 3: "postNormParam"}
 
 
 def atb_class(operation: str, parameters: Mapping[str, Any]) -> OperatorClass:
-    """`operation` is ATB's name less the suffix, and `parameters` are its JSON parameters."""
+    """The class of an operation, given its name without the suffix `Operation` and its JSON parameters."""
     match operation:
         case "Activation":
             # ReLU, the logarithm and the three forms of GELU.

@@ -1,4 +1,7 @@
-"""The two standards of ATB's CSV tester. Its arithmetic is torch's in the output's dtype, so integers wrap."""
+"""The old and the new pass rule of ATB's CSV tester.
+
+Like the tester, these compute in the output's own dtype, so integer differences can wrap around.
+"""
 
 import torch
 
@@ -20,7 +23,7 @@ _SIGNED = {"uint16": torch.int16, "uint32": torch.int32, "uint64": torch.int64}
 
 
 def atb_old(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
-    """Both tensors have the output's dtype."""
+    """The old rule: a fixed percentage of the elements must be within tolerance. Both tensors have the same dtype."""
     if dtype_name(actual.dtype) not in _OLD:
         return no_rule(actual)
     tolerance, required = _OLD[dtype_name(actual.dtype)]
@@ -36,7 +39,8 @@ def atb_old(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
     if not finding.mismatches:
         return finding
     good = (finding.elements - finding.mismatches) / finding.elements * 100
-    percentage = round(float(str(good)[:5]), 2)  # Cut as text, not rounded.
+    # The tester cuts the percentage to five characters before it rounds.
+    percentage = round(float(str(good)[:5]), 2)
     finding.figures = {"percentage": percentage, "required": required}
     return finding if percentage < required else forgive(finding)
 
@@ -44,7 +48,11 @@ def atb_old(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
 def atb_new(
     actual: torch.Tensor, expected: torch.Tensor, kind: OperatorClass = "COMPUTE_FLOAT", length: int = 0
 ) -> Finding:
-    """Both tensors have the output's dtype. `length` is the inner dimension of a matrix product."""
+    """The new rule: every element must be within the threshold of the operation's class.
+
+    Both tensors have the output's dtype. `length` is the inner dimension of a matrix product, which raises the
+    threshold.
+    """
     if actual.is_complex():
         return no_rule(actual)
     threshold = _threshold(kind, actual.dtype, length)
@@ -76,6 +84,7 @@ def _threshold(kind: OperatorClass, dtype: torch.dtype, length: int) -> float:
 
 
 def _as_the_tester_sees(block: torch.Tensor) -> torch.Tensor:
+    """The tester replaces NaN and infinity with zero, and reads unsigned integers of over 8 bits as signed."""
     if block.is_floating_point():
         return block.nan_to_num(0, 0, 0)
     return block.long() if block.dtype == torch.bool else block.view(_SIGNED.get(dtype_name(block.dtype), block.dtype))

@@ -15,7 +15,10 @@ from goldenstore.verdict.standards.scan import real_pairs
 
 
 class Split(NamedTuple):
-    """Where a benchmark stops taking relative errors, and what it takes below that."""
+    """How a benchmark separates ordinary elements, judged by relative error, from those too near zero for that.
+
+    An element whose reference is below `small` in magnitude counts as an error if it is off by over `small_error`.
+    """
 
     small: float
     small_error: float
@@ -25,7 +28,7 @@ class Split(NamedTuple):
 
 
 class Errors:
-    """Running figures over the elements that are finite on both sides."""
+    """Accumulates the error metrics, block by block, over the elements that are finite on both sides."""
 
     def __init__(self, split: Split) -> None:
         self._split = split
@@ -71,7 +74,7 @@ def msprobe_split(dtype: torch.dtype) -> Split:
 
 
 def measure(output: torch.Tensor, expected: torch.Tensor, *splits: Split) -> list[Errors]:
-    """How far a floating output is from the wide reference, under each split."""
+    """The error metrics of a floating-point output against the high-precision reference, once for each split."""
     totals = [Errors(split) for split in splits]
     output, expected = real_pairs(output.resolve_conj(), expected.resolve_conj())
     narrow = output.element_size() <= 2 and expected.element_size() <= 4
@@ -92,7 +95,7 @@ def measure(output: torch.Tensor, expected: torch.Tensor, *splits: Split) -> lis
 
 
 def baseline_figures(own: torch.Tensor, expected: torch.Tensor) -> dict[str, float]:
-    """What a bundle keeps of the own-dtype run for the dual benchmarks. A figure of zero is left out."""
+    """The error metrics of `own`, the CPU's output in the case's dtype, as a bundle stores them. Zeros are omitted."""
     if not (own.is_floating_point() or own.is_complex()):
         return {}
     commercial, msprobe = measure(own, expected, commercial_split(own.dtype), msprobe_split(own.dtype))

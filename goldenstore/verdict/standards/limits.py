@@ -1,4 +1,4 @@
-"""The per-dtype numbers that Ascend's ecosystem and commercial standards share."""
+"""The thresholds, for each dtype, that Ascend's ecosystem and commercial standards share."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ class Limits(NamedTuple):
     threshold: float
     """Bounds the mean relative error, and is both tolerances of the mixed form."""
     small: float
-    """Below this magnitude an error is counted, not divided."""
+    """Where the reference is smaller than this, errors above `small_error` are counted and no relative error is taken.
+    """
     small_error: float
     cap: float
     """The mixed form's fixed bound on the largest error."""

@@ -1,4 +1,4 @@
-"""msprobe's pre-check (`acc_check`), and the dual benchmark of its `api_precision_compare`."""
+"""The pass rules of Ascend's msprobe: its pre-check (`acc_check`) and its dual benchmark (`api_precision_compare`)."""
 
 import math
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ _LEVELS = {
 
 
 def pre_check(actual: torch.Tensor, expected: torch.Tensor, api: str = "") -> Finding:
-    """`expected` is the wide reference. A warning is no pass, as in msprobe's own summary."""
+    """Compares with the high-precision reference. A warning counts as a failure, as in msprobe's own summary."""
     if actual.is_complex():
         return no_rule(actual)
     if not actual.is_floating_point():
@@ -53,6 +53,7 @@ def pre_check(actual: torch.Tensor, expected: torch.Tensor, api: str = "") -> Fi
 
 
 def dropout_check(actual: torch.Tensor, expected_zeros: float) -> Finding:
+    """msprobe checks only that dropout's share of zeros is within 0.1 of the expected share."""
     elements = actual.numel()
     gap = abs(int((actual == 0).sum()) - expected_zeros) / max(elements, 1)
     if elements < 100 or gap < 0.1:
@@ -61,7 +62,7 @@ def dropout_check(actual: torch.Tensor, expected_zeros: float) -> Finding:
 
 
 def _direction_problem(actual: torch.Tensor, expected: torch.Tensor) -> Finding | None:
-    """The cosine test, which one element or a NaN cosine gets past."""
+    """msprobe's cosine similarity test. An output of one element passes it, and so does a cosine that is NaN."""
     if actual.numel() <= 1:
         return None
     peaks = np.max([[float(widen(side).abs().max()) for side in pair] for pair in blocks(actual, expected)], axis=0)

@@ -1,4 +1,4 @@
-"""Walks two tensors in blocks, so that a rule needs little memory beyond the tensors themselves."""
+"""Compares two tensors block by block, so that a rule needs little memory beyond the tensors themselves."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -31,7 +31,7 @@ def real_pairs(actual: torch.Tensor, expected: torch.Tensor) -> tuple[torch.Tens
 
 
 def scan(actual: torch.Tensor, expected: torch.Tensor, test: ElementTest, problem: str = "mismatch") -> Finding:
-    """Counts the elements that fail the test and finds the one furthest out. Any at all are a problem."""
+    """Applies `test` to all elements. If any fail, the finding has `problem`, their count and the one furthest off."""
     finding = Finding("", elements=actual.numel())
     furthest = -1.0
     for number, (ours, theirs) in enumerate(blocks(actual, expected)):
@@ -50,13 +50,13 @@ def scan(actual: torch.Tensor, expected: torch.Tensor, test: ElementTest, proble
 
 
 def forgive(finding: Finding) -> Finding:
-    """For a rule that lets some elements miss: a pass that keeps the count."""
+    """Turns a finding into a pass but keeps its count of mismatches, for a rule that lets some elements miss."""
     finding.problem = None
     return finding
 
 
 def over_limit(finding: Finding, metric: str, measured: float, limit: float) -> Finding:
-    """Fails a finding for one figure of the whole tensor."""
+    """Marks a finding as failed because a metric of the whole tensor is over its limit."""
     finding.problem = "figure"
     finding.figures |= {"metric": metric, "measured": min(measured, 1e300), "limit": limit}
     return finding
@@ -74,5 +74,5 @@ def within_one(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
 
 
 def no_rule(actual: torch.Tensor) -> Finding:
-    """The source fails, or raises, whatever the values are."""
+    """The failure for a dtype that the original tool rejects, or crashes on, whatever the values are."""
     return Finding("", "no-rule", elements=actual.numel(), figures={"dtype": dtype_name(actual.dtype)})

@@ -1,4 +1,4 @@
-"""What every named standard does before it applies its own rule."""
+"""The base class of the standards in this package, with the steps that they share."""
 
 from abc import ABC, abstractmethod
 
@@ -13,10 +13,13 @@ from goldenstore.verdict.elements import load_shaped
 
 
 class NamedStandard(ABC):
+    """Checks an output's shape and dtype, excuses its unspecified elements, and then calls the subclass's `compare`."""
+
     rounds = False
-    """The rule is given the reference rounded to the output's dtype, and not the wide one."""
+    """Whether `compare` gets the reference rounded to the output's dtype, and not the high-precision one."""
     heeds_saturation = False
-    """A tool that knows nothing of chips without infinity must fail them here as it would there."""
+    """Whether to excuse a chip that gives its largest finite value for infinity. False if the original tool does not.
+    """
 
     @abstractmethod
     def compare(self, actual: torch.Tensor, expected: torch.Tensor, value: Value, context: Context) -> Finding: ...

@@ -1,4 +1,4 @@
-"""The plain standards: no error at all, or as much as `--rtol` and `--atol` allow."""
+"""The two simplest standards: `exact`, and the fixed tolerance of `--rtol` and `--atol`."""
 
 import math
 
@@ -30,7 +30,7 @@ class Exactly(NamedStandard):
 
 
 class Tolerance(NamedStandard):
-    """A tolerance that is not given is zero."""
+    """Requires `|actual - expected| <= atol + rtol * |expected|`. A tolerance that is not given is zero."""
 
     rounds = True
     heeds_saturation = True

@@ -1,4 +1,4 @@
-"""The standards that are some tool's pass rule."""
+"""The standards that reproduce another tool's verdict: torch_npu's tests, `assert_close`, ATB's tester and msprobe."""
 
 import torch
 
@@ -74,7 +74,10 @@ class MsprobeDual(NamedStandard):
 
 
 def _expected_zeros(expected: torch.Tensor, value: Value, context: Context) -> float:
-    """msprobe counts the zeros of one draw on the CPU. A bundle holds the odds of each element instead."""
+    """How many zeros dropout should give on average.
+
+    msprobe counts them in one run on the CPU. A bundle holds each element's probability instead.
+    """
     if not isinstance(rule := value.rule, CoinFlip):
         return float((expected == 0).sum())
     odds, other = load(rule.probability, context.blobs).double(), load(rule.other, context.blobs)

@@ -1,4 +1,4 @@
-"""torch_npu's `TestCase.assertRtolEqual(expected, actual)`."""
+"""The pass rule of torch_npu's own tests, `TestCase.assertRtolEqual(expected, actual)`."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ _COUNTED = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", 
 
 
 def rtol_equal(actual: torch.Tensor, expected: torch.Tensor, prec: float = 1e-4, prec16: float = 1e-3) -> Finding:
-    """Both tensors have the output's dtype."""
+    """Compares two tensors of the output's dtype. `prec16` is for float16 and bfloat16, and `prec` for the rest."""
     if actual.dtype == torch.bool:
         return equal_values(actual, expected)
     if actual.dtype == torch.bfloat16:
@@ -29,7 +29,10 @@ def rtol_equal(actual: torch.Tensor, expected: torch.Tensor, prec: float = 1e-4,
 
 
 def _count_misses(actual: torch.Tensor, expected: torch.Tensor, tolerance: float, guard: float) -> Finding:
-    """One number is the absolute tolerance, the relative tolerance and the share that may miss each."""
+    """Fails only if too many elements miss the absolute tolerance and too many miss the relative one.
+
+    `tolerance` serves as both, and also as the share of the elements that may miss.
+    """
     if actual.is_floating_point():
         if any(not torch.equal(ours.isnan(), theirs.isnan()) for ours, theirs in blocks(actual, expected)):
             return scan(actual, expected, lambda ours, theirs: (ours.isnan() == theirs.isnan(), 0), "nan-places")
@@ -39,7 +42,8 @@ def _count_misses(actual: torch.Tensor, expected: torch.Tensor, tolerance: float
 
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, float]:
         nonlocal relative_misses
-        # NumPy, in the tensors' own dtype: integers wrap, and a float16 quotient is rounded before it is compared.
+        # The original uses NumPy in the tensors' own dtype, so integers wrap around and a float16 quotient is rounded
+        # before it is compared.
         device, host = ours.numpy(), theirs.numpy()
         with np.errstate(all="ignore"):
             error = np.abs(device - host)

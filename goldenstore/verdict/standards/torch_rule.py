@@ -1,4 +1,4 @@
-"""`torch.testing.assert_close` with its defaults, and the same inequality with tolerances of the user's."""
+"""The pass rule of `torch.testing.assert_close`, with its default tolerances or with the user's."""
 
 import torch
 
@@ -18,7 +18,7 @@ _DEFAULTS = {
 
 
 def assert_close(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
-    """Both tensors have the output's dtype, in which the tolerance is computed too. NaN equals nothing."""
+    """Applies the default tolerances, computing in the dtype that both tensors have. A NaN never passes."""
     if actual.dtype not in _DEFAULTS:
         return scan(actual, expected, lambda ours, theirs: (ours == theirs, 0))
     rtol, atol = _DEFAULTS[actual.dtype]
@@ -32,7 +32,7 @@ def assert_close(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
 
 
 def within_tolerance(actual: torch.Tensor, expected: torch.Tensor, rtol: float, atol: float) -> Finding:
-    """Both tensors have the output's dtype. Computed in float64, and a NaN equals a NaN."""
+    """Applies the given tolerances, computing in float64. Both tensors have the same dtype, and a NaN equals a NaN."""
 
     def test(ours: torch.Tensor, theirs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | float]:
         if ours.dtype == torch.bool:
