@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["goldenstore"]):
     from goldenstore.bundle.verifying import damaged_cases
     from goldenstore.errors import GoldenError
     from goldenstore.recorders.pipeline.options import RecordOptions
-    from goldenstore.recorders.pipeline.worker import record_plan
+    from goldenstore.recorders.pipeline.plan_recording import record_plan
     from goldenstore.recorders.references.atb.operations import all_operations
     from goldenstore.recorders.sources.atb.source import case_file_plans
     from goldenstore.recorders.sources.listing import builtin_files, list_plans

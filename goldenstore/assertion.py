@@ -7,8 +7,9 @@ import torch
 from torch.utils._pytree import tree_map
 
 from goldenstore.errors import UsageError
-from goldenstore.execution.executor import as_tensor, leaves
+from goldenstore.execution.executor import as_tensor
 from goldenstore.execution.observation import Observation
+from goldenstore.execution.trees import leaves
 from goldenstore.model.case import Blob, Case
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder

@@ -18,7 +18,7 @@ from goldenstore.recorders.drafting.draft import Draft, SourceOptions
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 from goldenstore.recorders.drafting.record_case import record_draft
 from goldenstore.recorders.pipeline.options import RecordOptions
-from goldenstore.recorders.pipeline.worker import record_plan
+from goldenstore.recorders.pipeline.plan_recording import record_plan
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.listing import list_plans
 from goldenstore.replay.devices import DeviceSpec

@@ -13,9 +13,10 @@ import torch
 from benchmarks.speed.cases import judged_in_full, normal, recorded, small_sizes, written
 from benchmarks.speed.measuring import MIB, Row, command_cost, cpu_session, faster, interleaved, replay_seconds
 from goldenstore.bundle import Bundle
-from goldenstore.execution.executor import leaves, run_program
+from goldenstore.execution.executor import run_program
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import dtype_name
+from goldenstore.execution.trees import leaves
 from goldenstore.model.case import Recording
 from goldenstore.recorders.drafting.record_case import reference_operators
 from goldenstore.recorders.references import all_references

@@ -9,8 +9,9 @@ import torch
 from goldenstore.errors import Unsupported
 from goldenstore.execution.error_text import describe_error as describe_error
 from goldenstore.execution.message_patterns import is_found
-from goldenstore.execution.operators import Call, Collective, Operators
+from goldenstore.execution.operators import CallArguments, Collective, Operators
 from goldenstore.execution.placement import HOST
+from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Argument, Constant, Fields, Input, Items, Output
 from goldenstore.model.case import Program, Step
 from goldenstore.model.expectation import Raises
@@ -29,8 +30,10 @@ class Run:
         self.results: list[Any] = []
         self._device = device
 
-    def call(self, step: Step) -> Call:
-        return Call([self.value(x) for x in step.args], {name: self.value(x) for name, x in step.kwargs.items()})
+    def call(self, step: Step) -> CallArguments:
+        return CallArguments(
+            [self.value(x) for x in step.args], {name: self.value(x) for name, x in step.kwargs.items()}
+        )
 
     def value(self, argument: Argument) -> Any:
         match argument:
@@ -85,15 +88,6 @@ def run_ranks(programs: Sequence[Program], inputs: Sequence[Sequence[Any]], oper
         for run, result in zip(runs, results, strict=True):
             run.results.append(result)
     return runs
-
-
-def leaves(result: Any) -> list[Any]:
-    """What an operator returned, with its tuples, lists and dicts flattened."""
-    if isinstance(result, dict):
-        result = list(result.values())
-    if isinstance(result, tuple | list):
-        return [leaf for part in result for leaf in leaves(part)]
-    return [result]
 
 
 def as_tensor(leaf: Any) -> torch.Tensor | None:

@@ -14,7 +14,7 @@ from goldenstore.execution.allow_list import Operator, find_operator
 from goldenstore.model.case import GRADIENT_OP, ITEM_OP, Step, inplace_names
 
 
-class Call(NamedTuple):
+class CallArguments(NamedTuple):
     args: list[Any]
     kwargs: dict[str, Any]
 
@@ -23,10 +23,10 @@ class Call(NamedTuple):
 class Collective:
     """A reference that takes every rank's call at once and returns every rank's result."""
 
-    function: Callable[[Sequence[Call]], Sequence[Any]]
+    function: Callable[[Sequence[CallArguments]], Sequence[Any]]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function([Call(list(args), kwargs)])[0]
+        return self.function([CallArguments(list(args), kwargs)])[0]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.errors import Unsupported
-from goldenstore.execution.executor import describe_error, leaves
+from goldenstore.execution.executor import describe_error
+from goldenstore.execution.trees import leaves
 from goldenstore.files.sizes import format_size
 from goldenstore.model.case import Blob, Case
 from goldenstore.recorders.capture.programs import call_program

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from goldenstore.errors import Unsupported
+from goldenstore.execution.trees import mapped
 from goldenstore.model.case import Blob, Case
 from goldenstore.recorders.capture.snapshot import host_copies, private_format
 from goldenstore.recorders.drafting.device_arguments import host_argument, on_target
-from goldenstore.recorders.drafting.nested import mapped
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from goldenstore.errors import Unsupported
-from goldenstore.execution.executor import Run, leaves, run_ranks
+from goldenstore.execution.executor import Run, run_ranks
 from goldenstore.execution.placement import place
+from goldenstore.execution.trees import leaves
 from goldenstore.model.case import Blob, Program
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import Draft

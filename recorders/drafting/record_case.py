@@ -12,18 +12,11 @@ from msgspec.structs import replace
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Forbidden, Operator
-from goldenstore.execution.executor import (
-    Run,
-    as_tensor,
-    describe_error,
-    is_expected_error,
-    leaves,
-    run_program,
-    run_ranks,
-)
+from goldenstore.execution.executor import Run, as_tensor, describe_error, is_expected_error, run_program, run_ranks
 from goldenstore.execution.operators import Operators, with_out_form
 from goldenstore.execution.placement import Placed, initial_blob, place
 from goldenstore.execution.tensors import dtype_name, same_bits, same_blob, to_blob
+from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Input, Output
 from goldenstore.model.case import Blob, Program, Recording
 from goldenstore.model.expectation import Budget, Check, SameTensor, Value

@@ -13,9 +13,10 @@ import torch
 from msgspec.structs import replace
 
 from goldenstore.errors import Unsupported
-from goldenstore.execution.executor import Run, as_tensor, leaves, run_ranks
+from goldenstore.execution.executor import Run, as_tensor, run_ranks
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
+from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Argument, Fields, Input, Items, references
 from goldenstore.model.case import GRADIENT_OP, Blob, Buffer, Layout, Program, Step, View, row_major_strides
 from goldenstore.model.expectation import Value

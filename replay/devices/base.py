@@ -13,12 +13,13 @@ import torch
 from goldenstore.errors import Unsupported, with_original
 from goldenstore.execution.allow_list import Forbidden, Operator, find_operator
 from goldenstore.execution.error_text import describe_error
-from goldenstore.execution.executor import Run, as_tensor, is_expected_error, leaves, missing_kernel, run_program
+from goldenstore.execution.executor import Run, as_tensor, is_expected_error, missing_kernel, run_program
 from goldenstore.execution.memory import is_out_of_memory, memory_skip
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import DIRTY_BYTE, HOST, FormatCast, Placed, place, whole_views
 from goldenstore.execution.tensors import to_blob
+from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Input, Output
 from goldenstore.model.case import Blob, Case, Program, Requirements
 from goldenstore.model.dtypes import tensor_bytes

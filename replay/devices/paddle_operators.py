@@ -11,8 +11,8 @@ from paddle.nn import functional
 from goldenstore.errors import Unsupported, with_original
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.error_text import describe_error
-from goldenstore.execution.executor import leaves
 from goldenstore.execution.tensors import dtype_name
+from goldenstore.execution.trees import leaves
 
 _UNARY = (
     "abs", "acos", "asin", "atan", "ceil", "cos", "cosh", "erf", "exp", "expm1", "floor", "log", "log10", "log1p",

@@ -11,7 +11,7 @@ from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.recording import spool_plans
 from goldenstore.recorders.capture.spool import Caps, Spool
 from goldenstore.recorders.pipeline.options import RecordOptions
-from goldenstore.recorders.pipeline.worker import record_plan
+from goldenstore.recorders.pipeline.plan_recording import record_plan
 from tests.npu.host.kernels import HostKernels
 from tests.support import replay_case
 

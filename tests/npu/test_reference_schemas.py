@@ -7,7 +7,8 @@ import pytest
 import torch
 import torch_npu
 
-from goldenstore.execution.executor import as_tensor, leaves
+from goldenstore.execution.executor import as_tensor
+from goldenstore.execution.trees import leaves
 from goldenstore.recorders.references import all_references
 from tests.npu.host import controls
 from tests.recorders.references.torch_npu.calls import FUSED, call_maker, suite_cases

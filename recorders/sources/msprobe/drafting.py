@@ -6,13 +6,13 @@ from typing import Any
 import torch
 
 from goldenstore.errors import Unsupported
+from goldenstore.execution.trees import mapped
 from goldenstore.model.arguments import Output
 from goldenstore.model.case import Blob, Case
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.device_arguments import host_argument, on_target
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.dry_run import trial_results
-from goldenstore.recorders.drafting.nested import mapped
 from goldenstore.recorders.drafting.operator_names import require_reference
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder, differentiable
 from goldenstore.recorders.drafting.seeding import generator_for

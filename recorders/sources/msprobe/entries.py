@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from goldenstore.errors import Unsupported
+from goldenstore.execution.trees import found_in
 from goldenstore.files import limits
 from goldenstore.model.arguments import Constant
 from goldenstore.model.dtypes import canonical_dtype, tensor_bytes
 from goldenstore.recorders.drafting.device_arguments import TARGET
-from goldenstore.recorders.drafting.nested import found_in
 
 
 class Malformed(Exception):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import is_expected_error
 from goldenstore.execution.tensors import torch_dtype
+from goldenstore.execution.trees import found_in
 from goldenstore.files import limits
 from goldenstore.model.arguments import Output
 from goldenstore.model.case import Blob, Case
@@ -21,7 +22,6 @@ from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.device_arguments import host_argument, on_target
 from goldenstore.recorders.drafting.draft import Draft, SourceOptions
 from goldenstore.recorders.drafting.dry_run import trial_results
-from goldenstore.recorders.drafting.nested import found_in
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder, differentiable
 from goldenstore.recorders.drafting.seeding import seed_global_streams
 from goldenstore.recorders.sources.opinfo.entries import entries, operator_name, public_call

@@ -6,8 +6,8 @@ import torch
 
 from goldenstore.errors import SourceError, Unsupported, UsageError
 from goldenstore.execution.allow_list import Forbidden, Operator, find_operator, known_names
-from goldenstore.execution.executor import leaves
 from goldenstore.execution.tensors import dtype_name
+from goldenstore.execution.trees import leaves, mapped
 from goldenstore.execution.user_code import load_function
 from goldenstore.model.arguments import Input, Output
 from goldenstore.model.case import Blob, Case, Layout, Step
@@ -16,7 +16,6 @@ from goldenstore.model.expectation import SameBits
 from goldenstore.plugins import did_you_mean
 from goldenstore.recorders.drafting.device_arguments import on_target
 from goldenstore.recorders.drafting.draft import Draft
-from goldenstore.recorders.drafting.nested import mapped
 from goldenstore.recorders.drafting.operator_names import short_name
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder, differentiable
 from goldenstore.recorders.drafting.record_case import reference_operators, run_reference

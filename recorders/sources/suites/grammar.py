@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenstore.errors import SourceError
+from goldenstore.execution.trees import found_in
 from goldenstore.files import limits
 from goldenstore.files.yaml_file import Section, load_yaml
 from goldenstore.model.case import Requirements
@@ -20,7 +21,6 @@ from goldenstore.model.expectation import Raises
 from goldenstore.model.settings import canonical_settings
 from goldenstore.model.soc import known_family
 from goldenstore.model.versions import PARTS, read_bounds
-from goldenstore.recorders.drafting.nested import found_in
 from goldenstore.recorders.sources.suites.arguments import read_arguments
 from goldenstore.recorders.sources.suites.matrix import combinations, count_combinations
 from goldenstore.recorders.sources.suites.tensor_spec import (

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from goldenstore.execution.trees import found_in
 from goldenstore.model.settings import Setting
-from goldenstore.recorders.drafting.nested import found_in
 
 _numbers = itertools.count()
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from goldenstore.errors import Unsupported
+from goldenstore.execution.trees import mapped
 from goldenstore.model.arguments import Input, Output
 from goldenstore.model.case import GRADIENT_OP
-from goldenstore.recorders.drafting.nested import mapped
 from goldenstore.recorders.drafting.operator_names import short_name
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 from goldenstore.recorders.sources.torch_npu_tests import roles

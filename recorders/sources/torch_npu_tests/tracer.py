@@ -11,12 +11,12 @@ from torch.overrides import TorchFunctionMode
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import find_operator
-from goldenstore.execution.executor import describe_error, leaves
+from goldenstore.execution.executor import describe_error
 from goldenstore.execution.operators import with_out_form
+from goldenstore.execution.trees import found_in, leaves, mapped
 from goldenstore.model.case import ITEM_OP
 from goldenstore.model.settings import Setting
 from goldenstore.recorders.drafting.device_arguments import HOST, TARGET
-from goldenstore.recorders.drafting.nested import found_in, mapped
 from goldenstore.recorders.drafting.operator_names import short_name
 from goldenstore.recorders.drafting.program_builder import require_dense
 from goldenstore.recorders.drafting.refusals import is_mistake

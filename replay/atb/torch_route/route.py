@@ -3,7 +3,7 @@
 import torch.distributed as dist
 from torch import Tensor
 
-from goldenstore.execution.executor import leaves
+from goldenstore.execution.trees import leaves
 from goldenstore.replay.atb.routes import Card
 from goldenstore.replay.atb.step import AtbCall, require
 from goldenstore.replay.atb.torch_route.arithmetic import ARITHMETIC

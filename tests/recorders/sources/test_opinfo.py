@@ -7,7 +7,7 @@ from goldenstore.model.arguments import Constant
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.draft import SourceOptions
 from goldenstore.recorders.pipeline.options import RecordOptions
-from goldenstore.recorders.pipeline.worker import record_plan
+from goldenstore.recorders.pipeline.plan_recording import record_plan
 from goldenstore.recorders.sources.listing import list_plans
 from tests.support import golden, replay_case
 

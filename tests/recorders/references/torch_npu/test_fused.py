@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from goldenstore.execution.executor import as_tensor, leaves
+from goldenstore.execution.executor import as_tensor
+from goldenstore.execution.trees import leaves
 from tests.recorders.references.torch_npu.calls import FUSED, call_maker, small_cases, suite_cases
 from tests.recorders.references.torch_npu.oracles import ORACLES
 from tests.recorders.references.torch_npu.oracles.numbers import nibbles

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from goldenstore.execution.executor import leaves
+from goldenstore.execution.trees import leaves
 from goldenstore.recorders.drafting.record_case import record_draft
 from goldenstore.recorders.sources.suites.drafting import draft_case
 from tests.recorders.references.torch_npu.calls import FUSED, small_cases
