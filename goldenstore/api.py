@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from goldenstore.errors import GoldenError, UsageError
 from goldenstore.model.result import Report, why_no_verdict
 from goldenstore.model.soc import known_family
+from goldenstore.options.kinds import one_or_more
 from goldenstore.outputs import BUNDLE, require_replaceable
 from goldenstore.recorders.drafting.draft import SourceOptions
 from goldenstore.recorders.pipeline.options import RecordOptions
 from goldenstore.recorders.pipeline.recording import record
+from goldenstore.recorders.references import all_references
 from goldenstore.remote.opening import local_copies, open_anywhere
 from goldenstore.remote.remote import without_credentials
 from goldenstore.replay.engine import replay
 from goldenstore.replay.known_failures.waivers import load_waivers
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay_request import judging, replay_options
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -64,8 +65,8 @@ def record_bundle(
     if jobs < 1:
         raise UsageError("jobs must be at least 1")
     require_replaceable(Path(output), BUNDLE, "record", force)
-    asked = RecordOptions(source, _several(select), max_case_bytes, _several(imports), edges, jobs)
-    return _concluded(record(_several(sources), Path(output), asked))
+    asked = RecordOptions(source, one_or_more(select), max_case_bytes, one_or_more(imports), edges, jobs)
+    return _concluded(record(one_or_more(sources), Path(output), asked))
 
 
 @_errors_without_credentials()
@@ -89,20 +90,10 @@ def replay_bundle(
     waivers: Name | None = None,
 ) -> Report:
     """Does what `golden replay` does. `select` is `-k`, and `kernels` maps operators to `FILE.py:FUNC`."""
-    asked = replay_options(
-        judging(_several(standards), rtol, atol, widen),
-        device=device,
-        device_defaults=device_defaults,
-        atb_route=atb_route,
-        kernels=kernels or {},
-        imports=_several(imports),
-        compile=compile,
-        compile_backend=compile_backend,
-        repeat=repeat,
-        timeout=timeout,
-    )
-    asked = replace(asked, patterns=_several(select), waivers=load_waivers(Path(waivers)) if waivers else ())
-    with local_copies(_several(bundles), asked.patterns) as names:
+    # This comes first, while `locals()` holds just the arguments, so that each declared option is passed on by name.
+    asked = ReplayOptions.from_user(locals(), all_references)
+    asked = replace(asked, patterns=one_or_more(select), waivers=load_waivers(Path(waivers)) if waivers else ())
+    with local_copies(one_or_more(bundles), asked.patterns) as names:
         return _concluded(replay(list(names), replace(asked, names=names)))
 
 
@@ -192,7 +183,3 @@ def assert_calibrated(actual: Any, reference: Callable[..., Any], /, *args: Any,
     found = complaints(actual, reference, args, kwargs)
     if found:
         raise AssertionError(found)
-
-
-def _several(given: Name | Sequence[Name]) -> tuple[str, ...]:
-    return tuple(os.fspath(name) for name in ([given] if isinstance(given, str | os.PathLike) else given))

@@ -35,13 +35,13 @@ def operators_for(spec: DeviceSpec, device: Device, options: ReplayOptions) -> O
         load_module(module)
     kernels = {op: load_function(target) for op, target in options.kernels.items()}
     references = options.references() if options.references and spec.kind == "cpu" else {}
-    if not options.compile:
+    if not options.compile_backend:
         return Operators({op: with_dirty_allocations(x) for op, x in kernels.items()}, references, device.operator)
     if spec.kind == "paddle":
         raise UsageError("--compile is torch's compiler, which cannot run on Paddle")
     from goldenstore.replay.compiling import CompiledOperators, find_backend
 
-    return CompiledOperators(kernels, references, device.operator, backend=find_backend(options.compile))
+    return CompiledOperators(kernels, references, device.operator, backend=find_backend(options.compile_backend))
 
 
 def with_dirty_allocations(kernel: Operator) -> Operator:

@@ -1,12 +1,13 @@
-"""What `golden replay` was asked for."""
+"""Everything that one replay was asked to do, as the engine and its workers receive it."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from goldenstore.errors import UsageError
+from goldenstore.options.declarations import RunningOptions
+from goldenstore.options.option import accepted_values, flags_of
 from goldenstore.replay.known_failures.rerun import Rerun
 from goldenstore.replay.known_failures.waivers import Waiver
 from goldenstore.verdict.judging import Judging
@@ -15,58 +16,58 @@ KernelTable = Callable[[], Mapping[str, Callable[..., Any]]]
 
 
 @dataclass(frozen=True)
-class ReplayOptions:
-    device: str = "npu:0"
-    device_defaults: bool = False
-    atb_route: str = ""
+class ReplayOptions(RunningOptions):
+    """The options of `RunningOptions`, which say how each case is run, and those of the run as a whole."""
+
     judging: Judging = field(default_factory=Judging)
-    kernels: Mapping[str, str] = field(default_factory=dict)
-    """`FILE.py:FUNC` for each operator that it replaces."""
-    imports: tuple[str, ...] = ()
     references: KernelTable | None = None
-    """Gives the CPU device its functions for operators that only accelerators have. Called in the worker."""
+    """Loads the functions that the CPU device runs for operators that only accelerators have. A worker calls it."""
     patterns: tuple[str, ...] = ()
+    """The texts of `-k`. With none, every case is selected."""
     shard: tuple[int, int] = (1, 1)
-    repeat: int = 1
-    timeout: float = 600.0
+    """I and N of `--shard I/N`."""
     jobs: int = 1
     timed: bool = False
-    compile: str | None = None
-    """The backend of `torch.compile` that every step goes through."""
     rerun: Rerun | None = None
-    """Replay no case but those that an earlier report leaves."""
+    """From `--failed-from`: replay only the cases that were bad, or never ran, in an earlier report."""
     waivers: tuple[Waiver, ...] = ()
     save_failures: Path | None = None
     names: Mapping[str, str] = field(default_factory=dict)
-    """What to call a bundle that is the local copy of a URL."""
+    """For each bundle that is a local copy, the URL that reports should name in its place."""
+
+    def __post_init__(self) -> None:
+        # Either of `--compile` and `--compile-backend` implies the other, so both are set from here on.
+        if self.compile or self.compile_backend:
+            usual_backend = "torchair" if "npu" in self.device.lower() else "inductor"
+            object.__setattr__(self, "compile", True)
+            object.__setattr__(self, "compile_backend", self.compile_backend or usual_backend)
+
+    @classmethod
+    def from_user(cls, given: Mapping[str, Any], references: KernelTable) -> "ReplayOptions":
+        """Checks the running and judging options that a user gave to a command, to `replay_bundle` or to pytest.
+
+        Args:
+            given: A value, or None, under the name of each field of `RunningOptions` and `JudgingOptions`. Other
+                keys are ignored.
+            references: See the field. The caller supplies it because `replay` may not import `recorders`.
+        """
+        return cls(judging=Judging.from_user(given), references=references, **accepted_values(RunningOptions, given))
 
     def name_of(self, path: str) -> str:
+        """What to call the bundle at this path in reports and messages."""
         return self.names.get(path, path)
 
     def for_ops(self, ops: Collection[str]) -> "ReplayOptions":
-        """With only the kernels that take the place of these operators."""
+        """A copy with only the kernels that take the place of these operators."""
         return replace(self, kernels={op: target for op, target in self.kernels.items() if op in ops})
 
     def rerun_command(self, bundle: str, case_id: str) -> str:
-        """Replays one case as this run did."""
-        words = ["golden", "replay", bundle, "-k", case_id, "--device", self.device, *self.judging.flags()]
-        words += [word for op, target in self.kernels.items() for word in ("--kernel", f"{op}={target}")]
-        words += [word for module in self.imports for word in ("--import", module)]
-        words += ["--device-defaults"] * self.device_defaults
-        words += ["--compile", "--compile-backend", self.compile] if self.compile else []
-        words += ["--atb-route", self.atb_route] * bool(self.atb_route)
-        words += ["--repeat", str(self.repeat)] * (self.repeat > 1)
-        words += ["--timeout", f"{self.timeout:g}"] * (self.timeout != ReplayOptions.timeout)
-        return shlex.join(words)
+        """The shell command that replays one case as this run did. It names the device even if that is the default."""
+        others = replace(self, device=RunningOptions.device)
+        flags = [word for words in (*flags_of(self.judging), *flags_of(others)) for word in words]
+        return shlex.join(["golden", "replay", bundle, "-k", case_id, "--device", self.device, *flags])
 
-
-def kernel_table(given: Iterable[str]) -> dict[str, str]:
-    """Reads `OP=FILE.py:FUNC` texts."""
-    table: dict[str, str] = {}
-    for text in given:
-        op, _, target = (part.strip() for part in text.partition("="))
-        if not op or ":" not in target:
-            raise UsageError(f"--kernel '{text}' should have the form OP=FILE.py:FUNC")
-        if table.setdefault(op, target) != target:
-            raise UsageError(f"--kernel: {op} is given two kernels")
-    return table
+    def conditions(self, ops: Collection[str]) -> tuple[str, ...]:
+        """The options that change how a case with these operators is run or judged, for `Result.run_with`."""
+        running = flags_of(self.for_ops(ops) if self.kernels else self, only_conditions=True)
+        return (*sorted(" ".join(words) for words in running), *self.judging.conditions())

@@ -24,7 +24,7 @@ def command(
 
     FOLDER comes from `golden export`, with actual.0, ... written beside each expected.0, ...
     """
-    prepare_outputs(files.values(), [path, judging.widen_file])
+    prepare_outputs(files.values(), [path, judging.widen])
     with open_anywhere(path) as bundle:
         cases = list(selected(bundle, patterns))
         from goldenstore.export.judging import judge_folder

@@ -10,8 +10,15 @@ import click
 
 from goldenstore.files.sizes import parse_size
 from goldenstore.model.soc import known_family
+from goldenstore.options import kinds
+from goldenstore.options.declarations import OutcomeOptions, RunningOptions
+from goldenstore.options.option import options_of
 from goldenstore.outputs import require_replaceable
 from goldenstore.reports.files import FORMATS
+
+Command = Callable[..., None]
+
+INPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
 _FORCE = "golden.force"
 
@@ -43,7 +50,7 @@ class Output(_LocalPath):
         return path
 
 
-def force(command: Callable[..., None]) -> Callable[..., None]:
+def force(command: Command) -> Command:
     """Adds --force, once however many outputs the command has. `forced` tells whether it was given."""
     if any(param.name == "force" for param in getattr(command, "__click_params__", ())):
         return command
@@ -61,7 +68,7 @@ def forced() -> bool:
     return bool(click.get_current_context().meta.get(_FORCE))
 
 
-def output_option(*names: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def output_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
     """An option that names something to write, with --force after it."""
     return lambda command: click.option(*names, **settings)(force(command))
 
@@ -109,14 +116,47 @@ class Soc(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer c
             self.fail(str(error), param, ctx)
 
 
-def with_options(command: Callable[..., None], options: Iterable[Callable[..., Any]]) -> Callable[..., None]:
+def declared_option(group: type, name: str) -> Callable[[Command], Command]:
+    """The click option for one field of a class in `goldenstore.options.declarations`."""
+    declared = options_of(group)[name]
+    if isinstance(declared.kind, kinds.Switch):
+        return click.option(declared.flag, name, is_flag=True, help=declared.help)
+    return click.option(
+        declared.flag,
+        name,
+        type=_click_type(declared.kind),
+        multiple=declared.kind.repeats,
+        default=declared.default if declared.show_default else None,
+        show_default=declared.show_default,
+        metavar=declared.metavar,
+        help=declared.help,
+    )
+
+
+def _click_type(kind: kinds.Kind) -> Any:
+    """click's own types show a range or the choices in `--help`, and complete file names in a shell."""
+    match kind:
+        case kinds.Choice():
+            return click.Choice(kind.names)
+        case kinds.InputFile():
+            return INPUT_FILE
+        case kinds.Count():
+            return Count()
+        case kinds.Seconds():
+            return Seconds()
+        case kinds.Tolerance():
+            return Amount()
+    return kind.word_type
+
+
+def with_options(command: Command, options: Iterable[Callable[..., Any]]) -> Command:
     """In the order in which `--help` lists them."""
     for option in reversed(list(options)):
         command = option(command)
     return command
 
 
-def report_files(command: Callable[..., None]) -> Callable[..., None]:
+def report_files(command: Command) -> Command:
     """Adds an option for each format of report, and passes those that are given as `files`."""
 
     @functools.wraps(command)
@@ -135,7 +175,8 @@ bundle_output = output_option("-o", "--output", required=True, type=Output(".h5"
 folder_output = output_option(
     "-o", "--output", required=True, type=_LocalPath(file_okay=False, path_type=Path), help="The folder to fill."
 )
-strict = click.option("--strict", is_flag=True, help="Exit 1 for a skip that the case's own `requires` did not cause.")
+strict = declared_option(OutcomeOptions, "strict")
+waivers = declared_option(OutcomeOptions, "waivers")
 patterns = click.option(
     "-k",
     "patterns",
@@ -147,12 +188,6 @@ json_file = output_option("--json", "json_file", type=Output(".json"), help=FORM
 jobs = click.option("--jobs", type=Count(), default=1, show_default=True, help="Worker processes on the CPU.")
 seed = click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Seed of what is drawn.")
 soc = click.option("--soc", type=Soc(), help="The SoC family that ATB rows are taken for.")
-imports = click.option(
-    "--import",
-    "imports",
-    multiple=True,
-    metavar="MODULE",
-    help="A module or .py file that registers operators. Repeats.",
-)
+imports = declared_option(RunningOptions, "imports")
 reference_timeout = click.option("--timeout", type=Seconds(), help="Seconds after which a case is given up.")
 ray = click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: HOST:PORT, auto, or local to start one.")

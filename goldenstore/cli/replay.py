@@ -18,8 +18,6 @@ from goldenstore.replay.scheduling.session import Session
 from goldenstore.reports.json_report import read_report
 from goldenstore.reports.live import live_progress, live_transfer
 
-_INPUT_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, int]:
     shard, _, shards = text.partition("/")
@@ -37,8 +35,10 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @options.ray
 @click.option("--time", "timed", is_flag=True, help="Also measure the device time of each case that passes.")
 @options.strict
-@click.option("--waivers", type=_INPUT_FILE, help="A YAML file of known failures.")
-@click.option("--failed-from", type=_INPUT_FILE, help="Only the cases that were bad or never ran in this report.")
+@options.waivers
+@click.option(
+    "--failed-from", type=options.INPUT_FILE, help="Only the cases that were bad or never ran in this report."
+)
 @click.option(
     "--save-failures", type=options.Output(".h5"), help="Write the bad cases, with their outputs, as a bundle."
 )
@@ -58,7 +58,7 @@ def command(
     files: dict[str, Path],
 ) -> None:
     """Run a bundle's cases on a device and judge the outputs."""
-    prepare_outputs([*files.values(), save_failures], [*bundles, asked.judging.widen_file, waivers])
+    prepare_outputs([*files.values(), save_failures], [*bundles, asked.judging.widen, waivers])
     asked = dataclasses.replace(
         asked,
         patterns=patterns,

@@ -1,35 +1,45 @@
-"""Makes each case of a bundle a pytest item. Until it meets a bundle, it imports nothing else of golden."""
+"""The pytest plugin, which makes each case of a bundle a pytest item.
+
+pytest loads this module in every run, on any project. So until it meets a bundle, it imports nothing of golden but the
+declarations of the options, which need only the standard library.
+"""
 
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from goldenstore.options.declarations import JudgingOptions, OutcomeOptions, RunningOptions
+from goldenstore.options.kinds import Switch
+from goldenstore.options.option import options_of
+
 _MET_A_BUNDLE = pytest.StashKey[bool]()
-_REPEATS = {"action": "append", "default": []}
-OPTIONS: dict[str, dict[str, Any]] = {
-    "device": {"metavar": "DEVICE"},
-    "device-defaults": {"action": "store_true"},
-    "atb-route": {"metavar": "ROUTE"},
-    "kernel": {"metavar": "OP=FILE.py:FUNC", **_REPEATS},
-    "import": {"metavar": "MODULE", **_REPEATS},
-    "compile": {"action": "store_true"},
-    "compile-backend": {"metavar": "NAME"},
-    "repeat": {"metavar": "N", "type": int, "default": 1},
-    "timeout": {"metavar": "SECONDS", "type": float},
-    "standard": {"metavar": "NAME", **_REPEATS},
-    "rtol": {"metavar": "X", "type": float},
-    "atol": {"metavar": "X", "type": float},
-    "widen": {"metavar": "FILE", "type": Path},
-    "waivers": {"metavar": "FILE", "type": Path},
-    "strict": {"action": "store_true"},
+
+OPTIONS = {
+    declared.flag.removeprefix("--"): (name, declared)
+    for group in (RunningOptions, JudgingOptions, OutcomeOptions)
+    for name, declared in options_of(group).items()
 }
+"""Each option's field name and declaration, by what follows `--golden-` in its flag."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("golden", "replaying golden bundles (*.golden.h5)")
-    for name, form in OPTIONS.items():
-        group.addoption(f"--golden-{name}", help=f"As `golden replay --{name}`.", **form)
+    for word, (_, declared) in OPTIONS.items():
+        kind = declared.kind
+        form: dict[str, Any] = {"action": "store_true"}
+        if not isinstance(kind, Switch):
+            form = {
+                "action": "append" if kind.repeats else "store",
+                "type": kind.word_type,
+                "metavar": declared.metavar or word.upper(),
+            }
+        group.addoption(f"--golden-{word}", help=f"As `golden replay {declared.flag}`.", **form)
+
+
+def given_options(config: pytest.Config) -> dict[str, Any]:
+    """The value of each `--golden-` option by its field name, or None where it was not given."""
+    return {name: config.getoption(f"--golden-{word}") for word, (name, _) in OPTIONS.items()}
 
 
 class _Evidence:

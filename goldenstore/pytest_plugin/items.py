@@ -1,6 +1,5 @@
 """The collector and the items, which share one supervised worker in each pytest process."""
 
-import argparse
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
@@ -10,14 +9,15 @@ from typing import Any
 import pytest
 
 from goldenstore.errors import GoldenError
+from goldenstore.pytest_plugin import given_options
 from goldenstore.pytest_plugin.keywords import unmatched_words
+from goldenstore.recorders.references import all_references
 from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.known_failures.waivers import Waiver, Waivers, load_waivers
-from goldenstore.replay.options import ReplayOptions, kernel_table
+from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.scheduling.cards import each_card
 from goldenstore.replay.scheduling.session import Session
 from goldenstore.replay.scheduling.tickets import Ticket, list_cases, require_any_called, require_called
-from goldenstore.replay_request import judging, replay_options
 from goldenstore.reports.text import printable
 
 _SESSION = pytest.StashKey[Session]()
@@ -33,7 +33,7 @@ class BundleFile(pytest.File):
         try:
             tickets, ops = list_cases([str(self.path)])
             if _WAIVERS not in stash:
-                stash[_WAIVERS] = load_waivers(waivers_file) if waivers_file else ()
+                stash[_WAIVERS] = load_waivers(Path(waivers_file)) if waivers_file else ()
         except GoldenError as error:
             raise self.CollectError(str(error)) from None
         if not tickets:
@@ -96,24 +96,9 @@ def check_collection(config: pytest.Config, items: Sequence[pytest.Item]) -> Non
             raise pytest.UsageError(config.stash[_REFUSAL])
 
 
-def _asked(given: argparse.Namespace) -> ReplayOptions:
-    return replay_options(
-        judging(given.golden_standard, given.golden_rtol, given.golden_atol, given.golden_widen),
-        device=given.golden_device or ReplayOptions.device,
-        device_defaults=given.golden_device_defaults,
-        atb_route=given.golden_atb_route,
-        kernels=kernel_table(given.golden_kernel),
-        imports=given.golden_import,
-        compile=given.golden_compile,
-        compile_backend=given.golden_compile_backend,
-        repeat=given.golden_repeat,
-        timeout=ReplayOptions.timeout if given.golden_timeout is None else given.golden_timeout,
-    )
-
-
 def _session(config: pytest.Config, items: Sequence[pytest.Item]) -> Session:
     if _SESSION not in config.stash:
-        options = _asked(config.option)
+        options = ReplayOptions.from_user(given_options(config), all_references)
         require_called(options.kernels, config.stash[_OPS], "the collected bundles")
         require_any_called(options.kernels, (op for x in items if isinstance(x, CaseItem) for op in x.ticket.ops))
         if "PYTEST_XDIST_WORKER" in os.environ and hasattr(config, "workerinput"):  # Each takes a card of its own.

@@ -1,19 +1,43 @@
-"""How outputs are to be judged: by which standards, and with which of a site's wider budgets."""
+"""How outputs are to be judged: the user's judging options, with the file that `--widen` names already read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from goldenstore.verdict.widening import Widening
+from goldenstore.errors import UsageError
+from goldenstore.options.declarations import JudgingOptions
+from goldenstore.options.option import accepted_values, flags_of
+from goldenstore.verdict import STANDARDS
+from goldenstore.verdict.widening import Widening, load_widenings
+
+_DEFAULT_STANDARD = "calibrated"
 
 
 @dataclass(frozen=True)
-class Judging:
-    """The standards to hold outputs against. The first decides."""
+class Judging(JudgingOptions):
+    """What a `Judge` goes by. The fields that users set are declared in `JudgingOptions`."""
 
-    standards: tuple[str, ...] = ()
-    rtol: float | None = None
-    atol: float | None = None
-    widen_file: str | None = None
     widenings: tuple[Widening, ...] = ()
+    """The entries of the `widen` file."""
+
+    @classmethod
+    def from_user(cls, given: Mapping[str, Any]) -> "Judging":
+        """Checks what a user gave, and reads the `widen` file.
+
+        Args:
+            given: A value, or None, under the name of each field of `JudgingOptions`. Other keys are ignored.
+        """
+        judging = cls(**accepted_values(JudgingOptions, given))
+        for name in judging.standards:
+            STANDARDS.require(name)
+        if judging.widen is None:
+            return judging
+        if "calibrated" not in judging.names:
+            raise UsageError(
+                "--widen applies to the calibrated standard alone; add --standard calibrated or leave it out"
+            )
+        return replace(judging, widenings=load_widenings(Path(judging.widen)))
 
     @property
     def has_tolerance(self) -> bool:
@@ -21,10 +45,14 @@ class Judging:
 
     @property
     def names(self) -> list[str]:
-        """`--rtol` and `--atol` make the standard `tolerance`, which comes first."""
-        return list(dict.fromkeys(["tolerance"] * self.has_tolerance + list(self.standards))) or ["calibrated"]
+        """The standards in effect, of which the first decides. `--rtol` or `--atol` puts `tolerance` first."""
+        return list(dict.fromkeys(["tolerance"] * self.has_tolerance + list(self.standards))) or [_DEFAULT_STANDARD]
 
-    def flags(self) -> list[str]:
-        given = [("--rtol", self.rtol), ("--atol", self.atol), *(("--standard", name) for name in self.standards)]
-        given.append(("--widen", self.widen_file))
-        return [word for flag, value in given if value is not None for word in (flag, str(value))]
+    def conditions(self) -> tuple[str, ...]:
+        """Each way in which this differs from the default judging, such as `--rtol 0.01`, for `Result.run_with`."""
+        standards = [] if self.names == [_DEFAULT_STANDARD] else self.names
+        return (
+            *(f"--standard {name}" for name in standards),
+            *(" ".join(words) for words in flags_of(self, only_conditions=True)),
+            *(f"--widen {widening._replace(reason='')}" for widening in self.widenings),
+        )

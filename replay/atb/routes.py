@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from goldenstore.errors import DeviceError, Unsupported
+from goldenstore.options.declarations import ATB_ROUTES
 
 if TYPE_CHECKING:
     import torch
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from goldenstore.execution.allow_list import Operator
     from goldenstore.replay.atb.step import AtbCall
 
-TEST_LIBRARY, TORCH_ATB, TORCH_NPU = ROUTES = ("test-library", "torch_atb", "torch_npu")
+TEST_LIBRARY, TORCH_ATB, TORCH_NPU = ROUTES = ATB_ROUTES
 """The best comes first."""
 
 _OPERATION = re.compile(r"atb\.[A-Za-z0-9]+Operation")

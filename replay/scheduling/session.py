@@ -28,8 +28,8 @@ class Session:
         self._devices: set[str] = set()
         self._atb_route = ""
         self.environment = {"golden": goldenstore.__version__, "standard": ", ".join(options.judging.names)}
-        if options.compile:
-            self.environment["compile"] = options.compile
+        if options.compile_backend:
+            self.environment["compile"] = options.compile_backend
         if options.judging.widenings:
             self.environment["widened"] = "; ".join(map(str, options.judging.widenings))
         specs = each_card(parse_devices(options.device, options.device_defaults))

@@ -157,10 +157,10 @@ def _body(
     if result and result.status != "skipped" and (result.status != "error" or result.traceback):
         vouched |= {step.op for step in program.steps if spec.kind == "npu" or step.op.startswith("torch.ops.")}
     steps = list(step_lines(program, kernels, vouched, bool(options.compile)))
-    if options.compile == "torchair":
+    if options.compile_backend == "torchair":
         yield from ["import torchair", "backend = torchair.get_npu_backend(compiler_config=torchair.CompilerConfig())"]
     elif options.compile:
-        yield f"backend = {options.compile!r}"
+        yield f"backend = {options.compile_backend!r}"
     elif kernels:
         steps = ["with DirtyMemory():", *_indented(steps)]
     if spec.kind != "cpu":

@@ -106,7 +106,7 @@ def test_a_fault_that_only_the_compiler_shows(tmp_path, run):
     source = "import torch\nkernel = lambda x: x if torch.compiler.is_compiling() else -x"
     kernels = {"torch.neg": f"{write(tmp_path / 'mine.py', source)}:kernel"}
     for backend in (None, "eager"):
-        options = ReplayOptions("cpu", kernels=kernels, compile=backend)
+        options = ReplayOptions("cpu", kernels=kernels, compile_backend=backend)
         write_repro(tmp_path / "out", record_call("torch.neg", X), options, None, {})
         assert bool(run(tmp_path / "out")) == bool(backend)
 
