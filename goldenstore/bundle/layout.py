@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The version that is written. Every version from 1 up to this one is read."""
 VERSION_ATTRIBUTE = "golden_format"
 INDEX_DATASET = "index"
 HASHES_DATASET = "{}_hashes"
@@ -49,7 +50,7 @@ class Manifest(msgspec.Struct):
     environment: dict[str, str] = {}
     cases: int = 0
     command: str = ""
-    """The command that made the bundle. Release 1.0.0 did not write this field, and ignores it."""
+    """The command that made the bundle. Format 1 does not say, so there it is empty."""
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -66,3 +67,5 @@ class Entry(msgspec.Struct, omit_defaults=True):
     other_ops: tuple[str, ...] = ()
     recipe: str = ""
     """A hash of what the case was recorded from."""
+    format: int = FORMAT_VERSION
+    """The format version of the case's description. A case that is copied from an older bundle keeps its own."""

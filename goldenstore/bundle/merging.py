@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goldenstore.bundle.layout import Entry, Manifest
-from goldenstore.bundle.packing import pack_case
+from goldenstore.bundle.packing import copy_case
 from goldenstore.bundle.reader import Bundle
 from goldenstore.bundle.writer import BundleWriter
 from goldenstore.errors import BundleError, UsageError
@@ -52,7 +52,7 @@ def merge(
             if entry.id in written:
                 continue
             try:
-                packed = pack_case(bundle.read(number), entry.recipe)
+                packed = copy_case(bundle, number)
             except BundleError as error:
                 if not salvage:
                     raise BundleError(f"{error} `golden merge --salvage` keeps the intact cases.") from error

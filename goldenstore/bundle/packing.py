@@ -1,13 +1,14 @@
 """A case hashed and compressed, ready to be copied into a bundle. Workers do this part, so writing is only I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import xxhash
 
 from goldenstore.bundle.codec import encode_chunk
 from goldenstore.bundle.layout import CHUNK_BYTES, STREAMS, Entry, has_own_chunks
-from goldenstore.bundle.reader import StoredBlobs
+from goldenstore.bundle.reader import Bundle, StoredBlobs
+from goldenstore.bundle.schema.translation import encode_case
 from goldenstore.model.case import Blob, Case, Recording, hash_of
 from goldenstore.workers.threads import in_order
 
@@ -48,13 +49,26 @@ def _copied(blobs: StoredBlobs, index: int) -> PackedBlob:
 
 
 def pack_case(recording: Recording, recipe: str = "") -> PackedCase:
-    case, given = recording
-    blobs = [_copied(given, n) if isinstance(given, StoredBlobs) else pack_blob(given[n]) for n in range(len(given))]
-    return PackedCase(*describe(case, [blob.digest for blob in blobs], recipe), blobs)
+    """Packs `recording` in the newest format. `recipe` is the hash of what it was recorded from, if that is known."""
+    blobs = _pack_blobs(recording.blobs)
+    return PackedCase(*describe(recording.case, [blob.digest for blob in blobs], recipe), blobs)
+
+
+def copy_case(bundle: Bundle, number: int) -> PackedCase:
+    """Packs the case at position `number` of `bundle` exactly as it is stored, having checked that it is intact.
+
+    The case keeps its format version and its digest, so reports and other bundles still recognise it.
+    """
+    blobs = _pack_blobs(bundle.read(number).blobs)
+    return PackedCase(bundle.entry(number), bundle.description(number), blobs)
+
+
+def _pack_blobs(blobs: Sequence[Blob]) -> list[PackedBlob]:
+    return [_copied(blobs, n) if isinstance(blobs, StoredBlobs) else pack_blob(blobs[n]) for n in range(len(blobs))]
 
 
 def describe(case: Case, blob_digests: list[bytes], recipe: str = "") -> tuple[Entry, bytes]:
-    description = msgspec.json.encode(case)
+    description = encode_case(case)
     digest = xxhash.xxh3_128_hexdigest(b"".join([description, *blob_digests]))
     other_ops = {op for program in case.programs for step in program.steps for op in step.op_names()} - {case.op}
     entry = Entry(

@@ -3,23 +3,20 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
 from goldenstore.bundle.container import Container
-from goldenstore.bundle.layout import CASES_PER_PAGE, ROW, Entry, Location, Manifest
+from goldenstore.bundle.layout import CASES_PER_PAGE, ROW, Entry, Location
+from goldenstore.bundle.schema.translation import decode_case, decode_listing, decode_manifest
 from goldenstore.bundle.validation import validate
 from goldenstore.errors import BundleError
-from goldenstore.model.case import Blob, Case, FreshBlobs, Recording, hash_of
+from goldenstore.model.case import Blob, FreshBlobs, Recording, hash_of
 
 Decoded = TypeVar("Decoded")
-
-_MANIFEST = msgspec.json.Decoder(Manifest)
-_LISTING = msgspec.json.Decoder(list[Entry])
-_CASE = msgspec.json.Decoder(Case)
 
 
 class StoredBlobs(FreshBlobs):
@@ -74,7 +71,7 @@ class Bundle:
         self._listing = functools.lru_cache(maxsize=4)(self._read_listing)
         self._page = functools.lru_cache(maxsize=4)(self._read_page)
         try:
-            self.manifest = self._decode(_MANIFEST, self._indexed(0))
+            self.manifest = self._decode(decode_manifest, self._indexed(0), self.format_version)
             if len(self._container.index) != 1 + 3 * self._pages or self.manifest.cases < 0:
                 raise self._container.damaged("the index does not match the manifest")
         except BaseException:
@@ -119,7 +116,7 @@ class Bundle:
         entry = self.entry(number)
         page, row = divmod(number, CASES_PER_PAGE)
         descriptions, table = self._page(page)
-        case, locations = self._decode(_CASE, descriptions[row]), table[row]
+        case, locations = self._decode(decode_case, descriptions[row], entry.format), table[row]
         try:
             if (case.id, case.op, len(case.programs)) != (entry.id, entry.op, entry.ranks):
                 raise ValueError("its description is another case's")
@@ -131,6 +128,11 @@ class Bundle:
             buffers = (buffer for program in case.programs for buffer in program.buffers)
             blobs.read_ahead({buffer.data for buffer in buffers if buffer.data is not None})
         return Recording(case, blobs)
+
+    def description(self, number: int) -> bytes:
+        """The JSON of the case at position `number` as it is stored, in the format that its entry names."""
+        page, row = divmod(number, CASES_PER_PAGE)
+        return self._page(page)[0][row]
 
     def locations(self, number: int) -> list[Location]:
         """Where a case's blobs lie, with their hashes."""
@@ -145,9 +147,11 @@ class Bundle:
         return self._container.read(Location._make(ROW.unpack(self._container.index[row]))).tobytes()
 
     def _read_listing(self, page: int) -> list[Entry]:
-        entries = self._decode(_LISTING, self._indexed(1 + 3 * page))
+        entries = self._decode(decode_listing, self._indexed(1 + 3 * page), self.format_version)
         if len(entries) != min(CASES_PER_PAGE, len(self) - page * CASES_PER_PAGE):
             raise self._container.damaged("a page of the listing has the wrong length")
+        if not all(1 <= entry.format <= self.format_version for entry in entries):
+            raise self._container.damaged("a case is listed with a format version that this bundle cannot hold")
         return entries
 
     def _read_page(self, page: int) -> tuple[list[bytes], list[list[Location]]]:
@@ -160,9 +164,9 @@ class Bundle:
         rows = list(itertools.starmap(Location, ROW.iter_unpack(table)))
         return descriptions, [rows[start:stop] for start, stop in itertools.pairwise(starts)]
 
-    def _decode(self, decoder: "msgspec.json.Decoder[Decoded]", text: bytes) -> Decoded:
+    def _decode(self, decode: Callable[[bytes, int], Decoded], text: bytes, version: int) -> Decoded:
         try:
-            return decoder.decode(text)
+            return decode(text, version)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise self._container.damaged(f"its metadata cannot be read ({error})") from error
 

@@ -13,6 +13,7 @@ from goldenstore.bundle import layout
 from goldenstore.bundle.codec import encode_chunk
 from goldenstore.bundle.layout import CHUNK_BYTES, DATA_STREAM, Entry, Manifest, has_own_chunks
 from goldenstore.bundle.packing import PackedCase, describe, parts_of
+from goldenstore.bundle.schema.translation import encode_listing, encode_manifest
 from goldenstore.bundle.sink import Sink
 from goldenstore.errors import BundleError
 from goldenstore.files.atomic import replacing
@@ -138,7 +139,7 @@ class BundleWriter:
 
     def _end_page(self) -> None:
         self._index += [
-            self._store_text(layout.LISTING_STREAM, msgspec.json.encode(self._entries)),
+            self._store_text(layout.LISTING_STREAM, encode_listing(self._entries)),
             self._store_text(layout.CASES_STREAM, b"\n".join(self._descriptions)),
             self._store_text(layout.CASES_STREAM, b"".join(self._locations)),
         ]
@@ -148,7 +149,7 @@ class BundleWriter:
         if self._entries:
             self._end_page()
         manifest = msgspec.structs.replace(manifest, cases=self.count)
-        rows = [self._store_text(layout.LISTING_STREAM, msgspec.json.encode(manifest)), *self._index]
+        rows = [self._store_text(layout.LISTING_STREAM, encode_manifest(manifest)), *self._index]
         for stream in self._streams.values():
             stream.finish()
         index = np.frombuffer(b"".join(rows), "<u8").reshape(-1, layout.ROW_NUMBERS)

@@ -9,32 +9,41 @@ import msgspec
 
 
 class Model(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """The base of everything that a bundle stores as JSON."""
+    """The base of every part of a case. `goldenstore.bundle.schema` declares how each part is stored."""
 
 
-class Input(Model, tag="input"):
+class Tagged(Model):
+    """A member of a union, such as one kind of argument or rule. Its tag pairs it with its stored record."""
+
+    @property
+    def type(self) -> object:
+        """The tag, which `msgspec.convert` looks for as an attribute."""
+        return self.__struct_config__.tag
+
+
+class Input(Tagged, tag="input"):
     """One of the program's views."""
 
     view: int
 
 
-class Output(Model, tag="output"):
+class Output(Tagged, tag="output"):
     """A leaf of what an earlier step returned or, with no leaf, all of it."""
 
     step: int
     leaf: int | None = None
 
 
-class Items(Model, tag="items"):
+class Items(Tagged, tag="items"):
     items: tuple[Argument, ...]
     kind: Literal["list", "tuple", "slice", "complex"] = "list"
 
 
-class Fields(Model, tag="fields"):
+class Fields(Tagged, tag="fields"):
     fields: dict[str, Argument]
 
 
-class Constant(Model, tag="constant"):
+class Constant(Tagged, tag="constant"):
     """A value that JSON cannot hold.
 
     A `float` is `nan`, `inf` or `-inf`. A `device` is `host`, or `target` for the one under test.

@@ -156,6 +156,8 @@ class Case(Model):
     """Device options, such as `cube_math_type`."""
     notes: dict[str, str] = {}
     """Facts from the source, such as the module that made the call."""
+    migrated_from: int | None = None
+    """The format version in which the case was recorded, if it is an older one. Such a case lacks the newer fields."""
 
     @property
     def nbytes(self) -> int:

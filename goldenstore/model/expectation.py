@@ -1,4 +1,7 @@
-"""What must hold after a program has run."""
+"""What must hold after a program has run: expected outputs, and the rules by which a device's outputs are compared.
+
+A field that is added here is also added to `goldenstore.bundle.schema.format_2`, which declares how it is stored.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from goldenstore.model.arguments import Input, Model, Output
+from goldenstore.model.arguments import Input, Model, Output, Tagged
 
 
 class Stored(Model):
@@ -17,95 +20,102 @@ class Stored(Model):
     data: int
 
 
-class BaseRule(Model, kw_only=True):
-    """What every rule may say. A rule's tensors have the shape of the output unless they say otherwise."""
+class BaseRule(Tagged, kw_only=True):
+    """The fields that all comparison rules share. A rule's tensors have the output's shape unless stated otherwise."""
 
     unspecified: Stored | None = None
-    """True where the operator promises nothing."""
+    """A mask of the elements whose values the operator leaves undefined. They are not compared."""
     any_order: int | None = None
     """The elements may come in any order along this axis. The expected ones are sorted along it."""
 
 
 class Exact(BaseRule, tag="exact"):
-    """Every element is the expected one. Any NaN stands for any other."""
+    """Every element must equal the expected one. All NaNs count as equal."""
 
     signed_zeros: bool = False
-    """The two zeros differ, as they do when data is only moved."""
+    """Whether -0.0 differs from 0.0, as it must for an operator that only moves data."""
 
 
 class Nearest(Model):
-    """The output whose every element is the expected one correctly rounded, judged once when it was recorded."""
+    """A shortcut for the output that is the reference correctly rounded to the output's dtype.
+
+    That output was compared when the case was recorded, so replay need only recognise it by its hash.
+    """
 
     head: str
     digest: str
-    """The xxh3-128 hashes of its first 65,536 elements and of all."""
+    """`head` is the xxh3-128 hash of its first 65,536 elements, and `digest` is that of all its elements."""
     used: float
+    """The fraction of the error budget that this output uses."""
 
 
 class Budget(BaseRule, tag="budget"):
-    """Each element is within its own permitted error, and the errors together look like rounding."""
+    """Each element must be within its own tolerance, and the errors as a whole must be small and unbiased."""
 
     permitted: Stored
-    """As bfloat16, or as int16 holding the top 16 bits of a float64. A complex output adds an axis of 2."""
+    """Each element's absolute tolerance, as bfloat16 or as int16 that holds the top 16 bits of a float64.
+
+    A complex output has an extra axis of 2, for its real and imaginary parts.
+    """
     count: int
-    """How many elements are permitted any error."""
+    """The number of elements whose tolerance is above zero."""
     rms: float
     bias: float
-    """Limits on the root mean square and on the mean of the errors, each as a share of its permitted error."""
+    """Limits on the root mean square and on the mean of the errors, each error divided by its tolerance."""
     shared: bool = False
-    """One rounded value may scale many elements, so honest errors can lean one way."""
+    """Whether one rounded value may scale many elements, so that a correct kernel's errors can share a sign."""
     factors: tuple[float, ...] | None = None
-    """When such values can only be the operator's constants, the relative errors that rounding them gives."""
+    """If the shared values can only be the operator's constants: the relative errors that rounding them gives."""
     modes: dict[str, Budget] = {}
     """The budgets that apply when the matrix unit rounds its operands to `hf32` or `float16`."""
     nearest: Nearest | None = None
 
 
 class Interval(BaseRule, tag="interval"):
-    """Each element lies between two values, which differ where it is on a rounding boundary."""
+    """Each element must lie between `low` and `high`. They differ only where rounding could go either way."""
 
     low: Stored
     high: Stored
 
 
 class Selection(BaseRule, tag="selection"):
-    """Indices, each of which may give way to another whose key ties with its own."""
+    """For indices, as from `topk`. An index may differ from the expected one if their keys are tied."""
 
     rows: Stored
     """For each index, the row of `keys` that it points into, or -1 where there is no tie."""
     keys: Stored
     slack: Stored | None = None
-    """How far each key may be out."""
+    """The tolerance of each key: keys that are this close count as tied."""
     ordered: bool = True
 
 
 class CoinFlip(BaseRule, tag="coin-flip"):
-    """Each element is the expected one with some probability, and otherwise `other`, independently of the rest."""
+    """As in dropout, each element is independently the expected one with some probability, and otherwise `other`."""
 
     other: Stored
     permitted: Stored
     probability: Stored
-    """0-d when all elements have the same."""
+    """A 0-d tensor if all elements have the same probability."""
 
 
 class Draws(BaseRule, tag="draws"):
-    """Each element is drawn from one row of `probabilities`."""
+    """As in `multinomial`, each element is drawn from the row of `probabilities` that `rows` gives for it."""
 
     rows: Stored
     probabilities: Stored
     outcomes: Stored | None = None
-    """What drawing each column gives, when that is not the column's number."""
+    """The value that each column stands for, if that is not the column's index."""
     replacement: bool = True
 
 
 class Distribution(BaseRule, tag="distribution"):
-    """The elements are distributed as `sample` is, once `centre` and `spread` are taken out."""
+    """The elements must be distributed like `sample`, after subtracting `centre` and dividing by `spread`."""
 
     sample: Stored
     centre: Stored | None = None
     spread: Stored | None = None
     independent: int = 1
-    """How many independent draws lie behind the output."""
+    """The number of independent random draws in the output."""
     low: float | None = None
     high: float | None = None
     permutation: bool = False
@@ -113,7 +123,7 @@ class Distribution(BaseRule, tag="distribution"):
 
 
 class AsStated(BaseRule, tag="as-stated"):
-    """No reference was to be had, so all that is known is the value's `stated` part."""
+    """There is no reference, so the output is compared only with what its source test expected: `Value.stated`."""
 
 
 Rule: TypeAlias = AsStated | Exact | Budget | Interval | Selection | CoinFlip | Draws | Distribution
@@ -126,7 +136,7 @@ class Facts(Model):
     reduction: int = 1
     """The length of the longest sum in the program."""
     baseline: dict[str, float] = {}
-    """The errors of the CPU in the case's own dtype: the second implementation of the dual benchmarks."""
+    """The CPU's errors when it computes in the case's own dtype. Dual-benchmark standards compare with these."""
 
 
 class Stated(Model):
@@ -141,14 +151,14 @@ class Stated(Model):
     relative_to_actual: bool = False
 
 
-class Value(Model, tag="value"):
+class Value(Tagged, tag="value"):
     """The dtype, shape and elements of a result, or of an input that the program writes to."""
 
     name: str
     of: Input | Output
     dtype: str
     expected: Stored
-    """May be wider or narrower than `dtype`."""
+    """The reference's output. Its dtype may be wider or narrower than `dtype`, which the device must return."""
     rule: Rule
     stated: Stated | None = None
     facts: Facts = msgspec.field(default_factory=Facts)
@@ -156,15 +166,15 @@ class Value(Model, tag="value"):
     """What a device gave, kept by `--save-failures`."""
 
 
-class SameBits(Model, tag="same-bits"):
-    """Two results agree bit for bit."""
+class SameBits(Tagged, tag="same-bits"):
+    """Two results must agree bit for bit."""
 
     first: Output
     second: Output
 
 
-class SameTensor(Model, tag="same-tensor"):
-    """A result is the `out=` or in-place tensor, not a copy of it."""
+class SameTensor(Tagged, tag="same-tensor"):
+    """A result must be the `out=` or in-place tensor, not a copy of it."""
 
     result: Output
     input: Input

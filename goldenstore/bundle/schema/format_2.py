@@ -1,0 +1,168 @@
+"""Format 2, which golden writes.
+
+The classes of the same names in `goldenstore.model` say what each field means. Records that are imported from format 1
+are unchanged; to change one, define it here instead, with the records that contain it.
+docs/reference/bundle-format.md lists the steps for adding a field.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from goldenstore.bundle.schema.format_1 import Buffer, Input, Output, Requirements, Step, Stored, View
+from goldenstore.bundle.schema.record import Record, TaggedRecord
+
+
+class BaseRule(TaggedRecord, kw_only=True):
+    unspecified: Stored | None = None
+    any_order: int | None = None
+
+
+class Exact(BaseRule, tag="exact"):
+    signed_zeros: bool = False
+
+
+class Nearest(Record):
+    head: str
+    digest: str
+    used: float
+
+
+class Budget(BaseRule, tag="budget"):
+    permitted: Stored
+    count: int
+    rms: float
+    bias: float
+    shared: bool = False
+    factors: tuple[float, ...] | None = None
+    modes: dict[str, Budget] = {}
+    nearest: Nearest | None = None
+
+
+class Interval(BaseRule, tag="interval"):
+    low: Stored
+    high: Stored
+
+
+class Selection(BaseRule, tag="selection"):
+    rows: Stored
+    keys: Stored
+    slack: Stored | None = None
+    ordered: bool = True
+
+
+class CoinFlip(BaseRule, tag="coin-flip"):
+    other: Stored
+    permitted: Stored
+    probability: Stored
+
+
+class Draws(BaseRule, tag="draws"):
+    rows: Stored
+    probabilities: Stored
+    outcomes: Stored | None = None
+    replacement: bool = True
+
+
+class Distribution(BaseRule, tag="distribution"):
+    sample: Stored
+    centre: Stored | None = None
+    spread: Stored | None = None
+    independent: int = 1
+    low: float | None = None
+    high: float | None = None
+    permutation: bool = False
+
+
+class AsStated(BaseRule, tag="as-stated"):
+    pass
+
+
+Rule: TypeAlias = AsStated | Exact | Budget | Interval | Selection | CoinFlip | Draws | Distribution
+
+
+class Facts(Record):
+    kind: Literal["move", "cast", "integer", "quantise", "float"] = "float"
+    reduction: int = 1
+    baseline: dict[str, float] = {}
+
+
+class Stated(Record):
+    expected: Stored
+    prec: float | None = None
+    prec16: float | None = None
+    atol: float | None = None
+    rtol: float = 0.0
+    relative_to_actual: bool = False
+
+
+class Value(TaggedRecord, tag="value"):
+    name: str
+    of: Input | Output
+    dtype: str
+    expected: Stored
+    rule: Rule
+    stated: Stated | None = None
+    facts: Facts = msgspec.field(default_factory=Facts)
+    actual: Stored | None = None
+
+
+class SameBits(TaggedRecord, tag="same-bits"):
+    first: Output
+    second: Output
+
+
+class SameTensor(TaggedRecord, tag="same-tensor"):
+    result: Output
+    input: Input
+
+
+Check: TypeAlias = Value | SameBits | SameTensor
+
+
+class Raises(Record):
+    type: str = "Exception"
+    match: str = ""
+
+
+class Program(Record):
+    buffers: tuple[Buffer, ...]
+    views: tuple[View, ...]
+    steps: tuple[Step, ...]
+    checks: tuple[Check, ...] = ()
+    raises: Raises | None = None
+    writes: tuple[int, ...] = ()
+
+
+class Case(Record):
+    id: str
+    op: str
+    programs: tuple[Program, ...]
+    tags: tuple[str, ...] = ()
+    requires: Requirements = msgspec.field(default_factory=Requirements)
+    settings: dict[str, bool | int | str] = {}
+    notes: dict[str, str] = {}
+    migrated_from: int | None = None
+
+
+class Entry(Record, forbid_unknown_fields=False):
+    id: str
+    op: str
+    bytes: int
+    blobs: int
+    digest: str
+    tags: tuple[str, ...] = ()
+    ranks: int = 1
+    other_ops: tuple[str, ...] = ()
+    recipe: str = ""
+    format: int = 2
+
+
+class Manifest(Record, omit_defaults=False, forbid_unknown_fields=False):
+    seed: int = 0
+    sources: tuple[str, ...] = ()
+    environment: dict[str, str] = {}
+    cases: int = 0
+    command: str = ""

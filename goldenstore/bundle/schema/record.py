@@ -1,0 +1,16 @@
+"""The base classes of the records that a bundle stores as JSON."""
+
+import msgspec
+
+
+class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A JSON object. A field at its default value is left out, so the defaults are part of the format."""
+
+
+class TaggedRecord(Record):
+    """A member of a union. Its JSON names the member in the field `type`."""
+
+    @property
+    def type(self) -> object:
+        """The tag, which `msgspec.convert` looks for as an attribute."""
+        return self.__struct_config__.tag
