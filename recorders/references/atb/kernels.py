@@ -41,7 +41,7 @@ def _run(op: str, /, *inputs: Tensor, **keywords: Any) -> Any:
     return call and _deliver(call, inputs, all_operations()[op].compute(call, inputs))
 
 
-def _run_ranks(op: str, ranks: Sequence[operators.Call]) -> list[Any]:
+def _run_ranks(op: str, ranks: Sequence[operators.CallArguments]) -> list[Any]:
     operation = all_operations()[op]
     assert isinstance(operation, Collective)
     call, *_ = [_accept(op, rank.args, rank.kwargs) for rank in ranks]
