@@ -40,14 +40,20 @@ class UnfitDevice(DeviceError):
 class Unsupported(Exception):
     """Skips one case: an operator, mode, dtype, format or amount of memory is not to be had here.
 
-    Summaries count skips by this message, so it names what is lacking and not the case.
+    Summaries count skips by this message, so it names what is lacking and not the case. If an error showed the lack,
+    `raised` takes that error's text, so that a reader can check the skip.
     """
 
+    raised = ""
 
-ORIGINAL_MARK = ". Raised: "
-"""In a skip's reason, what stands between the thing that is lacking and the text of the error that showed it."""
+    def __init__(self, *args: object, raised: str = "") -> None:
+        super().__init__(*args)
+        self.raised = raised
 
+    @property
+    def lack(self) -> str:
+        """What is lacking, without the text of the error."""
+        return super().__str__()
 
-def with_original(lack: str, original: str) -> str:
-    """The reason for a skip that an error caused. The error's text stays, so that a reader can check the skip."""
-    return f"{lack}{ORIGINAL_MARK}{original}"
+    def __str__(self) -> str:
+        return f"{self.lack}. Raised: {self.raised}" if self.raised else self.lack

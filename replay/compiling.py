@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch._dynamo
 
-from goldenstore.errors import DeviceError, Unsupported, UsageError, with_original
+from goldenstore.errors import DeviceError, Unsupported, UsageError
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error
 from goldenstore.execution.operators import Operators
@@ -83,7 +83,7 @@ class CompiledOperators(Operators):
                 if self.has_kernel_for(step):
                     raise NotOnDevice(f"the kernel cannot be compiled as one graph: {describe_error(error)}") from error
                 lack = f"torch.compile cannot trace {op} as one graph"
-                raise Unsupported(with_original(lack, describe_error(error))) from error
+                raise Unsupported(lack, raised=describe_error(error)) from error
             if not runs:
                 raise NotOnDevice(f"no compiled graph ran for {op}, so the compiler was not tested")
             return result

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import torch
 import xxhash
 
-from goldenstore.errors import ORIGINAL_MARK, BundleError, Unsupported
+from goldenstore.errors import BundleError, Unsupported
 from goldenstore.execution.allow_list import Forbidden
 from goldenstore.execution.error_text import describe_error, format_traceback
 from goldenstore.execution.executor import is_expected_error
@@ -17,9 +17,9 @@ from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
 from goldenstore.files.private_paths import without_folders
-from goldenstore.model.arguments import Fields
 from goldenstore.model.case import Blob, Case, FreshBlobs, Program, Recording
 from goldenstore.model.result import Result, Status
+from goldenstore.model.testable import can_fail
 from goldenstore.replay.devices import Device, NotOnDevice
 from goldenstore.replay.devices.base import program_bytes
 from goldenstore.replay.guards import GUARDED, guarded_variants
@@ -73,7 +73,7 @@ class CaseRunner:
         if unmet:
             result = _result(case, "skipped", unmet)
             result.requires_unmet = True
-        elif not any(one.checks or one.raises or _asks_acceptance(one) for one in case.programs):
+        elif not can_fail(case):
             result = _result(case, "error", "the case expects nothing, so no kernel could fail it")
         else:
             result = self._guarded(case, program, blobs, self._repeated(case, program, blobs))
@@ -103,9 +103,11 @@ class CaseRunner:
         if result.status == "skipped":
             return result
         if 0 < len(bad) < len(results):
-            result.status, result.reason = "flaky", f"wrong in {len(bad)} of {runs}: {result.reason}"
+            result.status = "flaky"
+            result.add_to_reason(f"wrong in {len(bad)} of {runs}: ")
         elif len(outputs) > 1 and bad:
-            result.status, result.reason = "flaky", f"wrong in {len(outputs)} different ways in {runs}: {result.reason}"
+            result.status = "flaky"
+            result.add_to_reason(f"wrong in {len(outputs)} different ways in {runs}: ")
         elif len(outputs) > 1:
             # Atomic additions land in any order, which is sound unless the case asks for determinism.
             result.notes["repeat"] = f"{len(outputs)} different outputs in {runs}, all within budget"
@@ -125,7 +127,7 @@ class CaseRunner:
             if result.status == "passed":
                 return plain
             if result.status == "failed" or not self.trusted:
-                result.reason = f"{GUARDED}: {result.reason}"
+                result.add_to_reason(f"{GUARDED}: ")
                 return result
             plain.notes["guards"] = f"the operator refused a view as out=: {result.reason}"
             refused = True
@@ -181,6 +183,8 @@ class CaseRunner:
             self.wrong_outputs = self.wrong_outputs or seen
         result = _result(case, "failed" if reason else "passed", reason)
         result.outputs = tuple(verdict.findings)
+        if verdict.diagnosis:
+            result.headline, result.diagnosis = verdict.headline, verdict.diagnosis
         if len(verdict.standards) > 1:
             result.standards = verdict.standards
         verdict.note_widening(result)
@@ -189,14 +193,8 @@ class CaseRunner:
         return result
 
 
-def _asks_acceptance(program: Program) -> bool:
-    """An ATB row such as `S:NO_ERROR` stops at a stage, and fails if it is refused by then."""
-    described = (step.kwargs.get("atb") for step in program.steps if step.op.startswith("atb."))
-    return any(isinstance(one, Fields) and one.fields.get("last_stage") for one in described)
-
-
 def _stamped(result: Result, program: Program, started: float) -> Result:
-    result.inputs = program.describe_inputs()
+    result.set_inputs(program)
     result.seconds = round(time.perf_counter() - started, 6)
     return result
 
@@ -206,8 +204,10 @@ def _result(case: Case, status: Status, reason: str) -> Result:
 
 
 def _skipped(case: Case, skip: Unsupported) -> Result:
-    result = _result(case, "skipped", without_folders(str(skip)) or "the kernel raised Unsupported without a reason")
-    if ORIGINAL_MARK in result.reason and skip.__cause__:  # The reason has only the start of a long message.
+    result = _result(case, "skipped", "")
+    result.set_skipped(skip, without_folders)
+    result.reason = result.reason or "the kernel raised Unsupported without a reason"
+    if skip.raised and skip.__cause__:  # The reason has only the start of a long message.
         result.traceback = format_traceback(skip.__cause__)
     return result
 

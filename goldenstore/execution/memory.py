@@ -2,7 +2,7 @@
 
 import re
 
-from goldenstore.errors import Unsupported, with_original
+from goldenstore.errors import Unsupported
 from goldenstore.execution.error_text import describe_error
 
 _MOST_TIMES_THE_CASE = 64
@@ -40,4 +40,4 @@ def memory_skip(error: BaseException, case_bytes: int) -> Unsupported | None:
         explained = float(request[1]) * unit <= _MOST_TIMES_THE_CASE * case_bytes
     else:
         explained = case_bytes >= _LARGE_CASE_BYTES
-    return Unsupported(with_original("not enough memory", describe_error(error))) if explained else None
+    return Unsupported("not enough memory", raised=describe_error(error)) if explained else None

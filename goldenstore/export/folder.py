@@ -9,6 +9,7 @@ import safetensors
 import xxhash
 
 from goldenstore.errors import UsageError
+from goldenstore.model.ranks import RANK_PREFIX_PATTERN
 from goldenstore.outputs import NotOurs
 
 DESCRIPTION = "case.json"
@@ -16,8 +17,8 @@ TENSORS = "tensors.safetensors"
 PREVIOUS = "previous"
 """The subfolder for files that a new export has outdated. `judge` does not look into it."""
 
-_EXPORTED_FILE = re.compile(r"(rank\d+\.)?(input|expected)\.\d+\.(bin|npy)|tensors\.safetensors")
-_OUTPUT = re.compile(r"(rank\d+\.)?actual\.\d+")
+_EXPORTED_FILE = re.compile(RANK_PREFIX_PATTERN + r"(input|expected)\.\d+\.(bin|npy)|tensors\.safetensors")
+_OUTPUT = re.compile(RANK_PREFIX_PATTERN + r"actual\.\d+")
 
 
 class Exported(msgspec.Struct):

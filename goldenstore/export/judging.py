@@ -19,6 +19,7 @@ from goldenstore.model.arguments import Input
 from goldenstore.model.case import Program, Recording
 from goldenstore.model.dtypes import is_complex, is_packed, tensor_bytes
 from goldenstore.model.expectation import Value
+from goldenstore.model.ranks import rank_prefix
 from goldenstore.model.result import Report, Result
 from goldenstore.verdict.judge import Judge
 from goldenstore.verdict.judging import Judging
@@ -77,7 +78,8 @@ def _case_folders(root: Path) -> dict[str, tuple[Path, Exported]]:
 
 def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Result:
     case, blobs = recording
-    result = Result(case.id, case.op, "skipped", "", case.tags, dict(case.notes), case.programs[0].describe_inputs())
+    result = Result(case.id, case.op, "skipped", "", case.tags, dict(case.notes))
+    result.set_inputs(case.programs[0])
     if any(program.raises for program in case.programs):
         result.reason = "an expected error cannot be judged from files"
         return result
@@ -87,9 +89,11 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
     if folder is None:
         result.status, result.reason = "error", "it was not exported to this folder; export it, or leave it out with -k"
         return result
-    complaints, lack = [], ""
+    complaints: list[str] = []
+    headlines: dict[int, str] = {}  # For each complaint that has a diagnosis, its text without that.
+    diagnoses, lack = [], ""
     for rank, program in enumerate(case.programs):
-        prefix = f"rank{rank}." if len(case.programs) > 1 else ""
+        prefix = rank_prefix(rank, len(case.programs))
         values, seen = [], Observation()
         for number, value in enumerate(program.values()):
             try:
@@ -110,12 +114,18 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
             values.append(msgspec.structs.replace(value, of=Input(number)))
         # Files show values alone, and nothing of the calls or of their side effects.
         verdict = judge.verdict(case, Program(program.buffers, program.views, (), tuple(values)), blobs, seen)
+        if verdict.diagnosis:
+            headlines[len(complaints)] = verdict.headline
+            diagnoses.append(verdict.diagnosis)
         complaints += filter(None, [verdict.reason])
         result.outputs += tuple(verdict.findings)
         verdict.note_widening(result)
         if len(verdict.standards) > 1:
             result.standards = {name: ok and result.standards.get(name, True) for name, ok in verdict.standards.items()}
     result.status, result.reason = "failed" if complaints else "passed", "; ".join(complaints)
+    if diagnoses:
+        result.headline = "; ".join(headlines.get(place, text) for place, text in enumerate(complaints))
+        result.diagnosis = "; ".join(diagnoses)
     if lack and not complaints:
         result.status, result.reason = "skipped", lack
     return result

@@ -18,6 +18,7 @@ from goldenstore.export.folder import DESCRIPTION, TENSORS, folder_name, set_oth
 from goldenstore.files.atomic import replacing
 from goldenstore.model.case import Recording
 from goldenstore.model.dtypes import is_packed
+from goldenstore.model.ranks import rank_prefix
 
 
 def export_case(recording: Recording, digest: str, root: Path, file_format: str) -> None:
@@ -52,7 +53,7 @@ def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str
     """Inputs keep their view's number. A view that is only written to has no file."""
     case, blobs = recording
     for rank, program in enumerate(case.programs):
-        prefix = f"rank{rank}." if len(case.programs) > 1 else ""
+        prefix = rank_prefix(rank, len(case.programs))
         for number, (view, tensor) in enumerate(zip(program.views, place(program, blobs).views, strict=True)):
             if program.buffers[view.buffer].data is not None:
                 layout = {"original_strides": view.steps, "original_offset": view.offset, "npu_format": view.format}

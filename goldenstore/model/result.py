@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import msgspec
 import xxhash
 
-from goldenstore.errors import ORIGINAL_MARK
+from goldenstore.errors import Unsupported
+from goldenstore.model.case import Program
 
 Status = Literal[
     "recorded", "skipped", "error",
@@ -20,9 +21,6 @@ BAD_STATUSES = frozenset({"failed", "error", "crashed", "flaky", "invalid"})
 
 ROUNDING_PROBLEMS = frozenset({"mismatch", "rms", "bias", "rounding"})
 """The problems of an output whose values are finite where they should be, but too far off."""
-
-DIAGNOSIS_MARK = ". Diagnosis: "
-"""In a reason, what stands between the measurements and the diagnosis."""
 
 Number = bool | int | float | str
 """An element's value. JSON has no NaN, infinity or complex number, so those are text."""
@@ -85,6 +83,31 @@ class Finding(msgspec.Struct, omit_defaults=True):
         return self.used
 
 
+class InputTensor(msgspec.Struct, omit_defaults=True, frozen=True):
+    """The dtype, shape and memory layout of one input of a case."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None = None
+    """In elements. None for a contiguous tensor."""
+    offset: int = 0
+    format: int | None = None
+    """A `torch_npu.Format` number, if the case asks for one."""
+    host: bool = False
+    """Whether the tensor stays on the CPU, whatever the device."""
+
+
+class Waived(msgspec.Struct):
+    """A failure that a waiver excused."""
+
+    reason: str
+    """The reason that the waivers file gives."""
+    status: str
+    """The status that the case would have had."""
+    failure: str
+    """The reason that the case would have had."""
+
+
 class Result(msgspec.Struct, omit_defaults=True):
     id: str
     op: str
@@ -108,7 +131,47 @@ class Result(msgspec.Struct, omit_defaults=True):
     rerun: str = ""
     seconds: float = 0.0
     device_seconds: float | None = None
-    """From `--time`."""
+    """How long the operators take on the device once warm. Only `--time` measures it."""
+    input_tensors: tuple[InputTensor, ...] = ()
+    """The same facts as `inputs`, as data."""
+    headline: str = ""
+    """`reason` without `diagnosis` and `raised`. Empty when there is neither."""
+    diagnosis: str = ""
+    """The likely cause of the failure, which `reason` also gives."""
+    raised: str = ""
+    """For a skip, the text of the error that showed what is lacking, which `reason` also gives."""
+    waiver: Waived | None = None
+
+    def set_inputs(self, program: Program) -> None:
+        """Describes a program's inputs, both as text and as data."""
+        self.inputs = program.describe_inputs()
+        self.input_tensors = tuple(
+            InputTensor(buffer.dtype, view.shape, view.strides, view.offset, view.format, buffer.host)
+            for view in program.views
+            for buffer in [program.buffers[view.buffer]]
+        )
+
+    def set_skipped(self, skip: Unsupported, clean: Callable[[str], str] = str) -> None:
+        """Makes this the result of a skipped case. All of the skip's text passes through `clean`."""
+        self.status, self.reason = "skipped", clean(str(skip))
+        self.headline, self.raised = (clean(skip.lack), clean(skip.raised)) if skip.raised else ("", "")
+
+    def add_to_reason(self, before: str = "", after: str = "") -> None:
+        """Puts text around the reason, and keeps the headline in step."""
+        self.reason = f"{before}{self.reason}{after}"
+        if self.headline:
+            self.headline = f"{before}{self.headline}{after}"
+
+    def short_reason(self) -> str:
+        """The reason without its diagnosis or the text of a skip's error."""
+        return self.headline or self.reason
+
+    def waive(self, reason: str) -> None:
+        """Excuses this failure, for the reason that a waiver gives."""
+        self.waiver = Waived(reason, self.status, self.reason)
+        self.notes["waived_status"] = self.status
+        self.add_to_reason(f"{reason} ({self.status}: ", ")")
+        self.status = "waived"
 
     def is_bad(self, strict: bool = False) -> bool:
         """Whether it makes a run fail. With `strict`, so does a skip that the case did not ask for."""
@@ -116,10 +179,7 @@ class Result(msgspec.Struct, omit_defaults=True):
 
     def failure(self) -> tuple[str, str]:
         """The status and the reason, as they were before any waiver."""
-        status = self.notes.get("waived_status")
-        if self.status != "waived" or not status:
-            return self.status, self.reason
-        return status, self.reason.partition(f" ({status}: ")[2].removesuffix(")")
+        return (self.waiver.status, self.waiver.failure) if self.waiver else (self.status, self.reason)
 
 
 class Coverage(msgspec.Struct):
@@ -172,7 +232,7 @@ class Report(msgspec.Struct):
     @property
     def skips(self) -> dict[str, int]:
         """Counted without the framework's own text, whose sizes and process numbers differ from case to case."""
-        reasons = (result.reason.partition(ORIGINAL_MARK)[0] for result in self.cases if result.status == "skipped")
+        reasons = (result.short_reason() for result in self.cases if result.status == "skipped")
         return dict(Counter(reasons).most_common())
 
     def bad(self, strict: bool = False) -> list[Result]:

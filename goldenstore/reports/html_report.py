@@ -43,7 +43,8 @@ def write_html(report: Report, path: Path) -> None:
 
 def _case(result: Result) -> dict[str, object]:
     fields: dict[str, object] = msgspec.to_builtins(result)
-    fields.pop("digest", None)
+    for unshown in ("digest", "input_tensors", "raised", "waiver"):
+        fields.pop(unshown, None)
     shares = [finding.used for finding in result.outputs if finding.used is not None]
     if result.status == "passed":  # Most are, and their findings say no more than the share.
         fields.pop("outputs", None)

@@ -8,6 +8,7 @@ import msgspec
 from goldenstore.errors import UsageError
 from goldenstore.model.result import Report
 from goldenstore.reports.grouping import JUDGING, group_failures
+from goldenstore.reports.old_reports import upgrade
 
 
 def write_json(report: Report, path: Path) -> None:
@@ -36,6 +37,9 @@ def dump_json(report: Report, file: BinaryIO) -> None:
 
 def read_report(path: Path) -> Report:
     try:
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Report)
+        report = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Report)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not a report that --json wrote: {error}") from error
+    for result in report.cases:
+        upgrade(result)
+    return report

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from goldenstore.model.result import BAD_STATUSES, DIAGNOSIS_MARK, Report, Result
+from goldenstore.model.result import BAD_STATUSES, Report, Result
 from goldenstore.reports.grouping import Group, group_failures
 from goldenstore.reports.text import counted, printable
 
@@ -107,10 +107,9 @@ def _title(group: Group) -> Text:
 
 def _print_failure(console: Console, result: Result) -> None:
     console.print(Text.assemble((result.status.upper(), "bold red"), " ", (printable(result.id), "bold")))
-    measured, mark, diagnosis = result.reason.partition(DIAGNOSIS_MARK)
-    console.print(f"  {printable(measured)}")
-    if mark:
-        console.print(f"  diagnosis: {printable(diagnosis)}", style="cyan")
+    console.print(f"  {printable(result.headline if result.diagnosis else result.reason)}")
+    if result.diagnosis:
+        console.print(f"  diagnosis: {printable(result.diagnosis)}", style="cyan")
     if "not_waived" in result.notes:
         console.print(f"  not waived: {printable(result.notes['not_waived'])}", style="cyan")
     if "module" in result.notes:
@@ -158,9 +157,7 @@ def _disagreements(report: Report) -> Iterable[str]:
 
 
 def _waiver_reasons(report: Report) -> Iterable[str]:
-    for result in report.cases:
-        if status := result.notes.get("waived_status"):
-            yield result.reason.partition(f" ({status}: ")[0]
+    return (result.waiver.reason for result in report.cases if result.waiver)
 
 
 def _noted(report: Report, key: str) -> Iterable[str]:

@@ -1,6 +1,5 @@
 """The properties that could set one operator's failing cases apart, read from their results alone."""
 
-import functools
 import itertools
 import re
 from collections import defaultdict
@@ -10,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from goldenstore.model.dtypes import is_floating
-from goldenstore.model.result import Result
+from goldenstore.model.result import InputTensor, Result
 
-_INPUT = re.compile(r"(\w+)\[((?:\d{1,18},?)*)\](?: strides=\(([\d,]*)\))?( offset=\d+)?(?: format=(-?\d+))?")
 _MOST_INPUTS = 6
 _MOST_RANK = 6
 _BLOCKS = (16, 8, 32, 64, 128, 256, 4, 2)
@@ -32,15 +30,9 @@ class Trait(NamedTuple):
     """The start of the text, which need not be said twice."""
 
 
-class _Input(NamedTuple):
-    dtype: str
-    shape: tuple[int, ...]
-    layouts: tuple[str, ...]
-
-
 def dtype_of(result: Result) -> str:
     """That of the first floating input, or else of the first."""
-    dtypes = [described.partition("[")[0] for described in result.inputs]
+    dtypes = [tensor.dtype for tensor in result.input_tensors]
     return next(filter(is_floating, dtypes), dtypes[0] if dtypes else "")
 
 
@@ -50,7 +42,7 @@ def bits(flags: Column) -> int:
 
 def traits(results: Sequence[Result]) -> list[Trait]:
     """Of several traits that the same cases have, only the likeliest."""
-    inputs = [[one for one in map(_parsed, result.inputs[:_MOST_INPUTS]) if one] for result in results]
+    inputs = [result.input_tensors[:_MOST_INPUTS] for result in results]
     found: dict[int, Trait] = {}
     everything = itertools.chain(_of_dtypes(results), _of_sizes(inputs), _of_labels(results, inputs))
     for trait in sorted(everything, key=lambda trait: trait.cost):
@@ -58,20 +50,15 @@ def traits(results: Sequence[Result]) -> list[Trait]:
     return [trait for cases, trait in found.items() if 0 < cases.bit_count() < len(results)]
 
 
-@functools.lru_cache(maxsize=4096)
-def _parsed(described: str) -> _Input | None:
-    match = _INPUT.match(described)
-    if match is None:
-        return None
-    dtype, sizes, strides, offset, npu_format = match.groups()
+def _layouts(tensor: InputTensor) -> list[str]:
+    """The ways in which a tensor's layout is unusual."""
     layouts = {
-        "non-contiguous": strides is not None,
-        "broadcast": "0" in (strides or "").split(","),
-        "offset": offset is not None,
-        f"format-{npu_format}": npu_format is not None,
+        "non-contiguous": tensor.strides is not None,
+        "broadcast": 0 in (tensor.strides or ()),
+        "offset": tensor.offset != 0,
+        f"format-{tensor.format}": tensor.format is not None,
     }
-    shape = tuple(map(int, filter(None, sizes.split(","))))
-    return _Input(dtype, shape, tuple(name for name, holds in layouts.items() if holds))
+    return [name for name, holds in layouts.items() if holds]
 
 
 def _of_dtypes(results: Sequence[Result]) -> Iterator[Trait]:
@@ -84,7 +71,7 @@ def _of_dtypes(results: Sequence[Result]) -> Iterator[Trait]:
         yield Trait(f"{first} or {second}", each[first] | each[second], cost, is_dtype=True)
 
 
-def _of_sizes(inputs: list[list[_Input]]) -> Iterator[Trait]:
+def _of_sizes(inputs: Sequence[Sequence[InputTensor]]) -> Iterator[Trait]:
     lasts: list[Column] = []
     for number in range(max(map(len, inputs), default=0)):
         shapes = [own[number].shape if number < len(own) else None for own in inputs]
@@ -122,7 +109,7 @@ def _of_size(sizes: Column, name: str, extra: float) -> Iterator[Trait]:
         yield trait(f"under {2**power:,}", sizes < 2**power, 4 + power / 100)
 
 
-def _of_labels(results: Sequence[Result], inputs: list[list[_Input]]) -> Iterator[Trait]:
+def _of_labels(results: Sequence[Result], inputs: Sequence[Sequence[InputTensor]]) -> Iterator[Trait]:
     holders: dict[tuple[str, float], list[int]] = defaultdict(list)
     for position, (result, own) in enumerate(zip(results, inputs, strict=True)):
         for label in _labels(result, own):
@@ -134,11 +121,11 @@ def _of_labels(results: Sequence[Result], inputs: list[list[_Input]]) -> Iterato
         yield Trait(text, bits(flags), cost)
 
 
-def _labels(result: Result, inputs: list[_Input]) -> Iterator[tuple[str, float]]:
+def _labels(result: Result, inputs: Sequence[InputTensor]) -> Iterator[tuple[str, float]]:
     for number, one in enumerate(inputs):
         if number:
             yield f"{one.dtype} input.{number}", 2.5
-        for layout in one.layouts:
+        for layout in _layouts(one):
             article = "an" if layout == "offset" else "a"
             yield f"{article} {layout} input", 1.2
             yield f"{article} {layout} input.{number}", 1.5

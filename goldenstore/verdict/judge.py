@@ -14,7 +14,7 @@ from goldenstore.execution.tensors import from_blob
 from goldenstore.model.arguments import references
 from goldenstore.model.case import Blob, Case, Program
 from goldenstore.model.expectation import Budget
-from goldenstore.model.result import DIAGNOSIS_MARK, Finding, Result
+from goldenstore.model.result import Finding, Result
 from goldenstore.verdict import STANDARDS, Context, Standard
 from goldenstore.verdict.diagnosis import examine
 from goldenstore.verdict.judging import Judging
@@ -37,15 +37,23 @@ class Verdict:
             result.notes["widened"] = f"budget widened: {'; '.join(map(str, self.widened))}"
 
     @property
-    def reason(self) -> str:
-        """Empty for a pass."""
-        problems = "; ".join(describe(finding) for finding in self.findings if finding.problem)
-        # Later outputs, such as gradients, mostly inherit the fault of the first.
+    def headline(self) -> str:
+        """What is wrong with each output, in words. Empty for a pass."""
+        return "; ".join(describe(finding) for finding in self.findings if finding.problem)
+
+    @property
+    def diagnosis(self) -> str:
+        """The first diagnosis, if any. Later outputs, such as gradients, mostly inherit the fault of the first."""
         first = next((finding for finding in self.findings if finding.diagnosis), None)
         if first is None or first.diagnosis is None:
-            return problems
+            return ""
         named = f"in {first.name}, " if sum(bool(finding.problem) for finding in self.findings) > 1 else ""
-        return f"{problems}{DIAGNOSIS_MARK}{named}{first.diagnosis.text}"
+        return f"{named}{first.diagnosis.text}"
+
+    @property
+    def reason(self) -> str:
+        """The headline followed by the diagnosis. Empty for a pass."""
+        return f"{self.headline}. Diagnosis: {self.diagnosis}" if self.diagnosis else self.headline
 
 
 class Judge:
@@ -66,7 +74,7 @@ class Judge:
         if miscounted:
             return Verdict(miscounted + faults, dict.fromkeys(self._standards, False))
 
-        plain = Context(blobs, case.op, seen.mode, seen.saturates, parameters=_atb_parameters(program))
+        plain = Context(blobs, case.op, seen.mode, seen.saturates, parameters=_parameters(program))
         widened = []
         by_standard: dict[str, list[Finding]] = {name: [] for name in self._standards}
         for value in program.values():
@@ -102,9 +110,9 @@ def _inputs(program: Program, blobs: Sequence[Blob]) -> dict[str, torch.Tensor]:
     }
 
 
-def _atb_parameters(program: Program) -> dict[str, Any]:
-    """An ATB operation takes its parameters as keywords, and its tensors by position."""
-    keywords = (pair for step in program.steps[:1] if step.op.startswith("atb.") for pair in step.kwargs.items())
+def _parameters(program: Program) -> dict[str, Any]:
+    """The first step's keywords that hold no tensor. A standard may choose its tolerance by them."""
+    keywords = (pair for step in program.steps[:1] for pair in step.kwargs.items())
     return {name: Run([]).value(argument) for name, argument in keywords if not any(references([argument]))}
 
 

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from goldenstore.execution.tensors import dtype_name
 from goldenstore.replay.atb.bound_params import bound_params
+from goldenstore.replay.atb.card import Card
 from goldenstore.replay.atb.native import labelled_inputs, require_runnable
-from goldenstore.replay.atb.routes import Card
 from goldenstore.replay.atb.step import NZ, AtbCall, require
 
 _DTYPES = {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32"}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from goldenstore.errors import Unsupported, with_original
+from goldenstore.errors import Unsupported
 from goldenstore.execution.error_text import describe_error
 from goldenstore.replay.atb.step import AtbCall, require
 
@@ -75,7 +75,7 @@ def bound_params(torch_atb: Any, call: AtbCall) -> Any:
                 _assign(getattr(params, _attribute(section)) if section else params, key, given[key])
             except (AttributeError, TypeError, ValueError) as error:
                 lack = f"torch_atb cannot set {name}'s {path} to that value"
-                raise Unsupported(with_original(lack, describe_error(error))) from error
+                raise Unsupported(lack, raised=describe_error(error)) from error
     return params
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from goldenstore.errors import Unsupported, with_original
+from goldenstore.errors import Unsupported
 from goldenstore.execution.error_text import describe_error
 from goldenstore.execution.tensors import torch_dtype
+from goldenstore.model.atb_step import AtbOutput
+from goldenstore.replay.atb.card import Card
 from goldenstore.replay.atb.host_data import host_data
 from goldenstore.replay.atb.native import labelled_inputs, require_runnable
-from goldenstore.replay.atb.routes import Card
-from goldenstore.replay.atb.step import AtbCall, OutputFacts, require
+from goldenstore.replay.atb.step import AtbCall, require
 
 _STATUSES = dict(enumerate((
     "INVALID_PARAM", "INVALID_GRAPH", "INTERNAL_ERROR", "RT_FAIL", "INVALID_IN_TENSOR_NUM", "INVALID_TENSOR_DTYPE",
@@ -37,7 +38,7 @@ def run(new_operation: Callable[[str], Any], card: Card, call: AtbCall) -> list[
     try:
         params = json.dumps(call.params, allow_nan=False)
     except (TypeError, ValueError) as error:
-        raise Unsupported(with_original("OpParam must be plain JSON", describe_error(error))) from error
+        raise Unsupported("OpParam must be plain JSON", raised=describe_error(error)) from error
     operation = new_operation(call.operation)
 
     def checked(stage: str, answer: str) -> dict[str, Any]:
@@ -70,14 +71,14 @@ def run(new_operation: Callable[[str], Any], card: Card, call: AtbCall) -> list[
     return [output if slot is None else call.tensors[slot] for output, slot in zip(outputs, targets, strict=True)]
 
 
-def _inferred_outputs(inferred: dict[str, Any]) -> Sequence[OutputFacts]:
+def _inferred_outputs(inferred: dict[str, Any]) -> Sequence[AtbOutput]:
     columns = [inferred.get(key, []) for key in ("dtype", "shape", "format")]
     require(set(columns[0]) <= set(_ACL_DTYPES), "ATB inferred an output dtype that torch lacks")
     described = zip(*columns, strict=True)
-    return [OutputFacts("", _ACL_DTYPES[dtype], shape, layout, None) for dtype, shape, layout in described]
+    return [AtbOutput("", _ACL_DTYPES[dtype], shape, layout, None) for dtype, shape, layout in described]
 
 
-def _overwritten(call: AtbCall, output: OutputFacts) -> int | None:
+def _overwritten(call: AtbCall, output: AtbOutput) -> int | None:
     """The input that serves as this output, unless an error row is about the two being unlike."""
     if output.alias is None:
         return None
@@ -86,6 +87,6 @@ def _overwritten(call: AtbCall, output: OutputFacts) -> int | None:
     return output.alias if alike else None
 
 
-def _zeros(card: Card, output: OutputFacts) -> Tensor:
+def _zeros(card: Card, output: AtbOutput) -> Tensor:
     """Not a dirty pattern, since some operations leave padding unwritten by design."""
     return card.cast(torch.zeros(output.shape, dtype=torch_dtype(output.dtype)).to(card.device), output.format)

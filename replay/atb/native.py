@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from goldenstore.replay.atb.routes import Card
+from goldenstore.replay.atb.card import Card
 from goldenstore.replay.atb.step import ND, AtbCall, require
 
 

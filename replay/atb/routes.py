@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from goldenstore.errors import DeviceError, Unsupported
 from goldenstore.options.declarations import ATB_ROUTES
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import torch
 
     from goldenstore.execution.allow_list import Operator
+    from goldenstore.replay.atb.card import Card
     from goldenstore.replay.atb.step import AtbCall
 
 TEST_LIBRARY, TORCH_ATB, TORCH_NPU = ROUTES = ATB_ROUTES
@@ -24,16 +25,6 @@ TEST_LIBRARY, TORCH_ATB, TORCH_NPU = ROUTES = ATB_ROUTES
 
 _OPERATION = re.compile(r"atb\.[A-Za-z0-9]+Operation")
 _LIBRARY_FILE = "lib/libatb_test_framework.so"
-
-
-class Card(NamedTuple):
-    """What a route needs of the device."""
-
-    device: torch.device
-    cast: Callable[[torch.Tensor, int], torch.Tensor]
-    """Gives a tensor a format, or raises `Unsupported`."""
-    synchronize: Callable[[], None]
-    operator: Callable[[str], Operator]
 
 
 class Route:
@@ -58,8 +49,8 @@ class Route:
         def call(*tensors: torch.Tensor, **keywords: Any) -> Any:
             try:
                 return as_result(run(read_call(op, tensors, keywords)))
-            except Unsupported as lack:
-                raise Unsupported(f"the {self.name} route: {lack}") from lack
+            except Unsupported as skip:
+                raise Unsupported(f"the {self.name} route: {skip.lack}", raised=skip.raised) from skip
 
         return call
 
@@ -77,7 +68,7 @@ class Route:
         import torch
 
         from goldenstore.replay.atb import bindings, library
-        from goldenstore.replay.atb.torch_route import route as nearest
+        from goldenstore.replay.atb.torch_route import route as torch_route
 
         try:
             if self.name == TEST_LIBRARY:
@@ -90,4 +81,4 @@ class Route:
                 f"the {self.name} route did not load; source ATB's set_env.sh, or choose another with --atb-route: "
                 f"{error}"
             ) from error
-        return functools.partial(nearest.run, self._card)
+        return functools.partial(torch_route.run, self._card)

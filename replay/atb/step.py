@@ -1,46 +1,23 @@
 """An ATB step's keywords, taken apart."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from torch import Tensor
 
 from goldenstore.errors import Unsupported
+from goldenstore.model.atb_step import PREFIX, AtbOutput, AtbStep
 
-PREFIX = "atb."
 ND, NZ = 2, 29
 
 
-class InputFacts(msgspec.Struct):
-    name: str
-    format: int
-    host: bool
+class AtbCall(AtbStep):
+    """A step together with the operation's name and the tensors that it is called with."""
 
-
-class OutputFacts(msgspec.Struct):
-    name: str
-    dtype: str
-    shape: list[int]
-    format: int
-    alias: int | None
-
-
-class _Facts(msgspec.Struct):
-    inputs: list[InputFacts]
-    outputs: list[OutputFacts] | None
-    last_stage: str | None
-
-
-class AtbCall(NamedTuple):
     operation: str
     """Such as `LinearOperation`."""
     tensors: Sequence[Tensor]
-    params: dict[str, Any]
-    """OpParam, as the row has it."""
-    inputs: list[InputFacts]
-    outputs: list[OutputFacts] | None
-    last_stage: str | None
 
     @property
     def named(self) -> dict[str, Tensor]:
@@ -48,7 +25,7 @@ class AtbCall(NamedTuple):
         return {facts.name: x for facts, x in zip(self.inputs, self.tensors, strict=True) if x.numel()}
 
     @property
-    def output(self) -> OutputFacts:
+    def output(self) -> AtbOutput:
         return (self.outputs or [])[0]
 
     def integer(self, key: str, default: int = 0) -> int:
@@ -64,9 +41,8 @@ class AtbCall(NamedTuple):
 
 
 def read_call(op: str, tensors: Sequence[Tensor], keywords: Mapping[str, Any]) -> AtbCall:
-    params = dict(keywords)
-    facts = msgspec.convert(params.pop("atb", None), _Facts)
-    return AtbCall(op.removeprefix(PREFIX), tensors, params, facts.inputs, facts.outputs, facts.last_stage)
+    step = AtbStep.from_keywords(keywords)
+    return AtbCall(**msgspec.structs.asdict(step), operation=op.removeprefix(PREFIX), tensors=tensors)
 
 
 def require(condition: object, lack: str) -> None:

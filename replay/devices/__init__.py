@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from goldenstore.execution.allow_list import Operator
     from goldenstore.execution.operators import Operators
 
+ROUTE_SUFFIX = "_route"
+"""A device that has several ways to run a family of operators names its choice in its environment, under a key such as
+`atb_route` for the operators `atb.*`. A report shows that entry only if a case used it."""
+
 
 @dataclass(frozen=True)
 class DeviceSpec:
@@ -69,13 +73,15 @@ class DeviceType(Protocol):
 DEVICES: Registry[DeviceType] = Registry("device", BUILT_IN_DEVICES)
 
 
-def parse_devices(text: str, defaults: bool = False) -> list[DeviceSpec]:
+def parse_devices(text: str, defaults: bool = False, atb_route: str = "") -> list[DeviceSpec]:
     """The devices that `--device` names, such as `npu:0,npu:1`."""
     specs = []
     for name in text.split(","):
         kind, _, place = name.strip().lower().partition(":")
         DEVICES.require(kind)
-        specs.append(DeviceSpec(kind, place, defaults))
+        specs.append(DeviceSpec(kind, place, defaults, atb_route))
     if len({spec.kind for spec in specs}) > 1:
         raise UsageError(f"--device {text}: one replay uses one kind of device")
+    if atb_route and specs[0].kind != "npu":
+        raise UsageError("--atb-route is for NPU devices")
     return list(dict.fromkeys(specs))

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import torch
 
-from goldenstore.errors import Unsupported, with_original
+from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Forbidden, Operator, find_operator
 from goldenstore.execution.error_text import describe_error
 from goldenstore.execution.executor import Run, as_tensor, is_expected_error, missing_kernel, run_program
@@ -86,7 +86,7 @@ class TorchDevice:
         if skip := memory_skip(error, program_bytes(program)):
             raise skip from error
         if stock and (lacking := self.lack(error)):
-            raise Unsupported(with_original(lacking, describe_error(error))) from error
+            raise Unsupported(lacking, raised=describe_error(error)) from error
 
     def environment(self) -> dict[str, str]:
         return {"torch": str(torch.__version__), "python": platform.python_version(), "machine": platform.machine()}

@@ -8,18 +8,20 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from goldenstore.errors import DeviceError, UnfitDevice, Unsupported, with_original
+from goldenstore.errors import DeviceError, UnfitDevice, Unsupported
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error, is_expected_error
 from goldenstore.execution.memory import is_out_of_memory
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
+from goldenstore.model import atb_step
 from goldenstore.model.arguments import Output
 from goldenstore.model.case import GRADIENT_OP, Blob, Case, Program, Requirements
 from goldenstore.model.settings import canonical_settings
 from goldenstore.model.soc import chip_family, soc_family
 from goldenstore.model.versions import at_least
-from goldenstore.replay.atb.routes import TORCH_NPU, Card, Route
+from goldenstore.replay.atb.card import Card
+from goldenstore.replay.atb.routes import TORCH_NPU, Route
 from goldenstore.replay.devices import NotOnDevice
 from goldenstore.replay.devices.base import TorchDevice
 from goldenstore.replay.devices.npu_fallback import expose_fallbacks, fallbacks_in, may_call, raise_python_warnings
@@ -104,7 +106,7 @@ class NpuDevice(TorchDevice):
         return not self._spent and super().healthy()
 
     def operator(self, name: str) -> Operator:
-        return self._atb.operator(name) if name.startswith("atb.") else super().operator(name)
+        return self._atb.operator(name) if name.startswith(atb_step.PREFIX) else super().operator(name)
 
     def is_fault(self, error: BaseException) -> bool:
         return _FAULT.search(str(error)) is not None
@@ -174,7 +176,7 @@ class NpuDevice(TorchDevice):
         if not self.spec.defaults:
             self._options.pin_precision()
         # ATB's outputs may be private too. An Ascend950 refuses the option.
-        in_atb = case.op.startswith("atb.") and self._atb.name != TORCH_NPU and self._family != "Ascend950"
+        in_atb = case.op.startswith(atb_step.PREFIX) and self._atb.name != TORCH_NPU and self._family != "Ascend950"
         if in_atb or needs_internal_formats(case, self._family):
             settings.setdefault("allow_internal_format", True)
         with self._options.applied(settings):
@@ -219,7 +221,7 @@ class NpuDevice(TorchDevice):
                 self._spent |= self.is_fault(error)
                 if self.is_fault(error) or is_out_of_memory(error):  # Neither says that the format is lacking.
                     raise
-                raise Unsupported(with_original(refusal, describe_error(error))) from error
+                raise Unsupported(refusal, raised=describe_error(error)) from error
             self.synchronize()
             if int(self._torch_npu.get_npu_format(cast)) != wanted:
                 raise Unsupported(refusal)

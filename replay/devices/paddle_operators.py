@@ -8,7 +8,7 @@ import paddle
 import torch
 from paddle.nn import functional
 
-from goldenstore.errors import Unsupported, with_original
+from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.error_text import describe_error
 from goldenstore.execution.tensors import dtype_name
@@ -105,7 +105,7 @@ def find_paddle_operator(op: str) -> Operator:
             signature.bind(*args, **kwargs)
         except TypeError as error:
             lack = f"this form of {op} is not mapped to Paddle"
-            raise Unsupported(with_original(lack, describe_error(error))) from None
+            raise Unsupported(lack, raised=describe_error(error)) from None
         operands = leaves([args, {key: value for key, value in kwargs.items() if key != "out"}])
         tensors = [x for x in operands if isinstance(x, paddle.Tensor)]
         if len({x.dtype for x in tensors}) > 1 or not (

@@ -78,8 +78,7 @@ class Waivers:
             if excusing is None:
                 result.notes["not_waived"] = binding[0].objection(result, self._today)
             else:
-                result.notes["waived_status"] = result.status
-                result.status, result.reason = "waived", f"{excusing.reason} ({result.status}: {result.reason})"
+                result.waive(excusing.reason)
 
     def unmatched(self, ids: Iterable[str]) -> list[str]:
         """The patterns that cover none of these cases, in the file's order."""

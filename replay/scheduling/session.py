@@ -1,15 +1,15 @@
 """The workers of one replay, which can be given cases more than once."""
 
-import dataclasses
+import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import goldenstore
 from goldenstore.bundle import Bundle
-from goldenstore.errors import BundleError, UsageError
+from goldenstore.errors import BundleError
 from goldenstore.model.compact_list import CompactList
 from goldenstore.model.result import BAD_STATUSES, Result
-from goldenstore.replay.devices import parse_devices
+from goldenstore.replay.devices import ROUTE_SUFFIX, parse_devices
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.scheduling.cards import each_card
 from goldenstore.replay.scheduling.dispatch import Dispatcher
@@ -26,16 +26,13 @@ class Session:
             STANDARDS.require(name)
         self._options = options
         self._devices: set[str] = set()
-        self._atb_route = ""
+        self._routes: dict[str, str] = {}
         self.environment = {"golden": goldenstore.__version__, "standard": ", ".join(options.judging.names)}
         if options.compile_backend:
             self.environment["compile"] = options.compile_backend
         if options.judging.widenings:
             self.environment["widened"] = "; ".join(map(str, options.judging.widenings))
-        specs = each_card(parse_devices(options.device, options.device_defaults))
-        if options.atb_route and specs[0].kind != "npu":
-            raise UsageError("--atb-route is for NPU devices")
-        specs = [dataclasses.replace(spec, atb_route=options.atb_route) for spec in specs]
+        specs = each_card(parse_devices(options.device, options.device_defaults, options.atb_route))
         self._dispatcher = Dispatcher(specs, options, failures, self._greet)
         specs *= options.jobs
         self._groups = Groups(specs, options, self._greet)
@@ -61,9 +58,10 @@ class Session:
         for ticket, result in self._results(tickets):
             result.bundle = self._options.name_of(ticket.bundle)
             if result.status == "crashed" and not result.inputs:
-                result.inputs = _inputs(ticket)
-            if self._atb_route and ticket.op.startswith("atb.") and ticket.op not in self._options.kernels:
-                self.environment["atb_route"] = self._atb_route
+                _describe_inputs(ticket, result)
+            route = ticket.op.partition(".")[0] + ROUTE_SUFFIX
+            if route in self._routes and ticket.op not in self._options.kernels:
+                self.environment[route] = self._routes[route]
             if result.status in BAD_STATUSES:
                 result.rerun = self._options.for_ops(ticket.ops).rerun_command(result.bundle, ticket.id)
             yield ticket, result
@@ -75,15 +73,13 @@ class Session:
         yield from self._groups.run([ticket for ticket in tickets if ticket.ranks > 1], self._dispatcher.retired)
 
     def _greet(self, greeting: dict[str, str]) -> None:
-        self._atb_route = greeting.pop("atb_route", "")  # Reported once a case has taken it.
+        # A route is held back until a case has taken it.
+        self._routes = {key: greeting.pop(key) for key in list(greeting) if key.endswith(ROUTE_SUFFIX)}
         self._devices.add(greeting.get("device", self._options.device))
         self.environment.update(greeting, device=", ".join(sorted(self._devices)))
 
 
-def _inputs(ticket: Ticket) -> tuple[str, ...]:
-    """For a case whose worker did not live to describe it."""
-    try:
-        with Bundle(ticket.bundle) as bundle:
-            return bundle.read(ticket.number).case.programs[0].describe_inputs()
-    except (BundleError, IndexError):
-        return ()
+def _describe_inputs(ticket: Ticket, result: Result) -> None:
+    """Reads the inputs of a case whose worker crashed before it could describe them."""
+    with contextlib.suppress(BundleError, IndexError), Bundle(ticket.bundle) as bundle:
+        result.set_inputs(bundle.read(ticket.number).case.programs[0])

@@ -33,7 +33,9 @@ def read_ticket(bundle: Bundle, ticket: Ticket, ahead: bool = False) -> Recordin
 def unread(ticket: Ticket, error: BundleError | MemoryError) -> Result:
     """The result of a case whose bytes are damaged, or do not fit into the host's memory."""
     if skip := memory_skip(error, ticket.bytes):
-        return Result(ticket.id, ticket.op, "skipped", str(skip))
+        result = Result(ticket.id, ticket.op, "skipped", "")
+        result.set_skipped(skip)
+        return result
     if isinstance(error, MemoryError):
         return Result(ticket.id, ticket.op, "error", describe_error(error), traceback=format_traceback(error))
     return Result(ticket.id, ticket.op, "error", str(error), damaged=True)

@@ -3,7 +3,6 @@
 
 const report = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 100;
-const DIAGNOSIS_MARK = ". Diagnosis: ";
 const LEVELS = ["≤ ⅛", "≤ ¼", "≤ ½", "≤ 1", "≤ 2", "≤ 10", "≤ 100", "≤ 1,000", "more", "∞"];
 const FILTERS = ["q", "status", "op", "dtype", "order"];
 const NO_DTYPE = "none";
@@ -175,13 +174,10 @@ function command(text) {
   return element("div", "command", line, button);
 }
 
-function splitReason(one) {
-  const at = one.outputs?.some((finding) => finding.diagnosis) ? one.reason.lastIndexOf(DIAGNOSIS_MARK) : -1;
-  return at < 0 ? [one.reason, ""] : [one.reason.slice(0, at), one.reason.slice(at + DIAGNOSIS_MARK.length)];
-}
+const reasonParts = (one) => (one.diagnosis ? [one.headline, one.diagnosis] : [one.reason, ""]);
 
 function detail(one) {
-  const [measured, diagnosis] = splitReason(one);
+  const [measured, diagnosis] = reasonParts(one);
   const wrong = (one.outputs ?? []).filter((finding) => finding.problem);
   const pairs = [
     ["operator", one.op],
@@ -210,7 +206,7 @@ function budget({ used, status }) {
 }
 
 function caseRow(one, open) {
-  const [measured, diagnosis] = splitReason(one);
+  const [measured, diagnosis] = reasonParts(one);
   const brief = diagnosis || measured || (one.inputs ?? []).join("  ");
   const row = element("details", "case", element("summary", "",
     element("span", `badge ${tone(one.status)}`, one.status), element("span", "id", one.id), element("span", "brief", brief), budget(one)));

@@ -1,15 +1,6 @@
-"""The references as operators: what a step such as `atb.LinearOperation` runs on the CPU.
+"""Runs an ATB step, such as `atb.LinearOperation`, on the CPU: checks it by ATB's rules, then computes its reference.
 
-Such a step's arguments are the input tensors and its keywords are OpParam. One more keyword, `atb`, holds the rest:
-
-    soc         the SoC family that the row was read for
-    inputs      for each input: name, format (a number), host (ATB also reads it on the host)
-    outputs     for each output: name, dtype, shape, format, alias (the position of the input that it overwrites, or
-                None); None as a whole when an error row leaves them to shape inference
-    last_stage  C, I, S or E: stop after this stage and return nothing; None to run them all
-
-The step returns one output as a tensor and several as a tuple. A refusal is a RuntimeError whose message starts with
-the stage and status, such as `I:ERROR_INVALID_TENSOR_DIM`.
+`goldenstore.model.atb_step` defines the form of the step.
 """
 
 import functools
@@ -20,6 +11,7 @@ from torch import Tensor
 
 from goldenstore.execution import operators
 from goldenstore.execution.tensors import dtype_name
+from goldenstore.model.atb_step import PREFIX, AtbStep
 from goldenstore.recorders.references.atb.checking import check_row, error_by
 from goldenstore.recorders.references.atb.collective import Collective
 from goldenstore.recorders.references.atb.operations import all_operations
@@ -29,7 +21,7 @@ from goldenstore.recorders.references.atb.rules.row import FORMAT_NAMES, NO_ERRO
 
 def atb_references() -> dict[str, Callable[..., Any]]:
     return {
-        f"atb.{op}": operators.Collective(functools.partial(_run_ranks, op))
+        PREFIX + op: operators.Collective(functools.partial(_run_ranks, op))
         if isinstance(operation, Collective)
         else functools.partial(_run, op)
         for op, operation in all_operations().items()
@@ -55,20 +47,18 @@ def _run_ranks(op: str, ranks: Sequence[operators.CallArguments]) -> list[Any]:
 
 def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> AcceptedCall | None:
     """Refuses what the rules refuse. None means that the step stops before there is anything to compute."""
-    params = dict(keywords)
-    described = params.pop("atb")
+    step = AtbStep.from_keywords(keywords)
     declared = [
-        Declared(dtype_name(tensor.dtype), tuple(tensor.shape), FORMAT_NAMES[facts["format"]])
-        for tensor, facts in zip(inputs, described["inputs"], strict=True)
+        Declared(dtype_name(tensor.dtype), tuple(tensor.shape), FORMAT_NAMES[facts.format])
+        for tensor, facts in zip(inputs, step.inputs, strict=True)
     ]
-    outputs = described["outputs"]
-    if outputs is not None:
-        outputs = tuple(Declared(one["dtype"], tuple(one["shape"]), FORMAT_NAMES[one["format"]]) for one in outputs)
-    verdict = check_row(Row(op, params, tuple(declared), outputs), described["soc"])
-    last_stage = described["last_stage"]
-    if error_by(verdict, last_stage or "E") != NO_ERROR:
+    outputs = None
+    if step.outputs is not None:
+        outputs = tuple(Declared(one.dtype, tuple(one.shape), FORMAT_NAMES[one.format]) for one in step.outputs)
+    verdict = check_row(Row(op, step.params, tuple(declared), outputs), step.soc)
+    if error_by(verdict, step.last_stage or "E") != NO_ERROR:
         raise RuntimeError(f"{verdict.error}: {'; '.join(breach.rule for breach in verdict.breaches)}")
-    return None if last_stage else verdict.call
+    return None if step.last_stage else verdict.call
 
 
 def _deliver(call: AcceptedCall, inputs: Sequence[Tensor], results: list[Tensor]) -> Tensor | tuple[Tensor, ...] | None:

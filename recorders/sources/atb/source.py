@@ -4,13 +4,13 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import torch
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.tensors import torch_dtype
+from goldenstore.model.atb_step import PREFIX, AtbInput, AtbOutput, AtbStep
 from goldenstore.model.case import Blob, Case, Program, Requirements
 from goldenstore.model.dtypes import is_floating
 from goldenstore.model.expectation import Raises
@@ -50,7 +50,7 @@ def case_file_plans(path: str, options: SourceOptions) -> Iterator[Plan]:
         digests, row = file_digests(written), with_file_headers(written)
         name, recipe = case_id(row, options.folder), f"{row.cells} {row.damage} {digests}"
         build = functools.partial(_build, replace(row, cells={}), name, options, digests)
-        yield Plan(name, f"atb.{row.op}", build, recipe, case_bytes(row, options.soc), portable=not any(digests))
+        yield Plan(name, PREFIX + row.op, build, recipe, case_bytes(row, options.soc), portable=not any(digests))
 
 
 def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
@@ -68,13 +68,13 @@ def _build(row: Row, name: str, options: SourceOptions, digests: list[str | None
     if row.expected not in ("", NO_ERROR) and not row.last_stage:
         damage = damage or f"ExpectedError holds '{row.expected}' in the place of NO_ERROR or STAGE:STATUS"
     if damage and row.op not in WITHOUT_RULES:
-        return [Result(name, f"atb.{row.op}", "error", f"{row.place}: {damage}")]
+        return [Result(name, PREFIX + row.op, "error", f"{row.place}: {damage}")]
     try:
         draft = draft_row(row, name, options)
     except Unsupported as lack:
-        return [Result(name, f"atb.{row.op}", "skipped", str(lack))]
+        return [Result(name, PREFIX + row.op, "skipped", str(lack))]
     if any(digests) and file_digests(row) != digests:  # The case would be stored under the recipe of other data.
-        return [Result(name, f"atb.{row.op}", "error", f"{row.place}: an InTensorFile changed while recording")]
+        return [Result(name, PREFIX + row.op, "error", f"{row.place}: an InTensorFile changed while recording")]
     return [draft]
 
 
@@ -109,7 +109,7 @@ def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Cas
         elif operand.file:
             lack = "is absent" if path is None else "does not fit the repaired row"
             notes[f"input.{slot}"] = f"generated, because {Path(operand.file).name} {lack}"
-    described = _described(call.soc, operands, list(call.outputs.values()), None)
+    step = _step(verdict.row, call.soc, operands, list(call.outputs.values()), None)
     blobs: list[Blob] = []
     programs, first = [], list[torch.Tensor]()
     for rank in _ranks(row):
@@ -117,10 +117,10 @@ def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Cas
         first = first or tensors
         tensors = [first[slot] if operands[slot].shared else tensor for slot, tensor in enumerate(tensors)]
         tensors = [from_files.get(slot, tensor) for slot, tensor in enumerate(tensors)]
-        programs.append(_program(verdict.row, rank, tensors, described, blobs))
+        programs.append(_program(verdict.row, rank, tensors, step, blobs))
     requires = Requirements(soc=tuple(other for other in _named_socs(row, soc) if _same_call(verdict, other)))
     tags = ("atb", "repaired") if verdict.status == "repaired" else ("atb",)
-    return Case(name, f"atb.{row.op}", tuple(programs), tags, requires, notes=notes), blobs
+    return Case(name, PREFIX + row.op, tuple(programs), tags, requires, notes=notes), blobs
 
 
 def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case, list[Blob]]:
@@ -137,12 +137,12 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
     if row.outputs is not None and stage in "SE":
         stated = dict(enumerate(rules.call.outputs.values()))
         outputs = [_as_written(tensor, stated.get(slot), f"output{slot}") for slot, tensor in enumerate(row.outputs)]
-    described = _described(row.soc(soc), inputs, outputs, stage)
+    step = _step(row, row.soc(soc), inputs, outputs, stage)
     tensors = _staged_inputs(row, inputs, Data(seed), soc)
     raises = None if row.expected.endswith(NO_ERROR) else Raises("RuntimeError", f"{row.expected}:")
     blobs: list[Blob] = []
     programs = [
-        msgspec.structs.replace(_program(row, rank, tensors, described, blobs), raises=raises) for rank in _ranks(row)
+        msgspec.structs.replace(_program(row, rank, tensors, step, blobs), raises=raises) for rank in _ranks(row)
     ]
     socs = tuple(other for other in _named_socs(row, soc) if other != A3 or _like_910b(row, soc))
     # On the CPU the rules answer in ATB's place. They foresee most statuses, but not every one.
@@ -151,7 +151,7 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
     if raises is None and foreseen != NO_ERROR:
         raise Unsupported(f"the row is invalid: {check_row(row, soc).reason}")
     devices = () if raises is None or foreseen == row.expected else ("npu",)
-    return Case(name, f"atb.{row.op}", tuple(programs), ("atb",), Requirements(socs, devices=devices)), blobs
+    return Case(name, PREFIX + row.op, tuple(programs), ("atb",), Requirements(socs, devices=devices)), blobs
 
 
 def _staged_inputs(row: Row, inputs: Sequence[Operand], data: Data, soc: str | None) -> list[torch.Tensor]:
@@ -185,43 +185,33 @@ def _ranks(row: Row) -> range:
     return range(_rank_count(row))
 
 
-def _described(
-    soc: str, inputs: Sequence[Operand], outputs: Sequence[Operand] | None, last_stage: str | None
-) -> dict[str, Any]:
-    """The `atb` keyword, which kernels.py defines."""
+def _step(
+    row: Row, soc: str, inputs: Sequence[Operand], outputs: Sequence[Operand] | None, last_stage: str | None
+) -> AtbStep:
     slots = {operand.name: slot for slot, operand in enumerate(inputs)}
-    return {
-        "soc": soc,
-        "inputs": [{"name": one.name, "format": FORMAT_NUMBERS[one.format], "host": one.host} for one in inputs],
-        "outputs": outputs
-        and [
-            {
-                "name": one.name,
-                "dtype": one.dtype,
-                "shape": list(one.shape),
-                "format": FORMAT_NUMBERS[one.format],
-                "alias": slots.get(one.alias or ""),
-            }
-            for one in outputs
-        ],
-        "last_stage": last_stage,
-    }
+    described_outputs = [
+        AtbOutput(one.name, one.dtype, list(one.shape), FORMAT_NUMBERS[one.format], slots.get(one.alias or ""))
+        for one in outputs or ()
+    ]
+    return AtbStep(
+        # ATB ignores keys that it does not know, whereas a step would take `out` for an output tensor.
+        params={key: value for key, value in row.params.items() if key != "out"},
+        soc=soc,
+        inputs=[AtbInput(one.name, FORMAT_NUMBERS[one.format], one.host) for one in inputs],
+        outputs=None if outputs is None else described_outputs,
+        last_stage=last_stage,
+    )
 
 
-def _program(
-    row: Row, rank: int, tensors: Sequence[torch.Tensor], described: dict[str, Any], blobs: list[Blob]
-) -> Program:
+def _program(row: Row, rank: int, tensors: Sequence[torch.Tensor], step: AtbStep, blobs: list[Blob]) -> Program:
     builder = ProgramBuilder()
     arguments = [
-        builder.tensor(tensor, None if facts["format"] == FORMAT_NUMBERS[ND] else facts["format"])
-        for tensor, facts in zip(tensors, described["inputs"], strict=True)
+        builder.tensor(tensor, None if facts.format == FORMAT_NUMBERS[ND] else facts.format)
+        for tensor, facts in zip(tensors, step.inputs, strict=True)
     ]
-    # ATB ignores keys that it does not know, and to a step `out` means a tensor.
-    keywords = {key: value for key, value in row.params.items() if key != "out"}
     if _rank_count(row) > 1:
-        keywords["rank"] = rank
-    name = None if described["last_stage"] else "output"
-    builder.step(f"atb.{row.op}", arguments, {**keywords, "atb": described}, name)
+        step = msgspec.structs.replace(step, params={**step.params, "rank": rank})
+    builder.step(PREFIX + row.op, arguments, step.to_keywords(), None if step.last_stage else "output")
     return builder.finish(blobs)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from goldenstore.execution.tensors import torch_dtype
-from goldenstore.replay.atb.routes import Card
+from goldenstore.replay.atb.card import Card
 from goldenstore.replay.atb.step import AtbCall, require
 from goldenstore.replay.atb.torch_route.movement import Nearest
 

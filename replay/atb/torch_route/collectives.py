@@ -11,7 +11,8 @@ from torch import Tensor
 from goldenstore.errors import Unsupported
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.tensors import torch_dtype
-from goldenstore.replay.atb.step import PREFIX, AtbCall, read_call
+from goldenstore.model.atb_step import PREFIX
+from goldenstore.replay.atb.step import AtbCall, read_call
 from goldenstore.replay.atb.torch_route import exchanges
 
 _ALL_REDUCE, _REDUCE_SCATTER, _ALL_GATHER, _LOCAL, _GATHER_AND_SCATTER = range(5)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from goldenstore.replay.atb.routes import Card
+from goldenstore.replay.atb.card import Card
 from goldenstore.replay.atb.step import AtbCall, require
 
 Nearest = Callable[[Card, AtbCall], Any]

@@ -4,7 +4,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from goldenstore.execution.trees import leaves
-from goldenstore.replay.atb.routes import Card
+from goldenstore.replay.atb.card import Card
 from goldenstore.replay.atb.step import AtbCall, require
 from goldenstore.replay.atb.torch_route.arithmetic import ARITHMETIC
 from goldenstore.replay.atb.torch_route.collectives import COLLECTIVES

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from goldenstore.errors import ORIGINAL_MARK
 from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.replay.scheduling.ranks.group import Round
 from goldenstore.replay.scheduling.tickets import Ticket
@@ -37,15 +36,15 @@ def conclude(ticket: Ticket, heard: Round, timeout: float) -> Result:
     alike = [rank for rank in results if _gist(results[rank]) == _gist(results[suspects[0]])]
     chosen = results[alike[0]]
     if chosen.status != "skipped" or len(alike) < ticket.ranks:
-        chosen.reason = f"{_named(alike)}: {chosen.reason}"
+        chosen.add_to_reason(f"{_named(alike)}: ")
     if others := set(wrong) - set(alike):
-        chosen.reason += f"; also wrong on {_named(others)}"
+        chosen.add_to_reason(after=f"; also wrong on {_named(others)}")
     return chosen
 
 
 def _gist(result: Result) -> str:
     """The reason, without the original text of a skip, which names each rank's own process and card."""
-    return result.reason.partition(ORIGINAL_MARK)[0]
+    return result.headline if result.raised else result.reason
 
 
 def _named(ranks: Iterable[int]) -> str:

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from goldenstore.model.result import Diagnosis, Finding, Report, Result
+from goldenstore.model.result import Diagnosis, Finding, InputTensor, Report, Result
 from goldenstore.reports.grouping import group_failures
 from goldenstore.reports.json_report import write_json
 from tests.support import golden
@@ -20,9 +20,11 @@ def run(fails, count=2000, op="torch.add"):
     for number in range(count):
         dtype, form = draw.choice(["float16", "bfloat16", "float32"]), draw.choice(["call", "out"])
         shape, strided = [draw.choice(SIZES) for _ in range(draw.randint(2, 3))], draw.random() < 0.2
-        described = f"{dtype}[{','.join(map(str, shape))}]"
         result = Result(f"add/n{number}[form={form}]", op, "passed", "")
-        result.inputs = (described, described + " strides=(1,2)" * strided)
+        result.input_tensors = (
+            InputTensor(dtype, tuple(shape)),
+            InputTensor(dtype, tuple(shape), (1, 2) if strided else None),
+        )
         if outcome := fails(dtype, shape, strided, form):
             result.status, result.reason = ("failed", "wrong") if outcome is True else ("error", outcome)
             result.outputs = (Finding("output", "mismatch", diagnosis=TAIL),) if outcome is True else ()

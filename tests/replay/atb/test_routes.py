@@ -13,7 +13,8 @@ from goldenstore.recorders.references import all_references
 from goldenstore.recorders.references.atb.operations import all_operations
 from goldenstore.recorders.references.atb.rules.row import A2, Declared
 from goldenstore.replay.atb.bound_params import bound_params
-from goldenstore.replay.atb.routes import ROUTES, Card, Route
+from goldenstore.replay.atb.card import Card
+from goldenstore.replay.atb.routes import ROUTES, Route
 from goldenstore.replay.atb.step import AtbCall
 from goldenstore.replay.atb.torch_route.collectives import COLLECTIVES
 from goldenstore.replay.atb.torch_route.route import NEAREST
@@ -127,7 +128,7 @@ def test_a_cache_of_five_axes_is_labelled_nd_and_still_written(host):
 @pytest.mark.parametrize("op", COLLECTIVES)
 def test_torch_atb_gets_every_parameter_of_a_collective(op):
     for row in drawn_rows(op.removesuffix("Operation"), 20):
-        given = bound_params(bindings, AtbCall(op, [], row.params, [], [], None))._as_json()
+        given = bound_params(bindings, AtbCall(row.params, "", [], [], None, op, []))._as_json()
         assert {key: value for key, value in given.items() if value != {}} == row.params
 
 
