@@ -65,6 +65,7 @@ def replay(
                 for ticket, result in session.run(tickets):
                     waivers.apply(result, session.environment)
                     result.digest = ticket.digest
+                    result.run_with = options.conditions(ticket.ops)
                     results.put(ticket.position, result)
                     finished[ticket.position] = True
                     if target and result.status in BAD_STATUSES and not result.damaged:

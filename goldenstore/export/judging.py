@@ -52,6 +52,7 @@ def judge_folder(
             raise UsageError(f"{folder} was exported from another recording of {entry.id}; export {bundle.name} again")
         result = _judge_case(bundle.read(number), folder, judge)
         result.bundle, result.digest = bundle.name, entry.digest
+        result.run_with = judging.conditions()
         results.append(result)
     environment = {
         "golden": goldenstore.__version__,

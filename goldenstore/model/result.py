@@ -3,13 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import xxhash
 
 from goldenstore.errors import Unsupported
-from goldenstore.model.case import Program
+
+if TYPE_CHECKING:
+    from goldenstore.model.case import Program
 
 Status = Literal[
     "recorded", "skipped", "error",
@@ -141,8 +143,10 @@ class Result(msgspec.Struct, omit_defaults=True):
     raised: str = ""
     """For a skip, the text of the error that showed what is lacking, which `reason` also gives."""
     waiver: Waived | None = None
+    run_with: tuple[str, ...] = ()
+    """The options that changed how this case was run or judged, such as `--kernel torch.neg=k.py:neg`."""
 
-    def set_inputs(self, program: Program) -> None:
+    def set_inputs(self, program: "Program") -> None:
         """Describes a program's inputs, both as text and as data."""
         self.inputs = program.describe_inputs()
         self.input_tensors = tuple(

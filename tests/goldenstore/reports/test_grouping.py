@@ -85,7 +85,7 @@ def test_a_condition_that_only_raises_the_odds_says_how_many_pass():
     chance = random.Random(1)
     report = run(lambda dtype, *_: dtype == "bfloat16" and chance.random() < 0.3)
     (group,) = group_failures(report)
-    passing = sum(x.status == "passed" and x.inputs[0].startswith("bfloat16") for x in report.cases)
+    passing = sum(x.status == "passed" and x.input_tensors[0].dtype == "bfloat16" for x in report.cases)
     assert (group.condition, group.passing) == ("bfloat16", passing)
 
 
