@@ -1,4 +1,8 @@
-"""Keeps the first calls of each signature, within the caps."""
+"""Decides which observed calls become cases, and saves them in the spool.
+
+Calls have the same signature if they differ only in their tensors' values. The first few of each signature are kept,
+until the limit on bytes is reached.
+"""
 
 import contextlib
 import threading
@@ -22,11 +26,14 @@ from goldenstore.recorders.capture.spool import Caps, Entry, Spool
 from goldenstore.recorders.drafting.operator_names import short_name
 
 _MOST_VARIANTS = 16
-"""Of signatures that differ only in a float, as an optimiser's do at every step."""
+"""How many signatures to keep that differ only in a float argument. An optimiser makes a new one at every step."""
 _CASE_OVERHEAD = 1024
+"""The bytes that each case counts towards the limit besides its tensors."""
 
 
 class ObservedCall(NamedTuple):
+    """An operator call that the program is about to make. `backward` is true if autograd makes it."""
+
     op: str
     args: Sequence[Any]
     kwargs: dict[str, Any]
@@ -34,6 +41,8 @@ class ObservedCall(NamedTuple):
 
 
 class Collector:
+    """Saves the calls that it is shown, up to the limits in `caps`. The cases' ids start with `name`."""
+
     def __init__(self, spool: Spool, name: str, caps: Caps) -> None:
         self._spool, self._name, self._caps = spool, name, caps
         self._lock = threading.RLock()  # Each device has its own thread for the backward pass.
@@ -47,7 +56,10 @@ class Collector:
         self._bytes = self._entries = 0
 
     def observe(self, call: ObservedCall, module: str, run: Callable[[], Any]) -> Any:
-        """Returns or raises what `run` does, and nothing else."""
+        """Makes a call by means of `run`, and saves it if it is wanted. `module` is the path of the calling module.
+
+        The program sees only what `run` returns or raises. A failure to save the call never reaches it.
+        """
         inputs = tensors_in([call.args, call.kwargs])
         with self._lock, _unobserved():
             signature = self._signature(call, inputs)
@@ -59,7 +71,7 @@ class Collector:
         return result
 
     def _signature(self, call: ObservedCall, inputs: list[torch.Tensor]) -> Hashable | None:
-        """None if no more such calls are wanted."""
+        """Returns the call's signature, or None if the call is not to be kept."""
         if any(x.is_meta for x in inputs) or (inputs and self._saw_device and all(x.is_cpu for x in inputs)):
             return None
         if any(map(_is_building_graph, {x.device.type for x in inputs} - {"cpu"})):
@@ -75,7 +87,7 @@ class Collector:
         return signature if self._wanted[signature] > 0 else None
 
     def _take(self, call: ObservedCall, inputs: list[torch.Tensor]) -> tuple[Case, list[Blob]] | str:
-        """The call as it is before it runs, or why it cannot be kept."""
+        """Copies the call's inputs before it can change them. Returns the case and its data, or why it is skipped."""
         try:
             require_plain(inputs)
             if self._bytes + _size(inputs) > self._caps.max_bytes:
@@ -95,6 +107,7 @@ class Collector:
         inputs: list[torch.Tensor],
         results: list[torch.Tensor],
     ) -> None:
+        """Adds a finished call to the spool, unless its results show that it ran no kernel of interest."""
         remaining, self._wanted[signature] = self._wanted.get(signature, 1) - 1, 0
         devices = {x.device.type for x in (*inputs, *results)}
         if "meta" in devices or (self._saw_device and devices <= {"cpu"}):
@@ -103,7 +116,8 @@ class Collector:
             if not ran_kernel(call.op, call.kwargs, inputs, results):
                 return
         if devices - {"cpu"} and not self._saw_device:
-            # What a program with a device does on the host is its preparation, and no work for the device.
+            # This is the first call on a device. The CPU calls so far only prepared the program's data, so they are
+            # dropped, and from now on only device calls are kept.
             self._saw_device = True
             self._spool.clear()
             self._start_again()
@@ -143,13 +157,16 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 @contextlib.contextmanager
 def _unobserved() -> Iterator[None]:
-    """The program's own modes may count, cache or redirect operators, and must not see ours."""
+    """Turns off torch's function and dispatch modes while we copy tensors.
+
+    The program's own modes may count, cache or redirect operators, so they must not see ours.
+    """
     with torch._C.DisableTorchFunction(), _disable_current_modes():
         yield
 
 
 def _is_building_graph(device: str) -> bool:
-    """A copy to the host would break the capture of a device graph."""
+    """Returns whether a device graph is being captured, which a copy to the host would break."""
     is_capturing = getattr(getattr(torch, device, None), "is_current_stream_capturing", None)
     return bool(is_capturing and is_capturing())
 
@@ -159,7 +176,7 @@ def _size(tensors: Sequence[torch.Tensor]) -> int:
 
 
 def _shape_of(value: Any, floats: list[str]) -> Hashable:
-    """All that makes a call distinct, but for its floats, which are appended to the list."""
+    """Returns an argument's part of the signature. Float values are left out, and appended to `floats` instead."""
     if isinstance(value, torch.Tensor):
         if value.layout != torch.strided or value.is_nested:
             return value.layout, value.dtype

@@ -1,4 +1,4 @@
-"""Makes a draft of a spooled call. Runs in a recording worker."""
+"""Turns a saved call into a draft, a case without expected values. This runs in a recording worker."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,10 +14,11 @@ from goldenstore.recorders.drafting.dry_run import trial
 from goldenstore.recorders.drafting.operator_names import reference_name, require_reference, short_name
 
 _OTHER_ORDER = frozenset({"where", "polygamma"})
-"""The method's tensor is not the function's first argument."""
+"""Methods that cannot simply be renamed to their function, because it takes the tensor in another position."""
 
 
 def spooled_drafts(spool: Spool, entry: Entry) -> Iterator[Draft]:
+    """Yields the draft of one saved call, after a dry run has shown that the CPU can compute it."""
     case, blobs = spool.read(entry)
     name = short_name(case.op)
     if case.op == f"torch.Tensor.{name}" and name[-1] != "_" and name not in _OTHER_ORDER:

@@ -17,7 +17,10 @@ from typing import Any
 
 
 class AfterTorchImport:
-    """A program may set thread counts and visible devices before it imports torch, so we must not import it first."""
+    """An import hook that calls `then` as soon as the program has imported torch.
+
+    A program may set thread counts and visible devices before it imports torch, so we must not import it first.
+    """
 
     def __init__(self, then: Callable[[], None]) -> None:
         self._then = then
@@ -44,13 +47,15 @@ class AfterTorchImport:
 
 
 def run_program(words: list[str]) -> None:
+    """Runs `SCRIPT ARGS...` or `-m MODULE ARGS...` in this process, as `__main__`."""
     if words[0] == "-m":
         sys.argv, sys.path[0] = words[1:], str(Path.cwd())
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)
         return
     script = Path(words[0]).absolute()
     sys.argv, sys.path[0] = words, str(script.resolve().parent)
-    # Unlike runpy's, this module stays `__main__` for the threads and exit handlers that outlive the script.
+    # runpy would put the old `__main__` back when the script returns. This module stays in place, for the threads and
+    # exit handlers that outlive the script.
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     loader = importlib.machinery.SourceFileLoader("__main__", str(script))
     vars(main).update(__file__=str(script), __builtins__=builtins, __loader__=loader, __cached__=None)
@@ -77,7 +82,7 @@ def main() -> None:
         sys.meta_path.insert(0, AfterTorchImport(observe))
         try:
             run_program(words)
-        except Exception as error:  # The program's own, which is shown as Python would show it, without our frames.
+        except Exception as error:  # Show the program's error as Python would, without our frames.
             trace = error.__traceback__
             while trace and trace.tb_frame.f_globals is globals():
                 trace = trace.tb_next

@@ -1,4 +1,7 @@
-"""Which module is running, read from the call stack: hooks would turn off some of torch's fast paths."""
+"""Finds which `torch.nn.Module` is running, so that a case can be named after it.
+
+It reads the call stack, because forward hooks would turn off some of torch's fast paths.
+"""
 
 import inspect
 import weakref
@@ -9,12 +12,18 @@ _MODULE_CALL = torch.nn.Module._call_impl.__code__
 
 
 class ModulePaths:
+    """Names the running module, remembering the submodule names of each outermost module that it has met."""
+
     def __init__(self) -> None:
-        # By identity, since a module may define equality, and without keeping any alive.
+        # The key is the module's id, since a module may define its own equality. The weak reference removes the entry
+        # when the module is freed.
         self._known: dict[int, tuple[weakref.ref[torch.nn.Module], dict[int, str]]] = {}
 
     def current(self) -> str:
-        """Such as `Net.blocks.0.mlp`: the outermost module's class, then attributes. Empty outside any module."""
+        """Returns a path such as `Net.blocks.0.mlp`, or "" outside any module.
+
+        The path is the outermost module's class, followed by attribute names.
+        """
         running = []
         frame = inspect.currentframe()
         while frame := frame and frame.f_back:
@@ -25,7 +34,7 @@ class ModulePaths:
         root = running.pop()
         path = top = type(root).__name__
         for module in reversed(running):
-            # One that was made on the spot, such as a loss, has no attribute's name.
+            # A module that is no attribute of the outermost one, such as a loss, is named by its class.
             name = self._names(root).get(id(module))
             path = f"{top}.{name}" if name else f"{path}.{type(module).__name__}"
         return path

@@ -1,8 +1,11 @@
-"""Watches the calls of the current thread without changing what they compute.
+"""Watches the operator calls of the current thread without changing what they compute.
 
-Forward calls are seen at torch's public functions. The backward pass has none, so it is seen at the dispatcher, and so
-are calls under autocast, whose real dtypes are known only there. A mode at the dispatcher makes some operators take
-another formula, so it is in force for one call or one autograd node at a time, and never for those.
+Forward calls are seen at torch's public functions, through a function mode. The backward pass calls no public
+functions, so it is seen lower down, through a dispatch mode. So are calls under autocast, whose real dtypes are known
+only there.
+
+Some operators switch to another formula whenever a dispatch mode is active. That mode is therefore turned on for only
+one call or autograd node at a time, and never for those operators.
 """
 
 import contextlib
@@ -21,7 +24,8 @@ from goldenstore.recorders.capture.module_paths import ModulePaths
 from goldenstore.recorders.capture.relevance import may_run_kernel
 from goldenstore.recorders.drafting.operator_names import public_name, without_defaults
 
-# benchmarks/capture_fidelity.py finds these among OpInfo's operators.
+# These autograd nodes and calls behave differently under a dispatch mode. benchmarks/capture_fidelity.py finds them
+# among OpInfo's operators.
 _SENSITIVE_NODES = re.compile(r"ProdBackward|CumprodBackward|MaskedFillBackward1|CompiledFunction|.*AccumulateGrad")
 _SENSITIVE_CALLS = re.compile(r"torch\.(linalg\.(?!matmul)|(Tensor\.)?(nuclear_)?norm$|.*\.bilinear$)")
 _BACKWARD_CALLS = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
@@ -30,6 +34,7 @@ _is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", torc
 
 @contextlib.contextmanager
 def observing(collector: Collector) -> Iterator[None]:
+    """Shows `collector` the operator calls that this thread makes in the block, and those of their backward pass."""
     observer = _Functions(collector)
     earlier, torch.overrides.has_torch_function = torch.overrides.has_torch_function, _has_other_torch_function
     torch.overrides._push_mode(observer)
@@ -46,7 +51,11 @@ def observing(collector: Collector) -> Iterator[None]:
 
 
 def _has_other_torch_function(args: Iterable[Any]) -> bool:
-    """torch.nn's attention layers ask this, and would leave their fused kernels for the observer's sake."""
+    """Stands in for `torch.overrides.has_torch_function`, and answers as if our mode were not active.
+
+    torch.nn's attention layers avoid their fused kernels when the answer is true, so observing them would otherwise
+    change which kernels run.
+    """
     if _is_compiling() or not isinstance(torch.overrides._get_current_function_mode(), _Functions):
         return torch._C._has_torch_function(args)
     with torch.overrides._pop_mode_temporarily():
@@ -57,10 +66,15 @@ torch.jit._builtins._register_builtin(_has_other_torch_function, "aten::has_torc
 
 
 class _Functions(TorchFunctionMode):
+    """The function mode, which sees forward calls and hooks their autograd nodes."""
+
     def __init__(self, collector: Collector) -> None:
         super().__init__()
         self.process: int | None = os.getpid()
-        """A forked child, such as a data loader's, inherits the mode and must leave the spool alone."""
+        """The id of the observed process, or None once observing has ended.
+
+        A forked child, such as a data loader's worker, inherits this mode and must not write to the spool.
+        """
         self._collector = collector
         self._paths = ModulePaths()
         self._last_module = ""
@@ -73,7 +87,8 @@ class _Functions(TorchFunctionMode):
         if (op is None and func not in _BACKWARD_CALLS) or torch._C._current_autograd_node() is not None:
             return func(*args, **kwargs)
 
-        # A node that is new here was made by a custom autograd function, just after the last call that was seen.
+        # An input's node that has no hook yet was made by a custom autograd function, just after the last call that we
+        # saw. It is credited to that call's module.
         self._watch(tensors_in([args, kwargs]), self._last_module)
         module = self._last_module = self._paths.current()
         if op is None or not may_run_kernel(op):
@@ -88,7 +103,7 @@ class _Functions(TorchFunctionMode):
         return result
 
     def _watch(self, tensors: Iterable[torch.Tensor], module: str) -> None:
-        """Hooks the autograd nodes behind the tensors that have no hooks yet."""
+        """Hooks every autograd node behind the tensors that has no hook yet, so that its backward calls are seen."""
         with torch._C.DisableTorchFunction():
             nodes = [_node_of(tensor) for tensor in tensors]
         while nodes:
@@ -101,7 +116,10 @@ class _Functions(TorchFunctionMode):
                 node.register_prehook(functools.partial(self._before_node, module))
 
     def _before_node(self, module: str, gradients: Any) -> None:
-        """The mode is not taken off again: autograd sets the thread's state afresh for each node, and restores it."""
+        """Turns the dispatch mode on for the autograd node that is about to run.
+
+        Nothing needs to turn it off: autograd sets the thread's state for each node, and restores it afterwards.
+        """
         nested = any(isinstance(mode, _Operators) for mode in _get_current_dispatch_mode_stack())
         if self.process == os.getpid() and not nested:
             torch._C._push_on_torch_dispatch_stack(_Operators(self._collector, module, backward=True))
@@ -115,6 +133,8 @@ def _node_of(tensor: torch.Tensor) -> Any:
 
 
 class _Operators(TorchDispatchMode):
+    """The dispatch mode, which sees the calls of the backward pass and those under autocast."""
+
     supports_higher_order_operators = True
 
     def __init__(self, collector: Collector, module: str, backward: bool) -> None:

@@ -1,4 +1,7 @@
-"""From the calls that a program left to a bundle. References run in workers, away from the program's own state."""
+"""Turns the calls in a spool into a bundle.
+
+The references run in worker processes, where the program's own settings cannot affect them.
+"""
 
 import contextlib
 import functools
@@ -19,7 +22,10 @@ from goldenstore.recorders.pipeline.recording import record_plans
 
 @contextlib.contextmanager
 def spool_folder(target: Path) -> Iterator[Path]:
-    """Beside the bundle, so that a place that cannot be written to is found before the program runs."""
+    """Provides a temporary folder for the spool.
+
+    It is made beside the bundle, so that an unwritable destination is reported before the program runs.
+    """
     if target.is_dir():
         raise UsageError(f"{target} is a folder; name the bundle to write, such as calls.h5")
     try:
@@ -38,6 +44,7 @@ def spool_folder(target: Path) -> Iterator[Path]:
 def record_spool(
     spool: Spool, label: str, target: Path, options: RecordOptions, progress: Progress | None = None
 ) -> Report:
+    """Records the spool's calls into the bundle `target`. An empty spool gives an empty report and no bundle."""
     plans = spool_plans(spool)
     if not plans:
         return Report("capture", [])

@@ -1,4 +1,7 @@
-"""Which calls run a kernel, and so are worth a case."""
+"""Tells the calls that run a kernel from those that only make views, move data or read metadata.
+
+Only the former are worth a case.
+"""
 
 import functools
 import re
@@ -19,7 +22,7 @@ _WRITES = re.compile(r".*[a-z0-9]_|__(setitem|i(add|sub|mul|\w*div|mod|pow|matmu
 
 @functools.cache
 def may_run_kernel(op: str) -> bool:
-    """Judged by name, so that nothing is copied for a view or a question about a shape."""
+    """Judges from the operator's name alone, before the call, so that no inputs are copied for a view or a query."""
     name = short_name(op)
     if _BOOKKEEPING.fullmatch(name) or op.startswith(("torch.ops.profiler.", "torch.ops.prim.", "torch.ops.c10d.")):
         return False
@@ -32,6 +35,7 @@ def may_run_kernel(op: str) -> bool:
 
 
 def _computes(overload: Any) -> bool:
+    """Returns whether an ATen overload's schema says that it writes values or returns a new tensor."""
     schema = overload._schema
     if schema.is_mutable:
         return torch.Tag.inplace_view not in overload.tags
@@ -41,7 +45,7 @@ def _computes(overload: Any) -> bool:
 def ran_kernel(
     op: str, kwargs: Mapping[str, Any], inputs: Sequence[torch.Tensor], results: Sequence[torch.Tensor]
 ) -> bool:
-    """False for a call that turned out to give its input back, or only to move it between devices."""
+    """Judges after the call. It is false if the call only returned views of its inputs, or changed their device."""
     name = short_name(op)
     if name in _TRANSFERS and len({x.device for x in (*inputs, *results)}) > 1:
         return False

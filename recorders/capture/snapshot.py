@@ -14,11 +14,15 @@ from goldenstore.recorders.drafting.npu_formats import FORMATS
 from goldenstore.recorders.drafting.program_builder import has_huge_gaps, require_dense
 
 _ALIGNMENT = 512
-"""An offset deep inside a flat buffer of parameters is kept only as far as it bears on alignment."""
+"""Storage offsets are kept modulo this many elements.
+
+A view deep inside a flat buffer of parameters then keeps its alignment without the rest of that buffer.
+"""
 _PLAIN_FORMATS = frozenset(FORMATS[name] for name in ("NCHW", "NHWC", "ND", "NCDHW"))
 
 
 def require_plain(tensors: Sequence[torch.Tensor]) -> None:
+    """Raises `Unsupported` unless every tensor is an ordinary dense one, which a bundle can store."""
     for tensor in tensors:
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
             raise Unsupported(f"a {type(tensor).__name__} cannot be stored")
@@ -28,6 +32,7 @@ def require_plain(tensors: Sequence[torch.Tensor]) -> None:
 
 
 def private_format(tensor: torch.Tensor) -> int | None:
+    """Returns the number of an NPU tensor's private storage format, such as FRACTAL_NZ, or None if it has none."""
     if tensor.device.type != "npu":
         return None
     number = int(sys.modules["torch_npu"].get_npu_format(tensor))
@@ -35,7 +40,7 @@ def private_format(tensor: torch.Tensor) -> int | None:
 
 
 def host_copies(tensors: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
-    """By the identity of each original."""
+    """Returns a CPU copy of each tensor, keyed by the original's `id`. Plain views of one storage still share one."""
     sharing = defaultdict(list)
     copies = {}
     for tensor in tensors:
@@ -49,11 +54,15 @@ def host_copies(tensors: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
 
 
 def _copy_together(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
-    """The cells between the views are left dirty: they hold data that the call was not given."""
+    """Copies views of one storage into one new buffer, keeping their strides and overlap.
+
+    The elements between the views are not copied, because they hold data that the call was not given. They get the
+    dirty byte that marks unwritten memory, unless the gaps are too large to fill.
+    """
     start = min(int(x.storage_offset()) for x in tensors) // _ALIGNMENT * _ALIGNMENT
     layouts = [Layout(tuple(x.shape), x.stride(), int(x.storage_offset()) - start) for x in tensors]
     length = max(layout.extent for layout in layouts)
-    # One plain transfer, so that the inputs do not depend on the device's own kernels.
+    # The whole span is moved in one plain transfer, so that the inputs do not depend on the device's own kernels.
     source = tensors[0].detach().as_strided((length,), (1,), start).cpu()
     buffer = torch.empty(length, dtype=source.dtype, device="cpu")
     if len(tensors) > 1 or not has_huge_gaps(length, tensors[0].numel()):

@@ -1,4 +1,7 @@
-"""The folder in which a running program leaves its calls. Only whole calls are listed, so a crash loses none."""
+"""The spool: a temporary folder in which a running program's calls wait to be recorded.
+
+A call is listed in the index only after its file is complete, so a crash loses none of the earlier calls.
+"""
 
 import contextlib
 import pickle
@@ -12,13 +15,17 @@ from goldenstore.model.case import Blob, Case
 
 
 class Caps(NamedTuple):
+    """The limits on how much a capture keeps."""
+
     max_calls: int = 1
-    """Of each signature."""
+    """How many calls are kept of each signature."""
     max_bytes: int = 2 << 30
-    """Of all inputs and outputs together."""
+    """The limit on the size of all inputs and outputs together."""
 
 
 class Entry(msgspec.Struct):
+    """A line of the spool's index. `number` names the file that holds the call."""
+
     id: str
     op: str
     number: int
@@ -28,11 +35,13 @@ class Entry(msgspec.Struct):
 
 
 class Spool:
+    """Writes and reads the calls in a spool folder."""
+
     def __init__(self, folder: Path) -> None:
         self._calls = folder / "calls"
         self._index = self._calls / "index.jsonl"
         self._unwritten = b""
-        """The end of the index that a full disk has not taken yet."""
+        """The end of the index, if the disk was too full to take it."""
 
     def add(self, entry: Entry, call: tuple[Case, list[Blob]] | None = None) -> None:
         self._calls.mkdir(exist_ok=True)
@@ -53,6 +62,6 @@ class Spool:
         return [msgspec.json.decode(line, type=Entry) for line in lines]
 
     def read(self, entry: Entry) -> tuple[Case, list[Blob]]:
-        # The folder is this run's own, and private to its user.
+        # Unpickling is safe here: this run made the folder, and only its user can write to it.
         with (self._calls / str(entry.number)).open("rb") as file:
             return pickle.load(file)

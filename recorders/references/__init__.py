@@ -1,8 +1,11 @@
 """CPU references for operators that torch cannot run on the CPU.
 
-A reference is a pure function with the device operator's signature. It takes and returns tensors in the operator's
-own dtypes; the recorder sees to precision, `out=` and gradients. It raises what the operator raises for bad arguments,
-and `Unsupported` for a mode that it does not model. Every module in this package is searched.
+A reference computes the expected result of an operator. To add one, put a function decorated with `reference` in any
+module below this package. Every module is imported, so there is no list to edit.
+
+- `torch_npu` has the references of torch_npu's fused operators.
+- `atb` has the operations of the Ascend Transformer Boost library, which are classes: see `atb.operation`.
+- `maths` has the formulas that those two share.
 """
 
 import functools
@@ -19,7 +22,24 @@ _built_in: dict[str, Reference] = {}
 
 
 def reference(op: str) -> Callable[[Function], Function]:
-    """Registers a function as the reference of `op`, such as `torch_npu.npu_rms_norm`."""
+    """Returns a decorator that registers a function as the CPU reference of an operator.
+
+    The function has the device operator's signature, and takes and returns tensors in the operator's own dtypes. The
+    recorder takes care of higher precision, `out=` and gradients. For bad arguments the function raises what the
+    operator raises, and for a mode that it does not model it raises `Unsupported`.
+
+    `golden ops` shows the function's docstring: the first paragraph, and any that start with `Modes:` or `Refuses:`,
+    whose items are separated by semicolons.
+
+    Args:
+        op: The operator's full name as a program calls it, such as `torch_npu.npu_rms_norm`.
+
+    Example:
+        @reference("torch_npu.npu_fast_gelu")
+        def npu_fast_gelu(input: Tensor) -> Tensor:
+            x = widen(input)
+            return (x * torch.sigmoid(1.702 * x)).to(input.dtype)
+    """
 
     def register(function: Function) -> Function:
         _built_in[op] = function
@@ -30,7 +50,10 @@ def reference(op: str) -> Callable[[Function], Function]:
 
 @functools.cache
 def all_references() -> dict[str, Reference]:
-    """The built-in references, and those installed under the entry-point group `goldenstore.references`."""
+    """Returns every reference by its operator's name.
+
+    One that is installed under the entry-point group `goldenstore.references` replaces a built-in one of the same name.
+    """
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
         importlib.import_module(module.name)
     return {**_built_in, **{point.name: point.load() for point in entry_points(group="goldenstore.references")}}

@@ -1,4 +1,4 @@
-"""`torch.mm` with `out_dtype`, which torch has on accelerators only."""
+"""The reference of `torch.mm` with `out_dtype`, an argument that torch supports only on accelerators."""
 
 import torch
 from torch import Tensor

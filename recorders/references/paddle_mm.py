@@ -1,4 +1,8 @@
-"""`paddle.mm`, which batches and broadcasts, passes gradients through `out=`, and is strict about `out_dtype`."""
+"""The reference of `paddle.mm`.
+
+Unlike `torch.mm`, it batches and broadcasts, passes gradients through `out=`, and accepts `out_dtype` only from
+bfloat16 to float32.
+"""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""Decides whether ATB would accept a row, from the row's declarations alone."""
+"""Decides from a row's declarations whether ATB would accept it, without building any tensor."""
 
 import contextlib
 from collections.abc import Sequence
@@ -22,16 +22,26 @@ _LARGEST_TENSOR_BYTES = 2**38
 
 @dataclass(frozen=True)
 class Verdict:
+    """The outcome of checking a row against its operation's rules.
+
+    Attributes:
+        status: `ok` if the row breaks no rule, `repaired` if everything wrong with it could be corrected, `invalid` if
+            not, and `unsupported` if ATB has the operation but golden has no rules for it.
+        reason: The repairs that were made, or why the row cannot be used.
+        call: The call to make. It is None for an invalid or unsupported row.
+        breaches: The rules that the original row broke.
+    """
+
     status: Literal["ok", "repaired", "invalid", "unsupported"]
     reason: str
     row: Row
-    """Repaired, if it needed that."""
+    """The row that was checked, with any repairs applied."""
     call: AcceptedCall | None = None
     breaches: Sequence[Breach] = ()
 
     @property
     def error(self) -> str:
-        """How ATB is likely to answer the original row."""
+        """The stage and status with which ATB is likely to refuse the original row, or `NO_ERROR`."""
 
         def precedence(error: str) -> tuple[int, int]:
             return STAGES.index(error[0]), [error.endswith(status) for status in _CHECKED_FIRST].index(True)
@@ -40,6 +50,12 @@ class Verdict:
 
 
 def check_row(row: Row, soc: str | None = None) -> Verdict:
+    """Checks a row, and repairs it if its operation allows that.
+
+    Args:
+        row: A row of a case file.
+        soc: The SoC family to check for. The default is the first that the row names, or else Ascend910B.
+    """
     operation = all_operations().get(row.op)
     if row.op in WITHOUT_RULES:
         return Verdict("unsupported", f"there are no rules for {row.op}", row)
@@ -59,12 +75,16 @@ def check_row(row: Row, soc: str | None = None) -> Verdict:
 
 
 def error_by(verdict: Verdict, last_stage: str) -> str:
-    """The verdict's error, unless a run that stops after this stage would not meet it."""
+    """Returns the verdict's error if ATB would raise it in `last_stage` or earlier, and `NO_ERROR` otherwise."""
     met = verdict.error != NO_ERROR and STAGES.index(verdict.error[0]) <= STAGES.index(last_stage)
     return verdict.error if met else NO_ERROR
 
 
 def walk(operation: Operation, row: Row, soc: str, drawing: Drawing | None = None) -> Rules:
+    """Runs an operation's rules once. They check `row` or, given a `drawing`, generate a new call.
+
+    The object that is returned holds the resulting `call` and the `breaches` that were found.
+    """
     rules = Rules(row, soc, operation.repairs, drawing)
     with contextlib.suppress(Refused):
         rules.only_on(*operation.chips, what=row.op)
@@ -79,7 +99,7 @@ def walk(operation: Operation, row: Row, soc: str, drawing: Drawing | None = Non
 
 
 def row_of(rules: Rules, original: Row) -> Row:
-    """The row that declares exactly the call that a walk arrived at."""
+    """Returns `original` with the parameters and tensors of the call that `walk` produced."""
     outputs = None if original.outputs is None else tuple(map(_declared, rules.call.outputs.values()))
     inputs = tuple(map(_declared, rules.call.inputs.values()))
     return replace(original, params=rules.params, inputs=inputs, outputs=outputs, expected=NO_ERROR)

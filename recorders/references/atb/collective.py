@@ -1,4 +1,4 @@
-"""The base of the operations that several ranks run together."""
+"""The base class of collectives: operations that several ranks run together, such as AllReduce."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,10 +10,14 @@ from goldenstore.recorders.references.atb.rules.row import A2, A5, P310
 
 
 class Collective(Operation):
-    """Its reference sees every rank: each input is a list with one tensor for each, and `call["rank"]` is the asker."""
+    """An operation whose result on one rank depends on the inputs of the others.
+
+    Its `reference` is called once for each rank, with that rank's number in `call["rank"]`. Each input is a sequence
+    with one tensor for every rank.
+    """
 
     def compute_ranks(self, call: AcceptedCall, inputs: Sequence[Sequence[Tensor]]) -> list[list[Tensor]]:
-        """`inputs` and the results are by rank."""
+        """Returns each rank's results. `inputs[rank]` holds that rank's input tensors in order."""
         by_input = list(zip(*inputs, strict=True))
         calls = [replace(call, values={**call.values, "rank": rank}) for rank in range(len(inputs))]
         return [self.compute(own, by_input) for own in calls]

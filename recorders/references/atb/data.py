@@ -1,4 +1,8 @@
-"""Seeded input data. A tensor's values depend on the case's seed and on that tensor alone."""
+"""Seeded input data for ATB operations.
+
+Each tensor has its own random stream, keyed by the case's seed and the tensor's name, so adding an input does not
+change the others.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,15 +19,15 @@ from goldenstore.recorders.references.atb.rules.row import BOOL, Declared
 
 
 class Data:
-    """What an operation's `inputs` draws from. Each method gives a tensor of the operand's dtype and shape."""
+    """The source of random values that `Operation.inputs` is given."""
 
     def __init__(self, seed: str) -> None:
         self._seed = seed
         self.rng = self._stream("")
-        """For structure that several inputs share, such as lengths."""
+        """A random stream for structure that several inputs share, such as sequence lengths."""
 
     def declared(self, operand: Operand) -> torch.Tensor:
-        """What the row asks for, unless the rules name a legal range."""
+        """Returns the data that the row asks for. If the rules give a `legal` range, that is used instead."""
         low, high = operand.legal or operand.bounds
         if operand.legal is None and operand.fill in ("zero", "one"):
             return torch.full(operand.shape, int(operand.fill == "one"), dtype=torch_dtype(operand.dtype))
@@ -36,7 +40,10 @@ class Data:
         return self.uniform(operand, low, high)
 
     def uniform(self, operand: Operand, low: float, high: float) -> torch.Tensor:
-        """From [low, high). Integers are spread evenly, where ATB's truncation would leave `-1,1` all zeros."""
+        """Returns a tensor of the operand's dtype and shape, with values drawn from [low, high).
+
+        Integers are drawn as integers. ATB truncates floats instead, which would turn the range `-1,1` into zeros.
+        """
         dtype, stream = torch_dtype(operand.dtype), self._stream(operand.name)
         if not (math.isfinite(low) and math.isfinite(high)):
             bounds = torch.tensor([low, high]).repeat(operand.numel // 2 + 1)
@@ -65,4 +72,5 @@ class Data:
 
 
 def as_operand(values: torch.Tensor | np.ndarray | Sequence[object], operand: Declared) -> torch.Tensor:
+    """Converts values to a contiguous tensor of the operand's dtype and shape."""
     return torch.as_tensor(values).to(torch_dtype(operand.dtype)).reshape(operand.shape).contiguous()

@@ -21,13 +21,16 @@ WITHOUT_RULES = frozenset({
 
 
 def full_name(typed: str) -> str:
-    """`LinearOperation`, from that, `linear`, `atb.Linear` or `LinearOperation_suffix`. An unknown name is kept."""
+    """Returns ATB's name for an operation, or the typed name if ATB has no such operation.
+
+    `linear`, `atb.Linear` and `LinearOperation_suffix` all give `LinearOperation`.
+    """
     return _names_by_key().get(_key(typed), typed.removeprefix("atb."))
 
 
 @functools.lru_cache(1024)
 def misnaming(typed: str) -> str:
-    """Says that ATB has no such operation, and which one is nearest. It is empty for a real name."""
+    """Returns an error message that suggests the nearest real name, or "" if ATB has this operation."""
     names, key = _names_by_key(), _key(typed)
     if key in names:
         return ""
@@ -41,6 +44,6 @@ def _names_by_key() -> dict[str, str]:
 
 
 def _key(typed: str) -> str:
-    """What all spellings of one name share."""
+    """Reduces a name to a form that is the same for all its spellings."""
     stem = typed.lower().removeprefix("atb.").partition("operation_")[0]
     return stem.replace("_", "").removesuffix("operation")

@@ -1,4 +1,4 @@
-"""The base of every operation, with the types that its methods take."""
+"""The base class of every ATB operation, with the types that its methods take."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -21,28 +21,62 @@ Inputs: TypeAlias = Mapping[str, Any]
 
 
 class Operation(ABC):
-    """A subclass is named as ATB names the operation, less the suffix."""
+    """The model of one ATB operation: the calls that it accepts, its input data, and its reference.
+
+    To add an operation, write a subclass in a module of `operations`, where it is found automatically, and remove its
+    name from `names.WITHOUT_RULES`. Name the class as ATB does, without the suffix: `Linear` models `LinearOperation`.
+    Define `rules` and `reference`. Override `inputs` only if random values would be meaningless.
+
+    Example, a simplified Cumsum:
+        class Cumsum(Operation):
+            def rules(self, c: Rules) -> None:
+                x = c.input("x", HALVES, [Axes()])
+                (axis,) = c.integers("axes", REQUIRED, 1, low=0, high=x.rank - 1)
+                c.keep(axis=axis)
+                c.output("y", x.dtype, x.shape)
+
+            def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:
+                return x.float().cumsum(call["axis"])
+    """
 
     chips: ClassVar[Sequence[str]] = CHIPS
+    """The SoC families on which ATB has this operation."""
     repairs: ClassVar[Sequence[str]] = ()
-    """Which of a tensor's `dtype`, `format` and `shape` may be overwritten, as ATB's own case generator does."""
+    """Which of a tensor's `dtype`, `format` and `shape` may be corrected when a row gets them wrong.
+
+    List those that ATB's own case generator overwrites for this operation.
+    """
 
     reference: Callable[..., torch.Tensor | Sequence[torch.Tensor]]
-    """A pure method of the call and of each input by name, with None for an optional one that was left out.
+    """The method that computes the expected results, without changing its arguments.
 
-    It returns the outputs in order, then the new value of each input that the operation `changes`. Results are
-    converted to the inferred dtypes.
+    It takes the `AcceptedCall`, then each input by the name that `rules` gave it. An optional input that was left out
+    is None. It returns the outputs in order, then the new value of each input that was passed to `Rules.changes`. The
+    results may be wider than the outputs' dtypes, because `compute` converts them.
     """
 
     @abstractmethod
     def rules(self, c: Rules) -> None:
-        """States the parameters, the inputs and the outputs."""
+        """States the parameters, inputs and outputs that ATB accepts, by calling the methods of `c`.
+
+        Args:
+            c: The call that is being checked or generated. `Rules` describes its methods.
+        """
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
-        """The inputs that need more structure than a range of values."""
+        """Makes the inputs that need more structure than a range of values, such as lengths with a given sum.
+
+        Args:
+            call: The parameters, and the dtype and shape of each tensor.
+            data: The seeded source of all random values.
+
+        Returns:
+            Values by input name. An input that is not named gets the data that its row asks for.
+        """
         return {}
 
     def make_inputs(self, call: AcceptedCall, seed: str) -> list[torch.Tensor]:
+        """Returns all the input tensors in order. The same call and seed give the same values."""
         data = Data(seed)
         special = self.inputs(call, data)
         return [
@@ -51,7 +85,7 @@ class Operation(ABC):
         ]
 
     def compute(self, call: AcceptedCall, inputs: Sequence[Any]) -> list[torch.Tensor]:
-        """The reference's results, held to the inferred shapes."""
+        """Runs `reference` on the inputs, checks each result's shape, and converts it to the dtype in the rules."""
         pairs = zip(call.inputs.values(), inputs, strict=True)
         returned = self.reference(
             call, **{operand.name: tensor if operand.numel else None for operand, tensor in pairs}

@@ -1,4 +1,4 @@
-"""Registers the reference of each ATB operation. They live beside their rules, under `recorders/atb/operations`."""
+"""Registers every operation in `operations` as a reference, under a name such as `atb.LinearOperation`."""
 
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.atb.kernels import atb_references

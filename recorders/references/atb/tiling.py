@@ -1,4 +1,7 @@
-"""The NZ layout: a matrix cut into strips of 16 columns (32 of int8), each strip stored row by row."""
+"""Converts matrices to and from Ascend's NZ layout (FRACTAL_NZ).
+
+In that layout a matrix is cut into strips of 16 columns, or 32 for int8, and each strip is stored row by row.
+"""
 
 from torch import Tensor
 from torch.nn import functional

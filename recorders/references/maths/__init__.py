@@ -1,7 +1,7 @@
 """Formulas that the torch_npu and ATB references share.
 
-Floating results come back in the working precision (see `widen`). The caller rounds them to its operator's dtype, so
-that a chain of formulas rounds where a fused kernel does.
+Floating results come back in float32 or wider (see `widen`), like a kernel's accumulator. The caller rounds them to its
+operator's dtype, so that a chain of formulas rounds only where a fused kernel does.
 """
 
 import torch

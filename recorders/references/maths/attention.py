@@ -10,7 +10,10 @@ from goldenstore.recorders.references.maths import widen
 
 
 class Attention(NamedTuple):
-    """The statistics have one value for each query, in a last dimension of size 1."""
+    """The output of attention, with the maximum score and the sum of the softmax's exponentials for each query.
+
+    The two statistics have a last dimension of size 1.
+    """
 
     output: Tensor
     row_max: Tensor
@@ -35,14 +38,17 @@ def attend(
 
 
 def score(query: Tensor, key: Tensor, scale: float) -> Tensor:
-    """The first half of `attend`."""
+    """Returns `scale * query @ key.T`, which is the first half of `attend`."""
     return widen(query) @ widen(share_heads(key, query.shape[-3])).transpose(-1, -2) * scale
 
 
 def weigh(
     scores: Tensor, value: Tensor, *, hidden: Tensor | None = None, operand_dtype: torch.dtype | None = None
 ) -> Attention:
-    """The second half of `attend`, for operators that change or round their scores."""
+    """Returns `softmax(scores) @ value`. This is the second half of `attend`, for operators that alter their scores.
+
+    `hidden` is true for the keys to leave out. The weights are rounded to `operand_dtype` before the product.
+    """
     if hidden is not None:
         scores = scores.masked_fill(hidden, -math.inf)
     if scores.shape[-1] == 0:
@@ -84,7 +90,10 @@ def causal(queries: int, keys: int, *, align_end: bool = True) -> Tensor:
 
 
 def merge(outputs: Tensor, log_sum_exps: Tensor) -> tuple[Tensor, Tensor]:
-    """Joins attention over disjoint sets of keys, stacked in dimension 0. `log_sum_exps` lacks the head size."""
+    """Combines attention computed over disjoint sets of keys, and returns the output with its log-sum-exp.
+
+    The parts are stacked in dimension 0. `log_sum_exps` has the shape of `outputs` without its last dimension.
+    """
     log_sum_exps = widen(log_sum_exps)
     total = torch.logsumexp(log_sum_exps, dim=0)
     return (widen(outputs) * torch.exp(log_sum_exps - total).unsqueeze(-1)).sum(0), total

@@ -1,4 +1,7 @@
-"""Normalisation over the last `dims` dimensions. Statistics keep those dimensions, with size 1."""
+"""RMS and layer normalisation over the last `dims` dimensions.
+
+The statistics keep those dimensions, with size 1. `rstd` is the reciprocal of the RMS or of the standard deviation.
+"""
 
 from typing import NamedTuple
 

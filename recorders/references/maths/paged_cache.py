@@ -1,4 +1,4 @@
-"""Paged key and value caches, of shape (blocks, block size, ...). These only move data, so they keep the dtype."""
+"""Reads and writes paged key and value caches, of shape (blocks, block size, ...). The dtype is kept."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""Which tokens survive filtering, along the last dimension."""
+"""Filters a language model's scores before a token is sampled. The vocabulary is the last dimension."""
 
 from torch import Tensor
 

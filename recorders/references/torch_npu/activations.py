@@ -1,4 +1,4 @@
-"""Activations and gated units, alone or with quantisation around them."""
+"""References for activations and gated units, alone or fused with quantisation."""
 
 from functools import partial
 
@@ -118,7 +118,7 @@ def npu_clipped_swiglu(
 
 
 def _by_group(name: str, table: Tensor, sizes: list[int]) -> Tensor:
-    """Each row's line of a table that has one line, or one number, for each group."""
+    """Expands a table with one entry for each group into one with an entry for each row of those groups."""
     require(len(sizes) == 1 or len(table) == len(sizes), f"{name} must have a row for each of {len(sizes)} groups")
     return table.reshape(len(sizes), -1)[row_groups(sizes)]
 

@@ -1,4 +1,7 @@
-"""The attention operators that torch_npu takes from ATB. Tokens are packed, and the result is written to `out`."""
+"""References for the attention operators that torch_npu takes from ATB.
+
+Their sequences are packed end to end, and they write the result to `out`.
+"""
 
 import torch
 from torch import Tensor
@@ -20,7 +23,7 @@ from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_r
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, heads: int, mask: Tensor | None = None) -> Tensor:
-    """One sequence, as (tokens, heads, head size)."""
+    """Computes attention for one sequence. The inputs and the result have the shape (tokens, heads, head size)."""
     require_dtype(HALVES, query=query)
     require_dtype([query.dtype], key=key, value=value, mask=mask)
     query, key, value = (x.transpose(0, 1) for x in (query, key, value))

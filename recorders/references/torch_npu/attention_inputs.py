@@ -1,4 +1,8 @@
-"""The layouts, lengths and masks that torch_npu's attention operators have in common."""
+"""The layouts, lengths and masks that torch_npu's attention operators have in common.
+
+A layout names a tensor's axes in order: B is the batch, S the tokens of one sequence, N the heads, D the head size, H
+the hidden size (N times D), and T the tokens of all sequences packed end to end.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,13 +30,14 @@ def to_bnsd(x: Tensor, layout: str, heads: int) -> Tensor:
 
 
 def from_bnsd(x: Tensor, layout: str) -> Tensor:
+    """Rearranges a tensor of (batch, heads, tokens, head size) into `layout`. It is the inverse of `to_bnsd`."""
     axes = layout.replace("H", "ND") if "T" not in layout else "B" + layout.replace("T", "S")
     x = x.permute(["BNSD".index(axis) for axis in axes])
     return (x.flatten(-2) if "H" in layout else x.squeeze(0) if "T" in layout else x).contiguous()
 
 
 def require_heads(query: Tensor, key: Tensor, value: Tensor, heads: int) -> None:
-    """For tensors that end in (heads, tokens, head size)."""
+    """Checks that the heads of tensors shaped (..., heads, tokens, head size) fit one another."""
     require(query.shape[-3] == heads, f"query has {query.shape[-3]} heads, not {heads}")
     require(key.shape[-3] and heads % key.shape[-3] == 0, "the key heads must divide the query heads")
     require(key.shape[:-1] == value.shape[:-1], "key and value may differ only in their head size")
@@ -40,7 +45,10 @@ def require_heads(query: Tensor, key: Tensor, value: Tensor, heads: int) -> None
 
 
 def batch_lengths(name: str, lengths: Sequence[int] | None, batch: int, longest: int) -> list[int]:
-    """The length of each sequence of a padded batch. One length stands for all, and none for no padding."""
+    """Returns the length of each sequence of a padded batch.
+
+    A single length applies to every sequence. Without any, every sequence has the length `longest`.
+    """
     given = list(lengths or [longest])
     given = given * batch if len(given) == 1 else given[:batch]
     require(len(given) == batch, f"{name} must have one length, or one for each sequence")
@@ -57,7 +65,11 @@ def corner(x: Tensor, sequence: int, queries: int, keys: int) -> Tensor:
 
 @dataclass
 class Masking:
-    """An attention mask, in which true hides a key, and the `sparse_mode` that says how to read it."""
+    """An attention mask, in which true hides a key, and the `sparse_mode` that says how to read it.
+
+    Mode 0 is the mask within a band of `before` and `after` tokens around the diagonal, and mode 1 is the mask alone.
+    Modes 2 and 3 are causal, aligned at the first and the last token. Mode 4 is the band, aligned at the last token.
+    """
 
     mask: Tensor | None
     sparse_mode: int = 0
@@ -81,6 +93,7 @@ class Masking:
             )
 
     def hidden(self, sequence: int, queries: int, keys: int) -> Tensor | None:
+        """Returns which keys each query of one sequence may not see, or None if there is no mask."""
         if self.mask is None:
             return None
         if self.sparse_mode in (2, 3):

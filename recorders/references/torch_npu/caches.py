@@ -1,4 +1,4 @@
-"""Writes to key and value caches, and reads from them."""
+"""References for the operators that write to or read from key and value caches."""
 
 import torch
 from torch import Tensor
@@ -24,6 +24,7 @@ from goldenstore.recorders.references.torch_npu.groups import group_sizes
 
 
 def write_slots(cache: Tensor, slots: Tensor, tokens: Tensor) -> None:
+    """Checks the arguments, then writes each token to its slot of a paged cache. Negative slots are skipped."""
     require_dtype([tokens.dtype], cache=cache)
     require_dtype(INDICES, slots=slots)
     require_shape(tokens.shape[:1], slots=slots)
@@ -34,6 +35,7 @@ def write_slots(cache: Tensor, slots: Tensor, tokens: Tensor) -> None:
 
 
 def read_blocks(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
+    """Checks `blocks`, a row of the block table, then reads the first `length` tokens of that sequence."""
     used = -(-length // cache.shape[1])
     require(0 <= used <= len(blocks), f"a sequence of {length} tokens does not fit its row of the block table")
     require_within("the block table", blocks[:used], 0, len(cache))

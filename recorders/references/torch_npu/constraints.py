@@ -1,4 +1,11 @@
-"""What an operator rejects (RuntimeError, as torch_npu raises) and what its reference does not model (Unsupported)."""
+"""Argument checks for the references.
+
+`require` and its variants check what the real operator checks, and raise RuntimeError as torch_npu does. `refuse` and
+its variants raise `Unsupported` for a call that the operator accepts but the reference does not model. A call with no
+single right result is also `Unsupported`.
+
+Tensors are passed by keyword, so that the message can name them: `require_dtype(HALVES, query=query)`.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import TypeAlias
@@ -60,6 +67,7 @@ def require_rank(low: int, high: int, **tensors: Tensor) -> None:
 
 
 def require_like(model: Tensor, **tensors: Tensor | None) -> None:
+    """Checks that each tensor that is given has the dtype and shape of `model`."""
     require_dtype([model.dtype], **tensors)
     require_shape(model.shape, **tensors)
 
@@ -69,19 +77,20 @@ def require_within(name: str, indices: Tensor, low: int, end: int) -> None:
 
 
 def require_distinct(name: str, indices: Tensor) -> None:
-    """Cores write in no fixed order, so a repeated place has no one right result."""
+    """Raises `Unsupported` if an index repeats. The device's cores write in no fixed order, so either write may win."""
     if len(set(indices.flatten().tolist())) != indices.numel():
         raise Unsupported(f"the result is undefined when {name} repeats a place")
 
 
 def refuse(**arguments: object) -> None:
-    """Refuses each of these arguments that is given: anything but None, False and an empty list."""
+    """Raises `Unsupported` if any of these arguments is in use: anything but None, False or an empty list."""
     for name, value in arguments.items():
         if value is not None and value is not False and not (isinstance(value, list | tuple) and not value):
             raise Unsupported(f"the reference does not model {name}")
 
 
 def refuse_unless(name: str, value: object, modelled: Collection[object]) -> None:
+    """Raises `Unsupported` unless the argument `name` has one of the `modelled` values."""
     if value not in modelled:
         raise Unsupported(f"the reference does not model {name}={value}")
 

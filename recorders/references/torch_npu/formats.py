@@ -1,4 +1,7 @@
-"""Casts that torch_npu tests apply between operators. A format changes how values are stored, and no value."""
+"""References for the format and dtype casts that torch_npu's tests apply between operators.
+
+A format cast changes how the values are stored, and leaves the values themselves alone.
+"""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""The choice of experts for each token."""
+"""References for the gates of mixture-of-experts layers, which choose the experts for each token."""
 
 import math
 
@@ -33,7 +33,10 @@ def _outside_best_groups(scores: Tensor, groups: int, kept: int, summed: int) ->
 
 
 def _best_experts(x: Tensor, k: int, finished: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The experts with the highest logits, and the same as reported, where a finished row names one past the last."""
+    """Returns the k experts with the highest logits, then those experts as the operator reports them.
+
+    For a `finished` row it reports the number of experts, which is one past the last valid index.
+    """
     require_dtype(FLOATS, x=x)
     require_dtype([torch.bool], finished=finished)
     require_rank(2, 3, x=x)

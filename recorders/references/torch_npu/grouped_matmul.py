@@ -1,4 +1,4 @@
-"""One matrix product for each expert."""
+"""References for grouped matrix products, in which each expert multiplies its own rows by its own weight."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Runs of consecutive rows: the tokens of each expert, or of each sequence in a packed batch."""
+"""Helpers for groups of consecutive rows: the tokens of each expert, or of each sequence in a packed batch."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,7 +11,10 @@ from goldenstore.recorders.references.torch_npu.constraints import require
 
 
 def group_sizes(name: str, groups: Tensor | Sequence[int], rows: int, *, cumulative: bool) -> list[int]:
-    """The size of each group, from counts or from running totals. They may leave rows over at the end."""
+    """Returns the size of each group, from counts or, with `cumulative`, from running totals.
+
+    The groups may cover fewer than `rows` rows. `name` is the argument's name in error messages.
+    """
     numbers = groups.tolist() if isinstance(groups, Tensor) else list(groups)
     sizes = [end - start for start, end in pairwise([0, *numbers])] if cumulative else numbers
     require(min(sizes, default=0) >= 0, f"{name} must not give a group a negative size")
@@ -29,7 +32,7 @@ def split_rows(x: Tensor, sizes: Sequence[int]) -> tuple[Tensor, ...]:
 
 
 def pad_rows(written: Tensor, rows: int) -> Tensor:
-    """An output of `rows` rows, of which the kernel writes only the first."""
+    """Extends `written` to `rows` rows. The kernel does not write the added rows, so they are not compared."""
     if len(written) == rows:
         return written
     return torch.cat((written, unspecified(written.new_zeros(rows - len(written), *written.shape[1:]))))

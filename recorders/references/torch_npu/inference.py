@@ -1,4 +1,7 @@
-"""The one computation behind the prompt, incremental and fused inference attention operators."""
+"""The computation that the prompt, incremental and fused inference attention operators share.
+
+`inference_attention` maps the arguments of each operator onto `infer`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -53,7 +56,7 @@ UNSCALED = Scaling()
 
 
 def key_and_value_scalings(scale: Tensor | None, offset: Tensor | None) -> tuple[Scaling, Scaling]:
-    """Splits parameters that hold the key's, then the value's."""
+    """Splits a scale and an offset whose first dimension holds the key's values, then the value's."""
     if scale is None:
         return UNSCALED, UNSCALED
     require(len(scale) == 2, "antiquant_scale must hold the key's scale, then the value's")
@@ -101,6 +104,7 @@ def _sequences(
 
 
 def _padded(x: Tensor, tokens: int) -> Tensor:
+    """Pads a sequence to `tokens` tokens. The padding is marked as unspecified, so it is not compared."""
     beyond = torch.arange(tokens).unsqueeze(1) >= x.shape[1]
     return x if x.shape[1] == tokens else unspecified(functional.pad(x, (0, 0, 0, tokens - x.shape[1])), beyond)
 
@@ -128,7 +132,24 @@ def infer(
     output_scaling: Scaling = UNSCALED,
     sink: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The attention and its log-sum-exp."""
+    """Computes attention sequence by sequence, and returns the output with its log-sum-exp.
+
+    Args:
+        query, key, value: The inputs, in the first layout that `layout` names.
+        layout: One of `LAYOUTS`.
+        heads: The number of query heads.
+        key_heads: The number of key and value heads, or 0 for as many as `heads`.
+        scale: The factor on the scores.
+        masking: Which keys each query may not see.
+        bias: What is added to the scaled scores.
+        query_lengths, key_lengths: Each sequence's length, or running totals for a tensor in a packed layout.
+        inner_precise: torch_npu's precision mode. Odd modes round the scores of float16 inputs to float16.
+        block_table, block_size: With a table, `key` and `value` are paged caches with blocks of this size.
+        query_rope, key_rope: The rotary parts of latent attention, which are appended to each head.
+        key_scaling, value_scaling: How to dequantise int8 keys and values.
+        output_scaling: How to quantise the output to int8.
+        sink: One more score for each head, which takes part in the softmax but has no value.
+    """
     refuse_unless("input_layout", layout, LAYOUTS)
     require_choice("inner_precise", inner_precise, range(4))
     refuse(**{"an int8 query": query.dtype == torch.int8})

@@ -1,4 +1,4 @@
-"""The signatures of the inference attention operators."""
+"""References for the inference attention operators. Each checks its own arguments, then calls `inference.infer`."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Attention that keeps a recurrent state in the place of a cache."""
+"""References for linear attention, which keeps a recurrent state instead of a key and value cache."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""Matrix products of quantised operands, and products fused with what surrounds them."""
+"""References for matrix products of quantised operands, and for products fused with neighbouring operators."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,7 +25,7 @@ from goldenstore.recorders.references.torch_npu.quantisation import npu_trans_qu
 
 
 def int4_matrix(packed: Tensor) -> Tensor:
-    """The values are packed along whichever of the last two dimensions is dense."""
+    """Unpacks an int4 matrix. Its values are packed along whichever of the last two dimensions has stride 1."""
     if packed.stride(-2) == 1 and packed.stride(-1) != 1:
         return quantisation.unpack_int4(packed.transpose(-1, -2)).transpose(-1, -2)
     return quantisation.unpack_int4(packed)
@@ -37,7 +37,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def dequantised_weight(weight: Tensor, scale: Tensor, offset: Tensor | None, group: int, dtype: torch.dtype) -> Tensor:
-    """The weight as the matrix unit gets it. With `group`, each row of the scale serves that many of its rows."""
+    """Returns `(weight + offset) * scale`, rounded to `dtype` as it is before the matrix unit multiplies by it.
+
+    If `group` is not 0, each row of the scale and offset applies to that many consecutive rows of the weight.
+    """
     if group:
         require_shape([-(-len(weight) // group), weight.shape[1]], antiquant_scale=scale, antiquant_offset=offset)
         rows = torch.arange(len(weight)) // group
@@ -69,6 +72,7 @@ def scaled_product(
 
 
 def _packed_offset(parameter: Tensor) -> Tensor:
+    """Extracts the signed 9-bit offset from a parameter that `npu_trans_quant_param` packed."""
     require(not parameter.is_floating_point(), "an int8 result needs a scale from npu_trans_quant_param")
     return (((parameter.view(torch.int64).flatten() >> 37) & 0x1FF) ^ 0x100) - 0x100
 

@@ -1,4 +1,4 @@
-"""RMS, layer and group normalisation, with a residual sum before or quantisation after."""
+"""References for RMS, layer and group normalisation, alone or fused with a residual sum or quantisation."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Conversions between floating tensors and int8, or int4 packed eight to an int32."""
+"""References for conversions between floating tensors and int8, or int4 packed eight to an int32."""
 
 import torch
 from torch import Tensor
@@ -40,7 +40,7 @@ def _rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _rows_of(table: Tensor, group_index: Tensor, rows: int) -> Tensor:
-    """Each row's line of a table with a line for each group, where `group_index` gives the groups' ends."""
+    """Expands a table with an entry for each group into an entry for each row. `group_index` has the groups' ends."""
     require_dtype(INDICES, group_index=group_index)
     require_shape(table.shape[:1], group_index=group_index)
     sizes = group_sizes("group_index", group_index, rows, cumulative=True)

@@ -1,4 +1,4 @@
-"""Rotary embedding of queries and keys."""
+"""References for the operators that apply rotary position embedding to queries and keys."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ def _turn(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Ten
 
 
 def _turn_tokens(x: Tensor, head_size: int, cos_sin: Tensor, interleaved: bool) -> Tensor:
-    """`cos_sin` has a row for each token: the cosine of each pair's angle, then the sines."""
+    """Rotates every head of each token. A token's row of `cos_sin` holds each pair's cosine, then each pair's sine."""
     cos, sin = (rotary.per_element(half.to(x.dtype), interleaved=interleaved) for half in cos_sin.chunk(2, dim=-1))
     return _turn(x.reshape(len(cos_sin), -1, head_size), cos[:, None], sin[:, None], interleaved).reshape(x.shape)
 

@@ -1,4 +1,4 @@
-"""Rotary position embedding: `npu_rotary_mul`."""
+"""The reference of `npu_rotary_mul`, which applies rotary position embedding to one tensor."""
 
 from torch import Tensor
 
@@ -10,7 +10,7 @@ from goldenstore.recorders.references.maths.rotary import rotate_half, rotate_in
 def npu_rotary_mul(
     input: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half", rotate: Tensor | None = None
 ) -> Tensor:
-    """`r1` is the cosine and `r2` the sine. A `rotate` matrix takes the place of the mode's rotation."""
+    """Rotary embedding with `r1` as the cosine and `r2` as the sine. A `rotate` matrix replaces the mode's rotation."""
     if rotary_mode not in ("half", "interleave"):
         raise RuntimeError(f"The rotary_mode of npu_rotary_mul should be half or interleave, but got {rotary_mode}")
     if input.dim() not in (3, 4) or input.shape[-1] % 2 or not input.is_floating_point():

@@ -1,4 +1,4 @@
-"""The sorting of tokens by expert, and the way back."""
+"""References for mixture-of-experts routing: sorting tokens by expert, and combining the experts' results again."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ from goldenstore.recorders.references.torch_npu.groups import pad_rows, row_grou
 
 
 def _places(order: Tensor, count: int) -> Tensor:
-    """Where each of `count` items stands in `order`, or -1."""
+    """Returns the position in `order` of each of `count` items, or -1 for an item that is not in it."""
     return torch.full((count,), -1).scatter(0, order, torch.arange(len(order))).int()
 
 
@@ -53,6 +53,7 @@ def npu_moe_init_routing(
 
 
 def _expert_tally(counts: Tensor, first: int, kind: int, experts: int) -> Tensor:
+    """Reports the tokens of each expert as running totals (`kind` 0), counts (1), or (expert, count) pairs (2)."""
     if kind < 2:
         return counts if kind else counts.cumsum(0)
     used = counts.nonzero().flatten()

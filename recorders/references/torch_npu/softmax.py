@@ -1,4 +1,4 @@
-"""Operators built on a softmax over logits: masking, loss and sampling."""
+"""References for operators built on a softmax over logits: masking, loss and sampling."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Flash attention for training, and the joining of attention that was computed in parts."""
+"""References for flash attention in training, and for merging attention that was computed in parts."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
 )
 from goldenstore.recorders.references.torch_npu.groups import group_sizes
 
-# A row's statistic fills one 32-byte block.
+# The operator repeats each row's float32 maximum and sum eight times, to fill a 32-byte block.
 _LANES = 8
 
 

@@ -1,1 +1,4 @@
-"""Ascend Transformer Boost: its case files, and the rules, inputs and references of its operations."""
+"""The case files of the Ascend Transformer Boost library (ATB) as a source of cases.
+
+The rules and references of ATB's operations are in `recorders.references.atb`.
+"""

@@ -1,4 +1,8 @@
-"""Reads and writes ATB's CSV case files."""
+"""Reads and writes ATB's CSV case files.
+
+ATB separates cells with `|`. The reader also accepts what editors and spreadsheets make of such a file: other
+separators, padded cells, added quotes, and several files joined together.
+"""
 
 import contextlib
 import csv
@@ -40,7 +44,7 @@ class NotACaseFile(SourceError):
 
 
 class _Damage(Exception):
-    pass
+    """A cell cannot be read. The message becomes its row's `damage`, and the other rows are still read."""
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -84,14 +88,21 @@ def _text(path: Path) -> str:
 
 
 def _refusal(text: str, message: str) -> SourceError:
-    """A file that names the columns of a case file is meant as one, so it must not be passed over in a folder."""
+    """Returns the error for an unreadable file.
+
+    `NotACaseFile` is skipped silently in a folder, so it is used only if the text lacks most of the column names that a
+    case file needs.
+    """
     letters = text.replace("\0", "").lower()  # UTF-16 has a zero byte beside each Latin letter.
     meant_as_cases = sum(column.lower() in letters for column in _REQUIRED) > len(_REQUIRED) / 2
     return SourceError(message) if meant_as_cases else NotACaseFile(message)
 
 
 def read_case_file(path: Path, folder: Path | None) -> list[Row]:
-    """Like `read_rows`, but one of a `folder`'s files that holds no cases is passed over, as is a result of ATB's."""
+    """Reads a file that the user named or, with `folder`, one that was found in that folder.
+
+    A file that was only found is skipped if it is another kind of CSV, or holds the results of ATB's tester.
+    """
     if folder is None:
         return read_rows(path)
     try:
@@ -101,13 +112,13 @@ def read_case_file(path: Path, folder: Path | None) -> list[Row]:
 
 
 def case_id(row: Row, folder: Path | None) -> str:
-    """Such as `Smoke/linear/7-with_bias`: the file within the `folder` given, the row's position, and its name."""
+    """Returns an id such as `Smoke/linear/7-with_bias`: the file within `folder`, the row's position, and its name."""
     name = "".join(filter(str.isprintable, row.name))[:100]
     return f"{SourceOptions(folder=folder).file_id(row.path)}/{row.position}" + f"-{name}" * bool(name)
 
 
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
-    """Writes each row's `cells`, with its tensor files named from the new place."""
+    """Writes rows as a case file. Relative paths of tensor files are adjusted to the new file's folder."""
     lines = ["|".join(COLUMNS)]
     for row in rows:
         cells = row.cells
@@ -120,11 +131,15 @@ def write_rows(path: Path, rows: Iterable[Row]) -> None:
 
 
 def torch_dtype_name(spelling: str) -> str:
-    """Error rows name dtypes that do not exist, and those are kept."""
+    """Returns torch's name for a dtype. An unknown name is kept, because rows that test errors use them on purpose."""
     return canonical_dtype(spelling) or spelling.lower()
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yields each line with its number, without the spaces around its cells.
+
+    A header that follows a row on the same line, as it can where two files were joined, is yielded separately.
+    """
     # Splitting by line keeps a stray quote from swallowing the rows after it.
     for number, line in enumerate(text.split("\n"), 1):
         if " " in line:
@@ -152,6 +167,7 @@ def _with_continuation(line: str, following: deque[tuple[int, str]], separator: 
 
 
 def _cells(line: str, separator: str, outer: str) -> list[str]:
+    """Splits a line into cells. `outer` is the separator that a spreadsheet wrapped around the whole line, if any."""
     if outer:
         outer = outer.replace('"', ",")
         line = outer.join(next(csv.reader([line], delimiter=outer))).rstrip(outer)
@@ -213,7 +229,7 @@ def _params(cell: str) -> dict[str, Any]:
 
 
 def _integer(text: str, column: str) -> int:
-    # A table program writes 3.0 for 3 in a column that has empty cells.
+    # A spreadsheet or data-frame library may write 3 as 3.0 in a column that has empty cells.
     if not re.fullmatch(r"\d{1,19}(\.0)?", text.strip()):
         raise _Damage(f"{column} holds '{text[:40]}' in the place of a whole number")
     return int(text.strip().partition(".")[0])
@@ -234,6 +250,7 @@ def _tensors(side: str, cells: dict[str, str]) -> tuple[Declared, ...]:
 
 
 def _with_data(tensors: tuple[Declared, ...], cells: dict[str, str]) -> tuple[Declared, ...]:
+    """Adds to each input the kind of data, range and file that the row gives for it."""
     fills, ranges, files = (
         [entry.strip() for entry in cells[column].split(";")] + [""] * len(tensors)
         for column in ("DataGenType", "DataGenRange", "InTensorFile")

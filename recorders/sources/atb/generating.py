@@ -1,4 +1,4 @@
-"""Draws rows that an operation accepts, or that break exactly one of its rules."""
+"""Generates ATB rows from the operations' rules: valid ones, or ones that break exactly one rule."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -36,9 +36,14 @@ _ATTEMPTS = 3000
 
 
 def generate(targets: Sequence[str], soc: str | None, count: int, seed: int, invalid: bool = False) -> list[Row]:
-    """`count` rows for each operation. A target is an operation's name, `all`, or a generator file.
+    """Generates the rows of a new case file.
 
-    With a generator file, names pick among its documents.
+    Args:
+        targets: Operation names, `all`, or generator files. With a generator file, names pick among its documents.
+        soc: The SoC family to generate for, or None to choose one that has each operation.
+        count: The number of rows for each operation.
+        seed: The seed of all random choices.
+        invalid: Whether each row should break one rule, and expect ATB's error for it.
     """
     files = [Path(target) for target in targets if target.lower().endswith((".yaml", ".yml"))]
     named = [_operation_name(target) for target in targets if Path(target) not in files and target != "all"]
@@ -66,7 +71,7 @@ def _operation_name(typed: str) -> str:
 
 
 def generate_rows(op: str, soc: str | None, count: int, drawing: Drawing, invalid: bool = False) -> list[Row]:
-    """Without a SoC, for Ascend910B if it has the operation."""
+    """Generates `count` rows for one operation. Without `soc`, it takes the first of `CHIPS` that has the operation."""
     operation = all_operations()[op]
     soc = soc or next(chip for chip in CHIPS if chip in operation.chips)
     if chip_of(soc) not in operation.chips:
@@ -81,9 +86,11 @@ def generate_rows(op: str, soc: str | None, count: int, drawing: Drawing, invali
 
 
 def _draw_row(operation: Operation, blank: Row, drawing: Drawing, invalid: bool) -> Row:
+    """Draws until a row satisfies the rules, preferring one with at most `SMALL_BYTES` of tensors."""
     refusals: Counter[str] = Counter()
     large = []
     for attempt in range(_ATTEMPTS):
+        # If the generator file's sizes keep failing, later attempts use the sizes that the operation suggests.
         drawing.insistent = attempt < _ATTEMPTS // 10
         drawn = _attempt(operation, blank, drawing, invalid)
         if isinstance(drawn, str):
@@ -101,7 +108,7 @@ def _draw_row(operation: Operation, blank: Row, drawing: Drawing, invalid: bool)
 
 
 def _attempt(operation: Operation, blank: Row, drawing: Drawing, invalid: bool) -> Row | str:
-    """A row, or the reason why this draw came to nothing."""
+    """Draws once, and returns the row or the reason why it cannot be used."""
     params = {key: drawing.choice(values) for key, values in drawing.params.items()}
     rules = walk(operation, replace(blank, params=params), blank.soc(), drawing)
     for breach in rules.breaches:
@@ -120,7 +127,7 @@ def _size(row: Row) -> int:
 
 
 def _break_one_rule(row: Row, rules: Rules, drawing: Drawing) -> Row | None:
-    """A row that is `invalid`, and not merely in need of repair, on account of one breach."""
+    """Alters a valid row so that it breaks exactly one rule and cannot be repaired. Returns None if that fails."""
     kind = drawing.choice([_bad_parameters, _bad_parameters, _bad_inputs, _bad_inputs, _bad_outputs, _bad_counts])
     candidates = list(kind(row, rules))
     drawing.shuffle(candidates)
@@ -142,7 +149,7 @@ def _bad_inputs(row: Row, rules: Rules) -> Iterator[Row]:
 
 
 def _bad_outputs(row: Row, rules: Rules) -> Iterator[Row]:
-    # Many operations take an output of any shape on trust.
+    # Output shapes are left alone, because many operations do not check them.
     return (replace(row, outputs=tensors) for tensors in _one_altered(row.outputs or (), reshape=False))
 
 

@@ -42,7 +42,7 @@ class _Document(msgspec.Struct):
 
 
 def read_generator_file(path: Path, seed: int) -> Iterator[tuple[str, Drawing]]:
-    """Each document's operation, with a stream that prefers the document's values."""
+    """Yields each document's operation name, with a `Drawing` that prefers the values in that document."""
     documents = load_documents(path)
     if not any(documents):
         raise SourceError(f"{path} is empty; a generator file needs at least op_name")

@@ -1,4 +1,7 @@
-"""The binary tensor files that a row can name under InTensorFile."""
+"""Reads the binary tensor files that an ATB row can name under InTensorFile.
+
+Such a file has a text header of `key=value` lines, ending with `$End`, and then the tensor's raw bytes.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +17,10 @@ _MOST_HEADER_LINES = 256
 
 
 def find_file(row: Row, tensor: Declared) -> Path | None:
-    """None when no file is named or it is absent, as all those in ATB's own rows are."""
+    """Returns the path of a tensor's file, or None if it has none.
+
+    A missing file is no error, since ATB's own rows name files that it does not ship.
+    """
     path = row.path.parent / tensor.file
     try:
         return path if tensor.file and path.is_file() else None
@@ -39,7 +45,7 @@ def _digest(path: Path) -> str:
 
 
 def with_file_headers(row: Row) -> Row:
-    """A file's own dtype, format and shape override the row's."""
+    """Returns the row with the dtype, format and shape from each input's file, which override the row's own."""
     if not any(tensor.file for tensor in row.inputs):
         return row
     inputs = []
@@ -53,7 +59,7 @@ def with_file_headers(row: Row) -> Row:
 
 
 def load_tensor(path: Path, wanted: Declared) -> torch.Tensor | None:
-    """None if the file holds another dtype or shape, as it does when a repair changed them."""
+    """Reads a tensor file. Returns None if it is empty or has another dtype or shape, as after a repair of the row."""
     found, start = _header(path, wanted)
     if (found.built_dtype, found.shape) != (wanted.built_dtype, wanted.shape) or not found.numel:
         return None
@@ -62,6 +68,7 @@ def load_tensor(path: Path, wanted: Declared) -> torch.Tensor | None:
 
 
 def _header(path: Path, tensor: Declared) -> tuple[Declared, int]:
+    """Returns the tensor as the file's header describes it, and the offset at which its data starts."""
     fields = {}
     with path.open("rb") as file:
         for _line in range(_MOST_HEADER_LINES):

@@ -1,4 +1,8 @@
-"""msprobe's dumps as a source: one case for each forward call, with its gradient if the dump has the upstream one."""
+"""The dumps of msprobe, Ascend's accuracy debugger, as a source of cases.
+
+Each forward call gives one case. Its gradients are checked too if the dump has the upstream gradient, the one that
+reached the call's results.
+"""
 
 import functools
 import json
@@ -24,10 +28,11 @@ _HOMES = {
     "Aten": "torch.ops.aten",
     "NPU": "torch_npu",
 }
+"""The Python namespace that each prefix of msprobe's call names stands for."""
 
 
 def dump_plans(target: str, options: SourceOptions) -> Iterator[Plan]:
-    """`target` is a dump.json, or a folder with some below it."""
+    """Yields a plan for each forward call. `target` is a dump.json, or a folder that is searched for them."""
     path = Path(target)
     indexes = sorted(path.rglob(DUMP_INDEX)) if path.is_dir() else [path]
     if not indexes:
@@ -79,7 +84,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_INDEX_BYTES:
             raise SourceError(f"{path} is over the limit of {MAX_INDEX_BYTES >> 30} GiB; dump fewer calls")
-        # Not msgspec, which refuses the bare NaN and Infinity that msprobe writes.
+        # msgspec cannot be used here, because it refuses the bare NaN and Infinity that msprobe writes.
         content = json.loads(path.read_bytes())
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from error

@@ -1,4 +1,4 @@
-"""Builds the case of a dumped call. The dump's outputs are a device's answers, so none of them is used."""
+"""Builds the case of a dumped call. The dump's outputs are ignored, because they came from the device under test."""
 
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from goldenstore.recorders.sources.msprobe.tensors import draw_tensor, load_tens
 
 
 def draft_call(case_id: str, call: DumpedCall, folder: Path, seed: int) -> list[Draft | Result]:
-    """The call's case, and a skip for its gradients if the dump has an upstream one that cannot be used."""
+    """Returns the call's draft. If the dump has an upstream gradient that cannot be used, a skipped result follows."""
     require_reference(call.op)
     inputs = call.inputs
     drawn = any(x.data_name is None and 0 not in x.shape for x in inputs)
@@ -69,6 +69,7 @@ def _call(call: DumpedCall, tensors: dict[int, torch.Tensor], gradients: bool) -
 
 
 def _with_gradients(builder: ProgramBuilder, upstream: list[torch.Tensor]) -> ProgramBuilder:
+    """Adds the backward pass from the dumped upstream gradients, and checks that the CPU can run it."""
     results = differentiable(trial_results(builder))
     if [(x.shape, x.dtype) for x in results.values()] != [(x.shape, x.dtype) for x in upstream]:
         raise Unsupported("the upstream gradients do not fit the results")

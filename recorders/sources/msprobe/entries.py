@@ -1,4 +1,4 @@
-"""Decodes the entries of a dump.json."""
+"""Decodes the entries of msprobe's dump.json into calls with Python arguments."""
 
 import re
 from typing import Any, NamedTuple
@@ -14,10 +14,12 @@ from goldenstore.recorders.drafting.device_arguments import TARGET
 
 
 class Malformed(Exception):
-    """An entry or a tensor file is not as msprobe writes them. Costs that call alone."""
+    """An entry or a tensor file is not as msprobe writes it. Only that call fails, and the rest are still read."""
 
 
 class DumpedTensor(msgspec.Struct):
+    """A tensor's entry, under msprobe's field names. `data_name` is its file, or None if it has only statistics."""
+
     dtype: str
     shape: tuple[int, ...]
     requires_grad: bool = False
@@ -34,6 +36,8 @@ class _Forward(msgspec.Struct):
 
 
 class DumpedCall(NamedTuple):
+    """One forward call. Its arguments hold a `DumpedTensor` for each tensor, and `module` is the caller's path."""
+
     op: str
     args: list[Any]
     kwargs: dict[str, Any]
@@ -51,13 +55,14 @@ class DumpedCall(NamedTuple):
 
 
 def read_call(op: str, forward: Any, backward: Any, module: Any) -> DumpedCall:
+    """Decodes a call from its forward and backward entries, and its module's name in construct.json."""
     if isinstance(forward, dict) and "input_args" not in forward and "output" in forward:
         raise Unsupported("the dump has no inputs; its data_mode must include them")
     try:
         entry = msgspec.convert(forward, _Forward)
         args = _decode(entry.input_args)
         kwargs = {key: _decode(value) for key, value in entry.input_kwargs.items() if key != "generator"}
-        # The entry's own `output` is not reliably the gradient of the arguments, so only this is taken from it.
+        # Only the backward entry's `input` is used. Its `output` is not reliably the gradient of the arguments.
         upstream = _decode(backward.get("input")) if isinstance(backward, dict) else None
     except msgspec.ValidationError as error:
         raise Malformed(str(error)) from error

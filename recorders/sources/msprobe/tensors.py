@@ -1,4 +1,4 @@
-"""A dumped tensor's data: from its file, or drawn to fit its statistics."""
+"""Provides a dumped tensor's values, either from its file or drawn at random to fit its statistics."""
 
 import math
 from pathlib import Path
@@ -14,7 +14,11 @@ from goldenstore.recorders.sources.msprobe.entries import DumpedTensor, Malforme
 
 
 def load_tensor(dumped: DumpedTensor, folder: Path) -> torch.Tensor:
-    """Neither the name nor the file is trusted."""
+    """Reads a tensor's file from `folder`.
+
+    A dump may come from anyone, so the name must stay inside the folder, links are not followed, and only tensors are
+    unpickled.
+    """
     name = dumped.data_name or ""
     path = folder / name
     if path.name != name or not name.endswith(".pt") or "\0" in name or len(name.encode(errors="replace")) > 255:
@@ -37,7 +41,7 @@ def load_tensor(dumped: DumpedTensor, folder: Path) -> torch.Tensor:
 
 
 def draw_tensor(dumped: DumpedTensor, generator: np.random.Generator) -> torch.Tensor:
-    """Has the dumped least and greatest values, and about the mean and norm."""
+    """Draws a tensor with the dumped minimum and maximum. A floating one also has roughly the dumped mean and norm."""
     count, low, high = math.prod(dumped.shape), _number(dumped.Min), _number(dumped.Max)
     if count and not is_floating(dumped.dtype) and not (isinstance(low, int) and isinstance(high, int) and low <= high):
         raise Unsupported("the dump has neither the data nor the range of an integer tensor")
@@ -72,11 +76,12 @@ def _floats(count: int, low: float, high: float, mean: float, norm: float, gener
 
 
 def _plant(values: Any, extremes: list[float], generator: np.random.Generator) -> None:
+    """Writes the minimum and the maximum at random positions of `values`."""
     places = generator.choice(len(values), min(len(values), 2), replace=False)
     values[places] = extremes[: len(places)]
 
 
 def _number(statistic: Any) -> float:
-    """NaN for one that the dump lacks. An int stays an int."""
+    """Returns a statistic as it was dumped, or NaN if it is missing or is not a usable number."""
     usable = isinstance(statistic, float) or (isinstance(statistic, int) and abs(statistic) < 1 << 64)
     return statistic if usable else math.nan

@@ -17,6 +17,7 @@ _FALLBACK_DTYPES = ("int64", "complex64")
 
 
 def opinfo_plans(pattern: str, options: SourceOptions) -> Iterator[Plan]:
+    """Yields a plan for each dtype of each operator that matches, and one for its error inputs if it has any."""
     for name in _matches(pattern):
         entry = entries()[name]
         op, dtypes = operator_name(entry), _dtypes(entry, options.dtypes)
@@ -36,7 +37,10 @@ def opinfo_plans(pattern: str, options: SourceOptions) -> Iterator[Plan]:
 
 
 def _matches(pattern: str) -> list[str]:
-    """An operator's name selects all of its variants, and may be written as it is called."""
+    """Returns the names of the entries that a glob matches.
+
+    An operator's name selects all its variants, and may be written as a program calls it, such as `torch.add`.
+    """
     names = [
         name
         for name, entry in entries().items()
@@ -50,6 +54,10 @@ def _matches(pattern: str) -> list[str]:
 
 
 def _dtypes(entry: Any, asked: tuple[str, ...]) -> list[str]:
+    """Returns the dtypes to record: those asked for, or else the usual ones, that the CPU supports.
+
+    If none was asked for and the operator has no usual one, a single fallback is taken.
+    """
     supported = cpu_dtypes(entry)
     found = [dtype for dtype in asked or _USUAL_DTYPES if dtype in supported]
     return found if found or asked else [dtype for dtype in _FALLBACK_DTYPES if dtype in supported][:1]

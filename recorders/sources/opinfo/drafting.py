@@ -1,4 +1,4 @@
-"""Turns an entry's samples into cases."""
+"""Turns the samples of an OpInfo entry into drafts: cases that have inputs, but no expected values yet."""
 
 import functools
 import re
@@ -36,6 +36,7 @@ _Maker = Callable[[str, Any, Any], Draft | None]
 
 
 def sample_drafts(dtype: str, plan_id: str, name: str, options: SourceOptions) -> Iterator[Draft | Result]:
+    """Yields up to three cases for each chosen sample: the call, the call on noncontiguous inputs, and its gradient."""
     entry = entries()[name]
 
     def samples(requires_grad: bool) -> list[tuple[int, Any]]:
@@ -53,6 +54,7 @@ def sample_drafts(dtype: str, plan_id: str, name: str, options: SourceOptions) -
 
 
 def error_drafts(plan_id: str, name: str, options: SourceOptions) -> Iterator[Draft | Result]:
+    """Yields a case for each chosen input on which OpInfo expects the operator to raise."""
     entry = entries()[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -72,7 +74,10 @@ def _samples(make: Callable[[], Iterable[Any]], plan_id: str, options: SourceOpt
 
 
 def _choose(samples: Iterable[Any], most: int) -> list[tuple[int, Any]]:
-    """With their numbers. Most samples of some entries are empty or scalar, and those get a fifth of the places."""
+    """Picks up to `most` evenly spaced samples, and returns each with its index.
+
+    Some entries have mostly empty or scalar samples. Those get only a fifth of the places, unless the others run out.
+    """
     slight: list[tuple[int, Any]] = []
     full: list[tuple[int, Any]] = []
     for number, sample in enumerate(samples):
@@ -129,7 +134,8 @@ def _gradient(case_id: str, entry: Any, sample: Any) -> Draft | None:
         raise Unsupported("the gradient depends on what the device draws at random")
     generator = torch.Generator().manual_seed(xxhash.xxh32_intdigest(f"{torch.initial_seed()}".encode()))
     upstream = [torch.randn(x.shape, dtype=_drawn_as(x), generator=generator).to(x.dtype) for x in outputs.values()]
-    # The results have a case of their own, which a backend without this backward kernel can still pass.
+    # The forward results are not checked here. They have a case of their own, which a backend without this backward
+    # kernel can still pass.
     builder.steps[0] = replace(builder.steps[0], name=None)
     builder.gradients([Output(0, leaf) for leaf in outputs], upstream)
     trial_results(builder)

@@ -1,4 +1,4 @@
-"""PyTorch's table of operators, and the public call that each of its samples stands for."""
+"""Reads OpInfo, PyTorch's table of operators, and finds the public torch call that each sample stands for."""
 
 import functools
 import inspect
@@ -13,6 +13,8 @@ from goldenstore.recorders.drafting.operator_names import is_allowed, public_nam
 
 
 class PublicCall(NamedTuple):
+    """A call by the operator's public name, which a bundle can store and replay can look up."""
+
     op: str
     args: list[Any]
     kwargs: dict[str, Any]
@@ -20,7 +22,7 @@ class PublicCall(NamedTuple):
 
 @functools.cache
 def entries() -> dict[str, Any]:
-    """By name, with the variant's after a dot."""
+    """Returns OpInfo's entries by name. A variant's name follows a dot, as in `div.floor_rounding`."""
     try:
         # The import forbids any later change of torch.backends' flags, unless it happens in this block.
         with warnings.catch_warnings(), torch.backends.__allow_nonbracketed_mutation():
@@ -42,7 +44,11 @@ def operator_name(entry: Any) -> str:
 
 
 def public_call(entry: Any, sample: Any) -> PublicCall:
-    """Some entries wrap their operator to reorder or prepare its arguments, and replay has no such wrappers."""
+    """Returns the call that a sample makes.
+
+    Some entries wrap their operator to reorder or prepare its arguments. Replay has no such wrappers, so the wrapper is
+    run until it calls the operator, and that call is taken.
+    """
     args = [sample.input, *sample.args]
     if name := public_name(entry.op):
         return PublicCall(name, args, dict(sample.kwargs))
@@ -59,10 +65,12 @@ def public_call(entry: Any, sample: Any) -> PublicCall:
 
 
 class _Reached(BaseException):
-    """Leaves a wrapper before the operator can write to its arguments."""
+    """Carries the intercepted call out of its wrapper, before the operator can write to its arguments."""
 
 
 class _Interception(TorchFunctionMode):
+    """A function mode that raises `_Reached` when the wanted operator, or its in-place form, is called."""
+
     def __init__(self, wanted: str) -> None:
         super().__init__()
         self._wanted = {wanted, f"{wanted}_"}

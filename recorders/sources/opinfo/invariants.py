@@ -1,7 +1,8 @@
-"""Decompositions have many right answers. The steps added here compute what all of those have in common.
+"""Checks matrix decompositions, such as SVD and QR, by the properties that every correct answer has.
 
-A factor's signs and the order of eigenvalues are the implementation's own, so the factors are multiplied together
-again, and that is judged by the bound that a backward-stable algorithm meets.
+The signs of the factors and the order of eigenvalues differ between implementations, so the factors cannot be compared
+directly. Steps are added to the case that multiply them together again and test their orthonormality. The tolerance is
+the error bound that a backward-stable algorithm meets.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,10 +22,18 @@ from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 from goldenstore.verdict.floats import widen
 
 _SLACK = 16
-"""The permitted error, in epsilons for each row or column, of the matrix's norm. LAPACK's reach about 2."""
+"""The tolerance is this many times epsilon, times the longer side of the matrix, times its norm.
+
+LAPACK's own errors reach about 2 on that scale.
+"""
 
 
 class _Algebra:
+    """Appends torch calls to a program. Only the steps that are given a `name` are checked.
+
+    A name that starts with `unit.` marks a result of magnitude 1, whose tolerance is not scaled by the matrix's norm.
+    """
+
     def __init__(self, builder: ProgramBuilder) -> None:
         self._builder = builder
 
@@ -92,7 +101,10 @@ INVARIANTS: dict[str, Callable[[_Algebra, Sequence[Output], Sequence[torch.Tenso
 
 
 def invariant_program(builder: ProgramBuilder, results: Sequence[torch.Tensor], blobs: list[Blob]) -> Program:
-    """The builder's one call, which gave `results` on the CPU, with its invariants and what is expected of them."""
+    """Returns the builder's one call followed by the steps that check it, with expected values and tolerances.
+
+    `results` are the call's results on the CPU. The program's data is appended to `blobs`.
+    """
     builder.steps[0] = replace(builder.steps[0], name=None)
     INVARIANTS[builder.steps[0].op](_Algebra(builder), [Output(0, leaf) for leaf in range(len(results))], results)
     program = builder.finish(blobs)

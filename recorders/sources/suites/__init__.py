@@ -1,4 +1,8 @@
-"""YAML suites as a source of cases. Reading one needs no torch; building its cases, in a worker, does."""
+"""YAML suites as a source of cases.
+
+`grammar` reads a suite into a description of each case, without importing torch. `drafting` later builds each case from
+its description, in a worker.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -12,7 +16,7 @@ _STOCK_LIBRARIES = ("torch.ops.aten.", "torch.ops.npu.", "torch.ops.atb.")
 
 
 class SuitePlans:
-    """A suite's plans. They can be counted at once, and its matrices are expanded only when they are listed."""
+    """The plans of one suite. `__length_hint__` counts them cheaply, since only iterating expands the matrices."""
 
     def __init__(self, source: str, options: SourceOptions) -> None:
         self._path, self._options = Path(source), options
@@ -41,7 +45,11 @@ class SuitePlans:
 
 
 def _runs_user_code(spec: CaseSpec) -> bool:
-    """An operator of another library has no `reference` of its own if some module of the user's registers it."""
+    """Returns whether recording the case may run the user's code.
+
+    That is so if it names a `reference`, or an operator of another library, which one of the user's modules may
+    register.
+    """
     return bool(spec.reference) or (spec.op.startswith("torch.ops.") and not spec.op.startswith(_STOCK_LIBRARIES))
 
 

@@ -1,4 +1,4 @@
-"""A case's `args` and `kwargs`: tensors, and the values that YAML has no way to write."""
+"""Reads a case's `args` and `kwargs`, including tensors and the values that YAML lacks, such as dtypes."""
 
 import re
 from dataclasses import dataclass
@@ -17,17 +17,23 @@ _QUANTISED_DTYPES = ("qint8", "quint8", "qint32", "quint4x2")
 _MEMORY_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 _AS_IN_PYTHON = {"None": None, **{name: Constant("float", name) for name in ("inf", "-inf", "nan")}}
 _TUPLE = re.compile(r"\(\s*-?\d[-\d.,\s]*\)?")
-"""Between braces YAML cuts one at its commas, so the end may be missing."""
+"""Matches text that was meant as a Python tuple.
+
+Inside braces YAML splits it at the commas, so the closing bracket is optional.
+"""
 
 
 @dataclass(frozen=True)
 class DrawnNumber:
+    """A scalar argument written `{draw: [low, high]}`, which gets a seeded random value when the case is built."""
+
     position: str
     low: float
     high: float
 
 
 def read_arguments(entry: Section, op: str) -> tuple[list[Any], dict[str, Any]]:
+    """Returns a case's positional and keyword arguments, with a `TensorSpec` for each tensor."""
     args, kwargs = entry.get("args"), entry.get("kwargs")
     if not isinstance(args, list | None):
         raise entry.error("args", "'args' is a list, with a '-' before each argument")
@@ -80,7 +86,7 @@ def _dtype(value: Any) -> Constant | None:
 
 
 def _argument(value: Any, position: str, section: Section, key: object) -> Any:
-    """`section` and `key` say where the value was written."""
+    """Converts one YAML value to an argument. `section` and `key` say where it was written, for error messages."""
     if isinstance(value, list):
         return [_argument(item, f"{position}.{number}", section, key) for number, item in enumerate(value)]
     if isinstance(value, Section):

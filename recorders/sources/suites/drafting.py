@@ -1,4 +1,4 @@
-"""Builds a suite's case: its tensors, and the steps of its form and gradients."""
+"""Builds the program of a suite's case: its input tensors, the call in the chosen form, and any gradient steps."""
 
 from typing import Any
 
@@ -50,7 +50,7 @@ def verify_operator(spec: CaseSpec) -> None:
 
 
 def _suggestion(op: str) -> str:
-    """The right name in the wrong module is likelier than a slip in the name."""
+    """Returns a "did you mean" hint. The same name in another module comes first, being likelier than a misspelling."""
     known = [*known_names(), *all_references()]
     namesakes = [name for name in known if short_name(name) == op.rpartition(".")[2].lower()]
     return did_you_mean(op, namesakes) or (
@@ -59,6 +59,7 @@ def _suggestion(op: str) -> str:
 
 
 def draft_case(spec: CaseSpec, seed: int) -> Draft:
+    """Builds a case from its description. The same description and seed give the same inputs."""
     builder = ProgramBuilder()
     builder.raises = spec.raises
     with_gradients = bool(spec.grad) and spec.form == "call" and not spec.raises
@@ -92,7 +93,7 @@ def _own_references(spec: CaseSpec) -> dict[str, Operator]:
 
 
 def _add_inputs(builder: ProgramBuilder, spec: CaseSpec, seed: int, with_gradients: bool) -> dict[str, Input]:
-    """Each tensor's view by its position."""
+    """Adds the case's tensors to the program, and returns them by their position among the arguments."""
     described = spec.tensors
     tensors: dict[str, torch.Tensor] = {}
     inputs = {}
@@ -117,6 +118,7 @@ def _last_result(builder: ProgramBuilder, spec: CaseSpec) -> Any:
 
 
 def _out_tensors(builder: ProgramBuilder, spec: CaseSpec, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Adds `out=` tensors shaped like the call's results. They start dirty, so an unwritten element is noticed."""
     if spec.raises:  # There is no result to take a shape from, and an empty `out` may be resized to any.
         return builder.dirty(spec.tensors[0].dtype if spec.tensors else "float32", Layout((0,)))
     builder.step(spec.op, args, kwargs)
@@ -131,6 +133,7 @@ def _out_tensors(builder: ProgramBuilder, spec: CaseSpec, args: list[Any], kwarg
 
 
 def _add_gradients(builder: ProgramBuilder, spec: CaseSpec, seed: int, result: Output, out: Input | None) -> None:
+    """Adds the backward pass, with normally distributed upstream gradients, from `out` if given or else the results."""
     try:
         outputs = differentiable(leaves(_last_result(builder, spec)))
     except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""Makes the tensors that a suite describes."""
+"""Generates the values of a suite's tensors, and lays them out in memory with the strides that it asks for."""
 
 import math
 from typing import Any
@@ -18,10 +18,11 @@ from goldenstore.recorders.sources.suites.patterns import PATTERNS
 from goldenstore.recorders.sources.suites.tensor_spec import TensorSpec, integer_range
 
 _BLOCK = 1 << 18
+"""How many values are drawn at a time, which bounds the memory that their float64 form takes."""
 
 
 def draw(spec: TensorSpec, seed: int, case_name: str) -> torch.Tensor:
-    """The tensor's logical values, row-major. A broadcast axis has size 1."""
+    """Returns a tensor's values, contiguous whatever its strides. A broadcast axis (stride 0) has size 1."""
     layout, dtype = spec.layout, spec.dtype
     shape = layout.stored_shape
     if spec.data == "fill":
@@ -43,7 +44,10 @@ def draw(spec: TensorSpec, seed: int, case_name: str) -> torch.Tensor:
 
 
 def lay_out(specs: list[TensorSpec], seed: int, case_name: str) -> list[torch.Tensor]:
-    """Tensors that view one buffer, written in order. Cells that none of them writes are dirty."""
+    """Returns tensors that view one buffer. Where they overlap, a later one's values replace an earlier one's.
+
+    Elements that no tensor writes hold the dirty byte, which marks unwritten memory.
+    """
     first = specs[0]
     if len(specs) == 1 and first.data and first.layout == Layout(first.layout.shape):
         return [draw(first, seed, case_name)]
@@ -78,7 +82,7 @@ def _sample(spec: TensorSpec, count: int, generator: np.random.Generator) -> Any
 
 
 def _converted(values: Any, dtype: str) -> torch.Tensor:
-    """Integers never pass through a float."""
+    """Converts values to a tensor of `dtype`. Integers never pass through a float, which would round large ones."""
     if is_floating(dtype):
         return torch.from_numpy(np.array(values, np.complex128 if is_complex(dtype) else np.float64)).to(
             torch_dtype(dtype)

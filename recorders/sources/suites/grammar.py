@@ -36,6 +36,8 @@ FORMS = ("call", "out", "inplace")
 
 @dataclass(frozen=True)
 class CaseSpec:
+    """The description of one case, after its matrix has been expanded and one of its forms chosen."""
+
     id: str
     name: str
     op: str
@@ -52,7 +54,11 @@ class CaseSpec:
     settings: dict[str, bool | int | str]
     tags: tuple[str, ...]
     place: str = field(repr=False)
-    """Where the operator is named. Moving a case does not change it, so this is no part of its recipe."""
+    """The file and line that name the operator, for error messages.
+
+    It is left out of `repr`, which identifies the case's recipe, because moving a case within its file does not change
+    the case.
+    """
 
     @property
     def tensors(self) -> list[TensorSpec]:
@@ -64,7 +70,7 @@ class CaseSpec:
 
 
 def read_suite(path: Path, file_id: str = "") -> list[CaseSpec]:
-    """Ids start with `file_id`, or else the file's name."""
+    """Returns every case of a suite. Their ids start with `file_id` or, by default, the file's name."""
     return expand_entries(read_entries(path), path, file_id)
 
 
@@ -95,7 +101,10 @@ def read_entries(path: Path) -> list[Section]:
 
 
 def count_cases(entries: list[Section]) -> int:
-    """The fewest that the entries can give: forms that a matrix variable chooses count as one."""
+    """Returns a lower bound on the number of cases, without expanding any matrix.
+
+    It is exact unless a matrix variable chooses the forms, which then count as one.
+    """
 
     def forms(entry: Section) -> int:
         written = entry.get("forms")
@@ -106,6 +115,7 @@ def count_cases(entries: list[Section]) -> int:
 
 
 def expand_entries(entries: list[Section], path: Path, file_id: str) -> list[CaseSpec]:
+    """Returns a case for each matrix combination and form of each entry, and refuses two with the same id."""
     specs: dict[str, CaseSpec] = {}
     for entry in entries:
         for labels, expanded in combinations(entry):
@@ -181,7 +191,7 @@ def _forms(entry: Section, args: list[Any], kwargs: dict[str, Any]) -> list[str]
 
 
 def _check_effects(entry: Section, forms: list[str], kwargs: dict[str, Any], tensors: list[TensorSpec]) -> None:
-    """A key that did nothing would let its writer believe in a check that is never made."""
+    """Refuses a key that would have no effect, since its writer would believe in a check that is never made."""
     if read_flag(entry, "agree") and "out" not in forms and "out" not in kwargs:
         raise entry.error("agree", "'agree' compares the out form with the plain call; add 'out' to 'forms'")
     if _gradient_source(entry, kwargs) and "call" not in forms:
@@ -206,7 +216,8 @@ def _raises(entry: Section) -> Raises | None:
     else:
         raises = _mapping(entry, "raises", "{type: RuntimeError, match: some text}").with_keys(("type", "match"))
         kind, match = str(raises.get("type") or "Exception"), str(raises.get("match") or "")
-    # A device may have exceptions of its own, so only what is very near one of Python's is taken for a slip.
+    # A device may raise exceptions of its own, so an unknown name counts as a typo only if it is very close to one of
+    # Python's.
     nearest = difflib.get_close_matches(kind, [name for name in dir(builtins) if name.endswith("Error")], 1, 0.9)
     if nearest and nearest != [kind]:
         raise entry.error("raises", f"unknown exception '{kind}'; did you mean '{nearest[0]}'?")

@@ -15,7 +15,7 @@ _VARIABLE = re.compile(r"\$(\w+(?:\.\w+)*)|\$\{(\w+(?:\.\w+)*)\}")
 
 
 def count_combinations(entry: Section) -> int:
-    """Without expanding any of them."""
+    """Returns the number of combinations in an entry's matrix, without expanding them."""
     return math.prod(map(len, _axes(entry)[1].values()))
 
 
@@ -50,7 +50,10 @@ def combinations(entry: Section) -> Iterator[tuple[list[str], Section]]:
 
 
 def _size(value: Any, sizes: dict[int, int]) -> int:
-    """Counts values and characters with variables expanded, without expanding them."""
+    """Counts the values and characters that `value` would have if written out in full.
+
+    Variables can refer to one list many times, so `sizes` remembers each container's count by its id.
+    """
     if not isinstance(value, list | dict):
         return len(value) + 1 if isinstance(value, str) else 1
     if id(value) not in sizes:
@@ -59,6 +62,7 @@ def _size(value: Any, sizes: dict[int, int]) -> int:
 
 
 def _label(value: Any, is_dtype: bool) -> str:
+    """Returns a matrix value as it appears in a case's id, such as `2x3` for the list [2, 3]."""
     if isinstance(value, dict):
         return str(value["name"]) if "name" in value else "_".join(_label(part, False) for part in value.values())
     if isinstance(value, list):
@@ -70,6 +74,11 @@ def _label(value: Any, is_dtype: bool) -> str:
 
 
 def _substitute(value: Any, variables: dict[str, Any], section: Section, key: object) -> Any:
+    """Replaces the variables in a value.
+
+    A string that is only `$name` becomes the variable's value, of any type. Inside longer text, a variable becomes its
+    label.
+    """
     if isinstance(value, Section):
         copy = Section(value.file, value.line, value.lines)
         copy.update((name, _substitute(item, variables, value, name)) for name, item in value.items())

@@ -1,4 +1,4 @@
-"""Tensor data with a structure that a distribution cannot give and that is too long to write out."""
+"""The named patterns of tensor data, such as `causal`, for values that are neither random nor short enough to list."""
 
 import math
 from collections.abc import Callable
@@ -22,7 +22,7 @@ MATRIX_PATTERNS: dict[str, Pattern] = {
     "causal-bias": lambda shape, _: np.where(np.tri(*shape[-2:], dtype=np.bool_), 0, -10000),
     "rotate-half": _rotate_half,
 }
-"""These fill the last two dimensions."""
+"""The patterns that describe a matrix, which is repeated over any leading dimensions."""
 
 PATTERNS: dict[str, Pattern] = {
     "arange": lambda shape, _: np.arange(math.prod(shape)).reshape(shape),
@@ -30,4 +30,4 @@ PATTERNS: dict[str, Pattern] = {
     "permutation": lambda shape, generator: generator.permutation(math.prod(shape)).reshape(shape),
     **MATRIX_PATTERNS,
 }
-"""Each gives an array that broadcasts to the shape."""
+"""Every pattern by its name in a suite. Each returns an array that broadcasts to the tensor's shape."""

@@ -1,4 +1,7 @@
-"""A JSON Schema of suites, for editors. It is built from the reader's own tables, and the reader has the last word."""
+"""The JSON Schema of suites, with which editors complete and check them.
+
+It is built from the reader's own tables of keys. The reader, not this schema, decides what is valid.
+"""
 
 from typing import Any
 
@@ -83,6 +86,7 @@ def _tensor_keys() -> dict[str, Schema]:
 
 
 def _key(description: str, **schema: Any) -> Schema:
+    """Returns the schema of a key whose value either fits `schema` or uses a matrix variable."""
     return {"description": description, "anyOf": [schema, _VARIABLE]}
 
 

@@ -1,4 +1,4 @@
-"""A tensor as a suite describes it."""
+"""Reads and checks a suite's description of one tensor, such as `{shape: [2, 3], uniform: [-1, 1]}`."""
 
 import math
 from dataclasses import dataclass
@@ -21,19 +21,21 @@ _TORCHS_WORDS = {"size": "shape", "requires_grad": "grad", "storage_offset": "of
 
 @dataclass(frozen=True)
 class TensorSpec:
+    """A tensor's dtype, layout and kind of data, as a suite describes them. `drawing` makes the values."""
+
     position: str
-    """Among the arguments, such as `args.0.1`."""
+    """Where the tensor stands among the arguments, such as `args.0.1`."""
     dtype: str
     layout: Layout
     data: str | None = None
-    """One of `DATA_KEYS`, or None for a dirty `out` tensor or a second view of a buffer."""
+    """One of `DATA_KEYS`, or None if the tensor is empty, an unwritten `out`, or a view of another's buffer."""
     parameters: tuple[Any, ...] = ()
-    """Two bounds, mean and deviation, the one value, all values in row-major order, or a pattern's name."""
+    """Two bounds, a mean and a deviation, a fill value, all the values in row-major order, or a pattern's name."""
     format: int | None = None
     buffer: str | None = None
     host: bool = False
     grad: bool | None = None
-    """None where the suite does not say."""
+    """Whether the tensor's gradient is checked, or None if the suite does not say."""
 
     @property
     def is_out(self) -> bool:
@@ -45,13 +47,17 @@ def _is_out(position: str) -> bool:
 
 
 def is_tensor(section: Section) -> bool:
-    """Also true of a near miss, so that a mistyped `shape` is reported instead of passed to the operator."""
+    """Returns whether a mapping is meant as a tensor.
+
+    A near miss counts, so that a mistyped `shape` is reported instead of being passed to the operator.
+    """
     keys = {str(key).lower() for key in section}
     drawn = any(isinstance(section.get(key), list) for key in ("uniform", "normal"))
     return drawn or bool(keys & {"shape", "values"}) or ("dtype" in keys and bool(keys.intersection(DATA_KEYS)))
 
 
 def read_tensor(written: Section, position: str) -> TensorSpec:
+    """Reads and checks the mapping that describes the tensor at `position` among a case's arguments."""
     for key in written.keys() & _TORCHS_WORDS.keys():
         raise written.error(key, f"unknown key '{key}'; did you mean '{_TORCHS_WORDS[key]}'?")
     section = written.with_keys(TENSOR_KEYS)
@@ -160,7 +166,7 @@ def integer_range(dtype: str) -> range:
 
 
 def _element(value: Any, dtype: str, section: Section, key: str) -> Any:
-    """Text is read too, for `nan`, `-inf` and `1+2j`."""
+    """Converts one value to `dtype`'s kind of number. Text is accepted too, for `nan`, `-inf` and `1+2j`."""
     try:
         if is_floating(dtype):
             return (

@@ -1,4 +1,8 @@
-"""One module for each operation or close family. Every `Operation` subclass with a public name is found here."""
+"""The models of ATB's operations, with one module for each operation or close family.
+
+Every `Operation` subclass with a public name is found automatically. Modules whose names start with an underscore hold
+helpers. Parameter names and numbers, such as `maskType` 2, are ATB's own.
+"""
 
 import functools
 import importlib
@@ -10,7 +14,7 @@ from goldenstore.recorders.references.atb.operation import Operation
 
 @functools.cache
 def all_operations() -> dict[str, Operation]:
-    """By their full names, such as `LinearOperation`, in alphabetical order."""
+    """Returns every operation by its full name, such as `LinearOperation`, in alphabetical order."""
     found = {}
     for entry in pkgutil.iter_modules(__path__):
         module = importlib.import_module(f"{__name__}.{entry.name}")

@@ -1,4 +1,4 @@
-"""What RmsNorm and LayerNorm have in common."""
+"""The rules, input data and quantisation that RmsNorm and LayerNorm share."""
 
 from torch import Tensor
 
@@ -26,6 +26,7 @@ def state_parameters(c: Rules, section: str) -> None:
 
 
 def per_channel(x: Operand, max_rank: int = 8) -> Pattern:
+    """Returns the pattern of a weight with one value for each element of x's last axis. Leading axes have size 1."""
     return [Axes(0, max_rank - 1, Size(one_of=[1])), x.shape[-1]]
 
 
@@ -35,7 +36,7 @@ def quantisation_inputs(c: Rules, x: Operand) -> None:
 
 
 def usable_scale(call: AcceptedCall, data: Data) -> Inputs:
-    """The scale is a divisor, and rows draw it from ranges that include 0."""
+    """Returns the quantisation scale, kept away from 0. It is a divisor, and rows give ranges that include 0."""
     if "scale" not in call.inputs:
         return {}
     scale = data.declared(call.inputs["scale"])
@@ -43,7 +44,10 @@ def usable_scale(call: AcceptedCall, data: Data) -> Inputs:
 
 
 def quantised(y: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
-    """`y / scale + offset` as int8. The kernels work this out in float16, which moves some values across a step."""
+    """Returns `y / scale + offset` as int8.
+
+    The kernels work this out in float16, which makes some values round to the neighbouring integer.
+    """
     scaled = _in_half(_in_half(y) * _in_half(1 / widen(scale)))
     return quantisation.saturate(_in_half(scaled + widen(offset)))
 

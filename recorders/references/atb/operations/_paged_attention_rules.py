@@ -1,4 +1,4 @@
-"""The rules of PagedAttention."""
+"""The parameters and tensors that PagedAttention accepts on each chip."""
 
 from goldenstore.recorders.references.atb.operation import REQUIRED, Operand, Rules
 from goldenstore.recorders.references.atb.operations._attention import SCALES, state_heads
@@ -19,6 +19,7 @@ from goldenstore.recorders.references.atb.rules.row import (
 )
 from goldenstore.recorders.references.atb.rules.shapes import Axes, OneOf, Pattern, Size, round_up
 
+# The values of maskType, quantType and compressType, in that order.
 NO_MASK, NORMAL, ALIBI, SPECULATIVE, MASK_FREE, COMPRESSED = range(6)
 INT8_CACHE, OFFLINE, ONLINE = 1, 2, 3
 RAZOR = 2
@@ -114,7 +115,7 @@ def _is_restricted(c: Rules) -> bool:
 
 
 def _caches(c: Rules, query: Operand) -> tuple[int, int, int]:
-    """Gives the number of blocks, their size, and the values' head size."""
+    """States the caches, and returns the number of blocks, the block size and the values' head size."""
     size, groups, combined = query.shape[2], c.call["cache_heads"], c.call["mlaVHeadSize"]
     dtype, blocks = I8 if c.call["quantType"] else query.dtype, Size(draw=(3, 8, 13))
     largest = 128 * 128 // size if _is_restricted(c) else 256 if (size, combined) == (576, 512) else 128
@@ -136,6 +137,7 @@ def _caches(c: Rules, query: Operand) -> tuple[int, int, int]:
 
 
 def _masks(c: Rules, rows: int, sequences: int, longest: int) -> list[Pattern]:
+    """Returns the shapes that the mask may have. `longest` is the fewest queries that the longest sequence can have."""
     kind, heads = c.call["maskType"], c.call["heads"]
     if kind in (MASK_FREE, COMPRESSED):
         side = MASK_FREE_BLOCK if kind == MASK_FREE else 2048

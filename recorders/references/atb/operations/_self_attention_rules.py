@@ -1,4 +1,7 @@
-"""The rules of SelfAttention. Only the modes that have a reference are drawn."""
+"""The parameters and tensors that SelfAttention accepts on each chip.
+
+Any mode can be checked, but cases are generated only for the modes that have a reference.
+"""
 
 import math
 from collections.abc import Sequence
@@ -26,6 +29,7 @@ from goldenstore.recorders.references.atb.rules.row import (
 )
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, OneOf, Pattern, Size, round_up
 
+# The values of calcType, maskType, kernelType and quantType, in that order.
 CACHED, ENCODER, DECODER, PA_ENCODER, PREFIX_ENCODER = range(5)
 NO_MASK, NORMAL, ALIBI, COMPRESSED, ALIBI_COMPRESSED, ALIBI_SQRT, ALIBI_LEFT, WINDOW, WINDOW_COMPRESSED = range(9)
 CAUSAL = 9
@@ -93,7 +97,7 @@ def _mask_types(c: Rules, mode: int) -> list[int]:
 
 
 def state_encoder(c: Rules) -> None:
-    """calcType 3: each sequence attends to its own keys and values."""
+    """States the tensors of calcType 3, in which each sequence attends to its own keys and values."""
     heads, groups, combined, int8 = (c.call[key] for key in ("heads", "groups", "mlaVHeadSize", "quantType"))
     rank = c.next_rank(*([3] if c.chip == A5 else [2, 3]))
     q = c.input("q", I8 if int8 else HALVES, _by_token(rank, _TOKENS, heads, _head_size(c)))
@@ -109,12 +113,13 @@ def state_encoder(c: Rules) -> None:
         value_size = math.prod(v.shape[1:]) // groups
     c.require(size <= 576 or size != value_size, "equal head sizes must not exceed 576")
 
-    # Where a row declares more sequences than tokens, a repair leaves them long enough to test something.
+    # A row may declare more sequences than tokens. The first pattern repairs it to sequences of about eight tokens,
+    # which are long enough to test something.
     fewest, pair = min(tokens, keys), [2] * cross
     counts = OneOf([*pair, max(fewest // 8, 1)], [*pair, Size(high=fewest, draw=range(1, min(fewest // 3, 5) + 1))])
     sequences = c.input("lengths", I32, counts, index=slot, host=True, legal=(1, fewest + 1)).shape[-1]
     dtype = DTYPE_NUMBERS[c.call["outDataType"]] if int8 else q.dtype
-    # No parameter of the operation: it tells ATB's tester which lengths to use.
+    # seqLen is not a parameter of the operation. It tells ATB's tester which lengths to use.
     wanted = c.integers("seqLen", [], draw=lambda drawing: [] if cross else _parts(drawing, tokens, sequences))
     usable = not cross and (len(wanted), sum(wanted)) == (sequences, tokens) and min(wanted) > 0
     longest = max(wanted) if usable else -(-tokens // sequences)
@@ -126,7 +131,10 @@ def state_encoder(c: Rules) -> None:
 
 
 def state_cached(c: Rules) -> None:
-    """calcType 0 to 2: each sequence attends to its part of a cache, after appending to it unless in bypass."""
+    """States the tensors of calcType 0 to 2, in which each sequence attends to its part of a cache.
+
+    New keys and values are first appended to the cache, unless kvcacheCfg asks to bypass that.
+    """
     heads, groups, bypass = c.call["heads"], c.call["groups"], c.call["kvcacheCfg"]
     decoder, rank = c.call["calcType"] == DECODER, c.next_rank(2, 4)
     few = Size(draw=(1, 2, 3, 5))
@@ -165,6 +173,7 @@ def state_cached(c: Rules) -> None:
 
 
 def state_prefix_encoder(c: Rules) -> None:
+    """States the tensors of calcType 4, which reads keys and values from a paged cache."""
     heads, groups = c.call["heads"], c.call["groups"]
     q = c.input("q", HALVES, _by_token(c.next_rank(2, 3), ANY, heads, Size(high=128, multiple=16)))
     size, block = math.prod(q.shape[1:]) // heads, Size(high=128 * 128 * heads // math.prod(q.shape[1:]))
@@ -180,7 +189,7 @@ def state_prefix_encoder(c: Rules) -> None:
 
 
 def state_heads_first(c: Rules) -> None:
-    """inputLayout 1, for the PA encoder and for bypass."""
+    """States the tensors of inputLayout 1, in which the axis of heads comes before that of tokens."""
     groups, encoder = c.call["groups"], c.call["calcType"] == PA_ENCODER
     q = c.input("q", BF16 if encoder and c.chip == A2 else HALVES, [ANY, c.call["heads"], ANY, Size(high=256)])
     sequences, _, rows, size = q.shape
@@ -202,6 +211,7 @@ def state_heads_first(c: Rules) -> None:
 
 
 def _parts(drawing: Drawing, total: int, count: int) -> list[int]:
+    """Splits `total` into `count` random positive parts."""
     return [end - start for start, end in pairwise([0, *sorted(drawing.sample(range(1, total), count - 1)), total])]
 
 
@@ -221,6 +231,7 @@ def _value_size(c: Rules, key_size: int) -> int | Size:
 
 
 def _is_restricted(c: Rules) -> bool:
+    """Returns whether keys and values must have the same head size, of at most 256."""
     return bool(c.call["scaleType"] or (c.call["quantType"] and not c.call["mlaVHeadSize"]))
 
 
@@ -235,7 +246,7 @@ def _by_token(rank: int, tokens: int | Size, heads: int, head: int | Size) -> Pa
 
 
 def _mask(c: Rules, slot: int, dtype: str, sequences: int, longest: int, most_keys: int, snug: bool = False) -> None:
-    """A `snug` mask is drawn no larger than it must be."""
+    """States the mask, if the mode has one. With `snug`, a generated mask is no larger than it must be."""
     kind, heads = c.call["maskType"], c.call["heads"]
     if kind == NO_MASK:
         return
@@ -283,6 +294,7 @@ def _implies_triangle(c: Rules, mask: Operand) -> bool:
 
 
 def _score_inputs(c: Rules, dtype: str) -> None:
+    """States the inputs that adjust the scores: ALiBi slopes, quantisation scales and logN factors."""
     heads = c.call["heads"]
     if c.call["maskType"] in WITH_SLOPES:
         c.input("slopes", [F32, *[F16] * (dtype == F16)], [heads])

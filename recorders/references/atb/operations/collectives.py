@@ -1,4 +1,4 @@
-"""AllGather, AllReduce, ReduceScatter, Broadcast and AllToAll."""
+"""The collectives that only move or reduce data: AllGather, AllReduce, ReduceScatter, Broadcast and AllToAll."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -51,9 +51,11 @@ def _require_reducible(c: Rules, x: Operand, reduction: str, backend: str) -> No
 
 
 def _reduced(tensors: Sequence[Tensor], reduction: str) -> Tensor:
-    # In the tensors' own dtype, since a ring rounds the partial result each time that it is passed on.
+    # The reduction stays in the tensors' own dtype, since a ring of ranks rounds the partial result each time that it
+    # is passed on.
     if reduction == "sum" and len(tensors) > 2 and tensors[0].is_floating_point():
-        # A ring may start at any rank. Adding each sign apart gives the largest partial sums of any order.
+        # A ring may start at any rank. Summing the positive and negative values separately gives the largest partial
+        # sums that any order can have, so the tolerance covers them all.
         gains = functools.reduce(torch.add, [x.clamp(min=0) for x in tensors])
         return gains + functools.reduce(torch.add, [x.clamp(max=0) for x in tensors])
     return functools.reduce(_REDUCTIONS[reduction], tensors)

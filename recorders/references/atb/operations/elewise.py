@@ -79,7 +79,7 @@ class Elewise(Operation):
             drawn = [tensor for tensor in call.inputs.values() if tensor.fill not in ("zero", "one")]
             return {tensor.name: data.uniform(tensor, 0, 2) for tensor in drawn}
         if kind in (LESS, GREATER, EQUAL) and x.shape == call.inputs["y"].shape:
-            # Random operands are hardly ever equal.
+            # Random operands are hardly ever equal, so some elements are copied to test that outcome.
             copied = torch.from_numpy(data.rng.random(x.shape, dtype=np.float32) < 0.3)
             return {"y": torch.where(copied, data.declared(x), data.declared(call.inputs["y"]))}
         if kind == CHANNEL_QUANT:

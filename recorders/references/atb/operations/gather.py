@@ -1,4 +1,4 @@
-"""Gather, in TensorFlow's sense: whole slices are picked along one axis, batch by batch."""
+"""Gather, which picks whole slices along one axis, batch by batch, as TensorFlow's `gather` does."""
 
 import math
 

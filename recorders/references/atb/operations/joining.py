@@ -1,4 +1,4 @@
-"""Concat and Split."""
+"""Concat and Split, which join two tensors along an axis and cut one into parts."""
 
 import itertools
 from collections.abc import Sequence

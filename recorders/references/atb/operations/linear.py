@@ -82,7 +82,7 @@ class Linear(Operation):
         c.keep(int8=int8, per_token=int8 and per_token)
 
     def _weight(self, c: Rules, x: Operand, tiled: bool, formats: Sequence[str]) -> tuple[Operand, int, int]:
-        """Also gives the number of matrices that it holds, and their width."""
+        """States the weight, and returns it with the number of matrices that it holds and their output width."""
         einsum, transposed = c.call["matmulType"], c.call["transposeB"]
         k = x.shape[-2 if c.call["transposeA"] else -1]
         batches = x.shape[1] if einsum else x.shape[0] if x.rank == 3 else 1
@@ -134,7 +134,7 @@ class Linear(Operation):
 
 
 def _bounds(c: Rules) -> tuple[int, int] | None:
-    """Int8 operands large enough to count beside the bias, and small enough for a float16 output."""
+    """Returns the range of int8 operands: large enough to matter beside the bias, yet safe for a float16 output."""
     return (-16, 16) if c.call["int8"] else None
 
 
@@ -146,6 +146,7 @@ def dequantised_product(x: Tensor, weight: Tensor, bias: Tensor | None, scale: T
 
 
 def scale_values(scale: Tensor) -> Tensor:
+    """Returns a dequantisation scale as floats, unpacking it if it is a 64-bit quantisation parameter."""
     return scale if scale.is_floating_point() else quantisation.unpack_scale(scale)
 
 
@@ -156,4 +157,5 @@ def drawn_scale(operand: Operand, data: Data) -> Tensor:
 
 
 def _over_rows(per_column: Tensor) -> Tensor:
+    """Gives a batch of biases or scales an axis that broadcasts over the rows of each product."""
     return per_column.unsqueeze(1) if per_column.dim() == 2 and len(per_column) > 1 else per_column

@@ -86,7 +86,7 @@ class LinearParallel(Collective):
         scale = call.inputs.get("scale")
         if scale is None or scale.dtype != I64:
             return {}
-        # Small enough that a long product stays finite.
+        # The scale is kept small, so that a product with a long inner dimension stays finite.
         return {"scale": drawn_scale(replace(scale, legal=(1 / 64, 2 / 64)), data)}
 
     def reference(
@@ -121,6 +121,7 @@ class LinearParallel(Collective):
 
 
 def _mode(c: Rules, ranks: int, backend: str) -> tuple[int, int]:
+    """States the mode parameters, and returns the kind of collective and the kind of quantisation."""
     if backend == "mc2":
         c.integer("commMode", 0, [1])
         return c.integer("type", ALL_REDUCE, [REDUCE_SCATTER]), c.integer("quantType", UNQUANTISED, [UNQUANTISED])
@@ -195,6 +196,7 @@ def _product(
     scale: Tensor | None = None,
     token_scale: Tensor | None = None,
 ) -> Tensor:
+    """Returns one rank's matrix product, rounded to the output's dtype."""
     weight = from_nz(weight[0]) if weight.dim() == 4 else weight.reshape(weight.shape[-2:])
     weight = weight.T if call["transWeight"] else weight
     if scale is None:

@@ -18,7 +18,7 @@ class LinearSparse(Operation):
         c.integer("tilingK", 8, [8])
         c.integer("tilingN", 8, [8])
         c.statuses(rank="TENSOR_DIM")
-        # Drawn sizes keep to what the compressor is documented for.
+        # Generated sizes stay within those that the weight compressor is documented to support.
         x = c.input("x", I8, [Axes(1, 2, Size(draw=(1, 2, 7, 16))), Size(draw=range(320, 640, 64))], bounds=(-5, 5))
         n = c.input("weight", I8, [Size(draw=(128, 192, 256)), x.shape[-1]], [ND, NZ], bounds=(-5, 5)).shape[0]
         c.input("bias", I32, OneOf([n], [1, n]), bounds=(-10, 10))

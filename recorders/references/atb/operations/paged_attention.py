@@ -27,7 +27,7 @@ from goldenstore.recorders.references.atb.operations.linear import drawn_scale, 
 from goldenstore.recorders.references.atb.rules.row import A1, A2, A5, P310
 from goldenstore.recorders.references.maths import attention, paged_cache, quantisation, widen
 
-# A block table often spans far more than its cache holds.
+# Generated sequences stop at this length, because a block table often spans far more tokens than its cache holds.
 _LONGEST_CONTEXT = 4096
 _MASK_FREE_BLOCKED = -60000.0
 
@@ -43,7 +43,7 @@ class PagedAttention(Operation):
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         made = _values(call, data) | _lengths(call, data)
         tables, blocks = call.inputs["block_tables"], call.inputs["key_cache"].shape[0]
-        # Column by column, so that the blocks in use are distinct for as long as the cache lasts.
+        # The table is filled column by column, so that no block is used twice until the cache runs out.
         made["block_tables"] = np.resize(data.rng.permutation(blocks), tables.shape[::-1]).T.copy()
         if "mask" in call.inputs:
             made["mask"] = shared.from_planes(_mask_planes(call, data, made), call.inputs["mask"])
@@ -84,7 +84,7 @@ def _attend(
     length: int,
     mask: Tensor | None,
 ) -> Tensor:
-    """One sequence. `query` is [heads, tokens, head size] and the result is [tokens, heads, head size]."""
+    """Computes attention for one sequence, from a query of [heads, tokens, head size] to [tokens, heads, head size]."""
     key = _cached(call, tensors, "key", index, blocks, length)
     combined = call["mlaVHeadSize"]
     value = key[..., :combined] if combined else _cached(call, tensors, "value", index, blocks, length)
@@ -119,6 +119,7 @@ def _scores(
 
 
 def _weighed_in_int8(tensors: dict[str, Tensor], scores: Tensor, value: Tensor) -> Tensor:
+    """Returns the softmax-weighted sum of int8 values, rounding the weights to integers as the kernel does."""
     gain = tensors["weight_scale"].reshape(-1, 1, 1) if "weight_scale" in tensors else 127
     with in_float32():
         weights = torch.exp(scores - scores.amax(-1, keepdim=True))
@@ -174,6 +175,7 @@ def _values(call: AcceptedCall, data: Data) -> dict[str, Any]:
 
 
 def _lengths(call: AcceptedCall, data: Data) -> dict[str, Any]:
+    """Draws sequence lengths that fit the block table and the mask, and chooses which sequences are running."""
     (sequences, width), rows = call.inputs["block_tables"].shape, call.inputs["query"].shape[0]
     room = width * call["block_size"]
     if call["maskType"] in (NORMAL, ALIBI, SPECULATIVE):
@@ -182,7 +184,8 @@ def _lengths(call: AcceptedCall, data: Data) -> dict[str, Any]:
     if call["own_blocks"]:
         room = min(room, call.inputs["key_cache"].shape[0] // sequences * call["block_size"])
     if call["all_int8"]:
-        # The kernel rounds the weights tile by tile, against a running maximum. Within one block that is exact.
+        # The kernel rounds the weights tile by tile, against a running maximum. The reference matches that only within
+        # one block, so sequences are kept that short.
         room = min(room, call["block_size"])
     counts = np.array(data.lengths(rows, sequences, high=room) if call["calcType"] else [1] * sequences)
     room = min(room, max(_LONGEST_CONTEXT, counts.max()))

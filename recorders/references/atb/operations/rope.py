@@ -34,7 +34,7 @@ class Rope(Operation):
         # ATB's tester would replace the declared shapes of a q that is left to `customize`.
         q = c.input("q", HALVES, OneOf(flat, by_head), fill="random")
         tokens, hidden = math.prod(q.shape[: q.rank // 2]), math.prod(q.shape[q.rank // 2 :])
-        # A generated row has to give its lengths as one constant.
+        # A row can fix its lengths only to one constant, so generated sequences are equally long.
         even = c.choose(divisors(tokens)[:3], lambda _: 1)
         count, length = Size(high=tokens, draw=[even]), tokens // even
         (sequences,) = c.input("lengths", I32, [count], index=4, bounds=(length, length), fill="random").shape

@@ -15,10 +15,14 @@ SINGLE, MULTINOMIAL, EXPONENTIAL, MULTINOMIAL_WITH_LOGS, EXPONENTIAL_WITH_LOGS =
 _CLOCK_SEED = 2**32 - 1
 _NO_LOG = -9999.0
 _LEADERS = 24
+"""How many tokens of a generated row hold nearly all of its probability."""
 
 
 def glibc_draws(seed: int, count: int) -> list[float]:
-    """`rand() / RAND_MAX` after `srand(seed)`: an additive generator with lags 31 and 3, seeded by a Lehmer one."""
+    """Returns the first `count` values of glibc's `rand() / RAND_MAX` after `srand(seed)`.
+
+    glibc uses an additive generator with lags 31 and 3, whose state is seeded by a Lehmer generator.
+    """
     state = [seed % 2**32 or 1]
     signed = state[0] - 2**32 * (state[0] >= 2**31)
     state += [signed * pow(16807, power, 2**31 - 1) % (2**31 - 1) for power in range(1, 31)]
@@ -85,7 +89,10 @@ class TopkToppSampling(Operation):
             c.output("logs", F32, [batch, size], accepts=None if size else [Axes(each=Size(low=0))])
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
-        """Peaked, as a model's are, and drawn again wherever a tie or a rounding could change the choice."""
+        """Draws peaked probabilities, like a language model's.
+
+        A row is drawn again if a tie or a rounding error could change which token is chosen.
+        """
         given = {name: data.declared(operand) for name, operand in call.inputs.items() if name != "probs"}
         operand = call.inputs["probs"]
         (batch, tokens), dtype = operand.shape, torch_dtype(operand.dtype)
@@ -119,7 +126,10 @@ class TopkToppSampling(Operation):
 def _choose(
     call: AcceptedCall, ordered: Tensor, given: dict[str, Tensor], skew: float = 1.0
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The chosen position, the last one within top-p, and the running sums. `skew` imitates rounding errors."""
+    """Returns the chosen position, the last position within top-p, and the running sums of the probabilities.
+
+    `ordered` is sorted in descending order. `skew` scales the thresholds, to imitate a rounding error.
+    """
     kind, kept = call["topkToppSamplingType"], ordered.float()
     if kind == SINGLE:
         kept = kept[:, : call["topk"]]
@@ -145,7 +155,7 @@ def _draws(call: AcceptedCall, given: dict[str, Tensor]) -> Tensor:
 
 
 def _peaked(data: Data, batch: int, tokens: int) -> Tensor:
-    """Descending probabilities. The leaders differ even in bfloat16, and the rest share a thousandth."""
+    """Draws descending probabilities. The first `_LEADERS` differ even in bfloat16; the rest total under 0.001."""
     leaders = np.cumprod(data.rng.uniform(0.55, 0.92, (batch, min(tokens, _LEADERS))), axis=1)
     leaders /= leaders.sum(1, keepdims=True)
     level = np.minimum(leaders[:, -1:] / 2, 1e-3 / tokens)
@@ -153,6 +163,7 @@ def _peaked(data: Data, batch: int, tokens: int) -> Tensor:
 
 
 def _near_a_boundary(call: AcceptedCall, ordered: Tensor, given: dict[str, Tensor]) -> Tensor:
+    """Returns, for each row, whether a rounding error could make a correct kernel choose differently."""
     slack = 3 * torch.finfo(ordered.dtype).eps
     (low, low_last, sums), (high, high_last, _) = (_choose(call, ordered, given, 1 + step) for step in (-slack, slack))
     near = (low != high) | (high >= _LEADERS)

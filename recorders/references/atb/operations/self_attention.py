@@ -88,7 +88,7 @@ class SelfAttention(Operation):
 
 
 def _attend(call: AcceptedCall, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-    """One sequence, whose tensors have a token in each row."""
+    """Computes attention for one sequence. The query, key and value have a row for each token."""
     rows, columns, dtype = len(query), len(key), query.dtype
     query = query.reshape(rows, call["heads"], -1).transpose(0, 1)
     key, value = (x.reshape(columns, call["groups"], -1).transpose(0, 1) for x in (key, value))
@@ -114,6 +114,7 @@ def _attend(call: AcceptedCall, query: Tensor, key: Tensor, value: Tensor, mask:
 
 
 def _not_modelled(call: AcceptedCall) -> str | None:
+    """Names the call's mode if the reference does not model it, and returns None otherwise."""
     masks = [NO_MASK, NORMAL, ALIBI, WINDOW, *[COMPRESSED] * (call["calcType"] == PA_ENCODER)]
     if call["calcType"] == PREFIX_ENCODER:
         return "calcType 4"
@@ -129,7 +130,7 @@ def _query_scale(call: AcceptedCall) -> float:
 
 
 def _is_additive(call: AcceptedCall) -> bool:
-    """Otherwise the mask is a flag, and anything but 0 blocks."""
+    """Returns whether the mask is added to the scores. If not, any value other than 0 hides its key."""
     return call["maskType"] == ALIBI or call.inputs["mask"].dtype == F16
 
 
@@ -153,7 +154,8 @@ def _lengths(call: AcceptedCall, data: Data) -> dict[str, Any]:
         return {"lengths": call["lengths"] or data.lengths(call["tokens"], sequences, high=min(rows, columns))}
     room = min(call.inputs["key_cache"].shape[-2], columns)
     lengths = np.array(data.lengths(call["tokens"], sequences, high=min(rows, room)))
-    # A mask is not shifted by past tokens, so a triangle would hide the new ones from every query.
+    # The kernel does not shift a mask by the tokens already cached, so a causal mask would hide the new keys from every
+    # query. Causal cases therefore start with an empty cache.
     return {"lengths": lengths, "ends": lengths if _is_causal(call) else data.rng.integers(lengths, room + 1)}
 
 

@@ -65,6 +65,7 @@ class StridedBatchMatmul(Operation):
 
 
 def _layout(c: Rules, operand: str, heads: int, rows: Sequence[int], columns: Sequence[int]) -> list[_Matrices]:
+    """States an operand's row and head strides, and returns where each batch lies in its buffer."""
     side_by_side = [heads * width for width in columns]
     leading = c.integers(f"ld{operand.lower()}", REQUIRED, len(rows), low=1, draw=[columns, side_by_side])
     dense = list(columns) if leading == side_by_side else [h * w for h, w in zip(rows, columns, strict=True)]
@@ -77,7 +78,7 @@ def _layout(c: Rules, operand: str, heads: int, rows: Sequence[int], columns: Se
 
 
 def _buffer(c: Rules, slot: int, name: str, layout: Sequence[_Matrices]) -> None:
-    """Any shape will do that holds every matrix."""
+    """States an input that may have any shape, as long as it has room for every matrix of `layout`."""
     needed, rows = max(part.end for part in layout), sum(part.shape[1] for part in layout)
     roomy = c.choose([False] * 7 + [True], lambda inputs: inputs[slot].numel >= needed)
     buffer = c.input(name, F16, [Axes()] if roomy else [rows, -(-needed // rows)])

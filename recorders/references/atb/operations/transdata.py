@@ -1,4 +1,4 @@
-"""Transdata: into and out of the NZ layout, with the tiles as explicit axes."""
+"""Transdata, which converts a tensor into or out of the NZ layout. The tiles are explicit axes of the NZ tensor."""
 
 from torch import Tensor
 

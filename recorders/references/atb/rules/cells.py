@@ -1,4 +1,4 @@
-"""Spells a row's fields as the cells of a case file, after a repair or a generator has changed them."""
+"""Writes a row's fields back as the text of its CSV cells, after a repair or a generator has changed them."""
 
 import json
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""The statements that rules make about parameters. `rules.py` explains how they are used."""
+"""The statements that rules make about an operation's parameters, the JSON object in a row's OpParam column.
+
+`statements.Rules` adds those about tensors, and explains how rules are run.
+"""
 
 import copy
 import json
@@ -11,17 +14,33 @@ from goldenstore.recorders.references.atb.rules.row import Row
 
 T = TypeVar("T")
 Draw: TypeAlias = Sequence[T] | Callable[[Drawing], T] | None
+"""What to generate for a parameter: values to pick from, a function that picks one, or None for the usual values."""
 
 REQUIRED: Any = object()
-"""In the place of a default: ATB's tester refuses a row without this key."""
+"""Given as the default of a parameter that has none. ATB's tester refuses a row without such a key."""
 
 
 class Refused(Exception):
-    """Ends a walk through the rules at a breach that later statements cannot get past."""
+    """Stops an operation's rules at a breach that leaves no usable value for the statements after it."""
 
 
 class ParameterRules:
-    """Keys of nested objects are dotted. `draw` narrows what is generated, and `repair` replaces a bad value."""
+    """The statements about parameters. Each returns the parameter's value, and stores it as `call[key]`.
+
+    `flag`, `integer`, `number`, `text`, `integers` and `numbers` take these arguments, where they apply:
+
+        key: The name in OpParam. A member of a nested object has a dotted name, such as `normParam.epsilon`.
+        default: The value when the row leaves the key out, or `REQUIRED`.
+        one_of: The values that ATB accepts.
+        low, high: The inclusive limits that ATB accepts. For a list, they apply to each item.
+        length: The accepted length of a list, or a range of lengths.
+        draw: The values to use when generating cases. It does not narrow what is accepted.
+        repair: A value that replaces a bad one. Without it, a bad value makes the row invalid.
+
+    Example:
+        heads = c.integer("headNum", REQUIRED, low=1, draw=(1, 2, 8))
+        c.require(heads % 2 == 0, "headNum must be even")
+    """
 
     def __init__(self, row: Row, soc: str, drawing: Drawing | None) -> None:
         self.call = AcceptedCall(soc)
@@ -29,16 +48,25 @@ class ParameterRules:
         self.params = row.params
         self.breaches: list[Breach] = []
         self.bad_values: list[tuple[str, Any]] = []
-        """For each rule on a parameter, values that would break it."""
+        """Pairs of a key and a value that would break its rule, for generating invalid cases."""
         self._drawing = drawing
         self._stage = "C"
 
     def require(self, holds: object, rule: str, status: str | None = None) -> None:
-        """A rule that no other statement expresses. Generation starts afresh when a draw breaks it."""
+        """States a rule that no other statement can express. A generated call that breaks it is drawn again.
+
+        Args:
+            holds: Whether the call obeys the rule.
+            rule: The rule in words, as the user will read it.
+            status: ATB's status for a breach, such as `INVALID_PARAM`, or a stage and status in full, such as
+                `S:ERROR_INVALID_PARAM`. The default is `INVALID_PARAM` while ATB creates the operation, and
+                `INVALID_TENSOR_DIM` afterwards.
+        """
         if not holds:
             self._refuse(rule, status or ("INVALID_PARAM" if self._stage == "C" else "INVALID_TENSOR_DIM"))
 
     def reserved(self, key: str) -> None:
+        """States that a list of reserved bytes must be all zeros, if the row gives it."""
         value = _lookup(self.params, key, [])
         self.require(isinstance(value, list) and not any(value), f"the reserved bytes {key} must be 0")
 
@@ -47,6 +75,7 @@ class ParameterRules:
         self.call.values.update(facts)
 
     def flag(self, key: str, default: bool, one_of: Sequence[bool] = (False, True), *, draw: Draw[bool] = None) -> bool:
+        """States a boolean parameter."""
         self.bad_values += [(key, value) for value in (False, True) if value not in one_of]
         return bool(self._parameter(key, default, one_of.__contains__, _listed(one_of), draw or one_of))
 
@@ -61,6 +90,8 @@ class ParameterRules:
         draw: Draw[int] = None,
         repair: int | None = None,
     ) -> int:
+        """States an integer parameter, which may stand for a member of one of ATB's enums."""
+
         def admits(value: Any) -> bool:
             return _is_integer(value) and _within(int(value), low, high) and (one_of is None or int(value) in one_of)
 
@@ -84,6 +115,8 @@ class ParameterRules:
         positive: bool = False,
         draw: Draw[float] = None,
     ) -> float:
+        """States a floating-point parameter. With `positive`, it must be above zero."""
+
         def admits(value: Any) -> bool:
             return _is_number(value) and _within(value, low, high) and (value > 0 or not positive)
 
@@ -93,6 +126,8 @@ class ParameterRules:
         return value
 
     def text(self, key: str, default: str, one_of: Sequence[str] | None = None, *, draw: Draw[str] = None) -> str:
+        """States a string parameter."""
+
         def admits(value: Any) -> bool:
             return isinstance(value, str) and (one_of is None or value in one_of)
 
@@ -111,6 +146,7 @@ class ParameterRules:
         draw: Draw[Sequence[int]] = None,
         repair: Sequence[int] | None = None,
     ) -> list[int]:
+        """States a parameter that is a list of integers."""
         lengths = range(length, length + 1) if isinstance(length, int) else length
 
         def admits(value: Any) -> bool:
@@ -132,6 +168,8 @@ class ParameterRules:
         return value
 
     def numbers(self, key: str, default: Sequence[float], length: range, *, draw: Draw[Sequence[float]]) -> list[float]:
+        """States a parameter that is a list of floating-point numbers."""
+
         def admits(value: Any) -> bool:
             return isinstance(value, list | tuple) and len(value) in length and all(map(_is_number, value))
 
@@ -140,6 +178,7 @@ class ParameterRules:
     def _parameter(
         self, key: str, default: Any, admits: Callable[[Any], bool], wanted: str, draw: Draw[Any], repair: Any = None
     ) -> Any:
+        """Reads a parameter, drawing it first when generating, and records a breach unless `admits` accepts it."""
         *parents, leaf = key.split(".")
         if (drawing := self._drawing) is not None and _lookup(self.params, key, None) is None:
             # Generator files give the members of nested objects as plain keys.
@@ -181,6 +220,7 @@ def _lookup(params: dict[str, Any], key: str, default: Any) -> Any:
 
 
 def with_parameter(params: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """Returns a copy of `params` in which the dotted `key` has this value."""
     first, _, rest = key.partition(".")
     inner = params.get(first)
     nested = with_parameter(inner if isinstance(inner, dict) else {}, rest, value) if rest else copy.copy(value)

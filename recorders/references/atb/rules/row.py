@@ -23,26 +23,31 @@ FORMAT_NUMBERS = {
 }  # fmt: skip
 FORMAT_NAMES = {number: name for name, number in FORMAT_NUMBERS.items()}
 
+# Short names for the SoC families, which the rules of the operations use throughout.
 A1, A2, A3, A5 = "Ascend910A", "Ascend910B", "Ascend910_93", "Ascend950"
 P310, B310 = "Ascend310P", "Ascend310B"
 CHIPS = (A2, P310, A1, B310, A5)
-"""The SoC families as ATB tells them apart: to it, Ascend910_93 is an Ascend910B."""
+"""The SoC families that ATB tells apart. It treats Ascend910_93 as an Ascend910B."""
 
 NO_ERROR = "NO_ERROR"
 STAGES = "CISE"
-"""Create, infer shapes, set up, execute."""
+"""The initials of the stages of an ATB call, in order: Create, Infer shapes, Set up, Execute."""
 
 _STAGED = re.compile(r"[CISE]:(NO_ERROR|ERROR_[A-Z_]+)")
 _SIGNED = {"uint16": I16, "uint32": I32, "uint64": I64}
 
 
 def chip_of(soc: str) -> str:
+    """Returns the member of `CHIPS` that ATB takes this SoC family for."""
     return A2 if soc == A3 else soc
 
 
 @dataclass(frozen=True)
 class Declared:
-    """A tensor as a row declares it. Error rows hold dtypes and formats that do not exist."""
+    """A tensor as a row declares it. Rows that test error handling may name dtypes and formats that do not exist.
+
+    `fill`, `bounds` and `file` come from the columns DataGenType, DataGenRange and InTensorFile.
+    """
 
     dtype: str
     shape: tuple[int, ...]
@@ -65,16 +70,19 @@ class Declared:
 
     @property
     def built_dtype(self) -> str:
-        """What the operation sees: ATB's tester builds wide unsigned tensors as signed ones."""
+        """The dtype that the operation sees. ATB's tester builds uint16, uint32 and uint64 tensors as signed."""
         return _SIGNED.get(self.dtype, self.dtype)
 
     @property
     def built_format(self) -> str:
+        """The format that the operation sees, for which `nchw` is the same as `nd`."""
         return ND if self.format == "nchw" else self.format
 
 
 @dataclass(frozen=True)
 class Row:
+    """One test of an ATB case file: an operation, its parameters, its tensors and the status that it expects."""
+
     op: str
     params: dict[str, Any] = field(default_factory=dict)
     inputs: tuple[Declared, ...] = ()
@@ -90,9 +98,12 @@ class Row:
     path: Path = Path()
     line: int = 0
     position: int = 0
-    """From 1. ATB's tester selects rows by it, since neither CaseNum nor CaseName is unique."""
+    """The row's number in its file, from 1.
+
+    ATB's tester selects rows by it, since neither CaseNum nor CaseName is unique.
+    """
     damage: str = ""
-    """What could not be read."""
+    """Why the row could not be read in full, or "" if it could."""
     damaged_stage: str = "C"
     """The first stage that needs the unreadable cell."""
 
@@ -102,7 +113,7 @@ class Row:
 
     @property
     def last_stage(self) -> str | None:
-        """For a row that expects one status from one stage, and no values."""
+        """The stage to stop after, if the row expects a status such as `I:NO_ERROR` instead of output values."""
         return self.expected[0] if _STAGED.fullmatch(self.expected) else None
 
     @property
@@ -110,4 +121,5 @@ class Row:
         return sum(tensor.nbytes for tensor in self.inputs)
 
     def soc(self, requested: str | None = None) -> str:
+        """Returns the requested SoC family, or else the first that the row names, or else Ascend910B."""
         return requested or next(iter(self.socs), A2)

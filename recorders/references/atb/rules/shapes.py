@@ -1,4 +1,14 @@
-"""Shape patterns. Each can test a shape, move one to the nearest that fits, and draw one."""
+"""Shape patterns, with which rules say what shapes a tensor may have.
+
+A pattern is a list. An integer in it is an axis of exactly that size, a `Size` is an axis whose size may vary, and
+`Axes` is a varying number of axes. `OneOf` offers several patterns. For example:
+
+    [ANY, 128]                    a matrix with 128 columns
+    [Axes(0), Size(multiple=16)]  any rank, with a last axis that is a multiple of 16
+    OneOf([n], [1, n])            a vector of n values, or a matrix with one such row
+
+The same pattern checks a shape (`fits`), repairs one (`nearest`) and generates one (`draw`).
+"""
 
 import itertools
 import math
@@ -13,7 +23,15 @@ MAX_RANK = 8
 
 @dataclass(frozen=True)
 class Size:
-    """One axis whose size is free, within limits. `draw` narrows what is generated, not what is accepted."""
+    """One axis whose size may vary within limits.
+
+    Attributes:
+        low: The smallest size that is accepted.
+        high: The largest size that is accepted, or None for no limit.
+        multiple: A number that must divide the size.
+        one_of: If not empty, the only sizes that are accepted.
+        draw: The sizes to use when generating cases. It does not narrow what is accepted.
+    """
 
     low: int = 1
     high: int | None = None
@@ -32,6 +50,7 @@ class Size:
         return size if self.high is None else min(size, self.high - self.high % self.multiple)
 
     def drawn(self, drawing: Drawing, room: int) -> int:
+        """Picks an accepted size. `room` is the size to stay under if nothing else decides."""
         if drawing.sizes and not self.one_of and (drawing.insistent or not self.draw):
             return self.nearest(drawing.size(room))
         if options := [size for size in self.draw or self.one_of if self.admits(size)]:
@@ -51,7 +70,7 @@ ANY = Size()
 
 @dataclass(frozen=True)
 class Axes:
-    """A run of `low` to `high` free axes. A pattern holds at most one."""
+    """From `low` to `high` consecutive axes, each of which fits `each`. A pattern may hold only one `Axes`."""
 
     low: int = 1
     high: int = MAX_RANK
@@ -80,6 +99,7 @@ def round_up(size: int, multiple: int) -> int:
 
 
 def divisors(number: int, multiple: int = 1) -> list[int]:
+    """Returns the divisors of `number` that are multiples of `multiple`, in ascending order."""
     small = [factor for factor in range(1, math.isqrt(number) + 1) if number % factor == 0]
     return sorted(factor for factor in {*small, *(number // factor for factor in small)} if factor % multiple == 0)
 
@@ -97,14 +117,17 @@ def broadcasts_with(shape: Sequence[int]) -> OneOf:
 
 
 def broadcast(first: Sequence[int], second: Sequence[int]) -> list[int]:
+    """Returns the shape that results from broadcasting two shapes together."""
     return [max(pair) for pair in itertools.zip_longest(first[::-1], second[::-1], fillvalue=1)][::-1]
 
 
 def ranks(shape: Shape) -> list[int]:
+    """Returns the numbers of axes that the pattern allows."""
     return sorted({rank for pattern in _patterns(shape) for rank in _ranks(pattern)})
 
 
 def fits(shape: Shape, sizes: Sequence[int]) -> bool:
+    """Returns whether `sizes` matches the pattern."""
     return any(
         len(sizes) in _ranks(pattern) and not _misfits(_spread(pattern, len(sizes)), sizes)
         for pattern in _patterns(shape)
@@ -112,6 +135,7 @@ def fits(shape: Shape, sizes: Sequence[int]) -> bool:
 
 
 def nearest(shape: Shape, sizes: Sequence[int]) -> tuple[int, ...]:
+    """Returns the matching shape that is closest to `sizes`, first in rank and then in the number of changed axes."""
     candidates = []
     for pattern in _patterns(shape):
         rank = min(_ranks(pattern), key=lambda rank: abs(rank - len(sizes)), default=MAX_RANK + 1)
@@ -124,12 +148,13 @@ def nearest(shape: Shape, sizes: Sequence[int]) -> tuple[int, ...]:
 
 
 def draw(shape: Shape, drawing: Drawing, rank: int | None = None) -> tuple[int, ...]:
+    """Generates a shape that matches the pattern, with `rank` axes if the pattern allows that."""
     possible = ranks(shape) or [MAX_RANK + 1]
     rank = rank if rank in possible else drawing.rank(possible)
     patterns = [pattern for pattern in _patterns(shape) if rank in _ranks(pattern)] or _patterns(shape)
     axes = _spread(drawing.choice(patterns), rank)
     sizes = [axis if isinstance(axis, int) else 1 for axis in axes]
-    # In a random order, so that any axis can be the long one.
+    # The axes share a limit on the number of elements. Drawing them in a random order lets any be the long one.
     for index in drawing.sample(range(len(axes)), len(axes)):
         if isinstance(axis := axes[index], Size):
             sizes[index] = axis.drawn(drawing, drawing.elements // max(math.prod(sizes), 1))
@@ -150,6 +175,7 @@ def _ranks(pattern: Pattern) -> range:
 
 
 def _spread(pattern: Pattern, rank: int) -> list[int | Size]:
+    """Expands the pattern's `Axes`, so that there is one entry for each of `rank` axes."""
     axes: list[int | Size] = []
     for axis in pattern:
         axes += [axis.each] * (rank - len(pattern) + 1) if isinstance(axis, Axes) else [axis]

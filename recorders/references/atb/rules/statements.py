@@ -1,8 +1,12 @@
 """The statements that an operation's rules are made of.
 
-An operation's `rules` is a straight-line function, and each statement in it returns a value that satisfies it. With
-a row, that is the declared value or, after noting the breach, the nearest good one: so one walk both checks and
-repairs. With a `Drawing`, it is drawn: so the same walk generates.
+An operation writes its rules once, and they serve three purposes. Each statement returns a value that satisfies it:
+
+- To check a row, it returns the value that the row declares.
+- To repair a row whose value is wrong, it records the breach and returns the nearest acceptable value.
+- To generate a case, it takes a value from a `Drawing`.
+
+So a later statement can always rely on what an earlier one returned.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,6 +27,20 @@ _BF16_CHIPS = (A2, A5)
 
 
 class Rules(ParameterRules):
+    """The object `c` on which `Operation.rules` states an operation's parameters, inputs and outputs.
+
+    The statements about parameters come from `ParameterRules`, and the shape patterns from `shapes`. `c.chip` is the
+    SoC family as ATB sees it, for rules that differ between chips. `checking.walk` creates this object.
+
+    Example:
+        def rules(self, c: Rules) -> None:
+            transposed = c.flag("transposeB", True)
+            x = c.input("x", HALVES, [ANY, Size(multiple=16)])
+            rows, k = x.shape
+            weight = c.input("weight", x.dtype, [ANY, k] if transposed else [k, ANY])
+            c.output("y", x.dtype, [rows, weight.shape[0 if transposed else 1]])
+    """
+
     def __init__(self, row: Row, soc: str, repairs: Sequence[str] = (), drawing: Drawing | None = None) -> None:
         super().__init__(row, soc, drawing)
         self._row = row
@@ -33,14 +51,20 @@ class Rules(ParameterRules):
         self.statuses()
 
     def statuses(self, rank: str = "TENSOR_DIM_NUM", size: str = "TENSOR_DIM") -> None:
-        """What ATB answers to a wrong rank or size in the tensors stated from here on. Operations differ."""
+        """Sets the statuses with which ATB refuses the tensors stated from here on. They differ between operations.
+
+        Args:
+            rank: The status for a wrong number of axes, without its prefix `ERROR_INVALID_`.
+            size: The status for an axis of the wrong size, likewise.
+        """
         self._rank_status, self._size_status = f"INVALID_{rank}", f"INVALID_{size}"
 
     def after_creation(self) -> None:
-        """ATB does not look at the parameters stated from here on until it infers shapes."""
+        """States that ATB checks the parameters that follow only when it infers shapes, not at creation."""
         self._stage = "I"
 
     def only_on(self, *chips: str, what: str = "this mode") -> None:
+        """States that the mode being described runs only on `chips`. `what` names the mode in the message."""
         self.require(self.chip in chips, f"{what} does not run on {self.soc}", "INVALID_PARAM")
 
     def choose(
@@ -50,10 +74,17 @@ class Rules(ParameterRules):
         draw: Sequence[T] = (),
         otherwise: T | None = None,
     ) -> T:
-        """A choice that the inputs imply, such as a layout. `read` takes it from all the declared inputs.
+        """Returns a choice that no parameter states but the inputs imply, such as a layout.
 
-        If `read` misses an input or an axis, or finds none of the options, `otherwise` or the first
-        option is taken, and the statements that follow report the breach.
+        Args:
+            options: The choices that ATB accepts.
+            read: A function that works the choice out from all the inputs that the row declares.
+            draw: The choices to use when generating cases. The default is `options`.
+            otherwise: The choice to make if `read` misses an input or an axis, or returns none of the options. The
+                default is the first option. The statements that follow then report the breach.
+
+        Example:
+            tiled = c.choose([False, True], lambda inputs: inputs[1].format == NZ)
         """
         if self._drawing is not None:
             return self._drawing.choice(draw or options)
@@ -65,7 +96,7 @@ class Rules(ParameterRules):
         return found if found in options else fallback
 
     def next_rank(self, *options: int) -> int:
-        """The rank of the input that is stated next, for rules that branch on it."""
+        """Returns which of `options` is the rank of the input that is stated next, for rules that branch on it."""
         slot = self._next_slot()
         if self._drawing is not None:
             return self._drawn_ranks.setdefault(slot, self._drawing.rank(options))
@@ -87,11 +118,21 @@ class Rules(ParameterRules):
         bounds: tuple[float, float] | None = None,
         fill: str | None = None,
     ) -> Operand:
-        """The next input or, with `index`, one that is stated early because others depend on it.
+        """States the next input tensor, and returns it with a definite dtype, shape and format.
 
-        An `optional` one may be left out by the shape `0`, and a `firm` one is never repaired. Data always comes from
-        `legal`, a half-open range, when that is given. `bounds` and `fill` are what a generated row says under
-        DataGenRange and DataGenType.
+        Args:
+            name: The keyword under which the reference receives the tensor.
+            dtype: The accepted dtype or dtypes. A repair takes the first. bfloat16 is left out on chips that lack it.
+            shape: The pattern of accepted shapes, such as `[ANY, Size(multiple=16)]`.
+            format: The accepted storage format or formats. A repair takes the first.
+            index: The input's position, if it is stated early because an input before it depends on it.
+            optional: Whether a row may leave the input out, by giving it the shape `0`.
+            host: Whether the operation reads the values on the host.
+            shared: Whether every rank of a collective must hold the same values.
+            firm: Whether to refuse a wrong dtype, format or shape even if the operation allows repairs.
+            legal: The half-open range of meaningful values. Data comes from it, whatever the row asks for.
+            bounds: The DataGenRange of a generated row.
+            fill: The DataGenType of a generated row.
         """
         self._stage = "I"
         slot = self._next_slot() if index is None else index
@@ -130,9 +171,16 @@ class Rules(ParameterRules):
         inplace: Operand | None = None,
         accepts: Shape | Literal["same size", "anything"] | None = None,
     ) -> Operand:
-        """The next output. Of several dtypes or formats, the first is inferred and a row may declare another.
+        """States the next output tensor, and returns it.
 
-        `accepts` is for operations that do not hold the declared shape to the inferred one.
+        Args:
+            name: The output's name in reports and in `call.outputs`.
+            dtype: The output's dtype. Of several, ATB infers the first, and a row may declare another.
+            shape: The exact shape that ATB infers.
+            format: The storage format, or several as for `dtype`.
+            inplace: The input whose memory this output overwrites.
+            accepts: The other shapes that a row may declare, if ATB does not insist on the inferred one: a pattern,
+                `"same size"` for any with as many elements, or `"anything"`.
         """
         slot, label = len(self.call.outputs), f"output {len(self.call.outputs)} ({name})"
         self.require(len(shape) <= shapes.MAX_RANK, f"{label} would have more than {shapes.MAX_RANK} axes")
@@ -145,7 +193,7 @@ class Rules(ParameterRules):
                 accepted = shapes.fits([shapes.Axes()], declared.shape)
             else:
                 accepted = not isinstance(accepts, str | None) and shapes.fits(accepts, declared.shape)
-            # Outputs follow their inputs through a repair.
+            # Once anything has been repaired, the declared outputs may no longer fit, so they are repaired too.
             repairs = ("dtype", "format", "shape") if self.breaches else self._repairs
             inferred = self._fit(label, declared, dtypes, None if accepted else shape, formats, repairs)
         self._stage = "I"
@@ -154,11 +202,11 @@ class Rules(ParameterRules):
         return self.call.outputs[name]
 
     def changes(self, *inputs: Operand) -> None:
-        """Inputs that the operation writes to, and that are not among its outputs."""
+        """States that the operation writes to these inputs, although they are not among its outputs."""
         self.call.changed += [tensor.name for tensor in inputs]
 
     def finish(self) -> None:
-        """The rules that all operations share."""
+        """Checks the rules that all operations share, and completes `call`. `checking.walk` calls this last."""
         self.call.inputs = {tensor.name: tensor for _, tensor in sorted(self.stated.items())}
         taken, given = len(self.stated), len(self._row.inputs)
         if self._drawing is None:
@@ -186,6 +234,8 @@ class Rules(ParameterRules):
         formats: Sequence[str],
         repairs: Sequence[str],
     ) -> Declared:
+        """Returns the tensor with an accepted dtype, format and shape, and records a breach for each that changed."""
+
         def breach(kind: str, wanted: str, found: object, good: object, status: str) -> None:
             repair = f"{label} {kind} {found} -> {good}" if kind in repairs else None
             rule = f"{label} must have {kind} {wanted}, not {found}"
