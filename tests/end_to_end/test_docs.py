@@ -99,3 +99,15 @@ def test_each_flag_is_in_the_docs():
     written = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", "\n".join(map(text_of, PAGES))))
     options = [x for name in COMMANDS for x in importlib.import_module(f"goldenstore.cli.{name}").command.params]
     assert [x.opts for x in options if x.param_type_name == "option" and not written.intersection(x.opts)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_flag_of_a_command_line_exists(page):
+    unknown = []
+    for name, rest in re.findall(rf"\bgolden ({'|'.join(COMMANDS)}) ([^`#&|\n]*)", text_of(page).replace("\\\n", "")):
+        command = importlib.import_module(f"goldenstore.cli.{name}").command
+        known = {flag for option in command.params for flag in [*option.opts, *option.secondary_opts]}
+        # What follows `--` belongs to the program that `capture` runs.
+        written = re.findall(r"(?<!\S)--?[a-z][a-z-]*", rest.partition("-- ")[0])
+        unknown += [(name, flag) for flag in written if flag not in known]
+    assert unknown == []
