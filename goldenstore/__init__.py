@@ -1,13 +1,17 @@
 """Record CPU references anywhere, replay them on Ascend NPUs.
 
-The public API is what `__all__` lists. Each name is imported when first used.
+The public API is what `__all__` lists, and docs/reference/python.md describes it. Each name is imported when it is
+first used, so that `import goldenstore` does not load torch.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from goldenstore.api import assert_calibrated, open_bundle, record_bundle, replay_bundle
+    from goldenstore.api.assertion import assert_calibrated
+    from goldenstore.api.reading import open_bundle
+    from goldenstore.api.recording import record_bundle
+    from goldenstore.api.replaying import replay_bundle
     from goldenstore.errors import GoldenError, Unsupported
     from goldenstore.model.result import Report, Result
     from goldenstore.recorders.calibration import unspecified
@@ -28,11 +32,16 @@ __all__ = [
     "unspecified",
 ]
 
+# The module in which each public name is defined.
 _HOMES = {
     "GoldenError": "errors",
     "Unsupported": "errors",
     "Report": "model.result",
     "Result": "model.result",
+    "assert_calibrated": "api.assertion",
+    "open_bundle": "api.reading",
+    "record_bundle": "api.recording",
+    "replay_bundle": "api.replaying",
     "capture": "recorders.capture.block",
     "unspecified": "recorders.calibration",
 }
@@ -41,4 +50,4 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'goldenstore' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"goldenstore.{_HOMES.get(name, 'api')}"), name)
+    return getattr(importlib.import_module(f"goldenstore.{_HOMES[name]}"), name)

@@ -1,4 +1,9 @@
-"""The `golden` command. Each subcommand is a module of this package with a `command`, and none imports torch itself."""
+"""The `golden` command line.
+
+Each subcommand is a module of this package that defines `command` and is listed in `COMMANDS`. A module is imported
+only when its command runs. None imports torch at the top, so that `--help` and usage errors come back at once. This is
+the only package that turns results and errors into an exit status.
+"""
 
 import contextlib
 import importlib
@@ -41,16 +46,18 @@ COMMANDS = (
 
 AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 USERS_AUTOLOAD = os.environ.get(AUTOLOAD)
-"""As it was before `main`, for the programs that `capture` runs."""
+"""The user's own value of that variable. `main` overwrites it, and `capture` restores it for the program it runs."""
 
 USAGE_STATUS = 2
 INTERRUPTED_STATUS = 130
 
-
 _WORDS = "golden.words"
+"""The key in click's `Context.meta` under which the words of the command line are kept."""
 
 
 class Refusal(click.ClickException):
+    """Ends a command with a message and exit status 2, which means that there is no verdict on the kernels."""
+
     exit_code = USAGE_STATUS
 
     def __init__(self, message: str) -> None:
@@ -65,7 +72,7 @@ def without_secrets(message: str) -> str:
 
 @contextlib.contextmanager
 def _usage_errors_without_secrets(ctx: click.Context) -> Iterator[None]:
-    """click quotes the word that it cannot place, such as a second URL."""
+    """Removes credentials from click's own usage errors, which quote any unexpected word, such as a second URL."""
     try:
         yield
     except click.UsageError as error:
@@ -76,6 +83,8 @@ def _usage_errors_without_secrets(ctx: click.Context) -> Iterator[None]:
 
 
 class _Commands(click.Group):
+    """Imports each subcommand on demand, and turns the errors that golden expects into messages."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -121,9 +130,13 @@ def golden() -> None:
 
 
 def main() -> None:
-    # Only the NPU device may load torch_npu: without CANN, its autoload makes `import torch` fail.
+    """The entry point of the `golden` program."""
+    # torch imports torch_npu by itself if it is installed, and that fails on a host without CANN. Turn this off, so
+    # that only the NPU device loads torch_npu.
     os.environ[AUTOLOAD] = "0"
+    # Treat SIGTERM like Ctrl-C, so that a job which is cancelled still writes its report.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a character of an id.
+        # An id may hold a character that the terminal's encoding lacks. Print it as an escape instead of failing.
+        sys.stdout.reconfigure(errors="backslashreplace")
     golden(prog_name="golden")

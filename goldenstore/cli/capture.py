@@ -1,3 +1,5 @@
+"""`golden capture` runs a Python program and records the operator calls that it makes as a bundle."""
+
 import os
 from pathlib import Path
 
@@ -59,10 +61,11 @@ def command(
         else:
             idle = f"The program's main thread called no operator, so {output} was not written."
             last_word = recording_outcome(report, output) if report.cases else idle
-            tell(report, {"json": json_file}, last_word, stderr=True)  # Standard output is the program's.
+            tell(report, {"json": json_file}, last_word, stderr=True)  # Leave standard output to the program.
     raise click.exceptions.Exit(status)
 
 
 def _users_environment() -> dict[str, str]:
+    """The environment as the user had it, before `main` turned off torch's loading of torch_npu."""
     environment = {name: value for name, value in os.environ.items() if name != AUTOLOAD}
     return environment if USERS_AUTOLOAD is None else {**environment, AUTOLOAD: USERS_AUTOLOAD}

@@ -1,3 +1,5 @@
+"""`golden check` says whether each case of some sources is one that its operator accepts, and can repair ATB rows."""
+
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,7 +50,8 @@ def command(
 
     if repair != (output is not None):
         raise UsageError("--repair and -o go together, as in: golden check cases.csv --repair -o repaired.csv")
-    # A repaired file without a receipt can be told from a hand-written one only by repairing the sources again.
+    # A receipt is the hidden hash that marks a case file as golden's own. If the existing output has none, only its
+    # content can show that it is an earlier repair and safe to replace, so that decision waits for the new rows.
     undecided = output is not None and may_lack_its_receipt(output)
     if output:
         require_replaceable(output, ".csv", "check", options.forced() or undecided)
@@ -67,13 +70,13 @@ def command(
 
 
 def _is_repair_of(output: Path, rows: list["Row"], sources: tuple[str, ...]) -> bool:
-    """Whether the file already holds just these rows, and is no mere copy of a source."""
+    """Whether the file holds exactly these rows. A copy of a source does not count, since it is the user's own work."""
     from goldenstore.recorders.sources.atb.casefile import write_rows
 
     held = output.read_bytes()
     if any(Path(source).is_file() and Path(source).read_bytes() == held for source in sources):
         return False
-    # The rows name their tensor files from the folder that they are written in.
+    # Rows name their tensor files by relative paths, so the file to compare with must be in the same folder.
     with tempfile.NamedTemporaryFile(prefix=".golden-", dir=output.parent) as trial:
         write_rows(Path(trial.name), rows)
         return Path(trial.name).read_bytes() == held

@@ -1,3 +1,5 @@
+"""`golden diff` compares two JSON reports or two bundles."""
+
 from pathlib import Path
 
 import click

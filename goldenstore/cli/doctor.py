@@ -1,3 +1,5 @@
+"""`golden doctor` examines this host's NPU software and cards, and says whether it can replay."""
+
 from pathlib import Path
 
 import click

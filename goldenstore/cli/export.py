@@ -1,3 +1,5 @@
+"""`golden export` writes cases as plain tensor files, for kernels that run outside Python."""
+
 from pathlib import Path
 
 import click

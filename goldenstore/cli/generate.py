@@ -1,3 +1,5 @@
+"""`golden generate` draws ATB cases from an operation's rules and writes them as a CSV file."""
+
 from pathlib import Path
 
 import click

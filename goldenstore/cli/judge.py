@@ -1,3 +1,5 @@
+"""`golden judge` judges the outputs that another program wrote beside exported cases."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`golden ls` lists a bundle's cases without reading their tensors."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`golden merge` joins bundles, or copies some of their cases into a new one."""
+
 import contextlib
 from pathlib import Path
 
@@ -26,7 +28,8 @@ def command(sources: tuple[str, ...], output: Path, patterns: tuple[str, ...], s
         require_replaceable(output, BUNDLE, "merge", options.forced(), made_from=bundles)
         ids = [entry.id for bundle in bundles for _, entry in readable_entries(bundle, [])] if patterns else []
         require_each_matches(patterns, ids, ", ".join(bundle.name for bundle in bundles))
-        prepare_outputs([output], [])  # The output may be one of the bundles, which is how a collection grows.
+        # No inputs are named here, because the output may be one of them: that is how cases are added to a bundle.
+        prepare_outputs([output], [])
         merged = merge(bundles, output, matcher(patterns, ids), salvage)
     for name in merged.lost:
         click.echo(f"left out as damaged: {printable(name)}")

@@ -1,4 +1,4 @@
-"""What `shrink` and `repro` share: they take one case, and replay it as `replay` would."""
+"""Reads the single case that `golden shrink` or `golden repro` works on."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.scheduling.tickets import require_any_called, require_called
 from goldenstore.reports.text import printable
 
-_LISTED = 5
+_MOST_IDS_LISTED = 5
 
 case_pattern = click.option(
     "-k", "patterns", multiple=True, metavar="PATTERN", help="Selects one case, unless the bundle has no other."
@@ -21,18 +21,21 @@ case_pattern = click.option(
 
 
 class OneCase(NamedTuple):
+    """A case that has been read into memory, with what is needed to replay it."""
+
     recording: Recording
     asked: ReplayOptions
-    """With only the kernels that the case calls."""
+    """The user's options, keeping only the kernels that this case calls."""
     bundle: str
-    """Its name, which has no credentials."""
+    """The bundle's path or URL, without any credentials."""
 
 
 def read_case(path: str, patterns: Sequence[str], asked: ReplayOptions) -> OneCase:
+    """Reads the case that `patterns` select, and raises `UsageError` unless there is exactly one."""
     with open_anywhere(path) as bundle:
         found = list(selected(bundle, patterns))
         if len(found) != 1:
-            ids = "".join(f"\n  {printable(entry.id)}" for _, entry in found[:_LISTED])
+            ids = "".join(f"\n  {printable(entry.id)}" for _, entry in found[:_MOST_IDS_LISTED])
             raise UsageError(f"{len(found):,} cases of {path} are selected; give -k the whole id of one:{ids}")
         ((number, entry),) = found
         ops = (entry.op, *entry.other_ops)

@@ -1,3 +1,5 @@
+"""`golden ops` lists the operators that have a CPU reference or a built-in suite."""
+
 import inspect
 import shutil
 import textwrap
@@ -17,17 +19,19 @@ from goldenstore.reports.text import counted
 
 
 class Operator(msgspec.Struct):
+    """One entry of the listing. Its fields are those of `--json`."""
+
     op: str
     summary: str
     parameters: list[str]
     modes: list[str]
     refuses: list[str]
     suites: dict[str, int]
-    """The number of cases in each built-in suite, before any are derived from them."""
+    """The number of cases that each built-in suite lists, not counting those that recording derives from them."""
 
 
 def describe(op: str, reference: Callable[..., Any] | None, suites: dict[str, int]) -> Operator:
-    """From a reference's docstring: its first paragraph, and those that start with `Modes:` and `Refuses:`."""
+    """Builds an entry from the reference's docstring: its first paragraph, and its `Modes:` and `Refuses:` ones."""
     if not inspect.isfunction(reference):
         return Operator(op, "", [], [], [], suites)
     summary, *rest = (" ".join(paragraph.split()) for paragraph in (reference.__doc__ or "").split("\n\n"))
@@ -37,6 +41,7 @@ def describe(op: str, reference: Callable[..., Any] | None, suites: dict[str, in
 
 
 def catalogue(words: tuple[str, ...]) -> list[Operator]:
+    """The operators whose name contains one of the words, or all of them if there are no words."""
     from goldenstore.recorders.drafting.draft import SourceOptions
     from goldenstore.recorders.references import all_references
     from goldenstore.recorders.sources.listing import list_plans

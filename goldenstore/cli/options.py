@@ -1,4 +1,7 @@
-"""Options that several commands share."""
+"""The click options and value types that several commands share.
+
+Those that the Python API and pytest take too are built from `goldenstore.options.declarations`.
+"""
 
 import functools
 import math
@@ -21,19 +24,25 @@ Command = Callable[..., None]
 INPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
 _FORCE = "golden.force"
+"""The key in click's `Context.meta` that says whether --force was given."""
 
 
 class _LocalPath(click.Path):
+    """A path to write to. A URL is refused, since it would become folders that have its password in their names."""
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if "://" in str(value):  # As a path, a URL would become folders that are named after its password.
+        if "://" in str(value):
             self.fail(f"{value} is a URL; write on this host, and publish a bundle with `golden push`", param, ctx)
         return super().convert(value, param, ctx)
 
 
 class Output(_LocalPath):
-    """A file to write. One that is not the command's to replace is refused here, before any work is done.
+    """A file to write. An existing file that this command did not write is refused here, before any work is done.
 
-    A command that must read its inputs to know its own file passes `check=False`, and applies the rule itself.
+    Args:
+        kind: The usual suffix of the file, such as `.json`, which says how to recognise the command's own output.
+        check: False for a command that must read its inputs before it can recognise its own output. That command
+            calls `require_replaceable` itself.
     """
 
     def __init__(self, kind: str, check: bool = True) -> None:
@@ -57,7 +66,7 @@ def force(command: Command) -> Command:
     return click.option(
         "--force",
         is_flag=True,
-        is_eager=True,  # It has to be known when the outputs are checked, wherever it stands among them.
+        is_eager=True,  # Parse it before the outputs, whose check needs it, wherever it was typed.
         expose_value=False,
         callback=lambda ctx, param, given: ctx.meta.update({_FORCE: given}),
         help="Replace an output file even if this command did not write it.",
@@ -65,6 +74,7 @@ def force(command: Command) -> Command:
 
 
 def forced() -> bool:
+    """Whether the running command was given --force."""
     return bool(click.get_current_context().meta.get(_FORCE))
 
 
@@ -74,13 +84,15 @@ def output_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
 
 
 class Count(click.IntRange):
+    """A whole number from 1 up."""
+
     def __init__(self, most: int | None = None) -> None:
         super().__init__(1, most)
         self.name = "n"
 
 
 class Amount(click.FloatRange):
-    """Zero or more. NaN would slip through a plain range, and through every comparison made with it later."""
+    """A number that is zero or more. It refuses NaN, which click's range accepts since no comparison with it holds."""
 
     def __init__(self, name: str = "x", zero: bool = True) -> None:
         super().__init__(min=0, min_open=not zero)
@@ -92,11 +104,15 @@ class Amount(click.FloatRange):
 
 
 class Seconds(Amount):
+    """A length of time above zero."""
+
     def __init__(self) -> None:
         super().__init__("seconds", zero=False)
 
 
 class Size(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer click.
+    """A number of bytes, written as `4GiB` or the like."""
+
     name = "size"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
@@ -107,6 +123,8 @@ class Size(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer 
 
 
 class Soc(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer click.
+    """The name of an Ascend chip or family, which becomes that of the family."""
+
     name = "soc"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -150,7 +168,7 @@ def _click_type(kind: kinds.Kind) -> Any:
 
 
 def with_options(command: Command, options: Iterable[Callable[..., Any]]) -> Command:
-    """In the order in which `--help` lists them."""
+    """Adds options to a command, so that `--help` lists them in the order given."""
     for option in reversed(list(options)):
         command = option(command)
     return command

@@ -1,4 +1,4 @@
-"""How a command ends: the files, the summary and the exit status."""
+"""How a command ends: it writes its report files, prints a summary and chooses the exit status."""
 
 import itertools
 import json
@@ -23,7 +23,7 @@ STDOUT = Path("-")
 
 
 def prepare_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Makes the outputs' folders. Not even --force lets an output take the place of an input, or of another output."""
+    """Makes the outputs' folders, and refuses an output that is also an input or another output, even with --force."""
     taken = {real_path(Path(name)) for name in inputs if name}
     for path in outputs:
         if path and path != STDOUT and not is_stream(path):
@@ -34,7 +34,7 @@ def prepare_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path 
 
 
 def save_json(content: object, path: Path) -> None:
-    """For what is not a report."""
+    """Writes JSON other than a report, such as the listing of `ls`, to a file or to standard output."""
     text = msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
     if path == STDOUT:
         click.echo(text, nl=False)
@@ -49,15 +49,24 @@ def save_json(content: object, path: Path) -> None:
 
 
 def wrote(bundle: Path) -> str:
+    """The start of the sentence that announces a new bundle, with its size."""
     return f"Wrote {bundle} ({format_size(bundle.stat().st_size)})"
 
 
 def recording_outcome(report: Report, bundle: Path) -> str:
+    """The last line of a recording's summary, which says whether the bundle was written."""
     return f"{wrote(bundle)}." if "recorded" in report.summary else f"{bundle} was not written."
 
 
 def tell(report: Report, files: Mapping[str, Path | None], last_word: str = "", stderr: bool = False) -> None:
-    """Writes the files and prints the summary. `files` has a path for each format of report that was asked for."""
+    """Writes the report files and prints the summary.
+
+    Args:
+        report: What became of each case.
+        files: A path, or None, for each format of report, such as `json`.
+        last_word: A line to end the summary with.
+        stderr: Prints the summary to standard error. That also happens when the JSON goes to standard output.
+    """
     report = _encodable(replace(report, written_by=report.written_by or report.command))
     to_stdout = files.get("json") == STDOUT
     unwritten = []
@@ -76,7 +85,7 @@ def tell(report: Report, files: Mapping[str, Path | None], last_word: str = "", 
 
 
 def conclude(report: Report, files: Mapping[str, Path | None], strict: bool = False, last_word: str = "") -> None:
-    """Tells the report, and exits with its status."""
+    """Does what `tell` does, and then exits with status 1 for a bad case, 2 for no verdict or 130 if interrupted."""
     tell(report, files, last_word)
     if report.stopped_by == "interrupted":
         raise click.exceptions.Exit(INTERRUPTED_STATUS)
@@ -87,7 +96,10 @@ def conclude(report: Report, files: Mapping[str, Path | None], strict: bool = Fa
 
 
 def _encodable(report: Report) -> Report:
-    """A file name in another encoding reaches Python, and so an error's message, as text that UTF-8 cannot hold."""
+    """Replaces the characters that UTF-8 cannot hold, so that the report can be written.
+
+    Python reads a file name that is in another encoding as lone surrogates, and an error's message may repeat it.
+    """
     try:
         for part in itertools.chain([replace(report, cases=[])], report.cases):
             msgspec.json.encode(part)

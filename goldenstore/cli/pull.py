@@ -1,3 +1,5 @@
+"""`golden pull` downloads a bundle and checks it."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`golden push` publishes a bundle in a folder or an S3-compatible store."""
+
 from pathlib import Path
 
 import click

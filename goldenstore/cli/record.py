@@ -1,3 +1,5 @@
+"""`golden record` runs the CPU references of some sources and writes a bundle."""
+
 import contextlib
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from goldenstore.reports.live import live_progress
 
 
 def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    """Reads the values of --dtype, each of which is a dtype, a list of them or `all`."""
     names: list[str] = []
     for word in ",".join(given).replace(",", " ").split():
         name = canonical_dtype(word)

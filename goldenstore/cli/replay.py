@@ -1,3 +1,5 @@
+"""`golden replay` runs the cases of bundles on a device and judges their outputs."""
+
 import contextlib
 import dataclasses
 from pathlib import Path
@@ -20,6 +22,7 @@ from goldenstore.reports.live import live_progress, live_transfer
 
 
 def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, int]:
+    """Reads the `I/N` of --shard."""
     shard, _, shards = text.partition("/")
     if not (shard.isdecimal() and shards.isdecimal() and 1 <= int(shard) <= int(shards)):
         raise click.BadParameter(f"'{text}' should be I/N with I from 1 to N, such as 2/4")

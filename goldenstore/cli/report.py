@@ -1,3 +1,5 @@
+"""`golden report` renders saved JSON reports again, and joins several into one."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`golden repro` writes one case as a script that needs only torch, and checks that the script shows the fault."""
+
 from pathlib import Path
 
 import click
@@ -29,7 +31,8 @@ def command(path: str, output: Path, patterns: tuple[str, ...], asked: ReplayOpt
         require_unedited(output)
     recording, asked, _ = read_case(path, patterns, asked)
     result = None
-    with open_bench(asked) as bench:  # The worker starts while this process imports torch.
+    with open_bench(asked) as bench:
+        # These import torch. Doing so only now lets the worker start in the meantime.
         from goldenstore.triage.repro.proof import write_proven
         from goldenstore.triage.repro.script import write_repro
 

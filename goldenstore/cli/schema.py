@@ -1,3 +1,5 @@
+"""`golden schema` prints the JSON Schema of suite files."""
+
 import json
 
 import click

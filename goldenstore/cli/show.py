@@ -1,3 +1,5 @@
+"""`golden show` prints the steps, inputs and expected outputs of cases."""
+
 import click
 
 from goldenstore.bundle.listing import selected

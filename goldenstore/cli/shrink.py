@@ -1,3 +1,5 @@
+"""`golden shrink` reduces a failing case to the smallest one that fails in the same way."""
+
 import contextlib
 import shlex
 import time
@@ -42,7 +44,8 @@ def command(
     recording, asked, bundle = read_case(path, patterns, asked)
     case = recording.case
     with contextlib.ExitStack() as held:
-        bench = held.enter_context(open_bench(asked))  # The worker starts while this process imports torch.
+        bench = held.enter_context(open_bench(asked))
+        # These import torch. Doing so only now lets the worker start in the meantime.
         from goldenstore.triage.shrink.reference import reference_worker
         from goldenstore.triage.shrink.search import Search
 

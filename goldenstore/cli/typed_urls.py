@@ -12,8 +12,9 @@ _PARTS = re.compile(r"://(?:(?P<user>[^?]*|[^/]*)@)?[^?]*(?P<query>\?[^#]+)?", r
 def hide_urls(message: str, typed: Iterable[str]) -> str:
     """Drops the user, password and query of each URL in the message.
 
-    A pattern cannot tell where a password with a space or a quotation mark ends, or know a piece of a URL that was
-    split at a comma. So the secret parts of the `typed` words are looked for as they are, too.
+    Searching the message for URLs is not enough: a password may hold a space or a quotation mark, and a message may
+    quote only a piece of a URL. So the secrets are also taken from the `typed` words of the command line, and removed
+    wherever they appear: as typed, as `repr` escapes them, or as `Path` normalises them.
     """
     for found in filter(None, map(_PARTS.search, typed)):
         user, query = found["user"], found["query"]

@@ -1,3 +1,5 @@
+"""`golden verify` checks every hash in some bundles."""
+
 import click
 
 from goldenstore.bundle.verifying import damaged_cases

@@ -3,7 +3,7 @@
 To add an option:
 
 1. Add a field to `RunningOptions` or `JudgingOptions` below. The commands, pytest and the rerun command now have it.
-2. Add a keyword of the same name to `replay_bundle` in `goldenstore/api.py`, so that editors and type checkers see it.
+2. Add a keyword of the same name to `replay_bundle` in `goldenstore/api/replaying.py`, for editors and type checkers.
 3. Read it where it takes effect, as an attribute of `ReplayOptions` or `Judging`, which extend these two classes.
 
 An option that only `golden replay` takes, such as `--shard`, is declared in `goldenstore/cli/replay.py` instead.

@@ -3,9 +3,12 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from goldenstore.errors import UsageError
+
+Name: TypeAlias = str | os.PathLike[str]
+"""A name or a path, as a Python caller may give it."""
 
 
 class Kind:
@@ -50,7 +53,7 @@ class Choice(Kind):
 class InputFile(Kind):
     """The path of a file to read."""
 
-    def accept(self, flag: str, given: str | os.PathLike[str]) -> str:
+    def accept(self, flag: str, given: Name) -> str:
         return os.fspath(given)
 
 
@@ -125,6 +128,6 @@ class Kernels(Kind):
         return [(flag, f"{op}={target}") for op, target in value.items()]
 
 
-def one_or_more(given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
+def one_or_more(given: Name | Iterable[Name]) -> tuple[str, ...]:
     """Turns one name or path, or several, into a tuple of texts."""
     return tuple(os.fspath(name) for name in ([given] if isinstance(given, str | os.PathLike) else given))

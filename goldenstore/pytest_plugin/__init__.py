@@ -42,10 +42,10 @@ def given_options(config: pytest.Config) -> dict[str, Any]:
     return {name: config.getoption(f"--golden-{word}") for word, (name, _) in OPTIONS.items()}
 
 
-class _Evidence:
+class _FailIfAllSkipped:
     """Fails a run in which every case was skipped, as `golden replay` does.
 
-    It goes by pytest's reports, since with pytest-xdist the main process has no items.
+    It watches pytest's reports and not the items, since under pytest-xdist the main process has no items.
     """
 
     def __init__(self) -> None:
@@ -66,7 +66,7 @@ class _Evidence:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(_Evidence())
+    config.pluginmanager.register(_FailIfAllSkipped())
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -78,6 +78,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """Collects every `*.golden.h5`, and any other `.h5` file that is named on a command line with --golden-device."""
     named = (
         file_path.suffix == ".h5" and parent.config.getoption("golden_device") and parent.session.isinitpath(file_path)
     )

@@ -1,4 +1,4 @@
-"""The collector and the items, which share one supervised worker in each pytest process."""
+"""Collects a bundle's cases as pytest items and runs them. In each pytest process, they share one replay session."""
 
 import dataclasses
 import os
@@ -20,14 +20,18 @@ from goldenstore.replay.scheduling.session import Session
 from goldenstore.replay.scheduling.tickets import Ticket, list_cases, require_any_called, require_called
 from goldenstore.reports.text import printable
 
+# What the bundles and items of one pytest run share, kept in `config.stash`.
 _SESSION = pytest.StashKey[Session]()
 _OPS = pytest.StashKey[set[str]]()
 _WAIVERS = pytest.StashKey[Sequence[Waiver]]()
 _UNMATCHED_WAIVERS = pytest.StashKey[set[str]]()
 _REFUSAL = pytest.StashKey[str]()
+"""Why no case can run, such as a missing device. Once it is set, each case fails with it."""
 
 
 class BundleFile(pytest.File):
+    """Collects one item for each case of a bundle, without reading any tensor."""
+
     def collect(self) -> Iterator["CaseItem"]:
         stash, waivers_file = self.config.stash, self.config.getoption("golden_waivers")
         try:
@@ -47,6 +51,8 @@ class BundleFile(pytest.File):
 
 
 class CaseItem(pytest.Item):
+    """Replays one case, and turns its result into a pytest pass, failure, skip or xfail."""
+
     def __init__(self, *, ticket: Ticket, waivers: Waivers, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.ticket, self._waivers = ticket, waivers
@@ -59,7 +65,7 @@ class CaseItem(pytest.Item):
                 session = _session(self.config, self.session.items)
                 ((_, result),) = session.run([self.ticket])
             except GoldenError as error:
-                stash[_REFUSAL] = str(error)  # Every later case would only wait for the same answer.
+                stash[_REFUSAL] = str(error)  # Spare the later cases from starting a worker to fail alike.
         if _REFUSAL in stash:
             pytest.fail(stash[_REFUSAL], pytrace=False)
         self._waivers.apply(result, session.environment)
@@ -83,7 +89,7 @@ class CaseItem(pytest.Item):
 
 
 def check_collection(config: pytest.Config, items: Sequence[pytest.Item]) -> None:
-    """Takes the items before `-k` has chosen among them."""
+    """Reports waivers and words of `-k` that match nothing. `items` must be all of them, before `-k` is applied."""
     case = next((item for item in items if isinstance(item, CaseItem)), None)
     if case is None:
         return
@@ -97,11 +103,13 @@ def check_collection(config: pytest.Config, items: Sequence[pytest.Item]) -> Non
 
 
 def _session(config: pytest.Config, items: Sequence[pytest.Item]) -> Session:
+    """The replay session of this process, which the first case to run starts."""
     if _SESSION not in config.stash:
         options = ReplayOptions.from_user(given_options(config), all_references)
         require_called(options.kernels, config.stash[_OPS], "the collected bundles")
         require_any_called(options.kernels, (op for x in items if isinstance(x, CaseItem) for op in x.ticket.ops))
-        if "PYTEST_XDIST_WORKER" in os.environ and hasattr(config, "workerinput"):  # Each takes a card of its own.
+        if "PYTEST_XDIST_WORKER" in os.environ and hasattr(config, "workerinput"):
+            # Deal the cards out among the processes of pytest-xdist, which are named gw0, gw1 and so on.
             cards = each_card(parse_devices(options.device))
             number = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
             options = dataclasses.replace(options, device=str(cards[number % len(cards)]))

@@ -16,7 +16,7 @@ import msgspec
 
 import goldenstore
 from goldenstore import pytest_plugin
-from goldenstore.api import StoredCase
+from goldenstore.api.reading import StoredCase
 from goldenstore.bundle import Bundle
 from goldenstore.bundle.layout import FORMAT_VERSION
 from goldenstore.cli import COMMANDS, ls, ops

@@ -1,4 +1,7 @@
-import os
+"""The public functions, as a user's program calls them."""
+
+import inspect
+import re
 import subprocess
 import sys
 
@@ -8,7 +11,6 @@ import torch
 import goldenstore
 from goldenstore.model.result import Report, Result
 from tests.support import (
-    ROOT,
     record_call,
     record_suite,
     write,
@@ -68,51 +70,12 @@ def test_the_assertion_takes_honest_rounding_and_refuses_a_fault():
         goldenstore.assert_calibrated(left.bfloat16().half() @ right.bfloat16().half(), torch.mm, left, right)
 
 
-def run_pytest(folder, *words):
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [sys.executable, "-m", "pytest", "-p", "goldenstore.pytest_plugin", "-p", "xdist.plugin", "-q", *words]
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True).stdout
-
-
-@pytest.mark.parametrize("spread", [[], ["-n", "2"]])
-def test_pytest_makes_each_case_an_item(tmp_path, spread):
-    write_bundle(tmp_path / "b.golden.h5", record_suite(SUITE))
-    write(tmp_path / "k.py", KERNEL)
-    write(tmp_path / "w.yaml", "waivers: [{case: known, reason: sign bug}]")
-    options = ["--golden-device=cpu", "--golden-kernel=torch.neg=k.py:neg", "--golden-waivers=w.yaml", "b.golden.h5"]
-    output = run_pytest(tmp_path, *options, "-k", "not unwanted", *spread)
-    assert all(count in output for count in ("1 failed", "1 passed", "1 skipped", "1 xfailed")), output
-    assert "FAILED b.golden.h5::suite/wrong" in output and "rerun: golden replay" in output
-
-
-def test_pytest_takes_the_options_of_replay(tmp_path):
-    absent = record_call("my.absent", torch.ones(1), reference=torch.neg)
-    write_bundle(tmp_path / "b.golden.h5", [*record_suite(SUITE), absent])
-    write(tmp_path / "k.py", KERNEL)
-    options = ["--golden-device=cpu", "--golden-kernel=torch.neg=k.py:neg", "--golden-atol=7", "--golden-strict"]
-    output = run_pytest(tmp_path, *options)
-    assert "2 failed, 3 passed, 1 skipped" in output and "::suite/unwanted" in output and "::call" in output
-
-
-def test_the_plugin_costs_nothing_when_unused(tmp_path):
-    write(
-        tmp_path / "test_plain.py",
-        """
-        import sys
-
-        def test_imports():
-            assert not {"torch", "numpy", "h5py", "goldenstore.model.case"} & set(sys.modules)
-        """,
-    )
-    assert "1 passed" in run_pytest(tmp_path)
-
-
 def test_the_api_raises_where_the_command_would_exit_2(tmp_path, monkeypatch):
     for report in (
         Report("replay", [Result("a", "torch.neg", "skipped", "not enough memory")]),
         Report("replay", [Result("a", "torch.neg", "passed", "")], complete=False, stopped_by="the card is gone"),
     ):
-        monkeypatch.setattr("goldenstore.api.replay", lambda *_, report=report: report)
+        monkeypatch.setattr("goldenstore.api.replaying.replay", lambda *_, report=report: report)
         with pytest.raises(goldenstore.GoldenError, match=r"not enough memory|the card is gone"):
             goldenstore.replay_bundle(tmp_path / "b.h5")
 
@@ -126,3 +89,10 @@ def test_a_bundle_that_is_left_open_does_not_crash_the_exit(tmp_path):
         threading.Thread(target=lambda: time.sleep(600), daemon=True).start()
     """
     assert subprocess.run([sys.executable, write(tmp_path / "left.py", script), bundle], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["assert_calibrated", "open_bundle", "record_bundle", "replay_bundle"])
+def test_each_argument_is_documented(name):
+    function = getattr(goldenstore, name)
+    documented = re.findall(r"(?m)^    \**(\w+): ", inspect.getdoc(function).partition("\nRaises:")[0])
+    assert documented == list(inspect.signature(function).parameters)
