@@ -1,8 +1,9 @@
 """Joins the reports of shards and reruns into one, and works out whether together they make a whole run."""
 
 import itertools
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +15,11 @@ _MOST_NAMED_SHARDS = 10
 
 
 def join_reports(reports: Sequence[Report]) -> Report:
+    """Makes one report with one result for each case, which is incomplete if a shard or a case is missing.
+
+    Args:
+        reports: In the order in which they were run, since a later result can replace an earlier one.
+    """
     cases = _standing_results(reports)
     coverage = [part for report in reports for part in _coverage(report)]
     runs: dict[str, list[Coverage]] = defaultdict(list)
@@ -43,36 +49,45 @@ def join_reports(reports: Sequence[Report]) -> Report:
 
 
 def _standing_results(reports: Sequence[Report]) -> list[Result]:
-    """Where a case ran twice the later result stands, unless it says nothing about the earlier one."""
-    standing: dict[tuple[Path, str, str], tuple[Result, tuple[str, ...]]] = {}
+    """One result for each case. A failure stands until the case passes when run and judged in the same way."""
+    # For each case, its latest result in each of the ways in which it was run, with the most recent way last.
+    latest: dict[tuple[Path, str, str], dict[Hashable, Result]] = defaultdict(dict)
     first_digests: dict[tuple[Path, str], str] = {}
     for report in reports:
         conditions = _conditions(report)
         for result in report.cases:
-            # Two bundles may share their ids, and on two hosts even their path. A report of version 1.0.0 has no
-            # digests, so its cases are taken to be the first of their name.
+            # Different cases may share an id, and on two hosts even a bundle's path, so the digest tells them apart.
+            # A report of version 1.0.0 has no digests. Its cases are taken to be the first ones seen with their name.
             name = (Path(result.bundle), result.id)
             is_first = not result.digest or first_digests.setdefault(name, result.digest) == result.digest
-            key = (*name, "" if is_first else result.digest)
-            if key in standing:
-                earlier, earlier_conditions = standing[key]
-                if result.status == "skipped" and earlier.status != "skipped":
-                    continue
-                if earlier.is_bad() and not result.is_bad() and conditions != earlier_conditions:
-                    continue
-            standing[key] = (result, conditions)
-    return [result for result, _ in standing.values()]
+            ways = latest[(*name, "" if is_first else result.digest)]
+            way = (conditions, result.run_with)
+            if result.status == "skipped" and way in ways and ways[way].status != "skipped":
+                continue
+            ways.pop(way, None)
+            ways[way] = result
+    return [max(reversed(ways.values()), key=_precedence) for ways in latest.values()]
 
 
-def _conditions(report: Report) -> tuple[str, ...]:
-    """A pass shows that a failure is mended only on the same kind of device, run and judged in the same way."""
+def _precedence(result: Result) -> tuple[bool, bool]:
+    """A bad result outranks any other, and one that ran outranks a skip."""
+    return result.is_bad(), result.status != "skipped"
+
+
+def _conditions(report: Report) -> Hashable:
+    """What a report's environment says about how all its cases were run. `Result.run_with` says the rest.
+
+    Versions are left out, since an upgrade is one way to mend a failure. So is the number of the card.
+    """
     environment = report.environment
-    on_cpu = environment.get("device", "").startswith("cpu")
-    return ("cpu" * on_cpu, *(environment.get(name, "") for name in ("soc", "standard", "widened", "compile")))
+    # The text lists devices such as `npu:0 (Ascend910B3)` or `paddle:cpu`, with `|` between those of joined reports.
+    devices = re.sub(r"\(.*?\)|:\d+", "", environment.get("device", ""))
+    kinds = frozenset(re.findall(r"[^\s,|]+", devices))
+    return (kinds, *(environment.get(name, "") for name in ("soc", "standard", "widened", "compile")))
 
 
 def _coverage(report: Report) -> list[Coverage]:
-    """The parts that a report stands for, each with the reason why it was cut short, if it was."""
+    """What each replay behind a report set out to run, with the reason why it was cut short, if it was."""
     if report.written_by == "report" and report.coverage:
         return report.coverage
     stopped_by = "" if report.complete else report.stopped_by or "no reason was given"
@@ -80,18 +95,19 @@ def _coverage(report: Report) -> list[Coverage]:
 
 
 def _gaps(parts: Sequence[Coverage], results: Collection[Result]) -> Iterator[str]:
-    """What keeps these parts, which chose from the same cases, from being a whole run."""
+    """Each reason why these replays of the same selection of cases do not add up to a whole run."""
     missing = list(_missing_shards(parts))
     stopped = [part for part in parts if part.stopped_by and not _is_finished_rerun(part, results)]
     if (missing or stopped) and _all_have_results(parts, results):
-        # Other reports have made up for the cases that did not run. A part that stopped for another cause remains.
+        # Other reports hold the cases that did not run. A replay that ran all its cases and still stopped, for example
+        # because it could not save its failures, remains a gap.
         missing, stopped = [], [part for part in stopped if not part.not_run]
     yield from missing
     yield from (f"part of it was cut short ({part.stopped_by})" for part in stopped)
 
 
 def _is_finished_rerun(part: Coverage, results: Collection[Result]) -> bool:
-    """A rerun never meant to run all the cases that it chose from, so only those that it left need a result."""
+    """Whether this is a `--failed-from` replay that was cut short, and other reports hold the cases that it left."""
     if not (part.rerun and part.not_run):
         return False
     ran = {(result.bundle, result.id) for result in results}
@@ -99,6 +115,7 @@ def _is_finished_rerun(part: Coverage, results: Collection[Result]) -> bool:
 
 
 def _missing_shards(parts: Sequence[Coverage]) -> Iterator[str]:
+    """A message that names the shards without a report, for each way in which the cases were split."""
     # A rerun leaves out the cases that passed, so it cannot take the place of a shard of the first run.
     counted = [part for part in parts if not part.rerun] or parts
     for shards in dict.fromkeys(part.shards for part in counted):
@@ -110,6 +127,7 @@ def _missing_shards(parts: Sequence[Coverage]) -> Iterator[str]:
 
 
 def _all_have_results(parts: Sequence[Coverage], results: Collection[Result]) -> bool:
+    """Whether the results are exactly those of the cases that these replays selected, going by their digest."""
     bundles = {name for part in parts for name in part.bundles}
     own = [result for result in results if result.bundle in bundles]
     selects = matcher(parts[0].patterns, (result.id for result in own))
