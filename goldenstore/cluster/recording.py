@@ -12,10 +12,10 @@ from goldenstore.cluster.tasks import GivenUp, Task, run_batches, split
 from goldenstore.errors import BundleError, ClusterError
 from goldenstore.files.code_copy import CodeCopy
 from goldenstore.model.result import Result
+from goldenstore.recorders.pipeline.job_recording import Job
 from goldenstore.recorders.pipeline.jobs import JobEvents, Recorder, record_here
 from goldenstore.recorders.pipeline.journal import Kept
 from goldenstore.recorders.pipeline.reuse import has_reference_plugins, own_code_digest
-from goldenstore.recorders.pipeline.worker import Job
 
 _PLAN_BYTES = 1 << 18
 """What a plan weighs besides its inputs."""

@@ -5,12 +5,12 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from multiprocessing.connection import wait
 from typing import Any, Generic, TypeVar
 
 from goldenstore.errors import GoldenError, UnfitDevice
 from goldenstore.files.private_paths import without_folders
 from goldenstore.workers.process import Opener, WorkerProcess
+from goldenstore.workers.supervision import with_messages
 
 Task = TypeVar("Task")
 
@@ -112,16 +112,13 @@ class Pool(Generic[Task]):
         ):
             self._feed()
             busy = {
-                seat.process.connection: seat
-                for seat in self._seats
-                if seat.process and (seat.task is not None or not seat.ready)
+                seat.process: seat for seat in self._seats if seat.process and (seat.task is not None or not seat.ready)
             }
-            patience = min(seat.deadline for seat in busy.values()) - time.monotonic()
-            readable = wait(list(busy), min(max(patience, 0.0), 60.0))
-            for connection, seat in busy.items():
-                if connection in readable:
+            heard = with_messages(busy, min(seat.deadline for seat in busy.values()))
+            for process, seat in busy.items():
+                if process in heard:
                     yield from self._hear(seat)
-                elif time.monotonic() >= seat.deadline and not connection.poll():
+                elif time.monotonic() >= seat.deadline and not process.connection.poll():
                     yield from self._lose(
                         seat, f"timed out after {self._timeout if seat.ready else _START_SECONDS:g} s"
                     )

@@ -17,6 +17,7 @@ from typing import Any
 from goldenstore.workers import held_stderr
 from goldenstore.workers.channel import MARK, NO_MARK
 from goldenstore.workers.serve import Handler
+from goldenstore.workers.supervision import Supervised
 
 Opener = Callable[[], AbstractContextManager[Handler]]
 """Pickled, then called in the worker."""
@@ -32,7 +33,7 @@ _ALLOCATOR = {
 }
 
 
-class WorkerProcess:
+class WorkerProcess(Supervised):
     """A fresh interpreter. Unlike `multiprocessing`, it inherits no device state and reruns nobody's `__main__`."""
 
     def __init__(self, opener: Opener, environment: Mapping[str, str]) -> None:
@@ -67,13 +68,6 @@ class WorkerProcess:
         with contextlib.suppress(ConnectionError):  # A dead worker is noticed when its replies are read.
             self.connection.send_bytes(pickle.dumps(message))
 
-    def receive(self) -> tuple[str, Any]:
-        """The next message, or `("died", how)`."""
-        try:
-            return self.connection.recv()
-        except (EOFError, OSError):
-            return "died", self._cause_of_death()
-
     def mark(self) -> int:
         """The part of its task that the worker began last."""
         part: int = MARK.unpack(os.pread(self._mark.fileno(), MARK.size, 0))[0]
@@ -96,10 +90,6 @@ class WorkerProcess:
             with self._held:
                 held_stderr.print_held(self._held.fileno())
 
-    def _cause_of_death(self) -> str:
+    def _reap(self) -> int:
         self._end(patience=5)
-        status = self._process.returncode
-        if status >= 0:
-            return f"the process exited with status {status}"
-        hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
-        return f"the process was killed by signal {-status} ({signal.strsignal(-status)}){hint}"
+        return self._process.returncode

@@ -65,6 +65,15 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class RuleCheck:
+    """A case that `golden check` holds to written rules, in place of trying it on a CPU reference."""
+
+    id: str
+    run: Callable[[], tuple[Result, Any]]
+    """Returns the result, and the case in its source's own form, repaired if that was needed and possible."""
+
+
+@dataclass(frozen=True)
 class SourceOptions:
     """What `golden record` was asked for, as far as it concerns sources."""
 

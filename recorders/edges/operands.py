@@ -23,7 +23,7 @@ class Operand:
     def __init__(self, name: str, view: View, buffer: Buffer, blobs: Sequence[Blob]) -> None:
         self.name = name
         self.view = view
-        self.host = buffer.host
+        self.buffer = buffer
         self.dtype = torch_dtype(buffer.dtype)
         self.dirty = buffer.data is None
         if buffer.data is None:

@@ -18,7 +18,7 @@ from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
 from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Argument, Fields, Input, Items, references
-from goldenstore.model.case import GRADIENT_OP, Blob, Buffer, Layout, Program, Step, View, row_major_strides
+from goldenstore.model.case import GRADIENT_OP, Blob, Layout, Program, Step, row_major_strides
 from goldenstore.model.expectation import Value
 from goldenstore.model.result import Result
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
@@ -197,23 +197,34 @@ class Parent:
                 dirty = operand.dirty or start + position in self._outs
                 if not dirty:
                     blobs.append(to_blob(memory))
-                buffers.append(
-                    Buffer(dtype_name(tensor.dtype), len(memory), None if dirty else len(blobs) - 1, operand.host)
-                )
+                data = None if dirty else len(blobs) - 1
+                dtype = dtype_name(tensor.dtype)
+                buffers.append(replace(operand.buffer, dtype=dtype, length=len(memory), data=data, stored_part=None))
                 strides = None if not tensor.numel() or tensor.stride() == row_major_strides(shape) else tensor.stride()
                 views.append(
-                    View(
-                        shape,
-                        strides,
-                        int(tensor.storage_offset()),
+                    replace(
+                        operand.view,
+                        shape=shape,
+                        strides=strides,
+                        offset=int(tensor.storage_offset()),
                         buffer=position,
                         format=operand.view.format if tensor.numel() else None,
-                        requires_grad=operand.view.requires_grad,
                     )
                 )
+            # What recording found out about the parent is dropped, since the variant will be recorded in its turn.
             relations = tuple(check for check in program.checks if not isinstance(check, Value))
             steps = tuple(replace(step, leaves=None) for step in program.steps)
-            programs.append(Program(tuple(buffers), tuple(views), steps, relations))
+            programs.append(
+                replace(
+                    program,
+                    buffers=tuple(buffers),
+                    views=tuple(views),
+                    steps=steps,
+                    checks=relations,
+                    raises=None,
+                    writes=(),
+                )
+            )
         case = self._draft.case
         derived = replace(case, id=f"{case.id}/edge[{label}]", programs=tuple(programs), tags=(*case.tags, "edge"))
         return Draft(derived, blobs, self._draft.references)
@@ -276,9 +287,9 @@ class Parent:
 
         def visit(argument: Argument) -> Argument:
             if isinstance(argument, Items):
-                return Items(tuple(map(visit, argument.items)), argument.kind)
+                return replace(argument, items=tuple(map(visit, argument.items)))
             if isinstance(argument, Fields):
-                return Fields({name: visit(item) for name, item in argument.fields.items()})
+                return replace(argument, fields={name: visit(item) for name, item in argument.fields.items()})
             return change(argument) if type(argument) is int else argument
 
         def visit_step(step: Step) -> Step:

@@ -9,18 +9,15 @@ from typing import NamedTuple
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.crashes import EarlierRuns
 from goldenstore.recorders.drafting.draft import Plan
+from goldenstore.recorders.pipeline.job_recording import Job, JobRecorder
 from goldenstore.recorders.pipeline.journal import Kept
 from goldenstore.recorders.pipeline.options import RecordOptions
-from goldenstore.recorders.pipeline.worker import Job, RecordingWorker
-from goldenstore.workers import Done, Lost, Pool, Sent, threads
+from goldenstore.recorders.pipeline.reference_worker import reference_pool
+from goldenstore.workers import Done, Lost, Sent
 from goldenstore.workers.channel import NO_MARK
 
 MAX_CRASHES = 100
 """Each costs the start of a worker. A plan with more is given up, as an error."""
-
-# Where it sees a GPU, autograd starts threads, and then refuses to run in the process that a test file is forked into.
-# Some of OpInfo's samples, and some tests, come in the order of a set of strings.
-REFERENCE_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", "PYTHONHASHSEED": "0", threads.VARIABLE: "1"}
 
 
 class Recorder(NamedTuple):
@@ -48,9 +45,10 @@ def record_here(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
 
 def _record_in_pool(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
     options = recorder.options
-    opener = functools.partial(RecordingWorker, options, recorder.journal, recorder.target, recorder.verified)
+    prepare = functools.partial(JobRecorder, options, recorder.journal, recorder.target)
+    workers = min(options.jobs, len(jobs))
     reported: dict[int, set[str]] = defaultdict(set)
-    with Pool[Job]([opener] * min(options.jobs, len(jobs)), options.timeout, REFERENCE_VARIABLES) as pool:
+    with reference_pool(prepare, workers, options.timeout, options.imports, recorder.verified) as pool:
         for event in pool.run(jobs):
             if isinstance(event, Sent) and event.reply is not None:
                 reported[event.task.number].add(event.reply.result.id)

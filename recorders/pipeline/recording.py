@@ -13,6 +13,7 @@ from goldenstore.model.progress import Progress
 from goldenstore.model.result import Report, Result
 from goldenstore.model.selection import matcher, nothing_matches, require_each_matches
 from goldenstore.recorders.drafting.draft import Plan
+from goldenstore.recorders.pipeline.job_recording import Job
 from goldenstore.recorders.pipeline.jobs import JobRunner, Recorder, record_here
 from goldenstore.recorders.pipeline.journal import Journal, Kept
 from goldenstore.recorders.pipeline.options import RecordOptions
@@ -20,7 +21,6 @@ from goldenstore.recorders.pipeline.plan_filter import plan_matcher
 from goldenstore.recorders.pipeline.plan_recording import EDGES
 from goldenstore.recorders.pipeline.private_results import without_private_paths
 from goldenstore.recorders.pipeline.reuse import UNCHANGED, recipe_of, recording_environment
-from goldenstore.recorders.pipeline.worker import Job
 from goldenstore.recorders.sources.listing import list_plans, source_label
 
 _SEE_THE_IDS = "record without -k to see the ids"

@@ -2,6 +2,7 @@
 
 import fnmatch
 import operator
+import pkgutil
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ import goldenstore
 from goldenstore.errors import SourceError
 from goldenstore.files import limits
 from goldenstore.plugins import Registry, did_you_mean
-from goldenstore.recorders.drafting.draft import Plan, SourceOptions
+from goldenstore.recorders.drafting.draft import Plan, RuleCheck, SourceOptions
 from goldenstore.recorders.sources.msprobe import DUMP_INDEX
 
 Source = Callable[[str, SourceOptions], Iterable[Plan]]
@@ -19,7 +20,7 @@ Source = Callable[[str, SourceOptions], Iterable[Plan]]
 
 _BUILT_IN_SOURCES = {
     ".csv": "goldenstore.recorders.sources.atb.source:case_file_plans",
-    ".py": "goldenstore.recorders.sources.torch_npu_tests:file_plans",
+    ".py": "goldenstore.recorders.sources.torch_npu_tests.plans:file_plans",
     ".yaml": "goldenstore.recorders.sources.suites:SuitePlans",
     ".yml": "goldenstore.recorders.sources.suites:SuitePlans",
     "msprobe": "goldenstore.recorders.sources.msprobe:dump_plans",
@@ -27,6 +28,9 @@ _BUILT_IN_SOURCES = {
 }
 SOURCES: Registry[Source] = Registry("source", _BUILT_IN_SOURCES)
 """By scheme, or by file suffix with its dot."""
+
+_RULE_CHECKS = {".csv": "goldenstore.recorders.sources.atb.row_checks:case_file_checks"}
+"""For each kind of source that has written rules, the function that lists its cases as `RuleCheck`s."""
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -46,6 +50,12 @@ def list_plans(sources: Sequence[str], options: SourceOptions) -> list[Plan]:
                 )
             origins[plan.id] = origin
     return list(plans.values())
+
+
+def checkable_cases(kind: str, target: str, options: SourceOptions) -> Iterable[Plan | RuleCheck]:
+    """What `golden check` goes through for one part of a source: rule checks if it has rules, and otherwise plans."""
+    list_cases = pkgutil.resolve_name(_RULE_CHECKS[kind]) if kind in _RULE_CHECKS else SOURCES.load(kind)
+    return list_cases(target, options)
 
 
 def require_room(opened: Iterable[tuple[str, Iterable[object]]]) -> None:

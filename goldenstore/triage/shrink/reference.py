@@ -6,7 +6,7 @@ import io
 import pickle
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar
 
 import torch
@@ -16,19 +16,20 @@ from goldenstore.execution.allow_list import Forbidden, Operator
 from goldenstore.execution.executor import run_ranks
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import dtype_name, from_blob, to_blob
-from goldenstore.execution.user_code import load_function, load_module
+from goldenstore.execution.user_code import load_function
 from goldenstore.model.case import Blob, Case, Recording
 from goldenstore.recorders.calibration.rules.tags import INACCURATE_TAG
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.record_case import record_draft, reference_operators
 from goldenstore.recorders.edges.variants import Parent, Sizes, Variant
+from goldenstore.recorders.pipeline.reference_worker import Work, reference_pool
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.runner import CaseRunner
 from goldenstore.verdict.judge import Judge
 from goldenstore.verdict.judging import Judging
-from goldenstore.workers import Pool, Sent
+from goldenstore.workers import Sent
 
 Answer = TypeVar("Answer")
 
@@ -94,10 +95,14 @@ class Reference:
 
 @contextlib.contextmanager
 def reference_worker(recording: Recording, function: str | None, options: ReplayOptions) -> Iterator[Ask]:
-    """`function` is the `FILE.py:FUNC` of the user's own reference."""
-    opener = functools.partial(_open, recording, function, options.imports)
-    # One thread, as when recording, so that no sum's order depends on the machine's cores.
-    with Pool[bytes]([opener], options.timeout, {"OMP_NUM_THREADS": "1"}) as pool:
+    """Starts a reference worker for a recorded case, and yields the function that puts questions to it.
+
+    `function` is the `FILE.py:FUNC` of the user's own reference, if the case was recorded with one.
+    """
+    # Without a reference, an operator that the user's modules register is its own, as it was when recorded.
+    is_registered = not function and any(step.op.startswith("torch.ops.") for step in recording.case.programs[0].steps)
+    prepare = functools.partial(_prepare, recording, function)
+    with reference_pool(prepare, 1, options.timeout, options.imports if is_registered else ()) as pool:
 
         def ask(method: Callable[..., Answer], /, *args: Any) -> Answer | None:
             replies = [event.reply for event in pool.run([_pickled((method, *args))]) if isinstance(event, Sent)]
@@ -106,33 +111,19 @@ def reference_worker(recording: Recording, function: str | None, options: Replay
         yield ask
 
 
-class _Handler:
-    def __init__(self, reference: Reference) -> None:
-        self._reference = reference
-
-    def greeting(self) -> None:
-        return None
-
-    def handle(self, task: bytes) -> Iterator[bytes]:
-        try:
-            answer = self._reference.ask(*pickle.loads(task))
-        except GoldenError:
-            raise
-        except Exception as error:  # Left to end the worker, it would count as a candidate that crashes the reference.
-            raise GoldenError(f"shrinking stopped on an unexpected error:\n{traceback.format_exc()}") from error
-        yield _pickled(answer)
+def _prepare(recording: Recording, function: str | None) -> Work[bytes]:
+    functions = {recording.case.op: load_function(function)} if function else {}
+    return functools.partial(_answer, Reference(recording, functions))
 
 
-def _open(
-    recording: Recording, function: str | None, imports: Sequence[str]
-) -> contextlib.AbstractContextManager[_Handler]:
-    case = recording.case
-    # Without a reference, an operator that the user's modules register is its own, as it was when recorded.
-    if not function and any(step.op.startswith("torch.ops.") for step in case.programs[0].steps):
-        for module in imports:
-            load_module(module)
-    functions = {case.op: load_function(function)} if function else {}
-    return contextlib.nullcontext(_Handler(Reference(recording, functions)))
+def _answer(reference: Reference, question: bytes) -> Iterator[bytes]:
+    try:
+        answer = reference.ask(*pickle.loads(question))
+    except GoldenError:
+        raise
+    except Exception as error:  # Left to end the worker, it would count as a candidate that crashes the reference.
+        raise GoldenError(f"shrinking stopped on an unexpected error:\n{traceback.format_exc()}") from error
+    yield _pickled(answer)
 
 
 class _Pickler(pickle.Pickler):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,10 +14,8 @@ from goldenstore.execution.executor import describe_error
 from goldenstore.model.case import GRADIENT_OP
 from goldenstore.recorders.sources.torch_npu_tests.graph import Given, Made, Node, Use, history
 from goldenstore.recorders.sources.torch_npu_tests.ledger import Memory
+from goldenstore.recorders.sources.torch_npu_tests.protocols import Tracing
 from goldenstore.recorders.sources.torch_npu_tests.values import Unknown, is_out_of_memory
-
-if TYPE_CHECKING:
-    from goldenstore.recorders.sources.torch_npu_tests.tracer import Tracer
 
 
 @dataclass(eq=False)
@@ -30,7 +28,7 @@ class _Pass:
 
 
 class Backward:
-    def __init__(self, tracer: Tracer) -> None:
+    def __init__(self, tracer: Tracing) -> None:
         self._tracer = tracer
         self._ledger = tracer.ledger
         self._passes: deque[_Pass] = deque(maxlen=2)

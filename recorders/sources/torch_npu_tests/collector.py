@@ -26,6 +26,7 @@ from goldenstore.recorders.drafting.device_arguments import HOST
 from goldenstore.recorders.sources.torch_npu_tests import roles
 from goldenstore.recorders.sources.torch_npu_tests.findings import NO_EXPECTATION, NO_REFERENCE, SHAPE_ONLY, Found
 from goldenstore.recorders.sources.torch_npu_tests.graph import Made, Node, Use, history
+from goldenstore.recorders.sources.torch_npu_tests.protocols import Traced
 from goldenstore.recorders.sources.torch_npu_tests.slicing import cut, without_trimmings
 from goldenstore.recorders.sources.torch_npu_tests.tracer import Tracer
 from goldenstore.recorders.sources.torch_npu_tests.values import GUESSED, Anything, Downloaded, Unknown
@@ -108,7 +109,7 @@ class Collector:
         if standing == self._best > (0, 0) and not self._count and len(self._uncompared) < _MOST_UNCOMPARED:
             self._uncompared.append(node)
 
-    def described(self, result: Unknown, claim: Any) -> None:
+    def described(self, result: Traced, claim: Any) -> None:
         self._guessed |= claim is GUESSED
         if self._count or (result.use not in self._described and len(self._described) >= _MOST_UNCOMPARED):
             return

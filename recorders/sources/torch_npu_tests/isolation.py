@@ -1,20 +1,14 @@
 """Runs a test file in a process of its own, in a scratch folder and against the clock."""
 
 import functools
-import gc
 import importlib
 import os
-import pickle
-import signal
 import sys
 import tempfile
 import time
-import traceback
 import warnings
 from collections.abc import Iterator
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import NoReturn
 
 import torch
 
@@ -23,7 +17,9 @@ from goldenstore.recorders.drafting.draft import Draft, SourceOptions
 from goldenstore.recorders.drafting.operator_names import public_name
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.torch_npu_tests.findings import Found
-from goldenstore.recorders.sources.torch_npu_tests.running import FileRun, Finished, Listed, Message
+from goldenstore.recorders.sources.torch_npu_tests.running import FileRun, Finished, Listed
+from goldenstore.workers.forked import ForkedProcess, Send
+from goldenstore.workers.supervision import with_messages
 
 
 def drafts_of(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draft | Result]:
@@ -32,43 +28,34 @@ def drafts_of(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draf
     remaining = options.file_timeout
     done: set[str] = set()
     while True:
-        waiting = [file_id]
-        with tempfile.TemporaryDirectory(prefix="golden-test-", ignore_cleanup_errors=True) as scratch:
-            reader, writer = Pipe(duplex=False)
-            # Starting an interpreter and importing torch would take longer than most files do.
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", DeprecationWarning)
-                child = os.fork()
-            if not child:
-                reader.close()
-                _run_child(FileRun(path, file_id, options, functools.partial(_send, writer)), done, scratch)
-            writer.close()
-            try:
-                while waiting:
-                    # The clock stands while a case is calibrated.
-                    started = time.monotonic()
-                    message = _receive(reader, remaining)
-                    remaining -= time.monotonic() - started
-                    if isinstance(message, Listed):
-                        waiting = message.tests
-                    elif isinstance(message, Finished):
-                        done.add(waiting.pop(0))
-                    elif message is None:
-                        break
-                    else:
-                        yield message.draft() if isinstance(message, Found) else message
-            finally:
-                reader.close()
-                os.kill(child, signal.SIGKILL)
-                status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        waiting, death = [file_id], ""
+        with (
+            tempfile.TemporaryDirectory(prefix="golden-test-", ignore_cleanup_errors=True) as scratch,
+            ForkedProcess(functools.partial(_run_file, path, file_id, options, done, scratch)) as process,
+        ):
+            while waiting and remaining > 0:
+                # Only the wait counts against the file's limit, and not the time that calibrating a case takes.
+                started = time.monotonic()
+                if not with_messages([process], started + remaining):
+                    break
+                kind, message = process.receive()
+                remaining -= time.monotonic() - started
+                if kind == "died":
+                    death = message
+                    break
+                if isinstance(message, Listed):
+                    waiting = message.tests
+                elif isinstance(message, Finished):
+                    done.add(waiting.pop(0))
+                else:
+                    yield message.draft() if isinstance(message, Found) else message
         if not waiting:
             return
-        if remaining <= 0:
+        if remaining <= 0 or not death:
             reason = f"the file ran past its time limit of {options.file_timeout:g} s; --file-timeout raises it"
             yield from (Result(test, "", "error", reason) for test in waiting)
             return
-        how = f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
-        yield Result(waiting[0], "", "error", f"the process that ran the test {how}")
+        yield Result(waiting[0], "", "error", death.replace("the process", "the process that ran the test"))
         if waiting[0] == file_id or len(waiting) == 1:
             return
         done.add(waiting[0])
@@ -83,28 +70,12 @@ def _load_ahead(path: Path) -> None:
         importlib.import_module("torch.fx.experimental.symbolic_shapes")
 
 
-def _send(writer: Connection, message: Message) -> None:
-    writer.send_bytes(pickle.dumps(message, protocol=5))  # Earlier protocols copy each array once more.
-
-
-def _receive(reader: Connection, seconds: float) -> Message | None:
-    try:
-        return reader.recv() if seconds > 0 and reader.poll(min(seconds, 2e6)) else None
-    except (EOFError, OSError):
-        return None
-
-
-def _run_child(run: FileRun, done: set[str], scratch: str) -> NoReturn:
-    try:
-        os.chdir(scratch)
-        gc.freeze()  # Or each collection would walk, and so copy, all that the worker has loaded.
-        sys.dont_write_bytecode = True
-        warnings.simplefilter("ignore")
-        silence = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(silence, 1)
-        sys.stdout = os.fdopen(silence, "w")
-        run.run(done)
-    except BaseException:  # Nothing may unwind into the worker's own code, of which this process has a copy.
-        traceback.print_exc()
-        os._exit(1)
-    os._exit(0)
+def _run_file(path: Path, file_id: str, options: SourceOptions, done: set[str], scratch: str, send: Send) -> None:
+    """Runs in the forked process, where the tests can neither print into the report nor litter the user's folder."""
+    os.chdir(scratch)
+    sys.dont_write_bytecode = True
+    warnings.simplefilter("ignore")
+    silence = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(silence, 1)
+    sys.stdout = os.fdopen(silence, "w")
+    FileRun(path, file_id, options, send).run(done)

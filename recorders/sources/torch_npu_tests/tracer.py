@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from goldenstore.recorders.sources.torch_npu_tests import roles
 from goldenstore.recorders.sources.torch_npu_tests.backward import Backward
 from goldenstore.recorders.sources.torch_npu_tests.graph import Made, Node, Use
 from goldenstore.recorders.sources.torch_npu_tests.ledger import Ledger, Memory, Suspect
+from goldenstore.recorders.sources.torch_npu_tests.protocols import Arguments, Keywords, Listener
 from goldenstore.recorders.sources.torch_npu_tests.values import Downloaded, NpuName, Unknown, is_npu, is_out_of_memory
 
 _TENSORS = (Tensor, Unknown)
@@ -34,25 +35,9 @@ _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
 _COMPARISONS = (torch.allclose, Tensor.allclose, torch.equal, Tensor.equal)
 _EQUALS = (torch.eq, Tensor.eq, Tensor.__eq__)
 
-Arguments = tuple[Any, ...]
-Keywords = dict[str, Any]
-
 
 class BrokenReference(BaseException):
     """Ends a test as an error. Neither `except Exception` nor `assertRaises` in the test can take it for a refusal."""
-
-
-class Listener(Protocol):
-    @property
-    def expects_error(self) -> bool: ...
-
-    def called(self, node: Node, error: Exception | None) -> None: ...
-
-    def described(self, result: Unknown, claim: Any) -> None:
-        """The test has compared the result's shape or dtype with `claim`."""
-
-    def torch_comparison(self, name: str, args: Arguments, kwargs: Keywords) -> bool:
-        """Whether the call was taken for one of the test's comparisons."""
 
 
 class Tracer(TorchFunctionMode):

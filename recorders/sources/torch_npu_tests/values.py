@@ -4,7 +4,7 @@ import dis
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +12,8 @@ import torch
 from goldenstore.errors import Unsupported
 from goldenstore.model.case import ITEM_OP
 from goldenstore.recorders.sources.torch_npu_tests.graph import Given, Use, history
+from goldenstore.recorders.sources.torch_npu_tests.protocols import Tracing
 from goldenstore.recorders.sources.torch_npu_tests.roles import TO
-
-if TYPE_CHECKING:
-    from goldenstore.recorders.sources.torch_npu_tests.tracer import Tracer
-
 
 GUESSED = object()
 """In the place of a test's claim: it was given a dtype that may be wrong."""
@@ -131,7 +128,7 @@ class Unknown:
 
     __array_ufunc__ = None
 
-    def __init__(self, use: Use, reason: str, tracer: "Tracer") -> None:
+    def __init__(self, use: Use, reason: str, tracer: Tracing) -> None:
         self.use = use
         self.reason = reason
         self._call = tracer.call

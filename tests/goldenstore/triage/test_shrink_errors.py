@@ -8,7 +8,7 @@ import torch
 from goldenstore.errors import GoldenError
 from goldenstore.recorders.drafting import record_case as expectations
 from goldenstore.triage.shrink.candidates import Candidates
-from goldenstore.triage.shrink.reference import Reference, _Handler
+from goldenstore.triage.shrink.reference import Reference, _answer
 from tests.support import record_call
 
 
@@ -16,8 +16,8 @@ def record_again(function):
     recording = record_call("my.neg", torch.ones(3), reference=torch.neg)
     candidates = Candidates(recording, Reference(recording, {"my.neg": torch.neg}).ask)
     draft = candidates.draft(candidates.whole)
-    handler = _Handler(Reference(recording, {"my.neg": function}))
-    return lambda: pickle.loads(next(handler.handle(pickle.dumps((Reference.record, draft.case, draft.blobs)))))
+    reference = Reference(recording, {"my.neg": function})
+    return lambda: pickle.loads(next(_answer(reference, pickle.dumps((Reference.record, draft.case, draft.blobs)))))
 
 
 def test_a_candidate_that_the_reference_refuses_is_passed_over():

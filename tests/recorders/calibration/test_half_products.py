@@ -8,7 +8,7 @@ from goldenstore.execution.tensors import load
 from goldenstore.recorders.calibration.rules import slicing
 from goldenstore.recorders.calibration.tracing import half_products
 from goldenstore.recorders.drafting.draft import SourceOptions
-from goldenstore.recorders.pipeline.check_worker import try_plan
+from goldenstore.recorders.pipeline.plan_checking import try_plan
 from goldenstore.recorders.sources.listing import list_plans
 from tests.support import record_call, replay_case, write
 

@@ -13,10 +13,10 @@ from goldenstore.errors import ClusterError
 from goldenstore.execution.tensors import load
 from goldenstore.recorders.drafting.draft import Plan, SourceOptions
 from goldenstore.recorders.pipeline import reuse
+from goldenstore.recorders.pipeline.job_recording import Job
 from goldenstore.recorders.pipeline.jobs import Recorder, record_here
 from goldenstore.recorders.pipeline.options import RecordOptions
 from goldenstore.recorders.pipeline.recording import record
-from goldenstore.recorders.pipeline.worker import Job
 from goldenstore.recorders.sources import listing as sources
 from tests.support import golden, write
 

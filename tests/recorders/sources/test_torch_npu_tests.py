@@ -258,7 +258,7 @@ def test_a_hang_costs_the_rest_of_its_file(tmp_path):
     [
         ("def broken(:", "error", "importing the file raised SyntaxError"),
         ("import sys; sys.exit(3)", "error", "importing the file raised SystemExit"),
-        ("import os; os._exit(3)", "error", "the process that ran the test exited with 3"),
+        ("import os; os._exit(3)", "error", "the process that ran the test exited with status 3"),
         ("import no_such_package", "skipped", "no_such_package is not installed"),
         ("from torch_npu.contrib.module import Mish", "skipped", "the stand-in for torch_npu lacks"),
         ("from torch_npu.testing.common_utils import get_cycles", "skipped", "the stand-in for torch_npu lacks"),

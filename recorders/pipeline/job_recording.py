@@ -2,9 +2,8 @@
 
 import contextlib
 import functools
-import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,8 +20,6 @@ from goldenstore.recorders.pipeline.plan_recording import record_plan
 from goldenstore.recorders.pipeline.reuse import UNCHANGED
 from goldenstore.workers.channel import NO_MARK
 from goldenstore.workers.serve import line
-
-__all__ = ["Job", "RecordingWorker", "record_plan"]
 
 
 class Job(NamedTuple):
@@ -45,39 +42,20 @@ def _packed(job: Job, outcome: Recording | Result) -> tuple[Case, PackedCase] | 
     return outcome if isinstance(outcome, Result) else (outcome.case, pack_case(outcome, job.recipe))
 
 
-class RecordingWorker:
-    def __init__(self, options: RecordOptions, journal: Path, target: Path, verified: Sequence[Plan]) -> None:
+class JobRecorder:
+    """Records one job after another into its own file of the journal, and replies with where each case lies.
+
+    `target` is the bundle that is being replaced. Unchanged cases are copied from it, and it stays open until the
+    worker ends.
+    """
+
+    def __init__(self, options: RecordOptions, journal: Path, target: Path) -> None:
         self._options = options
         self._journal = JournalFile(journal, options.fresh)
         self._target = target
-        self._verified = verified
         self._old: Bundle | None = None
 
-    def __enter__(self) -> "RecordingWorker":
-        import torch
-
-        from goldenstore.execution.user_code import load_module
-
-        # The number of threads decides the order of a sum, and a bundle must not depend on it.
-        torch.set_num_threads(1)
-        if self._options.imports or any(plan.code for plan in self._verified):
-            # Python trusts a file's cached bytecode by its size and time, which an edit can leave as they were.
-            sys.dont_write_bytecode = True
-        for module in self._options.imports:
-            load_module(module)
-        for plan in self._verified:
-            if plan.verify:
-                plan.verify()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._old:
-            self._old.close()
-
-    def greeting(self) -> None:
-        return None
-
-    def handle(self, job: Job) -> Iterator[Kept]:
+    def __call__(self, job: Job) -> Iterator[Kept]:
         started = time.perf_counter()
         copied = self._copy(job)
         outcomes = record_plan(job.plan, self._options, CrashGuard(job.lost_runs, _announce_call))

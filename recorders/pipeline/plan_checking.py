@@ -1,13 +1,11 @@
 """Tries plans on their CPU references for `golden check`. Runs in a worker, since references can crash or hang."""
 
-import contextlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from goldenstore.errors import GoldenError, Unsupported
 from goldenstore.execution.executor import describe_error, is_expected_error, missing_kernel, run_ranks
 from goldenstore.execution.placement import place
-from goldenstore.execution.user_code import load_module
 from goldenstore.model.result import Result
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import Draft, Plan
@@ -15,19 +13,9 @@ from goldenstore.recorders.drafting.record_case import reference_operators
 from goldenstore.recorders.pipeline.options import RecordOptions
 
 
-class CheckWorker(contextlib.AbstractContextManager["CheckWorker"]):
-    def __init__(self, imports: Sequence[str]) -> None:
-        for module in imports:
-            load_module(module)
-
-    def __exit__(self, *exception: object) -> None:
-        return None
-
-    def greeting(self) -> None:
-        return None
-
-    def handle(self, task: tuple[int, Plan]) -> Iterator[Result]:
-        return try_plan(task[1])
+def plan_checker() -> Callable[[tuple[int, Plan]], Iterator[Result]]:
+    """The reference worker's work for `golden check`. A task is a plan with its position among all that are listed."""
+    return lambda task: try_plan(task[1])
 
 
 def try_plan(plan: Plan) -> Iterator[Result]:
