@@ -1,1 +1,1 @@
-"""Cases as plain files, for programs that do not read bundles."""
+"""Exchanges cases as plain files with programs that cannot read bundles, such as a C++ test harness."""

@@ -1,4 +1,4 @@
-"""What lies in a case's folder: the files that `export` wrote, and the outputs that another program added."""
+"""Manages an exported case's folder, which holds what `golden export` wrote and the outputs that another program added."""
 
 import contextlib
 import re
@@ -30,12 +30,16 @@ class Exported(msgspec.Struct):
 
 
 def folder_name(case_id: str) -> str:
-    """Readable, safe on any file system, and distinct even where letter case is not."""
+    """The name of a case's folder. It is readable and safe on any file system.
+
+    A hash of the id keeps names distinct even where the file system ignores letter case.
+    """
     readable = re.sub(r"[^\w=,+-]+", "_", case_id).strip("_-").encode()[:120].decode(errors="ignore")
     return f"{readable}-{xxhash.xxh3_64_hexdigest(case_id.encode())[:10]}"
 
 
 def read_description(path: Path) -> Exported:
+    """Reads a `case.json`. Raises `UsageError` if it is malformed."""
     try:
         return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Exported)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -43,13 +47,13 @@ def read_description(path: Path) -> Exported:
 
 
 def tensor_names(path: Path) -> list[str]:
-    """Those in a safetensors file. Raises `SafetensorError` if it is none."""
+    """The names of the tensors in a safetensors file. Raises `SafetensorError` for any other file."""
     with safetensors.safe_open(path, "pt") as file:
         return list(file.keys())
 
 
 def require_exportable(folder: Path, case_id: str, digest: str) -> None:
-    """Refuses a folder in which exporting would replace another's files, or outdate another recording's outputs."""
+    """Refuses to export into a folder that holds files of another origin, or the outputs for another recording."""
     earlier = _earlier_export(folder, case_id)
     for path in _files(folder):
         outputs = _outputs_in(path)
@@ -63,13 +67,16 @@ def require_exportable(folder: Path, case_id: str, digest: str) -> None:
 
 
 def set_outputs_aside(folder: Path) -> None:
-    """Otherwise a program that fails to write this time would be judged by what it wrote last time."""
+    """Moves earlier outputs into `previous/`, so that a program which now writes nothing is not judged by them."""
     for path in filter(_outputs_in, _files(folder)):
         _set_aside(path)
 
 
 def set_other_recording_aside(folder: Path, case_id: str, digest: str, written: set[str]) -> None:
-    """Tensors that an export of another recording left, in another format, must not be taken for this one's."""
+    """Moves into `previous/` the tensors of another recording that this export will not overwrite.
+
+    They remain when the earlier export used another file format, and could be mistaken for this recording's.
+    """
     earlier = _earlier_export(folder, case_id)
     if earlier is None or earlier.digest != digest:
         for path in _files(folder):

@@ -1,4 +1,4 @@
-"""`golden judge`: holds the outputs that another program wrote into an exported folder against the bundle."""
+"""`golden judge`: compares the outputs that another program wrote into exported folders with a bundle's expectations."""
 
 import time
 from pathlib import Path
@@ -38,7 +38,15 @@ class _Unusable(Exception):
 def judge_folder(
     bundle: Bundle, cases: list[tuple[int, Entry]], root: Path, judging: Judging, chosen: bool = False
 ) -> Report:
-    """`root` holds the cases' folders. Or it is one of them, which selects that case unless `-k` has `chosen` some."""
+    """Judges the outputs in exported folders.
+
+    Args:
+        bundle: The bundle that the cases were exported from.
+        cases: The number and listing entry of each selected case.
+        root: The folder that holds the cases' folders. It may also be one case's own folder, which selects that case.
+        judging: The standards and tolerances to apply.
+        chosen: Whether `-k` selected the cases. If so, one case's folder does not narrow the selection.
+    """
     started = time.perf_counter()
     folders = _case_folders(root)
     if not any(entry.id in folders for _, entry in cases):
@@ -69,7 +77,7 @@ def _case_folders(root: Path) -> dict[str, tuple[Path, Exported]]:
         found.setdefault(exported.id, []).append((path.parent, exported))
     folders = {}
     for case_id, copies in found.items():
-        # The folder that `export` named stands before any copy of it, since that is the one that it keeps up to date.
+        # The folder that `export` named is preferred to any copy, because only that one is kept up to date.
         best = [copy for copy in copies if copy[0].name == folder_name(case_id)] or copies
         if len(best) > 1:
             raise UsageError(f"{best[0][0]} and {best[1][0]} both hold {case_id}; remove one of them")
@@ -113,7 +121,7 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
                 continue
             seen.written[number] = actual
             values.append(msgspec.structs.replace(value, of=Input(number)))
-        # Files show values alone, and nothing of the calls or of their side effects.
+        # Files show only values, so the program is judged without its steps and their side effects.
         verdict = judge.verdict(case, Program(program.buffers, program.views, (), tuple(values)), blobs, seen)
         if verdict.diagnosis:
             headlines[len(complaints)] = verdict.headline
@@ -133,6 +141,7 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
 
 
 def _read_output(folder: Path, name: str, value: Value) -> torch.Tensor | None:
+    """Reads the output called `name` from a .bin, .npy or safetensors file. None if no file holds it."""
     try:
         candidates = [path for path in (folder / f"{name}.bin", folder / f"{name}.npy") if path.is_file()]
         candidates += [path for path in sorted(folder.glob("*.safetensors")) if name in tensor_names(path)]
@@ -168,7 +177,7 @@ def _from_raw(path: Path, value: Value) -> torch.Tensor:
 
 
 def _from_numpy(array: np.ndarray, value: Value) -> torch.Tensor:
-    """A dtype that NumPy lacks may come as its bits, or widened as `export` writes it."""
+    """Converts an array. A dtype that NumPy lacks may come as raw bits, or widened as `export` writes it."""
     if not value.dtype.startswith(_NUMPY_LACKS):
         return torch.from_numpy(array)
     if array.dtype.kind in "uiV" and array.itemsize == blob_width(value.dtype):

@@ -1,4 +1,4 @@
-"""Writes a case as a folder: `case.json`, and its tensors in row-major order."""
+"""`golden export`: writes a case as a folder with a `case.json` and its tensors in row-major order."""
 
 import contextlib
 import json
@@ -22,6 +22,11 @@ from goldenstore.model.ranks import rank_prefix
 
 
 def export_case(recording: Recording, digest: str, root: Path, file_format: str) -> None:
+    """Writes one case into its own folder under `root`.
+
+    `file_format` is `bin`, `npy` or `safetensors`. `digest` is stored so that `golden judge` can tell whether the
+    folder belongs to the same recording as its bundle.
+    """
     case = recording.case
     folder = root / folder_name(case.id)
     set_outputs_aside(folder)
@@ -50,7 +55,7 @@ def export_case(recording: Recording, digest: str, root: Path, file_format: str)
 
 
 def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str, Any]]]:
-    """Inputs keep their view's number. A view that is only written to has no file."""
+    """Yields the name, tensor and description of each file. An `out=` tensor that has no data gets no file."""
     case, blobs = recording
     for rank, program in enumerate(case.programs):
         prefix = rank_prefix(rank, len(case.programs))
@@ -74,7 +79,7 @@ def _save_plain(tensor: torch.Tensor, file_format: str, path: Path) -> None:
 
 
 def _save_safetensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
-    """The format lacks most complex types, so all of them get a last axis of real and imaginary parts."""
+    """Complex tensors get a last axis of real and imaginary parts, because the format lacks most complex dtypes."""
     real = {name: torch.view_as_real(tensor) if tensor.is_complex() else tensor for name, tensor in tensors.items()}
     try:
         safetensors.torch.save_file(real, path)
@@ -85,7 +90,7 @@ def _save_safetensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
 
 
 def _as_numpy(tensor: torch.Tensor) -> Any:
-    """What NumPy has no type for is widened, which is exact."""
+    """Converts a tensor. A dtype that NumPy lacks is widened, which loses nothing."""
     if tensor.dtype == torch.complex32:
         return tensor.to(torch.complex64).numpy()
     lacking = tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64)

@@ -1,4 +1,7 @@
-"""What became of each case. These are the fields of the JSON reports."""
+"""The outcome of each case, and the report that collects the outcomes of a run.
+
+These classes are written to JSON reports as they are, so their field names are part of the public interface.
+"""
 
 import math
 from collections import Counter
@@ -29,6 +32,8 @@ Number = bool | int | float | str
 
 
 class Element(msgspec.Struct):
+    """One element of an output: its index, its actual and expected values, and the error that was permitted."""
+
     index: tuple[int, ...]
     actual: Number
     expected: Number
@@ -44,13 +49,18 @@ class Element(msgspec.Struct):
 
 
 class Diagnosis(msgspec.Struct):
+    """The likely cause of a failure, inferred from the pattern of its errors."""
+
     kind: str
     """A short key, which docs/reference/diagnosis.md lists."""
     text: str
 
 
 class ErrorMap(msgspec.Struct):
-    """An output's errors as shares of the calibrated budget, in ten levels of which those from 4 up are wrong."""
+    """A small heat map of an output's errors, for the HTML report.
+
+    Each error is divided by its permitted error and put into one of ten levels. Levels 4 and above are wrong.
+    """
 
     shape: tuple[int, ...]
     rows: tuple[str, ...]
@@ -61,7 +71,7 @@ class ErrorMap(msgspec.Struct):
 
 
 class Finding(msgspec.Struct, omit_defaults=True):
-    """One standard's view of one output, or a side effect that was seen."""
+    """One standard's judgement of one output, or a side effect that the kernel should not have had."""
 
     name: str
     problem: str | None = None
@@ -111,10 +121,13 @@ class Waived(msgspec.Struct):
 
 
 class Result(msgspec.Struct, omit_defaults=True):
+    """The outcome of recording, checking or replaying one case."""
+
     id: str
     op: str
     status: Status
     reason: str
+    """Why the case has its status, in full, for a person to read. Usually empty for a pass."""
     tags: tuple[str, ...] = ()
     notes: dict[str, str] = {}
     inputs: tuple[str, ...] = ()
@@ -123,14 +136,15 @@ class Result(msgspec.Struct, omit_defaults=True):
     standards: dict[str, bool] = {}
     """Whether each standard passed the case, when several were asked for."""
     requires_unmet: bool = False
-    """Skipped because of the case's own `requires`."""
+    """Whether the case was skipped because the host does not meet its own `requires`."""
     damaged: bool = False
-    """The bundle, not the device, is why the case is in error."""
+    """Whether the case is in error because its bundle is damaged, and not because of the device."""
     traceback: str = ""
     bundle: str = ""
     digest: str = ""
     """The case's digest in its bundle, which tells it from another recording with the same id."""
     rerun: str = ""
+    """The command that replays this case alone. Only bad cases have one."""
     seconds: float = 0.0
     device_seconds: float | None = None
     """How long the operators take on the device once warm. Only `--time` measures it."""
@@ -187,7 +201,7 @@ class Result(msgspec.Struct, omit_defaults=True):
 
 
 class Coverage(msgspec.Struct):
-    """What one replay set out to run."""
+    """Which cases one replay set out to run, so that a missing shard or case can be noticed later."""
 
     bundles: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
@@ -203,12 +217,17 @@ class Coverage(msgspec.Struct):
 
 
 def digest_of_cases(cases: Iterable[tuple[str, str]]) -> str:
-    """Takes each case's id and digest. It is a sum, so that the order of cases and bundles does not matter."""
+    """One digest for a set of cases, each given as its id and its own digest.
+
+    The hashes are summed, so the order of cases and bundles does not matter.
+    """
     total = sum(xxhash.xxh3_128_intdigest(msgspec.json.encode(case)) for case in cases)
     return f"{total % (1 << 128):032x}"
 
 
 class Report(msgspec.Struct):
+    """The results of one command, with the environment in which it ran."""
+
     command: str
     cases: Sequence[Result]
     environment: dict[str, str] = {}
@@ -231,20 +250,25 @@ class Report(msgspec.Struct):
 
     @property
     def summary(self) -> dict[str, int]:
+        """How many cases have each status."""
         return dict(Counter(result.status for result in self.cases))
 
     @property
     def skips(self) -> dict[str, int]:
-        """Counted without the framework's own text, whose sizes and process numbers differ from case to case."""
+        """How many cases were skipped for each reason, commonest first.
+
+        The text of the underlying error is left out, because its sizes and process numbers differ from case to case.
+        """
         reasons = (result.short_reason() for result in self.cases if result.status == "skipped")
         return dict(Counter(reasons).most_common())
 
     def bad(self, strict: bool = False) -> list[Result]:
+        """The results that make the run fail. See `Result.is_bad`."""
         return [result for result in self.cases if result.is_bad(strict)]
 
 
 def why_no_verdict(report: Report) -> str:
-    """Why a run without a bad case would still prove nothing. Empty if it would."""
+    """Why a run proves nothing even if none of its cases is bad. Empty if the run can be trusted."""
     if not report.complete:
         return f"the run is incomplete: {report.stopped_by}"
     if set(report.summary) == {"skipped"}:

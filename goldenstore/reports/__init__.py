@@ -1,1 +1,1 @@
-"""Results and cases, put into words and files."""
+"""Presents results to people and to tools: on the terminal, and as JSON, HTML, JUnit or CSV files."""

@@ -1,4 +1,4 @@
-"""One case in words, for `golden show`."""
+"""Describes one stored case in text, for `golden show`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,6 +17,7 @@ _SHOWN_ELEMENTS = 8
 
 
 def case_lines(recording: Recording) -> Iterator[str]:
+    """The lines that show a case's facts, and each rank's inputs, steps and expectations."""
     case, blobs = recording
     requires = case.requires
     facts = {

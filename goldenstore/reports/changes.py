@@ -1,4 +1,4 @@
-"""What differs between two runs, or between two bundles."""
+"""Compares two reports, or two bundles, case by case for `golden diff`."""
 
 import itertools
 from collections import defaultdict
@@ -18,7 +18,7 @@ KINDS = (
 )  # fmt: skip
 _STRICT_KINDS = ("no longer runs", "less accurate", "slower", "removed")
 
-# Rounding alone moves a small case's worst error about, so a change must be large both as a ratio and in itself.
+# Rounding alone varies a small case's worst error, so a change counts only if both its ratio and its size are large.
 _ACCURACY_RATIO = 2.0
 _ACCURACY_STEP = 0.1
 _SLOWDOWN_RATIO = 1.25
@@ -26,6 +26,8 @@ _SLOWDOWN_SECONDS = 20e-6
 
 
 class Change(msgspec.Struct):
+    """How one case differs. `kind` is one of `KINDS`."""
+
     kind: str
     id: str
     detail: str = ""
@@ -38,12 +40,12 @@ class Change(msgspec.Struct):
 
 
 def require_comparable(old: Report, new: Report, old_name: str, new_name: str) -> None:
-    """Refuses reports in which a case that broke could be missing without anybody having left it out."""
+    """Raises `UsageError` if comparing two reports could hide a regression, as when one is incomplete or a shard."""
     for report, name in ((old, old_name), (new, new_name)):
         if not report.complete:
             why = f" ({report.stopped_by})" * bool(report.stopped_by)
             raise UsageError(f"{name} is from an incomplete run{why}, so it cannot show that nothing broke")
-    # A report of version 1.0.0 does not say whether it is a shard, so as the old one it may stand beside any.
+    # Reports of version 1.0.0 do not say whether they are shards, so an old one is accepted beside any new one.
     if _share(old) != _share(new) and old.coverage:
         raise UsageError(
             f"{old_name} is {_share(old)} and {new_name} is {_share(new)}; join the shards with `golden report` first"
@@ -59,6 +61,7 @@ def _share(report: Report) -> str:
 
 
 def report_changes(old: Report, new: Report) -> Iterator[Change]:
+    """Yields a change for each case whose status, accuracy or speed differs between two runs."""
     before, after = _numbered(old), _numbered(new)
     for (case_id, number), result in after.items():
         earlier = before.pop((case_id, number), None)
@@ -81,12 +84,16 @@ def report_changes(old: Report, new: Report) -> Iterator[Change]:
 
 
 def _numbered(report: Report) -> dict[tuple[str, int], Result]:
-    """Several bundles of a run may hold one id. Their cases pair off in the order of the bundles' names."""
+    """Keys each result by its id and a count, since several bundles of a run may hold the same id.
+
+    Such cases are paired between two reports in the order of their bundles' names.
+    """
     counts: dict[str, Iterator[int]] = defaultdict(itertools.count)
     return {(one.id, next(counts[one.id])): one for one in sorted(report.cases, key=lambda one: one.bundle)}
 
 
 def bundle_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
+    """Yields the cases that were added, removed or changed, naming the parts that differ."""
     before = {entry.id: (number, entry.digest) for number, entry in enumerate(old.entries())}
     for number, entry in enumerate(new.entries()):
         earlier, digest = before.pop(entry.id, (None, ""))

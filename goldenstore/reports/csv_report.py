@@ -1,4 +1,4 @@
-"""One row for each case, for a spreadsheet."""
+"""Writes a report as a CSV table with one row for each case, for a spreadsheet."""
 
 import csv
 from pathlib import Path
@@ -22,6 +22,7 @@ def write_csv(report: Report, path: Path) -> None:
 
 
 def _row(result: Result) -> dict[str, object]:
+    """One case's cells. Of several outputs, the worst is shown."""
     row: dict[str, object] = {
         name: getattr(result, name) for name in ("id", "op", "status", "reason", "seconds", "device_seconds", "rerun")
     }
@@ -38,7 +39,7 @@ def _row(result: Result) -> dict[str, object]:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
+    """Puts an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run."""
     if not isinstance(value, str):
         return value
     text = printable(value)

@@ -1,4 +1,4 @@
-"""The formats that a report can be saved in, by the name of their option."""
+"""The file formats that a report can be saved in, listed by the name of their command-line option."""
 
 import pkgutil
 from pathlib import Path
@@ -9,6 +9,8 @@ from goldenstore.model.result import Report
 
 
 class Format(NamedTuple):
+    """One file format. `writer` is a `module:function` in this package, which is imported only when it is used."""
+
     suffix: str
     writer: str
     help: str
@@ -23,5 +25,6 @@ FORMATS = {
 
 
 def write_report(report: Report, file_format: str, path: Path) -> None:
+    """Saves a report in one of `FORMATS`. An existing file is replaced only once the new one is complete."""
     with replacing(path) as temporary:
         pkgutil.resolve_name(f"{__package__}.{FORMATS[file_format].writer}")(report, temporary)

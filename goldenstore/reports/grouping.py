@@ -1,4 +1,9 @@
-"""Turns many failures into a few groups, each with what separates it from its operator's passing cases."""
+"""Sorts many failures into a few groups, and finds what sets each apart from its operator's passing cases.
+
+An operator's failures are first split by symptom. For each symptom, a search then looks for a condition, made of up to
+three traits, that the failing cases meet and the passing ones do not: "float16 with a last dimension that is no
+multiple of 16". A set of cases is held as an integer with one bit for each case, which makes that search fast.
+"""
 
 import math
 import re
@@ -19,11 +24,11 @@ _MOST_TRAITS = 3
 _BEAM = 8
 _MOST_CONDITIONS = 12
 _MOST_SYMPTOMS = 12
-"""Of one operator. Each costs a search, and more than this are texts that differ by chance, as temporary names do."""
+"""The limit for one operator. Each symptom costs a search, and any more are usually messages that differ by chance."""
 # Counts, sizes, addresses and ids change from case to case of one fault. An id may happen to hold no decimal digit.
 _VARYING = re.compile(r"(?:\b\w*\d\w*|\b[a-fA-F]{4,}\b|[\s,-])+")
 _LOOSE_EVIDENCE = 12.0
-"""How much more a condition needs if many cases that meet it pass."""
+"""The extra evidence that a condition needs if many of the cases that meet it pass."""
 _NOT_OF_VALUES = (
     "input-changed",
     "input-reshaped",
@@ -38,31 +43,40 @@ _NOT_OF_VALUES = (
 
 @dataclass
 class Group:
+    """Failures of one operator that probably have one cause."""
+
     op: str
     status: str
     condition: str
-    """Empty if nothing was found that sets these cases apart."""
+    """What these cases have in common, in words. Empty if nothing was found that sets them apart."""
     cases: list[Result]
-    """The most telling first."""
+    """Those with the commonest diagnosis come first, and among them the smallest."""
     passing: int = 0
     """How many cases meet the condition and pass."""
     diagnosis: Diagnosis | None = None
-    """That of the first case, which has the commonest kind."""
+    """The diagnosis of the first case, which is of the group's commonest kind."""
     diagnosed: int = 0
-    """How many cases have that kind."""
+    """How many cases have a diagnosis of that kind."""
 
     def fields(self) -> dict[str, object]:
+        """The group as the JSON report has it, with ids in the place of results."""
         return {**vars(self), "cases": [result.id for result in self.cases]}
 
 
 class _Condition(NamedTuple):
+    """Some traits, and the cases that have them all.
+
+    `evidence` is the negative logarithm of the probability that they fit the failures by chance, less the traits'
+    costs.
+    """
+
     evidence: float
     traits: tuple[Trait, ...]
     cases: int
 
 
 def group_failures(report: Report) -> list[Group]:
-    """The largest first."""
+    """Groups the bad cases of a replay or of `golden judge`, largest group first. Other reports have no groups."""
     by_op: dict[str, list[Result]] = defaultdict(list)
     bad_ops = {result.op for result in report.bad()} if report.command in JUDGING else set()
     for result in report.cases if bad_ops else ():
@@ -102,7 +116,7 @@ def _cases_by_symptom(results: Sequence[Result]) -> list[int]:
 
 
 def _symptom(result: Result) -> str:
-    """Cases with different ones do not share a bug."""
+    """A key for the way in which a case failed. Cases with different keys are assumed to have different causes."""
     problems = [finding.problem for finding in result.outputs if finding.problem]
     if problems:
         return problems[0] if problems[0] in _NOT_OF_VALUES else "values"
@@ -134,7 +148,7 @@ def _best_condition(known: list[Trait], failing: int, passing: int) -> _Conditio
                 if condition.evidence > min(needed, _LOOSE_EVIDENCE + math.log(failures + passes)):
                     accepted.append((hits > 9 * misses, condition))
         beam = sorted(longer.values(), key=lambda condition: -condition.evidence)[:_BEAM]
-    # A condition under which cases pass too stands only if no strict one comes near it.
+    # A condition that many passing cases also meet wins only with four times the evidence of a strict one.
     return max(accepted, key=lambda pair: pair[1].evidence * (4 if pair[0] else 1), default=(False, None))[1]
 
 

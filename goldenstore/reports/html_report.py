@@ -1,4 +1,7 @@
-"""One page that works offline. It carries the results as JSON, and page/report.js draws only what is in view."""
+"""Writes a report as one HTML page that works offline.
+
+The page carries the results as JSON, and page/report.js draws only those that are in view.
+"""
 
 import base64
 import hashlib
@@ -14,7 +17,8 @@ from goldenstore.reports.traits import dtype_of
 
 
 def write_html(report: Report, path: Path) -> None:
-    report = msgspec.structs.replace(report, cases=list(report.cases))  # Results are told apart by identity.
+    # Results are looked up by `id()` below, so they must all stay in memory.
+    report = msgspec.structs.replace(report, cases=list(report.cases))
     positions = {id(result): position for position, result in enumerate(report.cases)}
     groups = [
         {**group.fields(), "cases": [positions[id(result)] for result in group.cases]}
@@ -35,18 +39,19 @@ def write_html(report: Report, path: Path) -> None:
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        # With no "<" in it, nothing in the data can end its element.
+        # Escaping every "<" stops text in the data from closing its script element.
         data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
     )
     path.write_bytes(text.encode())
 
 
 def _case(result: Result) -> dict[str, object]:
+    """The fields of one result that the page uses."""
     fields: dict[str, object] = msgspec.to_builtins(result)
     for unshown in ("digest", "input_tensors", "raised", "waiver"):
         fields.pop(unshown, None)
     shares = [finding.used for finding in result.outputs if finding.used is not None]
-    if result.status == "passed":  # Most are, and their findings say no more than the share.
+    if result.status == "passed":  # Most cases pass, and the page shows only how much of the budget they used.
         fields.pop("outputs", None)
         fields.pop("bundle", None)
     return fields | {"dtype": dtype_of(result), "used": float(f"{max(shares):.3g}") if shares else None}

@@ -1,4 +1,4 @@
-"""The JSON report, which docs/reference/commands.md specifies."""
+"""Writes and reads the JSON report, which docs/reference/commands.md specifies."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -17,7 +17,7 @@ def write_json(report: Report, path: Path) -> None:
 
 
 def dump_json(report: Report, file: BinaryIO) -> None:
-    """A case at a time, each on a line of its own, since there may be millions."""
+    """Writes one case at a time, each on a line of its own, because there may be millions."""
     fields = {"written_by": "", "summary": report.summary, "skips": report.skips, **msgspec.structs.asdict(report)}
     fields["written_by"] = report.written_by or report.command
     del fields["cases"]
@@ -36,6 +36,7 @@ def dump_json(report: Report, file: BinaryIO) -> None:
 
 
 def read_report(path: Path) -> Report:
+    """Reads a report of this or any earlier release. Raises `UsageError` if the file is not one."""
     try:
         report = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Report)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

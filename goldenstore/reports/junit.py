@@ -1,4 +1,4 @@
-"""JUnit XML, in the dialect that both Jenkins and GitLab read: a suite for each operator."""
+"""Writes a report as JUnit XML that both Jenkins and GitLab read, with one test suite for each operator."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -18,7 +18,7 @@ def write_junit(report: Report, path: Path) -> None:
     by_op: dict[str, list[Result]] = defaultdict(list)
     for result in report.cases:
         by_op[result.op].append(result)
-    if not report.complete:  # Otherwise half a run would show as green.
+    if not report.complete:  # An extra failing test stops an interrupted run from showing as a success.
         by_op["golden"].append(Result("the run is complete", "golden", "error", report.stopped_by))
     everything = [result for results in by_op.values() for result in results]
     totals = _counts(everything)

@@ -1,4 +1,4 @@
-"""Progress while a command runs: a bar on a terminal, and a line now and then in a log."""
+"""Shows progress while a command runs: a bar on a terminal, or an occasional line in a log."""
 
 import contextlib
 import time
@@ -11,7 +11,8 @@ from goldenstore.files.sizes import format_size
 from goldenstore.model.progress import Progress, Transfer
 from goldenstore.model.result import BAD_STATUSES, Result
 
-# What a case costs besides its data, in bytes' worth of time, so that the estimate suits both small and large cases.
+# Each case counts as this many bytes more than its data. That stands for its fixed cost, so the estimate of the time
+# left suits both small and large cases.
 _OVERHEAD_BYTES = 1 << 17
 _LOG_SECONDS = 30
 
@@ -45,6 +46,7 @@ class _Display(Progress):
 
 @contextlib.contextmanager
 def live_progress(verb: str) -> Iterator[Progress]:
+    """Shows how many cases are done, labelled with `verb`, until the block ends."""
     with _bar("{task.fields[counts]}") as bar:
         yield _Display(bar, verb)
 
@@ -64,6 +66,7 @@ class _TransferDisplay(Transfer):
 
 @contextlib.contextmanager
 def live_transfer(verb: str) -> Iterator[Transfer]:
+    """Shows the bytes and the speed of a download or an upload until the block ends."""
     with _bar(rich.progress.DownloadColumn(binary_units=True), rich.progress.TransferSpeedColumn()) as bar:
         yield _TransferDisplay(bar, verb)
 

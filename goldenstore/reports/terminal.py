@@ -1,4 +1,4 @@
-"""The summary that ends a run."""
+"""Prints the summary that ends a run: the failures, a table by operator, the skips and the totals."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -28,6 +28,7 @@ _WARNINGS = {
 
 
 def print_report(report: Report, stderr: bool = False, last_word: str = "") -> None:
+    """Prints a report to standard output, or to standard error. `last_word` is added to the closing line."""
     console = Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
     bad, groups = report.bad(), group_failures(report)
     if groups and len(bad) > _FEW:
@@ -37,7 +38,7 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
             _print_failure(console, result)
         if len(bad) > _MOST_DETAILED:
             console.print(f"... and {len(bad) - _MOST_DETAILED:,} more; --json has them all.\n")
-    # Again at the end, which is what stays on the screen.
+    # The groups are printed last, because the end of the output is what stays on the screen.
     if len(groups) < len(bad) and groups:
         _print_groups(console, groups)
     if report.cases:
@@ -71,7 +72,7 @@ def _colour(status: str) -> str:
 
 
 def _print_grouped(console: Console, groups: list[Group]) -> None:
-    """The groups, and then the most telling failures of each."""
+    """Prints the failure groups, and then a few examples from each."""
     _print_groups(console, groups)
     shown = groups[:_MOST_DETAILED]
     each = min(_EXAMPLES, _MOST_DETAILED // len(shown))
@@ -124,7 +125,7 @@ def _operator_table(report: Report) -> Table:
     for result in report.cases:
         counts[result.op or "(none)"][result.status] += 1
     rows = list(counts.items())
-    if len(rows) > _MOST_ROWS:  # Keeps the operators that need attention.
+    if len(rows) > _MOST_ROWS:  # Operators with no bad case are merged into one row, so that the others stand out.
         sound = [op for op, row in rows if not BAD_STATUSES & set(row)]
         rows = [(op, row) for op, row in rows if BAD_STATUSES & set(row)]
         if sound:
@@ -174,7 +175,7 @@ def _print_unmatched_waivers(console: Console, patterns: list[str]) -> None:
 
 
 def _remarks(report: Report) -> Iterable[str]:
-    """What a pass should not be read without."""
+    """The notes that qualify a pass, such as a widened budget, and so must not be overlooked."""
     return (result.notes[key] for result in report.cases for key in _REMARKS if key in result.notes)
 
 
@@ -192,7 +193,7 @@ def _print_warnings(console: Console, report: Report) -> None:
     tagged = defaultdict(list)
     for result in report.cases:
         for tag in result.tags:
-            # A derived case is often weak by design, as an empty sum is, and nobody can edit it.
+            # An edge case is often weak by design, as an empty sum is, and the user cannot edit its data.
             if not (tag.startswith("weak") and "edge" in result.tags):
                 tagged[tag].append(result.id)
     for tag, ids in tagged.items():

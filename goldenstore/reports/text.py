@@ -1,4 +1,4 @@
-"""Text for a terminal or a file, other people's included."""
+"""Small helpers for the text of reports: escaping what came from users, and counting nouns."""
 
 
 def printable(text: str) -> str:
@@ -9,4 +9,5 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 group" or "1,200 groups"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"

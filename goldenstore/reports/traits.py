@@ -1,4 +1,7 @@
-"""The properties that could set one operator's failing cases apart, read from their results alone."""
+"""Lists the traits that may explain why some of an operator's cases fail: dtypes, sizes, layouts and tags.
+
+Traits come from the results alone, so that a saved report can be grouped without its bundles.
+"""
 
 import itertools
 import re
@@ -19,29 +22,34 @@ Column = np.ndarray[Any, np.dtype[Any]]
 
 
 class Trait(NamedTuple):
+    """One property, such as "a last dimension over 1,024", and the cases that have it."""
+
     text: str
-    """Follows "with", unless it is a dtype."""
+    """The property in words that can follow "cases with", or else the name of a dtype."""
     cases: int
-    """Has the bit of each case that has the trait."""
+    """A bit set: bit `n` is set if case `n` has the trait."""
     cost: float
-    """How much evidence it takes to believe in. The usual suspects take little."""
+    """The evidence needed to accept the trait as an explanation. Common causes of bugs need less."""
     is_dtype: bool = False
     subject: str = ""
-    """The start of the text, which need not be said twice."""
+    """The start of the text, which is said only once when two traits of a condition share it."""
 
 
 def dtype_of(result: Result) -> str:
-    """That of the first floating input, or else of the first."""
+    """The dtype that a case is listed under: that of its first floating input, or else of its first input."""
     dtypes = [tensor.dtype for tensor in result.input_tensors]
     return next(filter(is_floating, dtypes), dtypes[0] if dtypes else "")
 
 
 def bits(flags: Column) -> int:
+    """Packs an array of booleans into an integer, with element `n` as bit `n`."""
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
 def traits(results: Sequence[Result]) -> list[Trait]:
-    """Of several traits that the same cases have, only the likeliest."""
+    """The traits that some of the results have and others lack. Of those that pick the same cases, the cheapest is
+    kept.
+    """
     inputs = [result.input_tensors[:_MOST_INPUTS] for result in results]
     found: dict[int, Trait] = {}
     everything = itertools.chain(_of_dtypes(results), _of_sizes(inputs), _of_labels(results, inputs))
@@ -103,7 +111,8 @@ def _of_size(sizes: Column, name: str, extra: float) -> Iterator[Trait]:
         yield trait(f"that is no multiple of {block}", sizes % block != 0, cost)
         yield trait(f"that is a multiple of {block}", sizes % block == 0, cost + 2.5)
     yield trait("of 1", sizes == 1, 2)
-    # A power of two is the likeliest limit. Of those that part the cases alike, the one nearest the failures is taken.
+    # A kernel's size limit is most likely a power of two. Of the powers that split the cases in the same way, the costs
+    # favour the one nearest to the failing sizes.
     for power in range(int(sizes.max(initial=0)).bit_length() + 1):
         yield trait(f"over {2**power:,}", sizes > 2**power, 3.5 - power / 100)
         yield trait(f"under {2**power:,}", sizes < 2**power, 4 + power / 100)
@@ -114,7 +123,7 @@ def _of_labels(results: Sequence[Result], inputs: Sequence[Sequence[InputTensor]
     for position, (result, own) in enumerate(zip(results, inputs, strict=True)):
         for label in _labels(result, own):
             holders[label].append(position)
-    # A label that few cases have can only stand for a group in a small run.
+    # Only the commonest labels are kept, since a rare one cannot explain a group in a large run.
     for (text, cost), positions in sorted(holders.items(), key=lambda item: -len(item[1]))[:500]:
         flags = np.zeros(len(results), bool)
         flags[positions] = True

@@ -1,4 +1,4 @@
-"""Whether a case that was already wrong now fails in another way, or much worse."""
+"""Decides, for `golden diff`, whether a case that already failed now fails in another way or much worse."""
 
 import re
 
@@ -9,12 +9,13 @@ _COUNT_RATIO = 2
 _COUNT_STEP = 10
 _SHARE_STEP = 0.25
 
-# Paths, addresses, times and process numbers differ from run to run. An error code, such as CANN's, names the fault.
+# Paths, addresses, times and process numbers differ from run to run, so they are ignored when reasons are compared. An
+# error code, such as CANN's, identifies the fault and is kept.
 _INCIDENTAL = re.compile(r"(?P<code>code(?: is)?[ :=]*\d+|\bE[A-Z\d]\d{4}\b)|(?<!\S)\S*/\S*|0x[\da-fA-F]+|\d+")
 
 
 def how_it_worsened(old: Result, new: Result) -> str:
-    """Both results are bad or waived. The answer is empty if the failure is much the same, or milder."""
+    """Compares two bad or waived results of one case. Empty if the new failure is much the same, or milder."""
     (old_status, old_reason), (new_status, new_reason) = old.failure(), new.failure()
     before, after = _problems(old), _problems(new)
     if old_status != new_status:
@@ -25,7 +26,10 @@ def how_it_worsened(old: Result, new: Result) -> str:
 
 
 def _problems(result: Result) -> dict[tuple[str, str], Finding]:
-    """By output and kind. A small drift moves a failure from one of the budget's tests to another, so they are one."""
+    """The failed findings, keyed by output and kind of problem.
+
+    All rounding problems count as one kind, because a small drift can move a failure from one of them to another.
+    """
     return {
         (finding.name, "values" if finding.problem in ROUNDING_PROBLEMS else finding.problem): finding
         for finding in result.outputs

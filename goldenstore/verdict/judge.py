@@ -1,4 +1,4 @@
-"""Holds what a device did against what the case expects."""
+"""Decides whether a case passed, by comparing what a device did with what the case expects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,13 +25,17 @@ from goldenstore.verdict.wording import describe
 
 @dataclass
 class Verdict:
+    """The judge's conclusion about one run of one program. It is a pass if no finding has a problem."""
+
     findings: list[Finding] = field(default_factory=list)
-    """By the deciding standard, with any side effects."""
+    """The deciding standard's finding for each output, followed by any side effects."""
     standards: dict[str, bool] = field(default_factory=dict)
+    """Whether each standard passed every output."""
     widened: list[Widening] = field(default_factory=list)
-    """The site's entries that were applied."""
+    """The entries of the site's widening file that were applied."""
 
     def note_widening(self, result: Result) -> None:
+        """Tags a result whose budget was widened, so that its pass is not taken for an ordinary one."""
         if self.widened and "widened" not in result.notes:
             result.tags += ("widened",)
             result.notes["widened"] = f"budget widened: {'; '.join(map(str, self.widened))}"
@@ -57,13 +61,23 @@ class Verdict:
 
 
 class Judge:
+    """Applies the chosen standards to a case's outputs. The first one decides, and the others are only reported."""
+
     def __init__(self, judging: Judging) -> None:
         self._standards = {name: _standard(name, judging) for name in judging.names}
         self._widenings = judging.widenings
 
     def verdict(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Verdict:
+        """Judges one run of a program.
+
+        Args:
+            case: The case that the program belongs to.
+            program: The steps that ran, with their expectations.
+            blobs: The case's stored inputs and expected values.
+            seen: What the device returned. Its copies of the input buffers are released here.
+        """
         faults = list(side_effects(program, blobs, seen))
-        seen.buffers.clear()  # Makes room for the expected values.
+        seen.buffers.clear()  # Frees memory for the expected values.
         if seen.error:
             return Verdict(faults)
         miscounted = [
@@ -101,7 +115,7 @@ class Judge:
 
 
 def _inputs(program: Program, blobs: Sequence[Blob]) -> dict[str, torch.Tensor]:
-    """As they were before the run, on the blobs' own memory."""
+    """The input tensors as they were before the run. They share memory with the blobs."""
     return {
         f"input.{number}": strided(from_blob(blobs[buffer.data], buffer.dtype, [buffer.length]), view)
         for number, view in enumerate(program.views)

@@ -1,4 +1,8 @@
-"""Says what kind of fault the pattern of an output's errors points to, and nothing when no pattern fits."""
+"""Infers the likely cause of a failure from the pattern of an output's errors.
+
+Each pattern is a function that takes an `Evidence` and returns a `Diagnosis`, or None if it does not fit. To add one,
+write it and list it in `_PATTERNS`. A diagnosis never changes whether a case passes.
+"""
 
 from collections.abc import Callable
 
@@ -13,7 +17,7 @@ from goldenstore.verdict.diagnosis import arithmetic, contents, movement, places
 from goldenstore.verdict.diagnosis.error_map import error_map
 from goldenstore.verdict.diagnosis.evidence import Evidence, Inputs, is_comparable
 
-# The first that fits stands, so a narrow pattern comes before any that it could be taken for.
+# The first pattern that fits is reported, so a specific one comes before any that it could be mistaken for.
 _PATTERNS: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
     contents.unwritten,
     places.confined,
@@ -43,7 +47,7 @@ _BY_PROBLEM = {
 
 
 def examine(finding: Finding, actual: torch.Tensor, value: Value, context: Context, inputs: Inputs) -> None:
-    """Adds to a finding that has a problem: where the errors lie, a map of them, and the diagnosis."""
+    """Adds to a failed finding the region of its errors, a heat map of them and, if a pattern fits, a diagnosis."""
     finding.diagnosis = _BY_PROBLEM.get(finding.problem or "")
     if finding.diagnosis or not is_comparable(actual, value):
         return
@@ -59,7 +63,7 @@ def _look_for_patterns(finding: Finding, actual: torch.Tensor, value: Value, con
     with np.errstate(all="ignore"):
         evidence = Evidence(finding, actual, value, context, inputs)
         finding.error_map = error_map(evidence)
-        # Another count means that the standard went by something else than this distance.
+        # If the counts differ, the standard used another measure of error, and this region would mislead.
         if evidence.count == finding.mismatches > 1 and (where := places.region(evidence)):
             finding.figures["where"] = where
         if evidence.count or finding.problem in ("bias", "rms", "rounding"):

@@ -1,4 +1,4 @@
-"""Errors that one term or factor explains."""
+"""Diagnoses mistakes in the formula: errors that one missing, extra or wrongly scaled term explains."""
 
 import itertools
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ _LONG_SUM = 1024
 
 
 def factor_or_offset(evidence: Evidence) -> Diagnosis | None:
+    """Detects an output that is the expected one times a constant, or plus a constant."""
     numbers = evidence.numbers
     if min(len(np.unique(numbers.expected)), len(np.unique(numbers.actual))) < _FEWEST:
         return None
@@ -22,7 +23,7 @@ def factor_or_offset(evidence: Evidence) -> Diagnosis | None:
     offset = _multiple(evidence, numbers, np.ones_like(numbers.expected))
     if factor is not None and offset is not None:  # The values are too much alike to tell which.
         return None
-    # An output that is tiny is some small multiple of anything.
+    # The correlation rules out a nearly zero output, which would fit a small factor whatever was expected.
     if factor is not None and abs(correlation(numbers.actual, numbers.expected, centred=False)) > 0.98:
         return Diagnosis("factor", f"the output is the expected one times a constant factor of {_near_one(factor)}")
     if offset is not None:
@@ -31,7 +32,7 @@ def factor_or_offset(evidence: Evidence) -> Diagnosis | None:
 
 
 def short_sum(evidence: Evidence) -> Diagnosis | None:
-    """Each sum, or each element of a matrix product, lacks its last few terms."""
+    """Detects sums or matrix products whose last few terms are left out or added twice."""
     length, numbers = evidence.reduction, evidence.numbers
     if length < _FEWEST or len(numbers.places) < 2 * _FEWEST:
         return None
@@ -40,7 +41,7 @@ def short_sum(evidence: Evidence) -> Diagnosis | None:
     for terms in _last_terms(evidence, numbers.places, counts[-1]):
         for count in counts:
             total = terms[:, -count:].sum(1)
-            # The multiple is whatever scales the sum, as alpha does.
+            # The multiple need not be 1, since the operator may scale the sum, as addmm's alpha does.
             if abs(correlation(total, numbers.errors)) > 0.8 and (multiple := _multiple(evidence, numbers, total)):
                 past = past_blocks(length, count)
                 fate = "left out" if multiple < 0 else "added twice"
@@ -66,14 +67,14 @@ def _last_terms(evidence: Evidence, places: Array, count: int) -> Iterator[Array
 
 
 def input_term(evidence: Evidence) -> Diagnosis | None:
-    """The error is a multiple of an input, as when a bias is left out."""
+    """Detects an error that is a multiple of an input, as when a bias is left out."""
     numbers = evidence.numbers
     if len(numbers.places) < 2 * _FEWEST:
         return None
     for name, tensor in evidence.inputs.items():
         if (term := evidence.aligned(tensor, numbers.places)) is None:
             continue
-        # A term that is nearly the output itself, or nearly constant, would pass a factor or an offset for its own.
+        # If the input is nearly the output or nearly constant, a plain factor or offset would be blamed on it.
         distinct = abs(correlation(term, numbers.expected)) < 0.99 and abs(correlation(term, numbers.errors)) > 0.8
         if distinct and (multiple := _multiple(evidence, numbers, term)) is not None:
             text = f"the error is {multiple:.3g} times {name}, so that term is missing, repeated or wrongly scaled"
@@ -82,7 +83,7 @@ def input_term(evidence: Evidence) -> Diagnosis | None:
 
 
 def row_factor(evidence: Evidence) -> Diagnosis | None:
-    """Each row is right but for its normaliser."""
+    """Detects rows that are each off by a factor of their own, as when a softmax or a norm divides by a wrong sum."""
     rows = evidence.rows
     if min(rows.places.shape) < 2 or rows.places.shape[1] < 8 or len(evidence.numbers.places) < rows.places.size:
         return None
@@ -94,7 +95,7 @@ def row_factor(evidence: Evidence) -> Diagnosis | None:
         return None
     span = f"each row is out by its own factor, from {_near_one(excess.min())} to {_near_one(excess.max())}"
     one_way = abs(excess.sum()) > 0.9 * np.abs(excess).sum()
-    # A sum that stalls comes out too small, and so whatever is divided by it too large.
+    # A sum in too few bits stops growing and comes out too small, so whatever is divided by it is too large.
     if (one_way and excess.sum() > 0 and evidence.reduction >= _LONG_SUM) or (not one_way and rms(excess) < 0.05):
         text = f"{span}, as when its sum of {evidence.reduction:,} terms is kept in too few bits"
         return Diagnosis("accumulator", text) if evidence.reduction >= 8 else None
@@ -102,7 +103,7 @@ def row_factor(evidence: Evidence) -> Diagnosis | None:
 
 
 def _multiple(evidence: Evidence, numbers: Sample, term: Array) -> float | None:
-    """The multiple of a term that the errors are, if they are one."""
+    """Fits `errors = multiple * term` by least squares. None if that leaves more than rounding unexplained."""
     scale = _scale(evidence, numbers)
     errors, term = numbers.errors / scale, term / scale
     multiple = float(errors.dot(term) / term.dot(term))
@@ -117,8 +118,10 @@ def _scale(evidence: Evidence, numbers: Sample) -> Array:
 
 
 def _explains(errors: Array, rest: Array, limit: float = 1.0) -> bool:
+    """Whether the residual `rest` is within rounding nearly everywhere, and much smaller than the errors."""
     return bool(np.mean(np.abs(rest) <= limit) >= 0.98 and rms(rest) < 0.4 * rms(errors))
 
 
 def _near_one(excess: float) -> str:
+    """Formats `1 + excess` with enough digits to show the excess."""
     return f"{1 + excess:.{int(np.clip(2 - np.floor(np.log10(abs(excess) or 1)), 4, 15))}g}"

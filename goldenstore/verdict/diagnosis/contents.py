@@ -1,4 +1,4 @@
-"""Patterns in what the wrong elements hold."""
+"""Diagnoses a failure by the values that the wrong elements hold: unwritten memory, NaN, infinity or zero."""
 
 import numpy as np
 import torch
@@ -11,11 +11,12 @@ from goldenstore.verdict.diagnosis.places import wrong_part
 
 
 def unwritten(evidence: Evidence) -> Diagnosis | None:
-    """The wrong elements still hold the bytes that replay left in the memory."""
+    """Detects elements that the kernel never wrote, which still hold the bytes that replay filled the memory with."""
     if not evidence.count or evidence.dtype == torch.bool or not _is_dirty(evidence):
         return None
     part = wrong_part(evidence)
-    # All ones is also -1, 255, and the NaN that torch's CPU kernels give in bfloat16.
+    # The fill pattern, all bits set, is also -1, 255 and the bfloat16 NaN of torch's CPU kernels, so a few such
+    # elements prove nothing.
     ambiguous = evidence.dtype == torch.bfloat16 or not evidence.inexact
     if ambiguous and evidence.count < 8:
         return None
@@ -33,6 +34,7 @@ def _is_dirty(evidence: Evidence) -> bool:
 
 
 def non_finite(evidence: Evidence) -> Diagnosis | None:
+    """Detects NaN or infinity where a finite value is expected, or the reverse."""
     faults = evidence.faults
     gained, lost = ~np.isfinite(faults.actual), ~np.isfinite(faults.expected)
     if not evidence.count or np.mean(gained | lost) < 0.5:
@@ -49,7 +51,7 @@ def non_finite(evidence: Evidence) -> Diagnosis | None:
 
 
 def flushed(evidence: Evidence) -> Diagnosis | None:
-    """Whatever is small is zero, and whatever is not small is right."""
+    """Detects small values that are flushed to zero while the larger ones are right."""
     faults, numbers = evidence.faults, evidence.numbers
     if not evidence.floating or evidence.count < 2 or np.mean(faults.actual == 0) < 0.98:
         return None
@@ -63,6 +65,7 @@ def flushed(evidence: Evidence) -> Diagnosis | None:
 
 
 def zeros(evidence: Evidence) -> Diagnosis | None:
+    """Detects an output that is all zeros."""
     if evidence.count < 4 or evidence.rows.actual.any() or evidence.faults.actual.any():
         return None
     return Diagnosis("zeros", "the output is all zeros: it was never written, or the whole signal was lost")

@@ -1,4 +1,4 @@
-"""Enough of an output's errors to draw them later, in about a kilobyte."""
+"""Summarises an output's errors in about a kilobyte, from which the HTML report draws a heat map."""
 
 import numpy as np
 
@@ -10,10 +10,11 @@ _ROWS, _COLUMNS = 16, 64
 _WORST = 5
 _TIED = 1 << 16
 _LEVELS = np.array([0.125, 0.25, 0.5, 1, 2, 10, 100, 1000, np.finfo(np.float32).max], np.float32)
-"""The largest share of the permitted error in each level but the last, which is for an infinite share."""
+"""The upper bound of each level, as a multiple of the permitted error. One more level holds infinite errors."""
 
 
 def error_map(evidence: Evidence) -> ErrorMap:
+    """Builds a grid of the worst error in each cell, a histogram of all errors, and a list of the worst elements."""
     shape, shares = evidence.shape, evidence.shares.reshape(-1)
     cells = shares.reshape(-1, shape[-1] if shape else 1)
     for axis, most in ((1, _COLUMNS), (0, _ROWS)):

@@ -1,4 +1,7 @@
-"""An output's errors in the forms that patterns are looked for in: whole as a mask, and otherwise by sample."""
+"""Prepares an output's errors for the search for patterns.
+
+The mask of wrong elements covers the whole output. Values are sampled, so that a large output is diagnosed quickly.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -16,7 +19,7 @@ from goldenstore.verdict.elements import Array, saturated
 from goldenstore.verdict.floats import agree, spacing, widen
 
 Inputs = Callable[[], Mapping[str, torch.Tensor]]
-"""Gives a case's input tensors by name. Most diagnoses never ask."""
+"""Loads a case's input tensors, by name. It is a function because most diagnoses never need them."""
 
 MOST_ELEMENTS = 1 << 25
 _BLOCK = 1 << 18
@@ -24,7 +27,7 @@ _SAMPLE = 1 << 14
 
 
 def is_comparable(actual: torch.Tensor, value: Value) -> bool:
-    """Whether each element has one expected value, and a distance from it."""
+    """Whether an output can be diagnosed: it is not too large, and each element has a single expected value."""
     return (
         isinstance(value.rule, Budget | Exact | Interval)
         and value.rule.any_order is None
@@ -35,7 +38,7 @@ def is_comparable(actual: torch.Tensor, value: Value) -> bool:
 
 
 class Sample(NamedTuple):
-    """Some elements, in double precision."""
+    """Some elements of an output, with their values in double precision."""
 
     places: Array
     """Their row-major positions."""
@@ -52,6 +55,8 @@ class Sample(NamedTuple):
 
 
 class Evidence:
+    """One failed output with its expected values and permitted errors, and samples of them that patterns share."""
+
     def __init__(self, finding: Finding, actual: torch.Tensor, value: Value, context: Context, inputs: Inputs) -> None:
         self.finding = finding
         self.op = context.op
@@ -64,7 +69,7 @@ class Evidence:
         self._inputs, self._saturates = inputs, context.saturates
         blocks = (slice(start, start + _BLOCK) for start in range(0, len(self.actual), _BLOCK))
         self.shares: Array = np.concatenate([self._shares(block) for block in blocks]).reshape(self.shape)
-        """Each error over its permitted error."""
+        """Each element's error divided by its permitted error. Over 1 is wrong."""
         self.wrong: Array = np.asarray(self.shares > 1)
         self.count = int(np.count_nonzero(self.wrong))
 
@@ -91,20 +96,22 @@ class Evidence:
 
     @property
     def inexact(self) -> bool:
+        """Whether the output is floating or complex, as opposed to integer or boolean."""
         return self.floating or self.dtype.is_complex
 
     def at(self, places: Array) -> Sample:
+        """The elements at these row-major positions."""
         return Sample(places, *(take(x, places) for x in (self.actual, self.expected, self.permitted)))
 
     @cached_property
     def faults(self) -> Sample:
-        """The wrong elements, or some thousands of them."""
+        """The wrong elements, or an evenly spaced sample of them if there are many."""
         places = np.flatnonzero(self.wrong)
         return self.at(places[spaced(len(places), _SAMPLE // 4)])
 
     @cached_property
     def rows(self) -> Sample:
-        """Rows from all over the output, in two dimensions."""
+        """A two-dimensional sample: evenly spaced rows, where a row runs along the output's last axis."""
         width = self.shape[-1] if self.shape else 1
         height = len(self.actual) // width
         columns = spaced(width, max(_SAMPLE // height, 512))
@@ -112,14 +119,14 @@ class Evidence:
 
     @cached_property
     def numbers(self) -> Sample:
-        """The elements of `rows` that can be computed with. Empty for an output that holds no real numbers."""
+        """The elements of `rows` whose errors are finite. Empty if most are not, or the output is complex or boolean."""
         rows = self.rows
         usable = np.isfinite(rows.errors) & np.isfinite(rows.permitted)
         return rows.where(usable & (not self.dtype.is_complex and self.dtype != torch.bool and usable.mean() > 0.5))
 
     @cached_property
     def inputs(self) -> dict[str, torch.Tensor]:
-        """Those with real floating elements."""
+        """The case's non-empty floating inputs of 16 bits or more, by name."""
         return {
             name: tensor.detach()
             for name, tensor in self._inputs().items()
@@ -134,28 +141,29 @@ class Evidence:
         return _wide(tensor.expand(self.shape)[tuple(map(torch.from_numpy, np.unravel_index(places, self.shape)))])
 
     def steps(self, numbers: Array) -> Array:
-        """The distance between neighbouring values of the output's dtype."""
+        """The unit in the last place (ULP) of the output's dtype at each of these values."""
         return spacing(numbers, self.dtype) if self.floating else np.ones_like(numbers)
 
 
 def spaced(count: int, most: int) -> Array:
-    """Up to `most` positions below `count`, with the first and the last."""
+    """Up to `most` evenly spaced positions below `count`, including the first and the last."""
     return np.arange(count) if count <= most else np.linspace(0, count - 1, most).astype(np.int64)
 
 
 def rms(numbers: Array) -> float:
-    """As NumPy's float, which can be divided by when it is zero."""
+    """The root mean square. It is a NumPy float, so dividing by it does not raise when it is zero."""
     return np.sqrt(np.square(numbers).sum() / max(numbers.size, 1))
 
 
 def correlation(first: Array, second: Array, centred: bool = True) -> float:
+    """Pearson's correlation or, if not `centred`, the cosine similarity. It is 0 where it would be undefined."""
     if centred:
         first, second = first - first.mean(), second - second.mean()
     return float(np.nan_to_num(np.mean(first * second) / (rms(first) * rms(second))))
 
 
 def take(flat: torch.Tensor, places: Array) -> Array:
-    """By way of the bits, since torch cannot index every dtype."""
+    """A flat tensor's elements at `places`, widened. It indexes their bits, since torch cannot index every dtype."""
     bits = torch.from_numpy(as_integers(flat).numpy()[places.reshape(-1)])
     return _wide(bits.reshape(-1).view(flat.dtype)).reshape(places.shape)
 

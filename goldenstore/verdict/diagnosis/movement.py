@@ -1,4 +1,4 @@
-"""The right values in the wrong places."""
+"""Diagnoses indexing mistakes, where the output has the right values in the wrong places."""
 
 import itertools
 import math
@@ -15,6 +15,7 @@ _FEWEST = 4
 
 
 def transposed(evidence: Evidence) -> Diagnosis | None:
+    """Detects an output that has two axes swapped."""
     faults, shape = _tried(evidence), evidence.shape
     if faults is None:
         return None
@@ -32,10 +33,12 @@ def transposed(evidence: Evidence) -> Diagnosis | None:
 
 
 def shifted(evidence: Evidence) -> Diagnosis | None:
+    """Detects an output that is moved by a fixed distance along one axis."""
     faults, shape = _tried(evidence), evidence.shape
     if faults is None:
         return None
-    # In sorted results, one value that is missed moves all after it, but in some rows only.
+    # A true shift affects nearly every row. In sorted results, one missed value also moves all that follow it, but only
+    # in some rows.
     axes = [axis for axis in reversed(range(len(shape))) if evidence.wrong.any(axis).mean() > 0.9]
     for distance, axis in itertools.product(_DISTANCES, axes):
         step = math.prod(shape[axis + 1 :])
@@ -52,12 +55,14 @@ def shifted(evidence: Evidence) -> Diagnosis | None:
 
 
 def _tried(evidence: Evidence) -> Sample | None:
+    """A few wrong elements to test a movement on. None if they are too few, or all alike."""
     faults = evidence.faults
     enough = evidence.count >= _FEWEST and len(np.unique(faults.actual)) > 1
     return faults.where(spaced(len(faults.places), _TRIED)) if enough else None
 
 
 def _comes_from(evidence: Evidence, faults: Sample, sources: Array) -> bool:
+    """Whether nearly all of these wrong elements hold the values that were expected at the positions `sources`."""
     source = evidence.at(sources)
     distances = np.abs(faults.actual - source.expected)
     # Where neighbours are nearly alike, a small error would pass for a move.

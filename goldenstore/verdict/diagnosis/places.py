@@ -1,4 +1,4 @@
-"""Patterns in where the wrong elements lie, which is what gives away a tail block or a bad tile."""
+"""Diagnoses a failure by where the wrong elements lie, which reveals a mishandled tail block, tile or border."""
 
 import math
 
@@ -14,7 +14,10 @@ _FEWEST_ELEMENTS = 16
 
 
 def region(evidence: Evidence) -> str | None:
-    """The smallest box that holds the wrong elements, or the tail of the flat tensor if that is smaller."""
+    """Names the smallest box that holds the wrong elements, or the tail of the flat tensor if that is smaller.
+
+    None if either would cover more than half of the output.
+    """
     box, size = _box(evidence), evidence.wrong.size
     boxed, tail = math.prod(map(len, box)), size - int(evidence.wrong.argmax())
     if min(boxed, tail) > size // 2:
@@ -23,7 +26,7 @@ def region(evidence: Evidence) -> str | None:
 
 
 def confined(evidence: Evidence) -> Diagnosis | None:
-    """One part is wrong, and the rest is nowhere near its limit."""
+    """Detects errors that are confined to one part of the output, while the rest is well within its tolerance."""
     part = wrong_part(evidence)
     if part is None:
         return None
@@ -37,7 +40,7 @@ def confined(evidence: Evidence) -> Diagnosis | None:
         for name, tensor in reversed(evidence.inputs.items()):
             if (given := evidence.aligned(tensor, faults.places)) is not None and (given == faults.actual).all():
                 holds = f"; it holds {name} unchanged"
-    # A few misplaced NaNs or zeros, or errors at the largest value, follow the data and say nothing of the place.
+    # A few NaNs or zeros, or errors at the largest value, probably depend on the data and not on the position.
     extreme = np.abs(faults.expected).min() >= np.abs(evidence.numbers.expected).max(initial=0)
     by_value = extreme or not np.isfinite(faults.errors).all() or (faults.actual == 0).all()
     if by_value and part.kind in ("one-element", "one-block") and evidence.count < _FEWEST_ELEMENTS:
@@ -47,7 +50,7 @@ def confined(evidence: Evidence) -> Diagnosis | None:
 
 
 def wrong_part(evidence: Evidence) -> Diagnosis | None:
-    """Names the part that the wrong elements fill, as a noun."""
+    """The part of the output that the wrong elements fill, if there is one. Its text is a noun phrase."""
     count, shape, size = evidence.count, evidence.shape, evidence.wrong.size
     if not 0 < count < size or not _stands_out(evidence):
         return None
@@ -73,6 +76,7 @@ def wrong_part(evidence: Evidence) -> Diagnosis | None:
 
 
 def border(evidence: Evidence) -> Diagnosis | None:
+    """Detects errors only at the edges of the last two axes, as when a convolution is padded wrongly."""
     if len(evidence.shape) < 2 or evidence.count < _FEWEST_ELEMENTS or not _stands_out(evidence):
         return None
     for depth in (1, 2, 3):
@@ -88,24 +92,26 @@ def border(evidence: Evidence) -> Diagnosis | None:
 
 
 def _stands_out(evidence: Evidence) -> bool:
-    """Otherwise the wrong elements may just be the worst of errors that are everywhere."""
+    """Whether the wrong elements are far worse than the rest, and not just the largest of errors that are everywhere."""
     shares = evidence.shares.reshape(-1)
     places = spaced(len(shares), 4096)
     right = places[shares[places] <= 1]
-    if np.count_nonzero(evidence.at(right).expected) <= len(right) / 20:  # Zeros are right by default.
+    if np.count_nonzero(evidence.at(right).expected) <= len(right) / 20:
+        # A kernel gets zeros right even by doing nothing.
         return False
     usual = float(np.quantile(shares[right], 0.9))
     return bool(np.median(shares[evidence.faults.places]) > max(8 * usual, 2))
 
 
 def _box(evidence: Evidence) -> list[range]:
+    """For each axis, the range of indices that holds all the wrong elements."""
     axes = range(len(evidence.shape))
     hits = (np.flatnonzero(evidence.wrong.any(axis=tuple(x for x in axes if x != axis))) for axis in axes)
     return [range(int(hit[0]), int(hit[-1]) + 1) for hit in hits]
 
 
 def _tail(first: int, length: int, wrong: float) -> str | None:
-    """Describes what is left after whole blocks, if `wrong` places from `first` on fill most of that."""
+    """Describes the remainder of `length` after whole blocks, if the `wrong` elements from `first` on fill most of it."""
     blocks = [block for block in _BLOCKS if 0 < length - length % block <= first]
     left = length % blocks[0] if blocks else 0
     if not left or wrong < 0.6 * left:
@@ -114,7 +120,7 @@ def _tail(first: int, length: int, wrong: float) -> str | None:
 
 
 def past_blocks(length: int, left: int) -> str:
-    """A clause that names the block sizes which leave so many over, if any do."""
+    """A clause that names the block sizes which leave a remainder of `left` in `length`. Empty if none does."""
     sizes = [f"{block:,}" for block in _BLOCKS if block < length and length % block == left]
     if len(sizes) > 4:
         return f", past the last whole block of a power of two from {sizes[0]} to {sizes[-1]}"

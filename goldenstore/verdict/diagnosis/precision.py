@@ -1,4 +1,4 @@
-"""The right formula, computed with too little care."""
+"""Diagnoses lost precision: the formula is right, but it is rounded wrongly, approximated or computed in too few bits."""
 
 import math
 import re
@@ -14,12 +14,13 @@ _TAKES_VARIANCE = re.compile(r"var|std|(layer|group|batch|instance|deep)_?norm",
 _FEWEST = 16
 _SHORT_SUM = 8
 _LONG_SUM = 512
-# Errors over these shares of the values are more than lost bits, or a rough formula, explain.
+# Relative errors above these limits are too large to blame on lost bits, or on an approximate formula.
 _MOST_NOISE = 0.03
 _ROUGHEST = 0.2
 
 
 def rounding_bias(evidence: Evidence) -> Diagnosis | None:
+    """Detects a last step that always rounds one way, such as a cast that truncates."""
     direction = evidence.finding.figures.get("direction") or _direction(evidence)
     if direction is None:
         return None
@@ -27,6 +28,7 @@ def rounding_bias(evidence: Evidence) -> Diagnosis | None:
 
 
 def _direction(evidence: Evidence) -> str | None:
+    """The direction in which nearly all errors lean, if they are within about one unit in the last place."""
     numbers = evidence.numbers
     errors = numbers.errors / evidence.steps(numbers.expected)
     telling = np.abs(errors) > 0.1
@@ -40,7 +42,7 @@ def _direction(evidence: Evidence) -> str | None:
 
 
 def approximation(evidence: Evidence) -> Diagnosis | None:
-    """Rounding errors jump from one input value to the next. A formula's error does not."""
+    """Detects an approximate formula. Its error varies smoothly with the input, whereas rounding errors jump about."""
     numbers = evidence.numbers
     if not evidence.floating or evidence.reduction > 1 or len(numbers.places) < 4 * _FEWEST:
         return None
@@ -51,7 +53,7 @@ def approximation(evidence: Evidence) -> Diagnosis | None:
         argument = evidence.aligned(tensor, numbers.places) if tensor.numel() == evidence.wrong.size else None
         if argument is None:
             continue
-        # Equal arguments give equal errors, which says something only if other inputs differ.
+        # Equal arguments give equal errors, which would look smooth, so a lone input's duplicates are dropped.
         alone = len(evidence.inputs) == 1
         order = np.unique(argument, return_index=True)[1] if alone else np.argsort(argument)
         moving = np.mean(np.diff(numbers.actual[order]) != 0)
@@ -67,7 +69,7 @@ def approximation(evidence: Evidence) -> Diagnosis | None:
 
 
 def cancellation(evidence: Evidence) -> Diagnosis | None:
-    """What is left of a difference of large numbers lies on their grid, which is coarse for its own size."""
+    """Detects catastrophic cancellation: small results that carry the rounding errors of much larger numbers."""
     numbers, faults = evidence.numbers, evidence.faults
     if not evidence.floating or len(numbers.places) < _FEWEST or not evidence.count:
         return None
@@ -84,7 +86,7 @@ def cancellation(evidence: Evidence) -> Diagnosis | None:
         if tensor.ndim and tensor.shape[-1] == evidence.reduction:
             row = tensor[(0,) * (tensor.ndim - 1)].double().numpy()
             ratio = abs(row.mean()) / row.std()
-            # Such a formula loses as many digits as the mean square has over the variance.
+            # E[x^2] - E[x]^2 magnifies rounding by the ratio of the squared mean to the variance.
             lost = rms(numbers.errors) / rms(numbers.expected) / (eps * ratio**2)
             if 10 < ratio < math.inf and 0.1 < lost < 5:
                 text = f"{name} has a mean {ratio:.0f} times its spread, and the error is that of a one-pass variance"
@@ -93,6 +95,7 @@ def cancellation(evidence: Evidence) -> Diagnosis | None:
 
 
 def accumulator(evidence: Evidence) -> Diagnosis | None:
+    """Detects a long sum whose accumulator has too few bits."""
     numbers, terms = evidence.numbers, evidence.reduction
     if not evidence.floating or terms < _SHORT_SUM or not numbers.actual.any():
         return None
@@ -111,6 +114,7 @@ def accumulator(evidence: Evidence) -> Diagnosis | None:
 
 
 def short_mantissa(evidence: Evidence) -> Diagnosis | None:
+    """Detects results or operands that were rounded to a narrower dtype than the output's."""
     numbers = evidence.numbers
     if not evidence.floating or not _is_noise(evidence):
         return None
@@ -128,7 +132,7 @@ def short_mantissa(evidence: Evidence) -> Diagnosis | None:
 
 
 def _relative_errors(evidence: Evidence) -> Array:
-    """Each error against the usual size of its row."""
+    """Each error divided by the root mean square of its row's expected values."""
     rows = evidence.rows
     return np.nan_to_num(rows.errors / _row_sizes(rows.expected), posinf=0, neginf=0)
 
@@ -138,7 +142,7 @@ def _row_sizes(expected: Array) -> Array:
 
 
 def _is_noise(evidence: Evidence) -> bool:
-    """Small errors all over, which lean no way and owe nothing to their neighbours."""
+    """Whether the errors are small, spread over the whole output and without bias."""
     errors = _relative_errors(evidence)
     size = rms(errors)
     return (
@@ -151,7 +155,7 @@ def _is_noise(evidence: Evidence) -> bool:
 
 
 def _has_structure(errors: Array) -> bool:
-    """A few terms that are left out of every sum give errors of low rank, and rounding does not."""
+    """Whether the errors form a matrix of low rank. Terms missing from every sum cause that, and rounding does not."""
     if min(errors.shape) < _FEWEST:
         return False
     energies = np.square(np.linalg.svd(errors[:32, :64], compute_uv=False))
@@ -159,7 +163,7 @@ def _has_structure(errors: Array) -> bool:
 
 
 def _follows_the_total(evidence: Evidence) -> bool:
-    """Rounded operands give every sum an error of one size. A rounded total gives larger sums larger errors."""
+    """Whether larger sums have larger errors. A rounded accumulator causes that, and rounded operands do not."""
     rows = evidence.rows
     sizes = np.nan_to_num(np.abs(rows.expected) / _row_sizes(rows.expected))
     errors = np.abs(_relative_errors(evidence))
@@ -167,7 +171,7 @@ def _follows_the_total(evidence: Evidence) -> bool:
 
 
 def _grows_along_rows(evidence: Evidence) -> bool:
-    """As in a running sum, where each error is carried into the next."""
+    """Whether the errors grow along the last axis, as in a running sum that carries each error into the next."""
     if evidence.shape[-1:] != (evidence.reduction,) or evidence.reduction < 2 * _FEWEST:
         return False
     errors = np.nan_to_num(evidence.rows.errors, posinf=0, neginf=0)
@@ -177,13 +181,14 @@ def _grows_along_rows(evidence: Evidence) -> bool:
 
 
 def _falls_short(actual: Array, expected: Array) -> bool:
-    """Sums of one sign have all stopped at much the same total."""
+    """Whether sums of one sign have all stopped growing at much the same total."""
     actual, expected = actual[expected != 0], expected[expected != 0]
     stalled = len(np.unique(actual)) <= 2 + len(actual) // 8
     return bool(stalled and abs(np.sign(expected).mean()) == 1 and np.mean(actual / expected < 0.95) > 0.95)
 
 
 def _narrower_dtype(evidence: Evidence) -> str | None:
+    """A dtype narrower than the output's that holds every actual value exactly, but not the expected ones."""
     numbers = evidence.numbers
     chosen = spaced(len(numbers.places), 256)
     actual, expected = torch.from_numpy(numbers.actual[chosen]), torch.from_numpy(numbers.expected[chosen])
