@@ -1,4 +1,4 @@
-"""`--compile`: each step goes through `torch.compile`, and counts only if a compiled graph really ran."""
+"""`--compile`: runs each step through `torch.compile`, and checks that a compiled graph really ran."""
 
 import dataclasses
 from collections.abc import Callable
@@ -21,6 +21,7 @@ _STEPS_KEPT = 64
 
 
 def find_backend(name: str) -> Backend:
+    """Returns `torchair`, or a backend that is registered with torch, by its name."""
     if name == "torchair":
         # Not torch_npu's backend "npu", which runs graphs eagerly when torchair is absent.
         try:
@@ -38,10 +39,12 @@ def find_backend(name: str) -> Backend:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CompiledOperators(Operators):
+    """Operators that are each compiled as one graph. A step that falls back to eager mode is an error."""
+
     backend: Backend
     keeps_errors = False
     _compiled: dict[int, tuple[Step, Operator]] = dataclasses.field(default_factory=dict)
-    """So that repeated and timed runs of a step compile it once."""
+    """Compiled steps by their `id()`, so that repeated and timed runs compile a step only once."""
 
     def for_step(self, step: Step) -> Operator:
         operator = super().for_step(step)
@@ -71,7 +74,8 @@ class CompiledOperators(Operators):
         def call(*args: Any, **kwargs: Any) -> Any:
             return operator(*args, **kwargs)
 
-        # Dynamo caches by code object, and past its limit of recompilations it would stop compiling.
+        # Dynamo caches by code object, and stops compiling one after too many recompilations. Each step therefore gets
+        # a code object of its own.
         call.__code__ = call.__code__.replace()
         compiled_call = torch.compile(call, backend=counting_backend, fullgraph=True, dynamic=False)
 

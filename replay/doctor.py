@@ -1,6 +1,6 @@
-"""Whether this host can replay on its NPUs and, if not, what to do.
+"""`golden doctor`: checks whether this host can replay on its NPUs and, if not, says what to do.
 
-A broken stack can crash or hang the process that loads it, so every probe runs in a worker.
+A broken installation can crash or hang the process that loads it, so every probe runs in a worker.
 """
 
 import contextlib
@@ -31,6 +31,8 @@ _MOST_WORKERS = 8
 
 
 class HostCheck(msgspec.Struct):
+    """The state of one part of the host, such as torch_npu, the driver or a card."""
+
     part: str
     status: Literal["ok", "warning", "problem"]
     detail: str
@@ -39,7 +41,7 @@ class HostCheck(msgspec.Struct):
 def examine(
     devices: Sequence[DeviceSpec] = (), imports: Sequence[str] = (), timeout: float = 300.0
 ) -> Iterator[HostCheck]:
-    """Goes up the stack and stops at the first part that is broken. Without `devices`, tries every NPU."""
+    """Checks the software and then the cards, stopping if the software is broken. Without `devices`, tries every NPU."""
     yield HostCheck("python", "ok", f"{platform.python_version()} on {platform.machine()}")
     present: list[DeviceSpec] = []
     for reply in _probe([_STACK], imports, timeout):
@@ -53,6 +55,7 @@ def examine(
 
 
 def diagnose_cann(cann: str, torch_npu: str) -> HostCheck:
+    """Warns if the version of CANN is unknown, or older than the one that this torch_npu was released with."""
     if not is_known(cann):
         return HostCheck(
             "cann", "warning", "version unknown, so cases that require one are skipped. Source CANN's set_env.sh."
@@ -82,6 +85,8 @@ def _probe(
 
 
 class _Prober(contextlib.AbstractContextManager["_Prober"]):
+    """The worker that runs one probe and then exits, so that no probe is affected by an earlier one."""
+
     def __init__(self, imports: Sequence[str]) -> None:
         self._imports = imports
 

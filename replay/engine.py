@@ -1,4 +1,7 @@
-"""`golden replay`: from bundles to a report. Imports no torch."""
+"""`golden replay`: selects cases from bundles, has them run, applies waivers and builds the report.
+
+This module does not import torch. Only the worker processes do.
+"""
 
 import contextlib
 import tempfile
@@ -20,7 +23,7 @@ from goldenstore.replay.scheduling.tickets import Ticket, coverage_of, list_case
 
 
 class Replayer(Protocol):
-    """A `Session`, or what stands in for one."""
+    """Something that runs cases: a `Session` on this host, or its counterpart on a Ray cluster."""
 
     environment: dict[str, str]
 
@@ -40,7 +43,17 @@ def replay(
     progress: Progress | None = None,
     open_session: Callable[[ReplayOptions, Path | None], Replayer] = Session,
 ) -> Report:
-    """A run that is interrupted, or loses its device, returns what it has, marked incomplete."""
+    """Replays the selected cases of some bundles.
+
+    Args:
+        bundles: The paths of the bundle files.
+        options: The device, the selection, the standards and the other options of `golden replay`.
+        progress: Is told of each result as it arrives.
+        open_session: Makes the workers, given the options and a folder for the outputs of failed cases.
+
+    Returns:
+        The report. If the run is interrupted or loses its device, it holds the results so far and is marked incomplete.
+    """
     started = time.perf_counter()
     progress = progress or Progress()
     listed, ops = list_cases(bundles)

@@ -1,4 +1,8 @@
-"""Variants of a program whose `out=` tensors lie among guard cells, which show writes that stray."""
+"""Detects kernels that write outside their `out=` tensor.
+
+The case runs again with that tensor placed inside a larger buffer. The extra elements, called guard cells, hold a known
+pattern that must be unchanged afterwards.
+"""
 
 import math
 from collections import Counter
@@ -17,15 +21,16 @@ from goldenstore.model.expectation import SameBits, SameTensor
 GUARDED = "with out= among guard cells"
 """How the reason for a failure of such a variant starts."""
 
-# Not the dirty byte, so that an unwritten element shows in one of the two runs whatever its expected value.
+# This differs from the byte that fills outputs in the first run, so an unwritten element is wrong in at least one of
+# the two runs, whatever its expected value.
 _GUARD_BYTE = 0x5A
 _MARGIN_BYTES = 512  # Keeps the alignment of a fresh allocation.
-_ROW_GAP_BYTES = 32  # One vector block, the most that a careless tail overshoots by.
+_ROW_GAP_BYTES = 32  # One vector block, which is the most that a kernel's last block overshoots by.
 _MOST_GAP_BYTES = 64 << 20
 
 
 class _WithGuards(FreshBlobs):
-    """A case's blobs, followed by the first contents of some buffers."""
+    """A case's blobs, followed by the initial contents of each guarded buffer."""
 
     def __init__(self, blobs: Sequence[Blob], guarded: list[Buffer]) -> None:
         self._blobs, self._guarded = blobs, guarded
@@ -46,11 +51,15 @@ class _WithGuards(FreshBlobs):
         return holds(self._blobs, index, blob) if index < len(self._blobs) else same_blob(blob, self[index])
 
     def check_unread(self) -> None:
-        """The plain run has come first."""
+        """Does nothing, because the run without guard cells has already checked every blob."""
 
 
 def guarded_variants(program: Program, blobs: Sequence[Blob]) -> Iterator[tuple[Program, Sequence[Blob]]]:
-    """First with guards between the rows too, then, for operators that refuse that, only before and after."""
+    """Yields the guarded forms of a program, with their blobs, in the order in which to try them.
+
+    The first has guard cells between the rows too. The second, for operators that refuse a strided output, has them
+    only before and after the tensor.
+    """
     views = _guardable(program)
     if any(math.prod(program.views[view].shape[:-1]) > 1 for view in views):
         yield _guarded(program, blobs, views, between_rows=True)

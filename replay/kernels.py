@@ -1,4 +1,4 @@
-"""The functions that a replay runs, with the user's own kernels among them."""
+"""Chooses the function that runs each step: the user's `--kernel`, a CPU reference or the device's own operator."""
 
 import functools
 from typing import Any
@@ -20,7 +20,10 @@ _UNINITIALISED = frozenset(
 
 
 class _DirtyAllocations(TorchFunctionMode):
-    """The host's allocator often gives zeros, or the last run's right answer, and either can hide a missing write."""
+    """Fills the CPU tensors from `torch.empty` and its relatives with a conspicuous pattern.
+
+    The allocator often returns zeros, or the last run's right answer, and either could hide a missing write.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
@@ -30,7 +33,7 @@ class _DirtyAllocations(TorchFunctionMode):
 
 
 def operators_for(spec: DeviceSpec, device: Device, options: ReplayOptions) -> Operators:
-    """Runs the user's `--import` and `--kernel` code."""
+    """Builds the operators for one device. This imports, and so runs, the user's `--import` and `--kernel` code."""
     for module in options.imports:
         load_module(module)
     kernels = {op: load_function(target) for op, target in options.kernels.items()}
@@ -45,6 +48,8 @@ def operators_for(spec: DeviceSpec, device: Device, options: ReplayOptions) -> O
 
 
 def with_dirty_allocations(kernel: Operator) -> Operator:
+    """Wraps a kernel so that any element which it allocates on the CPU and never writes is visibly wrong."""
+
     @functools.wraps(kernel)
     def call(*args: Any, **kwargs: Any) -> Any:
         with _DirtyAllocations():

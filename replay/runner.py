@@ -1,4 +1,4 @@
-"""Takes one case through a device to its result."""
+"""Runs one case on a device and turns what happened into a result."""
 
 import contextlib
 import time
@@ -28,6 +28,12 @@ from goldenstore.verdict.judge import Judge
 
 
 class CaseRunner:
+    """Executes cases on one device, judges them, and tracks whether the device can still be trusted.
+
+    Each case runs `repeat` times, to find flaky kernels. A passing case with `out=` tensors runs again with guard cells
+    around them. With `timed`, passing cases are also timed.
+    """
+
     def __init__(
         self, device: Device, operators: Operators, judge: Judge, repeat: int = 1, timed: bool = False
     ) -> None:
@@ -39,12 +45,15 @@ class CaseRunner:
         self.trusted = True
         """False once the device has faulted. Later results from this process would mean nothing."""
         self.wrong_outputs: Observation | None = None
-        """What the last case's first failing run gave."""
+        """The outputs of the last case's first failing run, for `--save-failures`."""
         self.operator_seconds = 0.0
         """How long the device has spent in the cases' operators."""
 
     def begin(self, recording: Recording) -> Callable[[], Result]:
-        """Does the device's part of `run`. What is returned does the rest, on any thread."""
+        """Executes a case, and returns a function that judges it.
+
+        That function may be called on another thread, so that the device can go on to the next case meanwhile.
+        """
         case, blobs = recording
         program = case.programs[0]
         runs_once = self._repeat == 1 and program.checks and not (self._timed or program.out_views())
@@ -64,7 +73,7 @@ class CaseRunner:
         return finish
 
     def run(self, recording: Recording, rank: int = 0) -> Result:
-        """Raises `BundleError` if the case's bytes are damaged."""
+        """Executes and judges one rank's program. Raises `BundleError` if the case's bytes are damaged."""
         case, blobs = recording
         program = case.programs[rank]
         started = time.perf_counter()
@@ -89,13 +98,15 @@ class CaseRunner:
             result.notes["time"] = f"not timed: {describe_error(error)}"
 
     def _repeated(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Result:
+        """Runs a case `repeat` times. It is flaky if only some runs fail, or if they fail with different outputs."""
         results: list[Result] = []
         outputs = set()
         while len(results) < self._repeat and self._may_go_on() and not (results and results[-1].status == "skipped"):
             result, seen = self._attempt(case, program, blobs)
             results.append(result)
             if self._repeat > 1 and seen and not seen.error:
-                with contextlib.suppress(MemoryError):  # It would skip the case, which may have failed already.
+                with contextlib.suppress(MemoryError):
+                    # A MemoryError would skip the case, and so hide a failure that is already known.
                     outputs.add(_digest(program, seen))
         bad = [result for result in results if result.status != "passed"]
         result = bad[0] if bad else results[0]
@@ -109,7 +120,7 @@ class CaseRunner:
             result.status = "flaky"
             result.add_to_reason(f"wrong in {len(outputs)} different ways in {runs}: ")
         elif len(outputs) > 1:
-            # Atomic additions land in any order, which is sound unless the case asks for determinism.
+            # Atomic additions may happen in any order, so outputs may vary unless the case asks for determinism.
             result.notes["repeat"] = f"{len(outputs)} different outputs in {runs}, all within budget"
             if case.settings.get("deterministic"):
                 result.status, result.reason = "flaky", f"{result.notes['repeat']}, but the case is set deterministic"
@@ -119,6 +130,7 @@ class CaseRunner:
         return self.trusted
 
     def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
+        """Reruns a passing case with guard cells around its `out=` tensors, to catch writes outside them."""
         if plain.status != "passed":
             return plain
         refused = False
@@ -140,6 +152,7 @@ class CaseRunner:
         return (seen, None) if isinstance(seen, Result) else (self._conclude(case, program, blobs, seen), seen)
 
     def _execute(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Observation | Result:
+        """Returns what the device did or, if the case could not be run at all, its final result."""
         try:
             seen = self._device.execute(case, program, blobs, self._operators)
         except BundleError:
@@ -157,6 +170,7 @@ class CaseRunner:
         return seen
 
     def _conclude(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Result:
+        """Checks that an error was raised exactly if one was expected, and then judges the outputs."""
         raises = program.raises
         wanted = raises and raises.type + (f" matching '{raises.match}'" if raises.match else "")
         if raises and not seen.error:
@@ -176,7 +190,7 @@ class CaseRunner:
             if skip := memory_skip(error, program_bytes(program)):
                 return _skipped(case, skip)
             return _raised(case, f"its outputs could not be judged: {describe_error(error)}", error)
-        if isinstance(blobs, FreshBlobs):  # A verdict may not need every byte, but no damaged case may pass.
+        if isinstance(blobs, FreshBlobs):  # Judging may not read every byte, but a damaged case must never pass.
             blobs.check_unread()
         reason = verdict.reason
         if reason and not seen.error:
@@ -194,6 +208,7 @@ class CaseRunner:
 
 
 def _stamped(result: Result, program: Program, started: float) -> Result:
+    """Adds the inputs and the elapsed time to a result."""
     result.set_inputs(program)
     result.seconds = round(time.perf_counter() - started, 6)
     return result
@@ -207,7 +222,8 @@ def _skipped(case: Case, skip: Unsupported) -> Result:
     result = _result(case, "skipped", "")
     result.set_skipped(skip, without_folders)
     result.reason = result.reason or "the kernel raised Unsupported without a reason"
-    if skip.raised and skip.__cause__:  # The reason has only the start of a long message.
+    if skip.raised and skip.__cause__:
+        # The reason holds only the start of a long message, and the traceback all of it.
         result.traceback = format_traceback(skip.__cause__)
     return result
 
@@ -219,7 +235,7 @@ def _raised(case: Case, reason: str, error: BaseException, status: Status = "err
 
 
 def _digest(program: Program, seen: Observation) -> bytes:
-    """Of the outputs that a sound kernel gives alike in every run."""
+    """A hash of the outputs that a correct kernel gives alike in every run, so not of random ones."""
     digest = xxhash.xxh3_128()
     for value in filter(is_deterministic, program.values()):
         actual = seen.tensor(value.of)

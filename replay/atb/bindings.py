@@ -14,6 +14,7 @@ _DTYPES = {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloa
 
 
 def run(torch_atb: Any, card: Card, call: AtbCall) -> list[Tensor]:
+    """Runs a call through the `torch_atb` module, or raises `Unsupported` if the bindings cannot express it."""
     require(not call.last_stage, "torch_atb tells no status, and cannot stop after a stage")
     params = bound_params(torch_atb, call)
     require_runnable(call)
@@ -22,7 +23,7 @@ def run(torch_atb: Any, card: Card, call: AtbCall) -> list[Tensor]:
     with labelled_inputs(card, call) as on_device:
         inputs = [x.cpu() if facts.host else x for x, facts in zip(on_device, call.inputs, strict=True)]
         outputs = operation.forward(inputs)
-        card.synchronize()  # The launch is queued, and points into `operation` and the host tensors.
+        card.synchronize()  # The queued launch uses `operation` and the host tensors, so wait before they are freed.
     return list(outputs)
 
 

@@ -1,4 +1,7 @@
-"""OpParam as torch_atb's parameter objects. Only the names listed here are ever looked up, never a bundle's own."""
+"""Converts an operation's JSON parameters (OpParam) into torch_atb's parameter objects.
+
+Only the names listed here are looked up in torch_atb, so a bundle cannot reach any other attribute.
+"""
 
 import re
 from collections.abc import Mapping
@@ -60,7 +63,7 @@ _IRREGULAR = {"outputType": "out_data_type", "twoDimTPInfo": "two_dim_TP_info", 
 
 
 def bound_params(torch_atb: Any, call: AtbCall) -> Any:
-    """Keys that ATB's tester ignores are ignored."""
+    """Builds the parameter object for a call. Keys that ATB's own tester ignores are ignored here too."""
     name = call.operation.removesuffix("Operation")
     require(name in _KEYS and hasattr(torch_atb, f"{name}Param"), f"torch_atb has no {name}")
     if name == "PagedAttention":
@@ -84,7 +87,7 @@ def _attribute(key: str) -> str:
 
 
 def _assign(owner: Any, key: str, value: Any) -> None:
-    # A field takes only its own type, and its present value is the one sure way to an enumeration's.
+    # A field accepts only its own type. For an enumeration, the present value is the only sure way to find it.
     kind = type(getattr(owner, _attribute(key)))
     if kind is list:
         value = [float(item) if key == "value" else int(item) for item in value]

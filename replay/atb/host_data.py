@@ -1,7 +1,8 @@
-"""Host copies of attention's length tensors, for ATB's test library.
+"""Passes the sequence lengths of attention operations to ATB's test library, which needs them on the host.
 
-The library takes the values by name, and guesses from hints which inputs they belong to. A wrong guess would leave a
-null pointer or the wrong lengths, so the hints are chosen by where they lead, and a case that none suits is skipped.
+The library takes the values by name, and guesses from a few hint parameters which inputs they belong to. A wrong guess
+would leave a null pointer or the wrong lengths. So the hints are chosen to make it guess right, whatever the
+operation's real parameters are, and a case that no hints suit is skipped.
 """
 
 import itertools
@@ -17,6 +18,7 @@ _PAGED_KEYS = {"lengths": "contextLens", "running": "batchRunStatus", "query_len
 
 
 def host_data(call: AtbCall) -> dict[str, Any]:
+    """The hints and the values to give the library. Empty if no input is read on the host."""
     slots = {facts.name: slot for slot, facts in enumerate(call.inputs) if facts.host}
     if not slots:
         return {}

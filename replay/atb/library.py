@@ -1,4 +1,4 @@
-"""The route through ATB's test library, which reaches every operation and tells each stage's status."""
+"""The route through ATB's test library, which can run every operation and reports the status of each stage."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -33,7 +33,10 @@ _ACL_DTYPES = {
 
 
 def run(new_operation: Callable[[str], Any], card: Card, call: AtbCall) -> list[Tensor]:
-    """Goes through the stages as ATB's CSV tester does."""
+    """Creates the operation, infers shapes, sets it up and executes it, as ATB's own CSV tester does.
+
+    A stage that fails raises a `RuntimeError` that starts with the stage's letter and its status.
+    """
     require_runnable(call)
     try:
         params = json.dumps(call.params, allow_nan=False)
@@ -79,7 +82,10 @@ def _inferred_outputs(inferred: dict[str, Any]) -> Sequence[AtbOutput]:
 
 
 def _overwritten(call: AtbCall, output: AtbOutput) -> int | None:
-    """The input that serves as this output, unless an error row is about the two being unlike."""
+    """The position of the input that also serves as this output, if any.
+
+    A row may declare the two differently in order to provoke an error. The output is then allocated separately.
+    """
     if output.alias is None:
         return None
     x, facts = call.tensors[output.alias], call.inputs[output.alias]
@@ -88,5 +94,5 @@ def _overwritten(call: AtbCall, output: AtbOutput) -> int | None:
 
 
 def _zeros(card: Card, output: AtbOutput) -> Tensor:
-    """Not a dirty pattern, since some operations leave padding unwritten by design."""
+    """Allocates an output. It holds zeros and not a dirty pattern, since some operations never write their padding."""
     return card.cast(torch.zeros(output.shape, dtype=torch_dtype(output.dtype)).to(card.device), output.format)

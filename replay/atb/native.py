@@ -1,4 +1,4 @@
-"""What both of the routes into ATB itself must see to."""
+"""Checks and preparations shared by the two routes that call ATB itself: the test library and torch_atb."""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from goldenstore.replay.atb.step import ND, AtbCall, require
 
 
 def require_runnable(call: AtbCall) -> None:
+    """Skips a case that names a file on the host, or whose weight ATB needs in a compressed form."""
     require(not call.params.get("rankTableFile"), "a case may not name a file, as rankTableFile does")
     if call.operation == "LinearSparseOperation":
         matrix = len(call.tensors) > 1 and call.tensors[1].dim() == 2
@@ -18,7 +19,10 @@ def require_runnable(call: AtbCall) -> None:
 
 @contextlib.contextmanager
 def labelled_inputs(card: Card, call: AtbCall) -> Iterator[list[Tensor]]:
-    """The inputs, with the format that ATB is to see. torch_npu labels a plain tensor of five axes NCDHW."""
+    """Gives the inputs with the format that ATB expects, and copies back whatever ATB writes to them.
+
+    torch_npu labels a plain tensor of five axes as NCDHW, so such a tensor is cast to ND.
+    """
     pairs = zip(call.tensors, call.inputs, strict=True)
     inputs = [card.cast(x, ND) if facts.format == ND and x.dim() == 5 else x for x, facts in pairs]
     yield inputs

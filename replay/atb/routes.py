@@ -40,6 +40,7 @@ class Route:
         self.name = wanted or next(name for name in ROUTES if not self._lack(name))
 
     def operator(self, op: str) -> Operator:
+        """The function that runs a step such as `atb.LinearOperation` by this route."""
         from goldenstore.replay.atb.step import as_result, read_call
 
         if not _OPERATION.fullmatch(op):
@@ -55,6 +56,7 @@ class Route:
         return call
 
     def _lack(self, name: str) -> str | None:
+        """Why this host cannot use a route, with the remedy, or None if it can."""
         if name == TEST_LIBRARY and self._library is None:
             return "ATB_HOME_PATH is not set. Build ATB with its test framework, and source its set_env.sh."
         if name == TEST_LIBRARY and self._library and not self._library.is_file():

@@ -1,4 +1,8 @@
-"""The Device extension point. A device executes programs, and knows nothing of tolerances or files."""
+"""The devices that cases run on, and the interface that a new one implements.
+
+A device executes programs, and knows nothing of tolerances or files. One that torch drives subclasses
+`base.TorchDevice`. Built-in devices are listed in `goldenstore.model.device_kinds`, and others come from plug-ins.
+"""
 
 from __future__ import annotations
 
@@ -23,14 +27,14 @@ ROUTE_SUFFIX = "_route"
 
 @dataclass(frozen=True)
 class DeviceSpec:
-    """`npu:1` has the kind `npu` and the place `1`."""
+    """Names one device and says how to set it up. `npu:1` has the kind `npu` and the place `1`."""
 
     kind: str
     place: str = ""
     defaults: bool = False
-    """Leave the settings that change precision as the host has them."""
+    """Whether to leave the settings that affect precision as the host has them."""
     atb_route: str = ""
-    """Empty for the best that the host has."""
+    """How an NPU runs ATB operations. Empty for the best route that the host has."""
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.place}" if self.place else self.kind
@@ -57,7 +61,11 @@ class Device(Protocol):
         """The device's own operator. Raises `Unsupported` if it has none."""
 
     def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:
-        """Raises `Unsupported` for what the host lacks, and `NotOnDevice`. An operator's error is observed."""
+        """Runs a program once, and returns its outputs and the state of its inputs on the host.
+
+        An error from an operator is recorded in the observation, not raised. Raises `Unsupported` for what the host
+        lacks, and `NotOnDevice` if an operator ran elsewhere.
+        """
 
     def measure(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> float:
         """The seconds of device time that a program takes once it is warm."""
@@ -67,6 +75,8 @@ class Device(Protocol):
 
 
 class DeviceType(Protocol):
+    """What a device plug-in registers: usually the device's class."""
+
     def __call__(self, spec: DeviceSpec) -> Device: ...
 
 

@@ -1,4 +1,4 @@
-"""What the devices that torch drives have in common."""
+"""The base class of the devices that torch drives: it places the inputs, runs the steps and fetches the outputs."""
 
 import contextlib
 import platform
@@ -40,7 +40,7 @@ def program_bytes(program: Program) -> int:
 
 
 class TorchDevice:
-    """Subclasses set `device` in `acquire`, and override the hooks that their hardware needs."""
+    """Implements `Device` with torch. Subclasses set `device` in `acquire`, and override the hooks that they need."""
 
     device: torch.device
     format_cast: FormatCast | None = None
@@ -53,18 +53,21 @@ class TorchDevice:
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        """The process's end releases the device."""
+        """Does nothing, since the device is released when the worker process ends."""
 
     def acquire(self) -> None:
         """Raises `DeviceError`, with the remedy, if the device cannot be used. Runs no kernel."""
         raise NotImplementedError
 
     def synchronize(self) -> None:
-        """Waits for the device, and raises any error that was held back."""
+        """Waits for the device, and raises any asynchronous error."""
 
     @contextlib.contextmanager
     def configured(self, case: Case, observation: Observation) -> Iterator[None]:
-        """Applies a case's settings for one run and notes the arithmetic in force. May raise `NotOnDevice` after."""
+        """Applies a case's settings for one run, and notes in `observation` how the device will round and overflow.
+
+        It may raise `NotOnDevice` when the run ends.
+        """
         yield
 
     def is_fault(self, error: BaseException) -> bool:
@@ -72,8 +75,8 @@ class TorchDevice:
         return False
 
     def lack(self, error: BaseException) -> str | None:
-        """The operator, form or dtype that the host lacks, if that is what an error of its own code says."""
-        # It was recorded without this error, so the form came with a later release.
+        """If an error from the device's own operator means that it lacks an operator, overload or dtype, says which."""
+        # The case was recorded without this error, so the overload must come from a later torch.
         if isinstance(error, TypeError) and (refused := _NO_SIGNATURE.match(str(error))):
             return f"torch {torch.__version__} lacks this form of {refused[1]}"
         return missing_kernel(error)
@@ -124,7 +127,7 @@ class TorchDevice:
                 stock = not any(map(operators.has_kernel_for, program.steps))
                 self._observe(program, placed, operators, observation)
         except (RuntimeError, TypeError, MemoryError) as error:
-            # It comes from moving tensors, and so is never the error that a case expects.
+            # Errors of the steps are observed, so this one came from moving tensors and is never the expected one.
             self.skip_if_lacking(error, program, stock)
             raise
         if observation.error and not observation.faulted:
@@ -132,7 +135,7 @@ class TorchDevice:
         return observation
 
     def screen_error(self, error: BaseException, program: Program, stock: bool) -> None:
-        """Raises for an operator's error that is about the host, even if it has the type that the case expects."""
+        """Raises if an operator's error reflects a limit of the host, so that it cannot pass for the expected error."""
         raises = program.raises
         if raises and (raises.match or isinstance(error, TypeError)) and is_expected_error(error, raises):
             return
@@ -152,7 +155,7 @@ class TorchDevice:
             )
 
     def timed(self, work: Callable[[], object]) -> float:
-        """By the device's own events where it has them, which leave out the wait for it to synchronise."""
+        """The seconds that `work` takes. An accelerator's events are used, which leave out the cost of synchronising."""
         if self.device == HOST:
             started = time.perf_counter()
             work()
@@ -193,10 +196,11 @@ class TorchDevice:
         seen.reshaped = [number for number, view in enumerate(placed.views) if view.shape != shapes[number]]
 
     def place(self, program: Program, blobs: Sequence[Blob]) -> Placed:
+        """Builds the program's input tensors on the device."""
         return place(program, blobs, self.device, self.format_cast)
 
     def fetch(self, leaf: Any) -> torch.Tensor | None:
-        """A result on the host, or None if it is of a kind that is not judged."""
+        """Copies a returned value to the host as a tensor. None if it is of a kind that is not judged."""
         tensor = as_tensor(leaf)
         if tensor is None:
             return None
@@ -204,6 +208,7 @@ class TorchDevice:
         return tensor if tensor.is_cpu else tensor.to(HOST)
 
     def same_memory(self, result: Any, given: Any) -> bool:
+        """Whether an operator returned the tensor that it was given, as in-place and `out=` forms must."""
         return result is given or (
             isinstance(result, torch.Tensor)
             and (result.data_ptr(), result.shape, result.stride()) == (given.data_ptr(), given.shape, given.stride())
@@ -213,7 +218,10 @@ class TorchDevice:
         return cast(torch.Tensor, self.fetch(tensor))
 
     def dirty_free_memory(self, program: Program) -> None:
-        """Allocators hand back what was freed last, so an output that is not written shows this pattern."""
+        """Fills blocks of the outputs' sizes with a conspicuous pattern, and frees them.
+
+        Allocators reuse what was freed last, so an output that the kernel never writes will show the pattern.
+        """
         sizes = [tensor_bytes(value.dtype, value.expected.shape) for value in program.values()]
         if self.device == HOST:  # Large blocks go straight back to the system, which hands them out cleared.
             sizes = [size for size in sizes if size < _RECYCLED_HOST_BYTES]
@@ -237,6 +245,7 @@ class TorchDevice:
             seen.results[step] = list(map(self.fetch, leaves(run.results[step])))
 
     def _fetch_buffers(self, program: Program, placed: Placed, seen: Observation) -> None:
+        """Copies back the buffers that must be wholly or partly unchanged, for the judge to check."""
         written = {program.views[view].buffer for view in program.writes}
         whole = whole_views(program) if written else {}
         for number, tensor in enumerate(placed.buffers):

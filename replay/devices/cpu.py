@@ -1,4 +1,4 @@
-"""The CPU, which checks a bundle, the verdict or a user's kernel but says nothing of any accelerator."""
+"""The CPU as a device. It tests a bundle, the tolerances or a user's kernel, but says nothing about an accelerator."""
 
 from goldenstore.errors import UsageError
 from goldenstore.execution.placement import HOST

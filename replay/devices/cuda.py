@@ -1,4 +1,4 @@
-"""NVIDIA GPUs, as a second accelerator to hold a bundle against."""
+"""NVIDIA GPUs as a device, which lets a bundle be checked on a second kind of accelerator."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Ascend NPUs, through torch_npu."""
+"""Ascend NPUs as a device, through torch_npu."""
 
 import contextlib
 import re
@@ -34,8 +34,9 @@ from goldenstore.replay.devices.npu_stack import (
 )
 from goldenstore.workers.held_stderr import HeldStderr
 
-# Errors of the task queue, and CANN's codes from 500000 up, which are its own and the hardware's rather than the
-# caller's. Those from 560000 come from aclnn before it launches anything.
+# These errors mean that the device has faulted: those of torch_npu's task queue, and CANN's codes from 500000 to
+# 559999, which blame CANN or the hardware and not the caller. Codes from 560000 come from aclnn before it launches
+# anything.
 _FAULT = re.compile(
     r"Inner error is reported|called asynchronously|error code(?: is|:) ?5[0-5]\d{4}|(?:UCE|ECC|LINK) ERROR|FORCE STOP"
 )
@@ -53,8 +54,10 @@ _LACKS = {
 
 
 class NpuDevice(TorchDevice):
+    """One Ascend card. It pins the precision options, detects fallbacks to the CPU, and tells faults from refusals."""
+
     _spent = False
-    """Something happened after which only a new process gives results that can be trusted."""
+    """Whether something has happened after which only a new process can give trustworthy results."""
     _warned_of_float64 = False
 
     @staticmethod
@@ -143,7 +146,8 @@ class NpuDevice(TorchDevice):
             buffer.dtype == "bfloat16" and not buffer.host for buffer in program.buffers
         ):
             raise Unsupported(f"{self._family} has no bfloat16")
-        # A warning that was used up outside any case, as by a module of --import, does not come again.
+        # torch_npu warns of each fallback only once. One that it gave outside any case, as for a module of --import,
+        # must be remembered.
         self._fell_back_earlier += fallbacks_in(self._hear())
         _refuse([name for name in self._fell_back_earlier if any(may_call(step.op, name) for step in program.steps)])
         raise_python_warnings()
@@ -152,8 +156,8 @@ class NpuDevice(TorchDevice):
         finally:
             heard = self._hear()
             self._refuse_warned(heard)
-        # torch_npu empties its queue before it marks it as failed, and a synchronise in between succeeds. The log
-        # comes before both.
+        # After a failed launch, torch_npu empties its queue before it marks the queue as failed, and a synchronise in
+        # between succeeds. It logs the failure before either, so the log is checked too.
         if not observation.faulted and (failure := _LOGGED_LAUNCH_FAILURE.search(heard)):
             observation.error, observation.faulted = RuntimeError(failure[1]), True
         self._spent |= observation.faulted
@@ -175,7 +179,7 @@ class NpuDevice(TorchDevice):
             raise Unsupported("static graphs are Paddle's")
         if not self.spec.defaults:
             self._options.pin_precision()
-        # ATB's outputs may be private too. An Ascend950 refuses the option.
+        # ATB's outputs may have internal formats even if its inputs do not. An Ascend950 refuses the option.
         in_atb = case.op.startswith(atb_step.PREFIX) and self._atb.name != TORCH_NPU and self._family != "Ascend950"
         if in_atb or needs_internal_formats(case, self._family):
             settings.setdefault("allow_internal_format", True)
@@ -184,7 +188,7 @@ class NpuDevice(TorchDevice):
             yield
 
     def _screen_npu_error(self, error: BaseException, program: Program, stock: bool) -> None:
-        """Raises for an error that is about the host, even if it came late or has the type that the case expects."""
+        """Raises if an error reflects the host, even when it came asynchronously or has the type that the case expects."""
         text = str(error)
         _refuse(fallbacks_in(text))
         if program.raises and program.raises.match and is_expected_error(error, program.raises):
@@ -195,6 +199,7 @@ class NpuDevice(TorchDevice):
             raise error
 
     def _hear(self) -> str:
+        """Returns what native code has written to standard error since the last call, and passes it on."""
         text = self._stderr.pass_on()
         self._warned_of_float64 |= "do not support double dtype" in text
         return text
@@ -205,6 +210,7 @@ class NpuDevice(TorchDevice):
         _refuse(fallbacks)
 
     def _rounding(self, case: Case) -> str | None:
+        """The format that this case's float32 matrix operands are rounded to, if any."""
         ops = {step.op for program in case.programs for step in program.steps} - {GRADIENT_OP}
         modes = {self._options.rounding(convolution=re.search("conv(?!ert)", op) is not None) for op in ops}
         return next((mode for mode in ("float16", "hf32") if mode in modes), None)
@@ -213,7 +219,7 @@ class NpuDevice(TorchDevice):
         if wanted == NO_CAST:
             return tensor
         refusal = f"the device did not give format {wanted}"
-        # Relabelling runs no kernel, so it is not for a dispatch mode that --import has entered to compute.
+        # A cast between plain formats runs no kernel, so it is hidden from any dispatch mode that --import entered.
         with _disable_current_modes() if wanted in PLAIN_FORMATS else contextlib.nullcontext():
             try:
                 cast: torch.Tensor = self._torch_npu.npu_format_cast(tensor, wanted)
@@ -234,7 +240,7 @@ def _refuse(fallbacks: list[str]) -> None:
 
 
 def _narrows_float64(program: Program, observation: Observation, operators: Operators) -> bool:
-    """torch_npu turns a cast to float64 into a cast to float32, by design."""
+    """Whether torch_npu gave float32 for a float64 output, as it does by design for a cast to float64."""
     for value in program.values():
         if value.dtype == "float64" and isinstance(value.of, Output):
             actual = observation.results.get(value.of.step, [])[value.of.leaf or 0 :][:1]

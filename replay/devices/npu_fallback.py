@@ -14,7 +14,7 @@ _OPERATOR = re.compile(r"operator '?(\w+::[\w.]+)|kernel \[([\w.]+)\]|([\w.]+) i
 
 
 def expose_fallbacks() -> None:
-    """Call before torch_npu is imported."""
+    """Sets the environment so that fallbacks raise or warn. It must be called before torch_npu is imported."""
     os.environ["TORCH_NPU_FALLBACK_CPU_DISABLE"] = "1"
     # Each of these silences the warning: ranks other than 0 print none.
     for name in ("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK"):
@@ -22,7 +22,7 @@ def expose_fallbacks() -> None:
 
 
 def raise_python_warnings() -> None:
-    """A few kernels warn through Python, where a filter that the user's code has since added would hide it."""
+    """Turns Python warnings of a fallback into errors, overriding any filter that the user's code has added."""
     warnings.filterwarnings("error", f".*(?:{_FALLBACK})")
 
 

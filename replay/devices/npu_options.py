@@ -1,4 +1,4 @@
-"""A case's settings as torch_npu's process-wide options, and the arithmetic that those options select."""
+"""Applies a case's settings as torch_npu's process-wide options, and tells how those options make the NPU round."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -28,6 +28,7 @@ NO_CAST = -1
 
 
 def pinned_settings(family: str | None) -> dict[str, Setting]:
+    """The most precise settings that this SoC family allows, which replay uses by default."""
     return {
         "cube_math_type": _UNSET,
         "matmul_allow_hf32": False,
@@ -37,19 +38,24 @@ def pinned_settings(family: str | None) -> dict[str, Setting]:
 
 
 def needs_internal_formats(case: Case, family: str | None) -> bool:
-    """A private format needs them for the operator as well as for the cast. Ascend950 refuses the option."""
+    """Whether `allow_internal_format` must be on, because an input has a format such as FRACTAL_NZ.
+
+    Both the cast and the operator need it. An Ascend950 refuses the option.
+    """
     formats = {view.format for program in case.programs for view in program.views}
     return bool(formats - PLAIN_FORMATS - {None, NO_CAST}) and family != "Ascend950"
 
 
 def option_text(name: str, value: Setting) -> str:
-    """As `torch.npu.set_option` takes it."""
+    """A setting's value as the string that `torch.npu.set_option` takes."""
     if isinstance(value, bool):
         return "enable" if value else "disable"
     return str(CUBE_MATH_TYPES.index(str(value)) if name == "cube_math_type" and value != _UNSET else value)
 
 
 class Options:
+    """Reads and writes torch_npu's options by the names that a case's settings use."""
+
     def __init__(self, torch_npu: ModuleType, family: str | None) -> None:
         self._torch_npu = torch_npu
         self._float16_cube = family in _FLOAT16_CUBES
@@ -70,7 +76,7 @@ class Options:
         return text if name == "precision_mode" else text == "enable"
 
     def write(self, name: str, value: Setting) -> None:
-        """Changes nothing that already has the value, since a change can make CANN recompile."""
+        """Sets an option, unless it already has the value, since a change can make CANN recompile."""
         if self.read(name) == value:
             return
         if name == "deterministic":
@@ -90,7 +96,7 @@ class Options:
 
     @contextlib.contextmanager
     def applied(self, settings: Mapping[str, Setting]) -> Iterator[None]:
-        """Raises `Unsupported` for a setting that does not take effect."""
+        """Applies settings until the block ends. Raises `Unsupported` for one that does not take effect."""
         with contextlib.ExitStack() as restore:
             for name, value in settings.items():
                 restore.callback(self.write, name, self.read(name))

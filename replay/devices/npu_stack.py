@@ -1,4 +1,4 @@
-"""The software under an NPU: torch_npu, CANN and the driver. Loads it, or says which part is wrong."""
+"""Loads the software that an NPU needs (torch_npu, CANN and the driver), or says which part is wrong."""
 
 import importlib
 import importlib.metadata
@@ -20,7 +20,7 @@ _ASCEND = Path("/usr/local/Ascend")
 
 
 def load_torch_npu() -> ModuleType:
-    """Raises `DeviceError` with the remedy. Does not start a device."""
+    """Imports torch_npu without starting a device. Raises `DeviceError`, with the remedy, if that fails."""
     release = _release(torch.__version__)
     if importlib.util.find_spec("torch_npu") is None:
         raise DeviceError(
@@ -40,6 +40,7 @@ def load_torch_npu() -> ModuleType:
 
 
 def explain_import_error(error: BaseException) -> str:
+    """Turns an error from importing torch_npu into its likely cause and the remedy."""
     text = " ".join(f"{error} {error.__cause__ or ''}".split())
     if missing := re.search(r"(lib[\w.+-]+): cannot open shared object", text):
         if missing[1].startswith(("libascend_hal", "libdrv")):
@@ -60,7 +61,7 @@ def explain_import_error(error: BaseException) -> str:
 
 
 def count_devices(torch_npu: ModuleType) -> int:
-    """Raises `DeviceError` if there is none."""
+    """The number of visible NPUs. Raises `DeviceError` if there is none."""
     count: int = torch_npu.npu.device_count()
     if count:
         return count
@@ -82,7 +83,7 @@ def installed_torch_npu() -> str:
 
 
 def stack_versions(torch_npu: ModuleType) -> dict[str, str]:
-    """Under the names that `requires` uses. A version that cannot be read is `unknown`."""
+    """The versions of torch_npu, CANN and the driver, keyed as in `requires`. One that cannot be read is `unknown`."""
     # torch_npu can ask only CANN 8.1 and later, and its older releases cannot ask at all.
     ask = getattr(torch_npu.utils, "get_cann_version", lambda module: "")
     home = os.environ.get("ASCEND_HOME_PATH")

@@ -1,4 +1,6 @@
-"""PaddlePaddle, on any of its places. It shares no kernel with torch, so it is an independent check of a bundle."""
+"""PaddlePaddle as a device, on any of its backends. It shares no kernel with torch, so it checks a bundle
+independently.
+"""
 
 import contextlib
 import dataclasses
@@ -120,7 +122,7 @@ class PaddleDevice(TorchDevice):
         return result is given or (isinstance(result, self._paddle.Tensor) and result.data_ptr() == given.data_ptr())
 
     def dirty_free_memory(self, program: Program) -> None:
-        """Paddle's allocator is its own, and torch cannot reach it."""
+        """Does nothing, because Paddle has an allocator of its own that torch cannot reach."""
 
     def _uploaded(self, tensor: torch.Tensor) -> Any:
         dtype = dtype_name(tensor.dtype)

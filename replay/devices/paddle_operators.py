@@ -1,4 +1,6 @@
-"""torch's operators in Paddle's terms. Each entry has torch's signature, as far as Paddle means the same by it."""
+"""Maps torch's operators to Paddle's. Each entry has torch's signature, less the arguments that Paddle treats
+otherwise.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -93,6 +95,7 @@ _ANY_DTYPE = ("cat", "concat", "stack")
 
 
 def find_paddle_operator(op: str) -> Operator:
+    """Paddle's counterpart of a torch operator. Both this and the result raise `Unsupported` for what is not mapped."""
     if op in _OWN:
         return _OWN[op]
     name = op.removeprefix("torch.")

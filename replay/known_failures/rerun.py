@@ -1,4 +1,4 @@
-"""`--failed-from`: which cases an earlier report leaves to be replayed."""
+"""`--failed-from`: works out from an earlier report which cases to replay again."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,16 +8,19 @@ from goldenstore.model.result import Report
 
 @dataclass(frozen=True)
 class Rerun:
+    """The cases that an earlier report leaves unsettled."""
+
     ids: frozenset[str]
     """The cases that were bad, and those that the report lists as never run."""
     finished: frozenset[tuple[Path | str, str]] | None = None
-    """Given where an incomplete report cannot list all that never ran, so that every other case is replayed.
+    """The cases that did run, if the report is incomplete and cannot list those that did not. All others are replayed.
 
-    A case is in it twice: by its bundle and id, and by its digest and id, which still holds if the bundle has moved.
+    Each case is here twice: as its bundle and id, and as its digest and id, which still match if the bundle has moved.
     """
 
     @classmethod
     def after(cls, report: Report, strict: bool = False) -> "Rerun":
+        """Reads a report. With `strict`, skips that the case did not ask for are replayed too."""
         ran = {(Path(result.bundle), result.id) for result in report.cases}
         not_run = {
             case_id
@@ -33,6 +36,7 @@ class Rerun:
         return cls(ids, frozenset([*ran, *((result.digest, result.id) for result in report.cases if result.digest)]))
 
     def wants(self, bundle: str, case_id: str, digest: str) -> bool:
+        """Whether this case is to be replayed."""
         if case_id in self.ids:
             return True
         return self.finished is not None and self.finished.isdisjoint([(Path(bundle), case_id), (digest, case_id)])

@@ -1,4 +1,7 @@
-"""Which of a waivers file's patterns cover a case. They are stricter than `-k`, since a match hides a failure."""
+"""Matches case ids against the patterns of a waivers file.
+
+Matching is stricter than for `-k`, because an accidental match would hide a failure.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -53,6 +56,7 @@ class PatternIndex:
                 self._too_short.append(pattern)
 
     def covering(self, case_id: str) -> list[str]:
+        """The patterns that cover this id."""
         candidates = set(self._too_short)
         for start in range(len(case_id)) if self._by_piece else ():
             for length in self._piece_lengths.get(case_id[start : start + _HEAD_LENGTH], ()):

@@ -1,4 +1,7 @@
-"""A site's known failures. They still run, so that one which has been mended is noticed."""
+"""`--waivers`: reads a site's list of known failures, and excuses the results that it covers.
+
+Waived cases still run, so that one which has been fixed is noticed.
+"""
 
 import contextlib
 import math
@@ -22,6 +25,8 @@ _FORM = "{case: addmm/basic, reason: ...}"
 
 
 class Waiver(NamedTuple):
+    """One entry of a waivers file: the cases that it excuses, why, and under which conditions."""
+
     patterns: tuple[str, ...]
     reason: str
     soc: tuple[str, ...]
@@ -32,7 +37,7 @@ class Waiver(NamedTuple):
     """The last day on which the waiver holds."""
 
     def binds(self, environment: Mapping[str, str]) -> bool:
-        """A bound that this host cannot be held against waives nothing."""
+        """Whether the waiver applies to this host's SoC and versions. A version that is unknown meets no bound."""
         return (not self.soc or environment.get("soc") in self.soc) and all(
             bound.admits(environment.get(part, "")) for part, bounds in self.versions.items() for bound in bounds
         )
@@ -66,7 +71,7 @@ class Waivers:
         self._index = PatternIndex(self._numbers, ids)
 
     def apply(self, result: Result, environment: Mapping[str, str]) -> None:
-        """The first waiver in the file that excuses the failure gives its reason."""
+        """Marks a bad result as waived, by the first waiver that excuses it, or notes that a waived case now passes."""
         numbers = sorted({number for pattern in self._index.covering(result.id) for number in self._numbers[pattern]})
         binding = [self._waivers[number] for number in numbers if self._waivers[number].binds(environment)]
         if not binding:
@@ -87,6 +92,7 @@ class Waivers:
 
 
 def load_waivers(path: Path) -> tuple[Waiver, ...]:
+    """Reads a waivers file. Raises `SourceError` if it is malformed."""
     document = load_yaml(path)
     entries = document.with_keys(["waivers"]).get("waivers") if isinstance(document, Section) else document
     if not isinstance(entries, list | None) or not all(isinstance(entry, Section | None) for entry in entries or ()):
@@ -117,7 +123,7 @@ def _ceiling(entry: Section) -> float | None:
 
 
 def _last_day(entry: Section) -> date | None:
-    """The year must come first, since 01/02/2027 is another day in another country."""
+    """Reads `expires`. The year must come first, since 01/02/2027 means different days in different countries."""
     if "expires" not in entry:
         return None
     if found := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", str(entry["expires"]).strip()):

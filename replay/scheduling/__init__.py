@@ -1,1 +1,1 @@
-"""Sees every selected case through a worker process to exactly one result."""
+"""Runs the selected cases in worker processes, so that each gets exactly one result even if a kernel crashes."""

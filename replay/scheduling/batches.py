@@ -1,4 +1,4 @@
-"""Cases go to workers in batches, within which reading and judging run beside the device's work."""
+"""Sends cases to workers in batches, so that a worker can read and judge some while the device runs another."""
 
 import contextlib
 import functools
@@ -28,22 +28,28 @@ _STAGED_CASES = 32
 _OVERHEAD_BYTES = 1 << 16
 _LARGE_BYTES = 1 << 20
 
-# Handing work to a thread costs more than a small case does, and holding three huge cases at once costs memory.
+# Only cases of these sizes are read and judged on other threads. For smaller ones the hand-over costs more than it
+# saves, and three larger ones at once would take too much memory.
 _OVERLAPPED_BYTES = range(1 << 17, 1 << 29)
 _SLOW_SECONDS = 0.001
 _MOST_UNJUDGED = 2
 
 
 class Ended(NamedTuple):
+    """A worker's reply for one case."""
+
     position: int
     result: Result
     operator_seconds: float
     faulted: bool
-    """The device could not be trusted after this case."""
+    """Whether the device could no longer be trusted after this case."""
 
 
 def make_batches(tickets: Sequence[Ticket], workers: int) -> Iterator[Batch]:
-    """With several workers, the largest cases go first and batches shrink, so that all end together."""
+    """Splits tickets into batches.
+
+    With several workers, the largest cases go first and later batches are smaller, so that all workers finish together.
+    """
     remaining = sum(ticket.bytes + _OVERHEAD_BYTES for ticket in tickets)
     batch: Batch = []
     weight = 0
@@ -59,24 +65,25 @@ def make_batches(tickets: Sequence[Ticket], workers: int) -> Iterator[Batch]:
 
 
 def _largest_first(tickets: Sequence[Ticket]) -> Iterator[Ticket]:
-    """Small cases keep their order, since neighbours share chunks."""
+    """Puts the large cases first. Small ones keep their order, since neighbours share compressed chunks."""
     yield from sorted((ticket for ticket in tickets if ticket.bytes >= _LARGE_BYTES), key=lambda ticket: -ticket.bytes)
     yield from (ticket for ticket in tickets if ticket.bytes < _LARGE_BYTES)
 
 
 class BatchWorker(ReplayWorker):
-    """Kernels run on the main thread alone."""
+    """A worker with one thread that reads ahead and one that judges. Kernels run only on the main thread."""
 
     def __enter__(self) -> "BatchWorker":
         super().__enter__()
         self._overlaps = not (self._failures or self._options.timed)
         self._reader = ThreadPoolExecutor(1, "golden-read")
         self._judges = ThreadPoolExecutor(1, "golden-judge")
-        sys.setswitchinterval(0.0005)  # The device waits for as long as a helper keeps the interpreter.
+        # Switch threads often, because the device is idle while a helper thread holds the GIL.
+        sys.setswitchinterval(0.0005)
         return self
 
     def handle(self, batch: Batch) -> Iterator[Result]:  # type: ignore[override]
-        """Replies come out of order, through the line. Stops early if the device faults."""
+        """Runs a batch, stopping early if the device faults. Results are sent as they are ready, not returned."""
         self._unjudged: deque[Future[None]] = deque()
         self._readings: dict[int, Callable[[], Recording]] = {}
         many = len(batch) >= _MANY_CASES
@@ -95,7 +102,8 @@ class BatchWorker(ReplayWorker):
         """Small cases are all read, all run and then all judged, which keeps each stage's code in the CPU's caches."""
         small = [ticket for ticket, _ in cases if len(cases) > 1 and ticket.bytes < _OVERLAPPED_BYTES.start]
         for ticket in small:
-            with contextlib.suppress(BundleError, MemoryError):  # Met again, and reported, in the case's turn.
+            with contextlib.suppress(BundleError, MemoryError):
+                # The error is raised again, and reported, when the case runs.
                 self._readings[ticket.position] = _known(self._read(ticket, ahead=True))
         quick = []
         for ticket, following in cases:
@@ -135,10 +143,12 @@ class BatchWorker(ReplayWorker):
 
 
 def _known(outcome: Outcome) -> Callable[[], Outcome]:
+    """Wraps a value that is already known as a function, to stand in for deferred work."""
     return lambda: outcome
 
 
 def _conclude(ticket: Ticket, finish: Callable[[], Result], seconds: float, faulted: bool, one_of_many: bool) -> None:
+    """Finishes judging one case, and sends its result to the supervisor."""
     try:
         result = finish()
     except (BundleError, MemoryError) as error:

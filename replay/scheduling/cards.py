@@ -1,4 +1,7 @@
-"""Turns `npu:all` into one device for each card. A worker counts them, since that means loading the device's stack."""
+"""Expands `npu:all` into one device for each card.
+
+A worker process counts the cards, because that means loading the device's software, which may crash.
+"""
 
 import contextlib
 import dataclasses
@@ -12,6 +15,7 @@ _COUNT_SECONDS = 300.0
 
 
 def each_card(specs: Sequence[DeviceSpec]) -> list[DeviceSpec]:
+    """Returns the devices as they are or, if one of them is `KIND:all`, every card of that kind."""
     everything = next((spec for spec in specs if spec.place == "all"), None)
     if everything is None:
         return list(specs)

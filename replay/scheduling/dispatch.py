@@ -1,4 +1,4 @@
-"""Sees each case through a host's workers to exactly one result, whatever becomes of the workers and the cards."""
+"""Hands single-rank cases to a host's workers, and recovers when a worker crashes or a card fails."""
 
 import functools
 import itertools
@@ -16,6 +16,12 @@ from goldenstore.workers import Done, Gone, Lost, Pool, Ready, Sent, threads
 
 
 class Dispatcher:
+    """Keeps a pool of workers, one for each card or CPU job, supplied with batches of cases.
+
+    `greet` is called with each worker's environment once its device is ready. `retired` lists the cards that went out
+    of use, with the reason.
+    """
+
     def __init__(
         self,
         specs: list[DeviceSpec],
@@ -40,6 +46,7 @@ class Dispatcher:
         return round(self.operator_seconds / self._seat_seconds, 4) if self._seat_seconds else None
 
     def run(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
+        """Yields exactly one result for each ticket, in the order in which the cases end."""
         waiting: dict[int, Ticket] = {}
 
         def batches() -> Iterator[Batch]:
@@ -47,7 +54,8 @@ class Dispatcher:
                 waiting.update((ticket.position, ticket) for ticket in batch)
                 yield batch
 
-        # A case that a card faulted on is held back until the card proves sound. If it does not, the case runs again.
+        # When a card faults, either the case or the card is to blame. The result is held back until a new worker finds
+        # the card healthy. If the card is not, the case runs again on another.
         suspects: dict[int, tuple[Ticket, Result]] = {}
         last = None
         for event in self.pool.run(batches()):
@@ -78,7 +86,8 @@ class Dispatcher:
                 else:
                     yield outcome
             if isinstance(event, Done | Lost):
-                # Those before a crash go apart from those after, or one that spoils memory could do so unjudged again.
+                # Retry the cases before the crash in their own batch. One of them may have corrupted memory, and must
+                # be judged before it can crash the worker again.
                 runs = itertools.groupby(event.task, lambda ticket: ticket.position in waiting)
                 for rest in reversed([list(run) for unanswered, run in runs if unanswered]):
                     self.pool.put_first(rest)

@@ -1,4 +1,4 @@
-"""`--save-failures`: the bad cases as a bundle of their own, with what the device gave."""
+"""`--save-failures`: writes the bad cases into a new bundle, together with the outputs that the device gave."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 
 def keep_failure(folder: Path, position: int, recording: Recording, seen: Observation) -> None:
-    """Called in a worker, which leaves one file for each case so that no tensor crosses a pipe."""
+    """Writes one failed case and its actual outputs to a file in `folder`, for `save_failures` to collect.
+
+    This runs in a worker. A file is used so that no tensor has to cross a pipe.
+    """
     from goldenstore.execution.tensors import store
 
     case, blobs = recording.case, list(recording.blobs)
@@ -42,9 +45,10 @@ def keep_failure(folder: Path, position: int, recording: Recording, seen: Observ
 
 
 def save_failures(target: Path, folder: Path, failures: Iterable[tuple[Ticket, Result]], manifest: Manifest) -> None:
-    """A case that gave no outputs is copied as it is.
+    """Collects the bad cases into the bundle `target`, with the outputs that the workers left in `folder`.
 
-    A case that several bundles hold alike is saved once. Different cases with one id get `~2`, `~3` and so on.
+    A case that gave no outputs is copied as it is. A case that several bundles hold alike is saved once. Different
+    cases with the same id get the suffixes `~2`, `~3` and so on.
     """
     saved: set[tuple[str, str]] = set()
     taken: set[str] = set()

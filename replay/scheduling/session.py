@@ -1,4 +1,4 @@
-"""The workers of one replay, which can be given cases more than once."""
+"""The worker processes of one replay on one host, behind a single `run` method."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,11 @@ from goldenstore.verdict import STANDARDS
 
 
 class Session:
-    """`failures` is a folder in which workers leave the outputs of each bad case."""
+    """Starts the workers when entered and stops them on exit. `run` may be called many times in between.
+
+    Single-rank cases go to a `Dispatcher`, and cases of several ranks to `Groups`. `failures` is a folder in which
+    workers leave the outputs of each bad case. `environment` fills with the devices' details as workers start.
+    """
 
     def __init__(self, options: ReplayOptions, failures: Path | None = None) -> None:
         for name in options.judging.standards:

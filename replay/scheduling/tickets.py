@@ -1,4 +1,4 @@
-"""Chooses the cases to replay, from the bundles' listings."""
+"""Chooses the cases to replay from the bundles' listings, without reading any tensor."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -14,12 +14,13 @@ from goldenstore.replay.options import ReplayOptions
 
 
 class Ticket(NamedTuple):
-    """Names a case to replay."""
+    """A small reference to one case, which is sent to a worker in place of the case itself."""
 
     position: int
-    """In the report."""
+    """The place of the case's result in the report."""
     bundle: str
     number: int
+    """The place of the case in its bundle."""
     id: str
     op: str
     bytes: int
@@ -29,12 +30,12 @@ class Ticket(NamedTuple):
 
     @property
     def ops(self) -> tuple[str, ...]:
-        """Those whose kernels the case would call."""
+        """Every operator that the case calls."""
         return (self.op, *self.other_ops)
 
 
 def list_cases(bundles: Sequence[str]) -> tuple[Sequence[Ticket], set[str]]:
-    """Every case, and every operator that they call."""
+    """Returns a ticket for every case of the bundles, and the set of operators that those cases call."""
     listed = CompactList(Ticket)
     ops: set[str] = set()
     for path in dict.fromkeys(bundles):
@@ -48,19 +49,23 @@ def list_cases(bundles: Sequence[str]) -> tuple[Sequence[Ticket], set[str]]:
 
 
 def require_called(replaced: Iterable[str], ops: set[str], where: str) -> None:
-    """With a mistyped name, the stock operator would pass in a kernel's place."""
+    """Refuses a `--kernel` for an operator that no case calls.
+
+    With a mistyped name, the device's own operator would run instead, and its pass would be taken for the kernel's.
+    """
     for op in replaced:
         if op not in ops:
             raise UsageError(f"--kernel {op}: no case in {where} calls that operator{did_you_mean(op, ops)}")
 
 
 def require_any_called(replaced: Collection[str], selected_ops: Iterable[str]) -> None:
-    """A selection may leave some kernels out, but with all of them left out only stock operators would be tested."""
+    """Refuses a selection that calls none of the user's kernels, and so would test only the device's own operators."""
     if replaced and not any(op in replaced for op in selected_ops):
         raise UsageError(f"--kernel {', '.join(replaced)}: none of the selected cases calls that; select one that does")
 
 
 def select_cases(listed: Sequence[Ticket], options: ReplayOptions, where: str) -> Sequence[Ticket]:
+    """Applies `-k`, `--shard` and `--failed-from`, and renumbers the tickets. `where` names the bundles in errors."""
     if not listed:
         raise nothing_matches(options.patterns, where)
     require_each_matches(options.patterns, (ticket.id for ticket in listed), where)
@@ -70,16 +75,17 @@ def select_cases(listed: Sequence[Ticket], options: ReplayOptions, where: str) -
         _require_rerun_cases(options.rerun, selected, options.patterns, where)
     shard, shards = options.shard
     if shards > 1:
-        # Dealing by size evens out the shards' work as well as their counts.
+        # Assigning cases to shards in turn, largest first, evens out their work as well as their counts.
         dealt = sorted(selected, key=lambda ticket: (-ticket.bytes, ticket.id, ticket.digest))[shard - 1 :: shards]
         selected = _numbered(sorted(dealt))
-    # This comes after the dealing, so that a shard which is given its own report reruns all its failures.
+    # This comes after sharding, so that a shard which is given its own report reruns all its failures.
     if rerun := options.rerun:
         return _numbered(one for one in selected if rerun.wants(options.name_of(one.bundle), one.id, one.digest))
     return selected
 
 
 def coverage_of(bundles: Sequence[str], listed: Sequence[Ticket], options: ReplayOptions) -> Coverage:
+    """Records what this replay sets out to run, so that `golden report` can check that shards belong together."""
     names = tuple(dict.fromkeys(map(options.name_of, bundles)))
     digest = digest_of_cases((ticket.id, ticket.digest) for ticket in _matching(listed, options.patterns))
     return Coverage(names, options.patterns, digest, *options.shard, rerun=options.rerun is not None)
@@ -91,7 +97,7 @@ def _matching(listed: Sequence[Ticket], patterns: Sequence[str]) -> Sequence[Tic
 
 
 def _require_rerun_cases(rerun: Rerun, selected: Sequence[Ticket], patterns: Sequence[str], where: str) -> None:
-    """A failure that cannot be replayed must not look mended. Only `-k` may leave some out."""
+    """Refuses a rerun whose bundles lack an earlier failure, which would look fixed. Only `-k` may leave some out."""
     present = {ticket.id for ticket in selected}
     asked_for = set(filter(matcher(patterns, present | rerun.ids), rerun.ids))
     if lacking := sorted(asked_for - present):

@@ -1,4 +1,7 @@
-"""A replay worker: one device, and the bundles that it reads for itself, so that no tensor crosses a pipe."""
+"""The code that runs in a replay worker process.
+
+A worker owns one device. It reads cases from the bundles itself, so no tensor has to cross a pipe.
+"""
 
 import contextlib
 import threading
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 
 def read_ticket(bundle: Bundle, ticket: Ticket, ahead: bool = False) -> Recording:
+    """Reads the case that a ticket names. Raises `BundleError` if the bundle no longer has it in that place."""
     recording = bundle.read(ticket.number, ahead) if ticket.number < len(bundle) else None
     if recording is None or recording.case.id != ticket.id:
         raise BundleError(f"{ticket.bundle} was replaced during the replay")
@@ -42,6 +46,11 @@ def unread(ticket: Ticket, error: BundleError | MemoryError) -> Result:
 
 
 class ReplayWorker:
+    """Acquires a device and replays one ticket at a time. It retires once the device has faulted.
+
+    If `failures` names a folder, the outputs of failed cases are left there for `--save-failures`.
+    """
+
     def __init__(self, spec: DeviceSpec, options: ReplayOptions, failures: Path | None = None) -> None:
         self._failures = failures
         self._spec = spec
@@ -92,7 +101,7 @@ class ReplayWorker:
         return read_ticket(bundle, ticket, ahead)
 
     def _make_runner(self) -> "CaseRunner":
-        """Imports torch, which the device must have the first chance to do."""
+        """The imports are late because a device may need to set up the environment before torch is loaded."""
         from goldenstore.replay.runner import CaseRunner
         from goldenstore.verdict.judge import Judge
 

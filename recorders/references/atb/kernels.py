@@ -20,6 +20,7 @@ from goldenstore.recorders.references.atb.rules.row import FORMAT_NAMES, NO_ERRO
 
 
 def atb_references() -> dict[str, Callable[..., Any]]:
+    """The CPU function for each ATB operation, by the name of its step."""
     return {
         PREFIX + op: operators.Collective(functools.partial(_run_ranks, op))
         if isinstance(operation, Collective)
@@ -46,7 +47,7 @@ def _run_ranks(op: str, ranks: Sequence[operators.CallArguments]) -> list[Any]:
 
 
 def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> AcceptedCall | None:
-    """Refuses what the rules refuse. None means that the step stops before there is anything to compute."""
+    """Checks a call by ATB's rules, and raises as ATB would. Returns None if the step stops before computing anything."""
     step = AtbStep.from_keywords(keywords)
     declared = [
         Declared(dtype_name(tensor.dtype), tuple(tensor.shape), FORMAT_NAMES[facts.format])
@@ -62,6 +63,7 @@ def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> Acce
 
 
 def _deliver(call: AcceptedCall, inputs: Sequence[Tensor], results: list[Tensor]) -> Tensor | tuple[Tensor, ...] | None:
+    """Writes results into the inputs that the operation overwrites, and returns the step's outputs."""
     given = dict(zip(call.inputs, inputs, strict=True))
     targets = [*(output.alias for output in call.outputs.values()), *call.changed]
     written = []

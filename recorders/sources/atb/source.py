@@ -1,4 +1,8 @@
-"""ATB case files as a source for `golden record`."""
+"""Turns the rows of ATB's CSV case files into cases for `golden record`.
+
+Most rows become a case whose outputs are computed and compared. A row that expects a status from one stage, such as
+`I:ERROR_INVALID_TENSOR_DIM`, becomes a case that tests only whether ATB accepts or refuses the call.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -45,6 +49,7 @@ _MOST_RANKS = 64
 
 
 def case_file_plans(path: str, options: SourceOptions) -> Iterator[Plan]:
+    """Yields a plan for each row of a case file. No tensor is generated until a plan is built."""
     for written in read_case_file(Path(path), options.folder):
         # Hashed before the headers are read, so that `_build` notices any change that comes after.
         digests, row = file_digests(written), with_file_headers(written)
@@ -54,10 +59,10 @@ def case_file_plans(path: str, options: SourceOptions) -> Iterator[Plan]:
 
 
 def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
-    """Raises `Unsupported` for a row that cannot become a case."""
+    """Builds the case for one row, with the id `name`. Raises `Unsupported` for a row that cannot become a case."""
     if row.op not in all_operations():
         raise Unsupported(f"there is no reference for {row.op}")
-    # Without the file's name, so that a copy of the file gives the same data.
+    # The seed leaves out the file's name, so that a copy of the file gives the same data.
     seed = f"{options.seed}/{row.name}/{row.position}"
     case, blobs = (_staged_case if row.last_stage else _computed_case)(row, name, seed, options.soc)
     return Draft(case, blobs, {case.op: atb_references()[case.op]}, only_accepted=bool(row.last_stage))
@@ -79,7 +84,7 @@ def _build(row: Row, name: str, options: SourceOptions, digests: list[str | None
 
 
 def case_bytes(row: Row, soc: str | None = None) -> int:
-    """Of the tensors that the row's case holds, on all ranks."""
+    """The size of the tensors that the row's case holds, over all ranks."""
     if stage := row.last_stage:
         return 0 if stage == "C" else row.input_bytes * min(_rank_count(row), _MOST_RANKS)
     call = check_row(row, soc).call
@@ -87,13 +92,14 @@ def case_bytes(row: Row, soc: str | None = None) -> int:
 
 
 def _rank_count(row: Row) -> int:
-    # Ranks first meet when the operation is set up.
+    # Ranks first communicate during set-up, so a row that stops earlier needs only one.
     together = isinstance(all_operations().get(row.op), Collective) and row.last_stage not in ("C", "I")
     ranks = row.params.get("rankSize")
     return int(ranks) if together and isinstance(ranks, int | float) and 1 <= ranks < 2**31 else 1
 
 
 def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case, list[Blob]]:
+    """The case for a row whose outputs are compared. The row is repaired first, if it needs to be."""
     verdict = check_row(row, soc)
     if (call := verdict.call) is None:
         raise Unsupported(f"the row is invalid: {verdict.reason}")
@@ -124,7 +130,7 @@ def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Cas
 
 
 def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case, list[Blob]]:
-    """A row that expects one status from one stage. It is recorded as it is written, never repaired."""
+    """The case for a row that expects one status from one stage. The row is recorded as written, never repaired."""
     if soc and chip_of(soc) not in map(chip_of, row.socs or _UNNAMED_SOCS):
         raise Unsupported("the row's expected status is for another SoC")
     stage = row.expected[0]
@@ -145,7 +151,7 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
         msgspec.structs.replace(_program(row, rank, tensors, step, blobs), raises=raises) for rank in _ranks(row)
     ]
     socs = tuple(other for other in _named_socs(row, soc) if other != A3 or _like_910b(row, soc))
-    # On the CPU the rules answer in ATB's place. They foresee most statuses, but not every one.
+    # On the CPU, our rules answer in ATB's place. A status that they do not predict can be tested only on an NPU.
     written = Row(row.op, row.params, row.inputs if stage != "C" else (), row.outputs if stage in "SE" else None)
     foreseen = error_by(check_row(written, row.soc(soc)), stage)
     if raises is None and foreseen != NO_ERROR:
@@ -155,8 +161,9 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
 
 
 def _staged_inputs(row: Row, inputs: Sequence[Operand], data: Data, soc: str | None) -> list[torch.Tensor]:
-    """No value is judged, so most are zeros, which take no room in a bundle."""
-    # Set-up reads host tensors, and must not trip over those before it finds the fault that the row is about.
+    """The inputs for such a row. No value is judged, so most are zeros, which take no room in a bundle."""
+    # ATB reads host tensors during set-up. They need valid values, or it would refuse them before it found the fault
+    # that the row is about.
     call = check_row(row, soc).call if any(tensor.host for tensor in inputs) else None
     structured = all_operations()[row.op].inputs(call, data) if call else {}
     tensors = []
@@ -171,6 +178,7 @@ def _staged_inputs(row: Row, inputs: Sequence[Operand], data: Data, soc: str | N
 
 
 def _as_written(tensor: Declared, stated: Operand | None, name: str) -> Operand:
+    """A tensor as the row declares it, with the name and role that the operation's rules give its position."""
     if tensor.format not in FORMAT_NUMBERS:
         raise Unsupported(f"there is no format {tensor.format}")
     torch_dtype(tensor.built_dtype)  # Skips the row if torch lacks it.
@@ -227,4 +235,5 @@ def _same_call(verdict: Verdict, soc: str) -> bool:
 
 
 def _like_910b(row: Row, requested: str | None) -> bool:
+    """Whether the status that a row expects on an Atlas A2 (Ascend910B) also holds on an A3."""
     return requested == A3 or check_row(row, A3).error == check_row(row, A2).error

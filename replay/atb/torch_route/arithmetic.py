@@ -1,6 +1,6 @@
 """torch's and torch_npu's counterparts of ATB's elementwise operations and reductions.
 
-A mode that would take a chain of rounding kernels is left out: it would be judged by the budget of one.
+A mode that would need several kernels is left out, because each would round and the tolerance allows for only one.
 """
 
 from collections.abc import Callable

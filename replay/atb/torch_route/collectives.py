@@ -1,4 +1,7 @@
-"""ATB's collectives as one rank does them on torch.distributed. They share no code with the references."""
+"""Runs one rank's part of an ATB collective with torch.distributed.
+
+It shares no code with the references, so a replay on the CPU checks them independently.
+"""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -21,14 +24,14 @@ _PACKED_SCALE_BITS = 0xFFFFE000
 
 
 def with_real_exchanges(references: Mapping[str, Operator]) -> dict[str, Operator]:
-    """The CPU device's functions, with those of the collectives replaced."""
+    """The CPU references, with each collective replaced by a function that really communicates between the ranks."""
     ops = {PREFIX + operation for operation in COLLECTIVES} & set(references)
     return {**references, **{op: functools.partial(_on_cpu, op, references[op]) for op in ops}}
 
 
 def _on_cpu(op: str, reference: Operator, /, *tensors: Tensor, **keywords: Any) -> Any:
     call = read_call(op, tensors, keywords)
-    # A row that stops at a stage asks what ATB accepts, and on the CPU the rules answer that.
+    # A row that stops at a stage tests what ATB accepts. On the CPU, the reference's rules answer that.
     return reference(*tensors, **keywords) if call.last_stage else COLLECTIVES[call.operation](call)
 
 
@@ -85,9 +88,10 @@ def _on_grid(call: AtbCall, x: Tensor) -> Tensor:
 
 
 def _product(call: AtbCall, x: Tensor) -> Tensor:
+    """LinearParallel's local matrix product, with any dequantisation."""
     named = call.named
     weight, scale, bias = named["weight"], named.get("scale"), named.get("bias")
-    if weight.dim() == 4:  # Strips of columns.
+    if weight.dim() == 4:  # The weight is in the NZ layout, as strips of columns.
         weight = weight[0].transpose(0, 1).flatten(1)
     weight = weight.reshape(weight.shape[-2:])
     weight = weight.T if call.params.get("transWeight", True) else weight

@@ -1,4 +1,4 @@
-"""torch.distributed's collectives as functions that return their result, alike on hccl and gloo."""
+"""Wraps torch.distributed's collectives as functions that return their result, and work alike on hccl and gloo."""
 
 import torch
 import torch.distributed as dist
@@ -45,5 +45,5 @@ def _on_gloo(x: Tensor) -> bool:
 
 
 def _cargo(x: Tensor) -> Tensor:
-    """The same memory. gloo moves only some dtypes, so it is given bytes."""
+    """A view of the tensor to send or receive. gloo supports only some dtypes, so it is given the bytes."""
     return x.view(-1).view(torch.uint8) if _on_gloo(x) else x

@@ -17,7 +17,7 @@ _PA_ENCODER = 3
 
 
 def _require_plain(call: AtbCall, inputs: str, *unset: str) -> None:
-    """The operator takes no more than these inputs, and has nothing for these parameters."""
+    """Skips a call that has an input not named in `inputs`, or that sets any of the parameters `unset`."""
     name = call.operation.removesuffix("Operation")
     more = [*(one for one in call.named if one not in inputs.split()), *filter(call.integer, unset)]
     require(not more, f"no operator is near enough to {name} with {', '.join(more)}")
@@ -82,7 +82,7 @@ def _rope(card: Card, call: AtbCall) -> list[Tensor]:
     parts = call.integer("rotaryCoeff", 4)
     require(not call.integer("cosFormat"), "npu_rotary_mul takes one row of its tables for each token")
     require(cos.dtype == q.dtype, "npu_rotary_mul takes tables in the dtype of q")
-    # With four parts, each half of a head turns as a head of its own would.
+    # With four parts, each half of a head is rotated as if it were a head of its own.
     block = (2, size // 2) if parts == 4 else (1, size)
     tables = [table.view(tokens, 1, *block) for table in (cos, sin)]
     mode = ["interleave"] * (parts > 4)

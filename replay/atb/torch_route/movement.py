@@ -14,12 +14,12 @@ Nearest = Callable[[Card, AtbCall], Any]
 
 
 def untiled(x: Tensor) -> Tensor:
-    """`[batch, strips, rows, width]` as `[batch, rows, columns]`."""
+    """Converts the NZ layout `[batch, strips, rows, width]` to `[batch, rows, columns]`."""
     return x.transpose(1, 2).flatten(2)
 
 
 def _copy(view: Tensor) -> Tensor:
-    """A view alone would run no kernel."""
+    """Copies a view, because making the view alone would run no kernel on the device."""
     return view.clone(memory_format=torch.contiguous_format)
 
 

@@ -15,6 +15,7 @@ NEAREST = {**MOVEMENT, **ARITHMETIC, **LAYERS}
 
 
 def run(card: Card, call: AtbCall) -> list[Tensor]:
+    """Runs a call as its counterpart, or raises `Unsupported` if it has none."""
     require(not call.last_stage, "only ATB itself can say what it accepts")
     name = call.operation.removesuffix("Operation")
     if call.operation in COLLECTIVES:

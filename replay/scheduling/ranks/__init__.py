@@ -1,1 +1,1 @@
-"""Cases of several ranks: one worker for each, joined by torch.distributed."""
+"""Runs collective cases, which need one worker process for each rank, connected by torch.distributed."""

@@ -1,4 +1,4 @@
-"""One result for a case, from what each of its ranks said."""
+"""Combines the results of a case's ranks into one, which names the rank that is at fault."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,10 @@ from goldenstore.replay.scheduling.tickets import Ticket
 
 
 def conclude(ticket: Ticket, heard: Round, timeout: float) -> Result:
-    """Once a rank has died or left, its peers' errors are only consequences."""
+    """Chooses the case's result. A rank that died or left first is blamed, since its peers' errors follow from that.
+
+    If every rank passed, the result is that of the rank which used most of its budget.
+    """
     results = {rank: ending.result for rank, ending in sorted(heard.endings.items())}
     left = sorted((ending.at, rank) for rank, ending in heard.endings.items() if ending.broke_off)
     first_to_leave = [rank for _, rank in left[:1]]

@@ -1,4 +1,4 @@
-"""Gives each case of several ranks a group of that many workers."""
+"""Runs each collective case on a group with one worker for each rank, starting new groups as needed."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
@@ -11,11 +11,14 @@ from goldenstore.replay.scheduling.ranks.worker import BACKENDS
 from goldenstore.replay.scheduling.tickets import Ticket
 
 _MOST_CPU_RANKS = 16
-"""Each is a process with torch in it."""
+"""The limit on the CPU, where each rank is a process that loads torch."""
 
 
 class Groups:
-    """Keeps one group at a time, since two would compete for the cards. `greet` gets each worker's environment."""
+    """Runs collective cases. Only one group is alive at a time, since two would compete for the cards.
+
+    `greet` is called with each worker's environment.
+    """
 
     def __init__(
         self, specs: Sequence[DeviceSpec], options: ReplayOptions, greet: Callable[[dict[str, str]], None]
@@ -27,6 +30,7 @@ class Groups:
         self._failed_starts: dict[int, str] = {}
 
     def run(self, tickets: Iterable[Ticket], retired: Container[DeviceSpec] = ()) -> Iterator[tuple[Ticket, Result]]:
+        """Yields one result for each ticket, without using the `retired` cards."""
         self._specs = [spec for spec in self._specs if spec not in retired]
         for ticket in sorted(tickets, key=lambda ticket: ticket.ranks):
             if lack := self._lack(ticket.ranks):
@@ -45,6 +49,7 @@ class Groups:
             group.close()
 
     def _lack(self, ranks: int) -> str | None:
+        """Why these devices cannot run that many ranks, or None if they can."""
         kind = self._specs[0].kind
         if kind not in BACKENDS:
             return f"needs {ranks} ranks, which only {' and '.join(BACKENDS)} devices can run"

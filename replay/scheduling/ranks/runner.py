@@ -1,4 +1,7 @@
-"""Takes one rank through a case, making the same calls as its peers for as long as it makes any."""
+"""Runs one rank of a collective case.
+
+Every rank must make the same calls in the same order, so a rank makes no call that its peers might not make.
+"""
 
 from collections.abc import Sequence
 
@@ -13,22 +16,24 @@ from goldenstore.verdict.judge import Judge
 
 
 class RankRunner(CaseRunner):
+    """A `CaseRunner` that stops repeating a case once it has left a call early, and uses no guard cells."""
+
     def __init__(self, device: Device, operators: Operators, judge: Judge, repeat: int, rank: int) -> None:
         super().__init__(device, operators, judge, repeat)
         self._rank = rank
         self.broke_off = False
-        """The last case ended before its last call did."""
+        """Whether this rank left the last case before completing all its calls."""
 
     def run(self, recording: Recording, rank: int | None = None) -> Result:
         self.broke_off = False
         return super().run(recording, self._rank if rank is None else rank)
 
     def _may_go_on(self) -> bool:
-        # The peers may still be in the call that this rank left, and would take its next one for that.
+        # The peers may still be in the call that this rank left, and would pair it with this rank's next call.
         return self.trusted and not self.broke_off
 
     def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
-        """Only the ranks that passed would make the extra calls."""
+        """Skips the run with guard cells. Only the ranks that passed would make it, and they would wait for the others."""
         if plain.status == "passed" and any(guarded_variants(program, blobs)):
             plain.notes["unchecked"] = "stray writes went unchecked: a case of several ranks gets no guard cells"
         return plain

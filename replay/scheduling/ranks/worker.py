@@ -1,4 +1,4 @@
-"""One rank's worker, which stays in its group from case to case."""
+"""The worker process of one rank, which joins a torch.distributed group and stays in it from case to case."""
 
 import os
 import sys
@@ -22,18 +22,22 @@ START_SECONDS = 600.0
 
 
 class Seat(NamedTuple):
+    """A worker's place in its group."""
+
     rank: int
     ranks: int
     meeting: str
-    """The file in which the ranks find each other."""
+    """The path of the `FileStore` through which the ranks find each other."""
 
 
 class Ending(NamedTuple):
+    """One rank's reply for one case."""
+
     result: Result
     broke_off: bool
     """The rank left the case early, so its peers may still be waiting for it."""
     at: float
-    """By the monotonic clock, which all processes share."""
+    """When the case ended on this rank, by the monotonic clock that all processes share."""
 
 
 class RankWorker(ReplayWorker):
@@ -53,7 +57,8 @@ class RankWorker(ReplayWorker):
         # Workers start at very different speeds, and that must not count against a case's timeout.
         store.set(f"started/{rank}", "")
         store.wait([f"started/{other}" for other in range(ranks)], timedelta(seconds=START_SECONDS))
-        # With this timeout a rank that is kept waiting speaks up, which leaves the one that hangs as the silent one.
+        # With this timeout, a rank that is kept waiting reports an error. The rank that hangs is then the only one that
+        # does not reply, and can be blamed.
         patience = timedelta(seconds=min(self._options.timeout, 1e6))
         dist.init_process_group(BACKENDS[self._spec.kind], store=store, rank=rank, world_size=ranks, timeout=patience)
         return self
