@@ -18,7 +18,7 @@ class BundleError(GoldenError):
 
 
 class RuleMisfit(BundleError):
-    """The parts of an output's recorded rule do not fit each other."""
+    """An output's recorded comparison rule contradicts itself, as when its tensors have the wrong shapes."""
 
 
 class TransferError(GoldenError):
@@ -34,14 +34,13 @@ class DeviceError(GoldenError):
 
 
 class UnfitDevice(DeviceError):
-    """One card is out of order, which says nothing of the others."""
+    """One card is faulty. The host's other cards may still work."""
 
 
 class Unsupported(Exception):
-    """Skips one case: an operator, mode, dtype, format or amount of memory is not to be had here.
+    """Skips one case, because this host lacks an operator, mode, dtype, format or amount of memory that it needs.
 
-    Summaries count skips by this message, so it names what is lacking and not the case. If an error showed the lack,
-    `raised` takes that error's text, so that a reader can check the skip.
+    Summaries group skips by this message, so it names what is lacking and not the case.
     """
 
     raised = ""

@@ -1,4 +1,7 @@
-"""One chunk to and from its stored form: HDF5's byte shuffle, then a single zstd frame."""
+"""Compresses and decompresses one chunk of a dataset: HDF5's byte shuffle, then a single zstd frame.
+
+The shuffle splits the elements into byte planes: all their first bytes, then all their second bytes, and so on.
+"""
 
 import threading
 
@@ -8,13 +11,16 @@ import zstandard
 from goldenstore.bundle.layout import CHUNK_BYTES
 from goldenstore.model.case import Blob
 
-# Byte planes of numbers have few repeats. The gain is in entropy coding, so the match search is cut to nothing.
+# Byte planes of numbers seldom repeat a sequence. They shrink by entropy coding, so zstd's search for repeats is set to
+# its minimum, which saves time.
 _FOR_NUMBERS = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, window_log=19, hash_log=6, chain_log=6, search_log=1, min_match=7, target_length=0
 )
 
 
 class _Contexts(threading.local):
+    """Each thread's own zstd contexts, since threads cannot share one."""
+
     def __init__(self) -> None:
         self.numbers = zstandard.ZstdCompressor(compression_params=_FOR_NUMBERS)
         self.text = zstandard.ZstdCompressor(level=3)
@@ -25,7 +31,12 @@ _contexts = _Contexts()
 
 
 def encode_chunk(elements: Blob, text: bool = False) -> bytes:
-    """Pads a short chunk with zeros, as HDF5 stores whole chunks."""
+    """Returns the zstd frame for one chunk.
+
+    Args:
+        elements: At most one chunk of data. A short chunk is padded with zeros, because HDF5 stores whole chunks.
+        text: Whether the data is JSON, which gains from a search for repeats.
+    """
     width = elements.itemsize
     plane = np.empty(CHUNK_BYTES // width, np.uint8)
     plane[elements.size :] = 0
@@ -40,9 +51,12 @@ def encode_chunk(elements: Blob, text: bool = False) -> bytes:
 
 
 def decode_chunk(frame: bytes, into: Blob) -> None:
-    """Fills `into` with the chunk's first elements. Raises `ValueError` for anything but one whole chunk."""
+    """Decompresses `frame`, and fills the array `into` with as many of the chunk's first elements as it holds.
+
+    Raises `ValueError` unless the frame is exactly one whole chunk.
+    """
     try:
-        # zstd allocates what a frame claims, whatever limit it is given.
+        # Check the size first: zstd allocates whatever size a frame claims, even when it is given a limit.
         if zstandard.frame_content_size(frame) != CHUNK_BYTES:
             raise ValueError("a compressed chunk has the wrong size")
         raw = _contexts.decompressor.decompress(frame, allow_extra_data=False)
@@ -51,7 +65,7 @@ def decode_chunk(frame: bytes, into: Blob) -> None:
     planes = np.frombuffer(raw, np.uint8).reshape(into.itemsize, -1)[:, : into.size]
     if into.itemsize == 1:
         into[:] = planes[0]
-    # Widening and shifting beats a strided store, so planes are joined in pairs until one is left.
+    # Undo the shuffle by joining planes in pairs until one is left. This is faster than a strided copy of each plane.
     while len(planes) > 1:
         width = 2 * planes.itemsize
         joined = into[None] if len(planes) == 2 else np.empty((len(planes) // 2, into.size), f"<u{width}")

@@ -1,6 +1,8 @@
-"""Reads hashed runs of bytes from an untrusted HDF5 file.
+"""Reads byte ranges from a bundle's HDF5 file, which may be damaged or hostile, and checks them against their hashes.
 
-HDF5 is asked only where things are. Chunks are read and decoded here, so no filter, plugin or other file is reached.
+A "run" is one stored range of bytes, such as a tensor or a page of JSON, and a `Location` says where it lies. The HDF5
+library is only asked where each chunk is. Chunks are read and decoded here, so that a file cannot make HDF5 load a
+filter plugin or open another file.
 """
 
 import contextlib
@@ -27,7 +29,7 @@ from goldenstore.workers.threads import in_parallel
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _H5PY_ERRORS = (KeyError, RuntimeError, TypeError, AttributeError, OverflowError)
-"""What h5py raises for a damaged file, besides OSError and ValueError. From anywhere else, these are no damage."""
+"""What h5py raises for a damaged file, besides OSError and ValueError. Raised by other code, they are bugs."""
 _MAX_FRAME_BYTES = CHUNK_BYTES + (1 << 12)
 _MAX_INDEX_ROWS = 1 + 3 * (limits.MAX_CASES // layout.CASES_PER_PAGE + 1)
 
@@ -37,7 +39,7 @@ class Damaged(BundleError):
 
 
 class _Frame(NamedTuple):
-    """A chunk as it lies in the file."""
+    """Where a compressed chunk lies in the file, and the hash to check it against, if any."""
 
     offset: int
     size: int
@@ -45,6 +47,13 @@ class _Frame(NamedTuple):
 
 
 class Container:
+    """An open bundle file, seen as runs of bytes. Several threads may read from it at once.
+
+    Args:
+        file: The open file, local or remote. The caller closes it.
+        name: What error messages call the file.
+    """
+
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.name = name
         self._file = file
@@ -70,19 +79,23 @@ class Container:
 
     def close(self) -> None:
         self._close_hdf5()
-        self._descriptor = None  # Its number may soon be another file's.
+        self._descriptor = None  # The system may reuse the number for another file.
         self._shared_chunk.cache_clear()
 
     def damaged(self, what: object) -> BundleError:
+        """The error to raise for damage, with `what` as its cause."""
         return Damaged(f"{self.name} is damaged or incomplete: {what}. Fetch or record it again.")
 
     def read(self, location: Location) -> Blob:
-        """A fresh, writable array whose hash has been checked."""
+        """Returns the run at `location` as a new, writable array whose hash has been checked."""
         blob = self._read(location)
         return blob if has_own_chunks(location.size) else blob.copy()
 
     def read_part(self, location: Location, start: int, stop: int) -> Blob:
-        """Some of a run's bytes, not to be changed. Only their chunks are decoded, each checked by its own hash."""
+        """Returns bytes `start` to `stop` of the run at `location`. The caller must not change them.
+
+        Only the chunks that hold these bytes are decoded, and each is checked against its own hash.
+        """
         if not has_own_chunks(location.size):
             return self._read(location).view(np.uint8)[start:stop]
         first, within = divmod(start, CHUNK_BYTES)
@@ -92,7 +105,7 @@ class Container:
         return blob.view(np.uint8)[within:size]
 
     def check(self, location: Location) -> None:
-        """Finds damage as `read` would, but without decoding what is intact."""
+        """Raises `BundleError` if the run at `location` is damaged. Unlike `read`, it does not decode intact chunks."""
         if has_own_chunks(location.size):
             with self._damage_named():
                 frames = self._frames_of(location.stream, self._first_chunk(location), location.size)
@@ -101,7 +114,7 @@ class Container:
             self._read(location)
 
     def frames(self, location: Location) -> list[bytes]:
-        """The checked chunks of a run that has its own, still compressed."""
+        """The checked, still compressed chunks of the run at `location`, which must have chunks of its own."""
         with self._damage_named():
             return in_parallel(
                 self._read_frame, self._frames_of(location.stream, self._first_chunk(location), location.size)
@@ -123,6 +136,7 @@ class Container:
         return blob
 
     def _first_chunk(self, location: Location) -> int:
+        """The number of the chunk in which a run starts. Refuses a location that no writer would produce."""
         stream, start, size, _ = location
         if stream >= len(layout.STREAMS):
             raise self.damaged("an index row names no dataset")
@@ -135,7 +149,10 @@ class Container:
         return chunk
 
     def _whole_chunk(self, stream: int, chunk: int) -> Blob:
-        """The hash of each run in it is checked instead of its own, so that damage to one may spare the others."""
+        """Decodes a chunk that small runs share.
+
+        The chunk's hash is not checked. Each run is checked against its own, so damage to one need not cost the others.
+        """
         with self._damage_named():
             (frame,) = self._frames_of(stream, chunk, CHUNK_BYTES)
             width = layout.STREAMS[stream][1]
@@ -173,7 +190,7 @@ class Container:
         return stored
 
     def _frames_of(self, stream: int, first: int, size: int) -> list[_Frame]:
-        """The chunks that hold so many bytes from the start of the first."""
+        """The chunks that hold `size` bytes from the start of chunk number `first`."""
         if stream not in self._frames:
             with self._lock:
                 self._frames[stream] = self._frames.get(stream) or self._list_frames(stream)
@@ -183,11 +200,11 @@ class Container:
             raise ValueError(f"a chunk of '{layout.STREAMS[stream][0]}' is missing") from None
 
     def _list_frames(self, stream: int) -> dict[int, _Frame]:
-        """All at once, since HDF5 looks up a single chunk slowly."""
+        """Finds all the chunks of a dataset in one pass, because HDF5 is slow to look up a single chunk."""
         name, width = layout.STREAMS[stream]
         dataset = self._dataset(name, h5py.h5d.CHUNKED, width)
         step = CHUNK_BYTES // width
-        # Listing takes time in proportion to the claimed length, and every real chunk takes up bytes.
+        # Listing chunks takes time in proportion to the claimed length, so refuse more than the file could hold.
         if dataset.get_create_plist().get_chunk() != (step,) or dataset.shape[0] // step > self.size // 16:
             raise ValueError(f"'{name}' has the wrong shape")
         hashes = self._dataset(layout.HASHES_DATASET.format(name), h5py.h5d.CONTIGUOUS, 8)
@@ -251,6 +268,7 @@ class Container:
 
     @contextlib.contextmanager
     def _damage_named(self) -> Iterator[None]:
+        """Reports the errors that a damaged file causes within the block as `Damaged`."""
         try:
             yield
         except (OSError, ValueError) as error:

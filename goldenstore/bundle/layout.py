@@ -1,4 +1,4 @@
-"""The names, sizes and records that make up a bundle."""
+"""The constants of the bundle format, and the in-memory records that say what a bundle holds and where."""
 
 import struct
 from typing import NamedTuple
@@ -19,12 +19,13 @@ CASES_PER_PAGE = 128
 STREAMS = (("data1", 1), ("data2", 2), ("data4", 4), ("data8", 8), ("listing", 1), ("cases", 1))
 """The chunked datasets, each with its element width. A location names one by its position here."""
 DATA_STREAM = {1: 0, 2: 1, 4: 2, 8: 3}
+"""For each element width in bytes, the position in `STREAMS` of the dataset that holds such tensors."""
 LISTING_STREAM = 4
 CASES_STREAM = 5
 
 
 def has_own_chunks(size: int) -> bool:
-    """Smaller runs of bytes share a chunk."""
+    """Whether a run of `size` bytes starts a chunk of its own. Smaller runs share chunks."""
     return size >= CHUNK_BYTES // 2
 
 
@@ -59,13 +60,16 @@ class Entry(msgspec.Struct, omit_defaults=True):
     id: str
     op: str
     bytes: int
+    """The size of the case's inputs and outputs."""
     blobs: int
+    """The number of blobs."""
     digest: str
-    """Of the description and every blob: equal digests mean equal cases."""
+    """The hash of the case's description and blobs. Equal digests mean equal cases."""
     tags: tuple[str, ...] = ()
     ranks: int = 1
     other_ops: tuple[str, ...] = ()
+    """The operators that the case's steps call besides `op`."""
     recipe: str = ""
-    """A hash of what the case was recorded from."""
+    """A hash of all that the case was recorded from. While it is unchanged, `golden record` reuses the case."""
     format: int = FORMAT_VERSION
     """The format version of the case's description. A case that is copied from an older bundle keeps its own."""

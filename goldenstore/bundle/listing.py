@@ -8,7 +8,10 @@ from goldenstore.model.selection import matcher, require_each_matches
 
 
 def selected(bundle: Bundle, patterns: Sequence[str] = ()) -> Iterator[tuple[int, Entry]]:
-    """Each matching case's number and entry. Raises `UsageError` if any pattern matches nothing."""
+    """Yields the position and entry of each case in `bundle` that the `-k` `patterns` select.
+
+    No pattern selects every case. Raises `UsageError` if any pattern matches nothing.
+    """
     require_each_matches(patterns, (entry.id for entry in bundle.entries()), bundle.name)
     selects = matcher(patterns, (entry.id for entry in bundle.entries()))
     for number, entry in enumerate(bundle.entries()):

@@ -1,4 +1,4 @@
-"""Joins bundles, or takes some of their cases."""
+"""Copies cases from one or more bundles into a new one, as `golden merge` does."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,13 +14,18 @@ _MOST_NAMED = 10
 
 
 class Merged(NamedTuple):
+    """How many cases a merge wrote, and which it could not read."""
+
     cases: int
     lost: list[str]
-    """What salvaging left out."""
+    """The damaged cases that salvaging left out."""
 
 
 def readable_entries(bundle: Bundle, lost: list[str] | None) -> Iterator[tuple[int, Entry]]:
-    """Damage to the listing is an error, unless there is a list to note it in."""
+    """Yields the position and entry of each case in `bundle`.
+
+    A case whose entry is damaged is noted in `lost` and skipped. If `lost` is None, it raises `BundleError`.
+    """
     for number in range(len(bundle)):
         try:
             yield number, bundle.entry(number)
@@ -37,7 +42,17 @@ def merge(
     salvage: bool = False,
     allow_empty: bool = False,
 ) -> Merged:
-    """A case that several bundles hold alike is kept once. `target` may be one of the bundles."""
+    """Writes the selected cases of several bundles to one, each with its digest and format version unchanged.
+
+    Identical cases are written once. Different cases with the same id raise `UsageError`.
+
+    Args:
+        bundles: The open bundles to copy from, in order.
+        target: The file to write, which may be one of the bundles.
+        selects: Says, given a case's id, whether to copy it.
+        salvage: Leave damaged cases out instead of raising `BundleError`.
+        allow_empty: Write a bundle even if it has no case, instead of raising `UsageError`.
+    """
     lost: list[str] = []
     chosen = [
         (bundle, number, entry)
@@ -81,6 +96,7 @@ def _refuse_conflicts(chosen: list[tuple[Bundle, int, Entry]]) -> None:
 
 
 def _joined(manifests: list[Manifest]) -> Manifest:
+    """The merged bundle's manifest. Where the bundles' environments or seeds differ, it lists all the values."""
     sources = tuple(dict.fromkeys(source for manifest in manifests for source in manifest.sources))
     environments = [manifest.environment for manifest in manifests]
     environment = {

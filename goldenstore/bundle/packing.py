@@ -1,4 +1,7 @@
-"""A case hashed and compressed, ready to be copied into a bundle. Workers do this part, so writing is only I/O."""
+"""Hashes and compresses a case, so that it is ready to be appended to a bundle.
+
+Worker processes do this in parallel, which leaves only I/O to the one process that writes the bundle.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,6 +17,8 @@ from goldenstore.workers.threads import in_order
 
 
 class PackedBlob(msgspec.Struct, array_like=True):
+    """One blob as it will be stored. `width` is the size of an element and `size` that of the blob, in bytes."""
+
     width: int
     size: int
     digest: bytes
@@ -22,13 +27,15 @@ class PackedBlob(msgspec.Struct, array_like=True):
 
 
 class PackedCase(msgspec.Struct, array_like=True):
+    """One case as it will be stored: its listing entry, its JSON and its blobs."""
+
     entry: Entry
     description: bytes
     blobs: list[PackedBlob]
 
 
 def parts_of(blob: Blob, text: bool = False) -> Iterable[bytes]:
-    """Compressed as they are taken."""
+    """The `PackedBlob.parts` of `blob`, compressed as they are iterated. `text` says that the blob is JSON."""
     if not has_own_chunks(blob.nbytes):
         return [blob.tobytes()]
     step = CHUNK_BYTES // blob.itemsize
@@ -36,11 +43,12 @@ def parts_of(blob: Blob, text: bool = False) -> Iterable[bytes]:
 
 
 def pack_blob(blob: Blob) -> PackedBlob:
+    """Hashes and compresses `blob`."""
     return PackedBlob(blob.itemsize, blob.nbytes, hash_of(blob), list(parts_of(blob)))
 
 
 def _copied(blobs: StoredBlobs, index: int) -> PackedBlob:
-    """A large blob goes from one bundle to another without being decoded."""
+    """Packs a blob of another bundle. A large one is copied in its compressed form, without being decoded."""
     location = blobs.locations[index]
     if not has_own_chunks(location.size):
         return pack_blob(blobs[index])
@@ -68,6 +76,13 @@ def _pack_blobs(blobs: Sequence[Blob]) -> list[PackedBlob]:
 
 
 def describe(case: Case, blob_digests: list[bytes], recipe: str = "") -> tuple[Entry, bytes]:
+    """Returns a case's listing entry and its JSON, in the newest format.
+
+    Args:
+        case: The case to describe.
+        blob_digests: The hash of each of its blobs, in order. They go into the case's digest.
+        recipe: The hash of what the case was recorded from, if it may be reused.
+    """
     description = encode_case(case)
     digest = xxhash.xxh3_128_hexdigest(b"".join([description, *blob_digests]))
     other_ops = {op for program in case.programs for step in program.steps for op in step.op_names()} - {case.op}

@@ -37,7 +37,7 @@ class StoredBlobs(FreshBlobs):
         return self._container.read(self.locations[index]) if ready is None else ready
 
     def read_ahead(self, indices: Iterable[int]) -> None:
-        """Decodes blobs now, for the first time that each is asked for."""
+        """Decodes the blobs at `indices` now, and keeps each until it is first asked for."""
         self._ready = {index: self[index] for index in indices}
 
     def part(self, index: int, start: int, stop: int) -> Blob:
@@ -45,10 +45,11 @@ class StoredBlobs(FreshBlobs):
         return self._container.read_part(self.locations[index], start, stop)
 
     def frames(self, index: int) -> list[bytes]:
+        """The checked, still compressed chunks of the blob at `index`, which must have chunks of its own."""
         return self._container.frames(self.locations[index])
 
     def equals(self, index: int, blob: Blob) -> bool:
-        """Compares by hash, which is much faster than decoding."""
+        """Compares `blob` with the stored one at `index` by hash, which is much faster than decoding."""
         return hash_of(blob) == self.locations[index].digest
 
     def check_unread(self) -> None:
@@ -57,10 +58,19 @@ class StoredBlobs(FreshBlobs):
 
 
 class Bundle:
-    """An open bundle. Every method raises `BundleError` rather than return anything that was not written."""
+    """An open bundle of any format version. Its methods raise `BundleError` rather than return damaged data.
+
+    Args:
+        path: The file to open. If `file` is given, this is only the name that messages use.
+        file: An open binary file to read instead, such as a remote one. The bundle closes it.
+
+    Example:
+        with Bundle("ops.h5") as bundle:
+            for number, entry in enumerate(bundle.entries()):
+                case, blobs = bundle.read(number)
+    """
 
     def __init__(self, path: str | os.PathLike[str], file: BinaryIO | None = None) -> None:
-        """With a `file`, which the bundle takes over, `path` is only its name in messages."""
         self.name = os.fspath(path)
         self._file = _open(self.name) if file is None else file
         try:
@@ -93,26 +103,33 @@ class Bundle:
 
     @property
     def format_version(self) -> int:
+        """The format version of the file. A case that was copied into it may be older: see `Entry.format`."""
         return self._container.version
 
     @property
     def size(self) -> int:
-        """Of the file, in bytes."""
+        """The size of the file, in bytes."""
         return self._container.size
 
     def entries(self) -> Iterator[Entry]:
-        """The listing, in source order."""
+        """Yields the listing entry of each case, in the order of their sources."""
         for page in range(self._pages):
             yield from self._listing(page)
 
     def entry(self, number: int) -> Entry:
+        """The listing entry of the case at position `number`, counted from 0."""
         if not 0 <= number < len(self):
             raise IndexError(f"{self.name} has no case number {number}")
         page, row = divmod(number, CASES_PER_PAGE)
         return self._listing(page)[row]
 
     def read(self, number: int, ahead: bool = False) -> Recording:
-        """The case at a position in the listing, with its inputs already decoded if `ahead`."""
+        """Returns a validated case, migrated if it is old, with blobs that are read when they are indexed.
+
+        Args:
+            number: The case's position in the listing.
+            ahead: Decode the input blobs now, so that running the case need not wait for them.
+        """
         entry = self.entry(number)
         page, row = divmod(number, CASES_PER_PAGE)
         descriptions, table = self._page(page)
@@ -135,7 +152,7 @@ class Bundle:
         return self._page(page)[0][row]
 
     def locations(self, number: int) -> list[Location]:
-        """Where a case's blobs lie, with their hashes."""
+        """Where the blobs of the case at position `number` lie, with their hashes."""
         page, row = divmod(number, CASES_PER_PAGE)
         return self._page(page)[1][row]
 
@@ -144,6 +161,7 @@ class Bundle:
         return -(-len(self) // CASES_PER_PAGE)
 
     def _indexed(self, row: int) -> bytes:
+        """The bytes that a row of the index points to. Row 0 is the manifest, and then each page has three rows."""
         return self._container.read(Location._make(ROW.unpack(self._container.index[row]))).tobytes()
 
     def _read_listing(self, page: int) -> list[Entry]:
@@ -155,6 +173,7 @@ class Bundle:
         return entries
 
     def _read_page(self, page: int) -> tuple[list[bytes], list[list[Location]]]:
+        """The JSON of each case on a page, and the locations of each case's blobs."""
         entries = self._listing(page)
         descriptions = self._indexed(2 + 3 * page).split(b"\n", CASES_PER_PAGE)
         table = self._indexed(3 + 3 * page)

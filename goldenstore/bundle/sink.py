@@ -1,4 +1,4 @@
-"""The file under HDF5 while a bundle is written."""
+"""The file object through which HDF5 writes a bundle. It shields HDF5 from write errors, such as a full disk."""
 
 import io
 import os
@@ -9,9 +9,9 @@ _SYNC_BYTES = 8 << 20
 
 
 class Sink(io.FileIO):
-    """Keeps the first write error for later, because HDF5 may crash when a write fails under it.
+    """A file that holds back its first write error until `raise_failure`, because HDF5 may crash when a write fails.
 
-    The disk is given what has been written while more is coming, so that little is left for the final sync.
+    It also syncs to disk in the background while writing goes on, so that the final sync has little left to do.
     """
 
     _failure: OSError | None = None
@@ -45,6 +45,7 @@ class Sink(io.FileIO):
         super().close()
 
     def raise_failure(self) -> None:
+        """Raises the first error that writing or syncing met, if there was one."""
         if self._failure is not None:
             raise self._failure
 

@@ -16,7 +16,10 @@ _HOLD_NO_TENSOR = frozenset({type(None), bool, int, float, str, Input, Output, F
 
 
 def validate(case: Case, blob_sizes: Sequence[int]) -> None:
-    """Raises `ValueError` with what is wrong."""
+    """Raises `ValueError`, saying what is wrong, unless `case` is consistent and within the limits.
+
+    `blob_sizes` gives the size in bytes of each of the case's blobs.
+    """
     _require(1 <= len(case.programs) <= limits.MAX_RANKS, "the number of ranks is out of range")
     for program in case.programs:
         _check_memory(program, blob_sizes)
@@ -86,7 +89,7 @@ def _check_blob(data: int, dtype: str, shape: Sequence[int], blob_sizes: Sequenc
 
 
 def _check_stored(part: Any, blob_sizes: Sequence[int]) -> None:
-    """Finds the stored tensors in any part of an expectation."""
+    """Checks each `Stored` tensor at any depth within `part` of an expectation against the size of its blob."""
     if isinstance(part, Stored):
         _check_shape(part.shape)
         _check_blob(part.data, part.dtype, part.shape, blob_sizes)

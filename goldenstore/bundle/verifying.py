@@ -1,4 +1,4 @@
-"""Reads a whole bundle to find what damage has cost."""
+"""Reads a whole bundle to find its damaged cases, as `golden verify` does."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from goldenstore.errors import BundleError
 
 
 def damaged_cases(bundle: Bundle) -> Iterator[str]:
-    """The id of each case that cannot be read whole, or its position where the id is lost too."""
+    """Yields the id of each case in `bundle` that cannot be read whole, or its position if the id is lost too."""
     for number in range(len(bundle)):
         name = f"case number {number + 1}"
         try:

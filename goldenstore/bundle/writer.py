@@ -42,7 +42,7 @@ class _Stream:
         self._shared_chunk = 0
 
     def append(self, size: int, parts: Iterable[bytes]) -> int:
-        """Returns the byte at which the blob starts."""
+        """Stores a blob of `size` bytes, given as its packed `parts`, and returns the byte at which it starts."""
         if has_own_chunks(size):
             first = self._reserve(-(-size // CHUNK_BYTES))
             for chunk, frame in enumerate(parts, first):
@@ -76,7 +76,12 @@ class _Stream:
 
 
 class BundleWriter:
-    """Use `BundleWriter.create`. The caller sees to it that ids are unique."""
+    """Appends cases to a new bundle, in the newest format. The caller must keep their ids unique.
+
+    Example:
+        with BundleWriter.create(Path("ops.h5"), Manifest(command="record")) as writer:
+            writer.add(recording)
+    """
 
     def __init__(self, file: h5py.File, raw: Sink) -> None:
         self.count = 0
@@ -92,7 +97,13 @@ class BundleWriter:
     @classmethod
     @contextlib.contextmanager
     def create(cls, path: Path, manifest: Manifest, scratch: Path | None = None) -> Iterator["BundleWriter"]:
-        """The bundle appears at `path` only when the block ends well."""
+        """Opens a writer. The bundle appears only if the `with` block ends without an error.
+
+        Args:
+            path: Where the bundle goes. A file that is there stays whole until then.
+            manifest: Where the cases came from. The writer fills in their number.
+            scratch: A folder on the same file system for the unfinished file. The default is the bundle's own.
+        """
         try:
             with replacing(path, scratch) as temporary:
                 with Sink(temporary, "w+") as raw, h5py.File(raw, "w", libver=("v110", "v110")) as file:
@@ -104,7 +115,7 @@ class BundleWriter:
             raise BundleError(f"cannot write {path}: {error.strerror or error}") from error
 
     def add(self, recording: Recording) -> None:
-        """Writes each blob while it is being compressed, so no second copy of the case is held."""
+        """Appends `recording`. Each blob is written as it is compressed, so no second copy of the case is held."""
         digests = []
         for blob in recording.blobs:
             digests.append(hash_of(blob))
@@ -112,6 +123,7 @@ class BundleWriter:
         self._end_case(*describe(recording.case, digests))
 
     def add_packed(self, packed: PackedCase) -> None:
+        """Appends `packed`, a case from `pack_case` or `copy_case`."""
         for blob in packed.blobs:
             self._locations.append(self._store(DATA_STREAM[blob.width], blob.size, blob.digest, blob.parts))
         self._end_case(packed.entry, packed.description)
@@ -125,7 +137,7 @@ class BundleWriter:
         self._raw.raise_failure()
 
     def _store(self, stream: int, size: int, digest: bytes, parts: Iterable[bytes]) -> bytes:
-        """Returns the blob's index row."""
+        """Stores a run of bytes unless an equal one is there already, and returns its packed location."""
         start = self._starts[stream].get(digest) if size else 0
         if start is None:
             if stream not in self._streams:

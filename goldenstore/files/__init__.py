@@ -1,1 +1,1 @@
-"""Careful handling of the ordinary files that people give golden or get from it."""
+"""Safe handling of ordinary files: atomic writes, YAML as people type it, size limits, and users' paths and code."""

@@ -1,4 +1,4 @@
-"""Keeps a file whole when its writer is interrupted or has a rival."""
+"""Atomic file replacement and locking, so that an interrupted or concurrent writer never leaves half a file."""
 
 import contextlib
 import errno
@@ -18,10 +18,18 @@ _MOST_LINKS = 40
 
 @contextlib.contextmanager
 def replacing(target: Path, scratch: Path | None = None) -> Iterator[Path]:
-    """Gives a path to write, whose content becomes that of `target` if the block ends well.
+    """Yields a temporary path to write. Its content replaces `target` if the block ends without an error.
 
-    The path lies beside the target, or in a `scratch` folder on the same file system. A symbolic link is followed and
-    stays a link. A pipe or a device cannot be replaced, so it is sent the content once that is complete.
+    A symbolic link is followed and stays a link. A pipe or a device cannot be replaced, so it is sent the content once
+    that is complete.
+
+    Args:
+        target: The file to create or replace.
+        scratch: A folder on the same file system for the temporary file. The default is the target's own.
+
+    Example:
+        with replacing(Path("report.json")) as temporary:
+            temporary.write_bytes(content)
     """
     if is_stream(target):
         with tempfile.TemporaryDirectory(prefix="golden-") as folder:
@@ -42,7 +50,7 @@ def replacing(target: Path, scratch: Path | None = None) -> Iterator[Path]:
 
 
 def put_in_place(finished: Path, target: Path) -> None:
-    """Renames a file over `target`, or over what that links to, and gives it the old file's mode and owners."""
+    """Renames `finished` over `target`, or over what that links to, keeping the old file's mode and owners."""
     real = real_path(target)
     with finished.open("rb") as written:
         os.fsync(written.fileno())
@@ -64,7 +72,7 @@ def put_in_place(finished: Path, target: Path) -> None:
 
 
 def real_path(path: Path) -> Path:
-    """Follows symbolic links. `Path.resolve` does too, but raises RuntimeError for a loop of them."""
+    """Follows the symbolic links in `path`. A loop raises `OSError`, where `Path.resolve` raises `RuntimeError`."""
     real = Path(os.path.realpath(path))
     if real.is_symlink():
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
@@ -72,11 +80,12 @@ def real_path(path: Path) -> Path:
 
 
 def is_stream(path: Path) -> bool:
-    """Whether this is a pipe, a device such as /dev/null, or an open descriptor such as /dev/stdout."""
+    """Whether `path` is a pipe, a device such as /dev/null, or an open descriptor such as /dev/stdout."""
     return _descriptor_of(path) is not None or (path.exists() and not path.is_file() and not path.is_dir())
 
 
 def _descriptor_of(path: Path) -> int | None:
+    """The number of the open descriptor that the path leads to, such as 1 for /dev/stdout, or else None."""
     for _ in range(_MOST_LINKS):
         path = Path(os.path.realpath(path.parent), path.name)
         if found := _DESCRIPTOR.fullmatch(str(path)):
@@ -96,9 +105,10 @@ def _send(finished: Path, stream: Path) -> None:
 
 
 def claim(descriptor: int) -> bool:
-    """Locks an open file or folder until it is closed. False if another process has it.
+    """Locks the open file or folder `descriptor` until it is closed. Returns False if another process has the lock.
 
-    A file system without locks gives it to everyone, so a writer must still check or replace its result as a whole.
+    On a file system without locks every caller gets True, so a writer must still check or replace its result as a
+    whole.
     """
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

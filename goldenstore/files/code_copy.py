@@ -1,4 +1,4 @@
-"""The user's Python files, copied for a host that does not have them."""
+"""Copies the user's Python files, such as kernels and references, to a cluster node that does not have them."""
 
 import contextlib
 import os
@@ -11,20 +11,25 @@ _VARIABLE = "_GOLDEN_CODE_COPY"
 
 
 def on_this_host(location: str) -> Path:
-    """Where a path that the user wrote lies: in the copy, if this worker was started under one."""
+    """Where to find `location`, a path as the user wrote it. Within `CodeCopy.unpacked`, that is in the copy."""
     root, _, typed_in = os.environ.get(_VARIABLE, "").partition(os.pathsep)
     return Path(root + os.path.normpath(Path(typed_in, location))) if root else Path(location)
 
 
 @dataclass(frozen=True)
 class CodeCopy:
+    """The content of the user's files by absolute path, in a form that can be sent to another host."""
+
     typed_in: Path
     """The folder that relative paths start from."""
     files: dict[Path, bytes]
 
     @classmethod
     def of(cls, locations: Iterable[str]) -> "CodeCopy":
-        """Each `FILE.py` or module of the current folder, with the neighbours that it could import."""
+        """Reads the code at `locations`, each a `FILE.py` or the name of a module in the current folder.
+
+        The Python files beside a file, or within a package, are included because the code may import them.
+        """
         files: dict[Path, Path] = {}
         for location in set(filter(None, locations)):
             top = location.partition(".")[0]
@@ -39,7 +44,7 @@ class CodeCopy:
 
     @contextlib.contextmanager
     def unpacked(self, root: Path) -> Iterator[None]:
-        """Workers that are started meanwhile load the user's code from under `root`."""
+        """Writes the files under `root`. Workers that start within the block load the user's code from there."""
         for path, content in self.files.items():
             copy = Path(f"{root}{path}")
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -2,17 +2,18 @@
 
 MAX_CASES = 20_000_000
 MAX_METADATA_BYTES = 64 << 20
-"""Of one page of listings or descriptions, once decompressed."""
+"""The size of one page of listings or descriptions, once decompressed."""
 MAX_BUFFER_BYTES = 64 << 30
 MAX_DIMENSIONS = 64
 MAX_RANKS = 1024
 MAX_STEPS = 10_000
 MAX_NESTING = 32
-"""Of lists and mappings, in a step's arguments or a YAML file."""
+"""The depth of lists and mappings, in a step's arguments or a YAML file."""
 
 MAX_YAML_BYTES = 16 << 20
 MAX_YAML_NODES = 2_000_000
-"""Counted with aliases expanded."""
+"""The number of values in a YAML file, with its aliases expanded."""
 MAX_DIGITS = 400
+"""The length of an integer in a YAML file."""
 MAX_MATRIX_CASES = 100_000
-"""From one suite entry."""
+"""The number of cases that one suite entry's `matrix` expands to."""

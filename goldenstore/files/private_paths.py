@@ -18,9 +18,9 @@ _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 def without_folders(text: str) -> str:
-    """The text with each path cut down to its file's name. An installed file keeps its place within its package.
+    """Cuts each path in `text`, a traceback or an error message, down to its file's name.
 
-    It is for tracebacks and for the text of errors. Using it twice changes nothing more.
+    An installed file keeps its path within its package. Applying this twice gives the same result as applying it once.
     """
     if "/" not in text:
         return text

@@ -1,4 +1,4 @@
-"""Byte counts as people write them."""
+"""Parses and formats byte counts as people write them, such as `64MiB`."""
 
 import re
 
@@ -6,7 +6,7 @@ _UNITS = "KMGT"
 
 
 def parse_size(text: str) -> int:
-    """`4GiB` and `4G` count in 1024s, `4GB` in 1000s. Raises `ValueError`."""
+    """The number of bytes in `text`. `4GiB` and `4G` count in 1024s, `4GB` in 1000s. Raises `ValueError`."""
     found = re.fullmatch(rf"(\d+(?:\.\d+)?) *(?:([{_UNITS}])(I?B)?|B)?", text.strip().upper())
     if not found:
         raise ValueError(f"'{text}' is not a size, such as 64MiB or 4GiB")
@@ -15,5 +15,6 @@ def parse_size(text: str) -> int:
 
 
 def format_size(size: int) -> str:
+    """`size` bytes in binary units, to four digits: 1536 gives `1.5 KiB`."""
     power = min(max(size.bit_length() - 1, 0) // 10, len(_UNITS))
     return f"{size / 1024**power:.4g} {_UNITS[power - 1]}iB" if power else f"{size} B"

@@ -21,27 +21,37 @@ _LOOKALIKES = {"\xa0": "no-break space", "\u3000": "full-width space", "\uff1a":
 
 
 class Section(dict[Any, Any]):
-    """A YAML mapping that knows where it was written."""
+    """A YAML mapping that knows where it was written.
+
+    Args:
+        file: The file's name, for messages.
+        line: The line on which the mapping starts.
+        lines: The line of each key.
+    """
 
     def __init__(self, file: str = "", line: int = 1, lines: dict[Any, int] | None = None) -> None:
         super().__init__()
         self.file, self.line, self.lines = file, line, lines or {}
 
     def place(self, key: object = None) -> str:
+        """The file and line of `key`, or of the mapping itself if it has no such key."""
         return f"{self.file}, line {self.lines.get(key, self.line)}"
 
     def error(self, key: object, message: str) -> SourceError:
+        """The error to raise about `key`: its file and line, followed by `message`."""
         return SourceError(f"{self.place(key)}: {message}")
 
     def words(self, key: str) -> list[str]:
-        """A list, or one word where a list belongs."""
+        """The value of `key` as a list of strings. A single value counts as a list of one, and none as empty."""
         value = self.get(key) or []
         return [str(word).strip() for word in (value if isinstance(value, list) else [value])]
 
     def names(self, key: str, canonical: Callable[[str], str] = str) -> list[str]:
-        """Like `words`, for those that hold no comma, so that a list may lack its brackets.
+        """Like `words`, but also splits at commas, so that `a, b` means the same as `[a, b]`.
 
-        `canonical` raises `ValueError` for a name that it does not know.
+        Args:
+            key: The key to read.
+            canonical: Gives a name's standard spelling, or raises `ValueError` for a name that it does not know.
         """
         try:
             return [canonical(name.strip()) for word in self.words(key) for name in word.split(",")]
@@ -49,12 +59,12 @@ class Section(dict[Any, Any]):
             raise self.error(key, str(error)) from error
 
     def numbers(self, key: str, default: Any = None) -> Any:
-        """The value of a key that can only be a number or a list of them, with any quotes taken off."""
+        """The value of `key`, or else `default`, with any quoted numbers in it converted to numbers."""
         value = self.get(key, default)
         return list(map(_number, value)) if isinstance(value, list) else _number(value)
 
     def with_keys(self, known: Collection[str]) -> "Section":
-        """The same section with its keys in lower case, all of which must be known."""
+        """A copy with its keys in lower case. Raises `SourceError` for a key that is repeated or not in `known`."""
         section = Section(self.file, self.line)
         for key, value in self.items():
             name = str(key).lower()
@@ -75,14 +85,18 @@ def _number(value: Any) -> Any:
 
 
 class _Scanner(Scanner):
+    """A scanner that refuses deeply nested brackets early."""
+
     def fetch_flow_collection_start(self, *args: Any, **kwargs: Any) -> None:
-        # Looking ahead takes time in the square of the depth, long before the parser would notice.
+        # The scanner's look-ahead is quadratic in the depth, so it would stall before the parser could check the limit.
         if self.flow_level > limits.MAX_NESTING:
             raise RecursionError
         super().fetch_flow_collection_start(*args, **kwargs)
 
 
 class _Constructor(SafeConstructor):
+    """Builds a `Section` for each mapping, and leaves dates as text."""
+
     file = ""
 
     def construct_section(self, node: MappingNode) -> Iterator[Section]:
@@ -97,12 +111,12 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.constru
 
 
 def load_yaml(path: Path) -> Any:
-    """The file's one document, with a `Section` for each mapping. Raises `SourceError`."""
+    """Reads the one document in the file at `path`, with a `Section` for each mapping. Raises `SourceError`."""
     return next(iter(load_documents(path, several=False)), None)
 
 
 def load_documents(path: Path, several: bool = True) -> list[Any]:
-    """Like `load_yaml`, for a file whose documents are separated by `---`."""
+    """Like `load_yaml`, but returns all the documents at `path`. Without `several`, a second one is an error."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Scanner, yaml.Constructor = _Scanner, _Constructor
     yaml.composer.warn_double_anchors = False  # YAML lets each case define an anchor anew.
@@ -138,7 +152,7 @@ def load_documents(path: Path, several: bool = True) -> list[Any]:
 
 
 def _hint(problem: str, lines: list[bytes]) -> str:
-    """Names what an editor does not show, or shows much like the right character."""
+    """Advice for a syntax error whose cause is hard to see in an editor, such as a tab or a full-width colon."""
     if "'\\t'" in problem:
         return "; indent with spaces, not tabs"
     if "'`'" in problem:

@@ -32,7 +32,7 @@ _FLOW_TOKEN = re.compile(
 
 
 def count_values(text: str, most: int) -> int:
-    """The number of lists, mappings, keys and scalars in the text. Counting stops once it is over `most`."""
+    """The number of lists, mappings, keys and scalars in `text`. Counting stops once it is over `most`."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n") + "\n"
     count, position, parent_column, in_text = 1, 0, -1, False
     while count <= most and position < len(text):

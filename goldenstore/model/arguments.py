@@ -1,4 +1,4 @@
-"""The arguments of a step, as data. Nothing here can name code, a file or an attribute."""
+"""The arguments of an operator call, as plain data. None of them can name code, a file or an attribute."""
 
 from __future__ import annotations
 
@@ -22,24 +22,28 @@ class Tagged(Model):
 
 
 class Input(Tagged, tag="input"):
-    """One of the program's views."""
+    """A tensor argument: the program's view at position `view`."""
 
     view: int
 
 
 class Output(Tagged, tag="output"):
-    """A leaf of what an earlier step returned or, with no leaf, all of it."""
+    """A result of an earlier step. `leaf` picks one item of its flattened return value, and None means the whole."""
 
     step: int
     leaf: int | None = None
 
 
 class Items(Tagged, tag="items"):
+    """A list or tuple of arguments, or the parts of a slice or of a complex number."""
+
     items: tuple[Argument, ...]
     kind: Literal["list", "tuple", "slice", "complex"] = "list"
 
 
 class Fields(Tagged, tag="fields"):
+    """A dictionary of arguments."""
+
     fields: dict[str, Argument]
 
 
@@ -57,7 +61,7 @@ Argument: TypeAlias = bool | int | float | str | Input | Output | Items | Fields
 
 
 def references(arguments: Iterable[Argument]) -> Iterator[Input | Output]:
-    """The tensors that the arguments mention, at any depth, in order."""
+    """Yields the inputs and earlier results that `arguments` mention, at any depth, in order."""
     for argument in arguments:
         if isinstance(argument, Input | Output):
             yield argument

@@ -1,7 +1,7 @@
-"""The case model: what to run and what must come of it, as plain data that needs no torch.
+"""A test case: the operator calls to run, their inputs and what is expected of them, as plain data that needs no torch.
 
-Bytes are kept apart from their description. A `data` field is a position in the case's own list of blobs, so a
-description does not depend on where a bundle put them.
+Tensor bytes are kept apart from the case, in a list of blobs. Each `data` field is a position in that list, so a case
+does not depend on where a bundle stores its bytes.
 """
 
 import abc
@@ -35,6 +35,7 @@ class Layout(Model):
 
     @property
     def steps(self) -> tuple[int, ...]:
+        """The strides, which are worked out for a row-major layout."""
         return row_major_strides(self.shape) if self.strides is None else self.strides
 
     @property
@@ -53,12 +54,13 @@ class Layout(Model):
 
 
 class Buffer(Model):
-    """One allocation. Without `data` it starts dirty, as an `out=` tensor does."""
+    """One allocation of `length` elements. Without `data` it starts as 0xFF bytes, which exposes unwritten outputs."""
 
     dtype: str
     length: int
     data: int | None = None
     host: bool = False
+    """Whether it stays in host memory, whatever device runs the case."""
     stored_part: Layout | None = None
     """Set when `data` holds these elements alone, so that huge gaps between them are not stored."""
 
@@ -73,7 +75,7 @@ class View(Layout, kw_only=True):
 
 
 def inplace_names(name: str) -> list[str]:
-    """Where an operator's in-place form may be found."""
+    """The names that the in-place form of the operator `name` may have, such as `torch.Tensor.add_`."""
     owner, _, attribute = name.rpartition(".")
     if name.startswith("torch.ops.") and name.count(".") == 4:
         return [f"{owner}_.{attribute}"]
@@ -81,7 +83,7 @@ def inplace_names(name: str) -> list[str]:
 
 
 class Step(Model):
-    """One operator call. What it returns is flattened into leaves, which are judged if the step has a name."""
+    """One operator call. Its return value is flattened into leaves, which are judged if the step has a name."""
 
     op: str
     args: tuple[Argument, ...] = ()
@@ -93,15 +95,16 @@ class Step(Model):
     """How many leaves the reference returned."""
 
     def op_names(self) -> list[str]:
-        """The names under which a kernel takes this step's place."""
+        """The operator names under which a user's kernel replaces this call."""
         return [*inplace_names(self.op), self.op] if self.inplace else [self.op]
 
     def references(self) -> Iterator[Input | Output]:
+        """The inputs and earlier results that the call's arguments mention."""
         return references([*self.args, *self.kwargs.values()])
 
 
 class Program(Model):
-    """What one rank runs."""
+    """What one rank runs: its memory, its operator calls in order, and the checks on their results."""
 
     buffers: tuple[Buffer, ...]
     views: tuple[View, ...]
@@ -115,6 +118,7 @@ class Program(Model):
         return self.buffers[view.buffer].dtype
 
     def values(self) -> list[Value]:
+        """The checks that compare an output with expected values."""
         return [check for check in self.checks if isinstance(check, Value)]
 
     def describe_inputs(self) -> tuple[str, ...]:
@@ -135,21 +139,23 @@ class Program(Model):
 
 
 class Requirements(Model):
-    """What a host needs for the case to mean anything."""
+    """What a host must have to run the case. On any other host the case is skipped."""
 
     soc: tuple[str, ...] = ()
-    """SoC families. Binds NPU devices only."""
+    """The SoC families that the case is for. This restricts only NPU devices."""
     versions: dict[str, str] = {}
-    """Minimum versions of `torch`, `torch_npu`, `cann` or `driver`. All but torch bind NPU devices only."""
+    """Minimum versions of `torch`, `torch_npu`, `cann` or `driver`. All but torch restrict only NPU devices."""
     devices: tuple[str, ...] = ()
     """Device kinds, such as `npu` or `paddle`, for behaviour that only they have."""
 
 
 class Case(Model):
+    """One test of the operator `op`, with an `id` that is unique in its bundle."""
+
     id: str
     op: str
     programs: tuple[Program, ...]
-    """One for each rank."""
+    """One program for each rank. Only a case that spans several devices has more than one."""
     tags: tuple[str, ...] = ()
     requires: Requirements = msgspec.field(default_factory=Requirements)
     settings: dict[str, bool | int | str] = {}
@@ -161,7 +167,7 @@ class Case(Model):
 
     @property
     def nbytes(self) -> int:
-        """Inputs plus outputs, each in its own dtype."""
+        """The size of the inputs and outputs, each in its own dtype."""
         total = 0
         for program in self.programs:
             for buffer in program.buffers:
@@ -178,10 +184,14 @@ class FreshBlobs(Sequence[Blob]):
 
     @abc.abstractmethod
     def part(self, index: int, start: int, stop: int) -> Blob:
-        """A range of one blob's bytes, not to be changed, for a caller that goes through all of it in parts."""
+        """Bytes `start` to `stop` of the blob at `index`, which must not be changed.
+
+        The blob then counts as read, so the caller is expected to go through all its parts.
+        """
 
     @abc.abstractmethod
-    def equals(self, index: int, blob: Blob) -> bool: ...
+    def equals(self, index: int, blob: Blob) -> bool:
+        """Whether the blob at `index` has the same bytes as `blob`."""
 
     @abc.abstractmethod
     def check_unread(self) -> None:
@@ -196,13 +206,15 @@ class Recording(NamedTuple):
 
 
 def hash_of(blob: Blob) -> bytes:
+    """The xxh3-128 hash of the bytes of `blob`."""
     return xxhash.xxh3_128_digest(blob.data)
 
 
 def blob_part(blobs: Sequence[Blob], index: int, start: int, stop: int) -> Blob:
-    """A range of a blob's bytes."""
+    """Bytes `start` to `stop` of `blobs[index]`. From a bundle, only that part of a large blob is decoded."""
     return blobs.part(index, start, stop) if isinstance(blobs, FreshBlobs) else blobs[index].view(np.uint8)[start:stop]
 
 
 def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """The strides, in elements, of a contiguous tensor of this `shape`."""
     return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))

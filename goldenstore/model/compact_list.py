@@ -14,7 +14,14 @@ _PAGE_RECORDS = 1024
 
 
 class CompactList(Sequence[Record]):
-    """Made for going through in order. What it gives may be copies, so a record is not to be changed once it is in."""
+    """A sequence that compresses each full page of records. Iterating is fast, and indexing is slow.
+
+    It may return copies, so do not change a record once it has been added.
+
+    Args:
+        kind: The records' type, which msgspec must be able to encode.
+        records: The first records, at positions from 0.
+    """
 
     def __init__(self, kind: type[Record], records: Iterable[Record] = ()) -> None:
         self._decoder = msgspec.msgpack.Decoder(list[kind])  # type: ignore[valid-type]
@@ -24,7 +31,7 @@ class CompactList(Sequence[Record]):
             self.put(position, record)
 
     def put(self, position: int, record: Record) -> None:
-        """Positions may come in any order, each once. Those that never come leave no gap."""
+        """Adds `record` at `position`. Positions may come in any order, each once. Unused ones leave no gap."""
         number = position // _PAGE_RECORDS
         page = self._pages.setdefault(number, {})
         assert isinstance(page, dict)
@@ -35,7 +42,7 @@ class CompactList(Sequence[Record]):
             with contextlib.suppress(TypeError, OverflowError, UnicodeError, msgspec.ValidationError):
                 encoded = msgspec.msgpack.encode(self._records(number))
                 self._decoder.decode(encoded)
-                # The copy gives back the room that zstd set aside for the worst case.
+                # Copying frees the extra memory that zstd reserved in case the data would not compress.
                 self._pages[number] = bytes(memoryview(zstandard.compress(encoded, 1)))
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""The kinds of device that `--device` and `requires` speak of."""
+"""The kinds of device, such as `npu` and `cpu`, that `--device` and a case's `requires` can name."""
 
 from goldenstore.errors import UsageError
 from goldenstore.plugins import Registry
@@ -12,7 +12,7 @@ BUILT_IN_DEVICES = {
 
 
 def known_kind(device: str) -> str:
-    """`npu` for `NPU:0`. Raises `ValueError` for a kind that is neither built in nor installed."""
+    """The kind of `device`: `npu` for `NPU:0`. Raises `ValueError` if it is neither built in nor installed."""
     kind = device.lower().partition(":")[0]
     try:
         Registry("device", BUILT_IN_DEVICES).require(kind)

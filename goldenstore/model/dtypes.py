@@ -45,7 +45,7 @@ _SPELLINGS = {
 
 
 def canonical_dtype(spelling: str) -> str | None:
-    """The torch name for `fp16`, `Half`, `torch.float16` and the like, or None if it is no dtype."""
+    """The torch name for a `spelling` such as `fp16`, `Half` or `torch.float16`, or None if it is no dtype."""
     name = spelling.strip().lower()
     for prefix in ("torch.", "numpy.", "np."):
         name = name.removeprefix(prefix)
@@ -53,7 +53,7 @@ def canonical_dtype(spelling: str) -> str | None:
 
 
 def is_floating(dtype: str) -> bool:
-    """True for real and complex floating types."""
+    """Whether `dtype` is a real or complex floating-point type."""
     return "float" in dtype or is_complex(dtype)
 
 
@@ -62,9 +62,10 @@ def is_complex(dtype: str) -> bool:
 
 
 def is_packed(dtype: str) -> bool:
-    """Two values share a byte, which torch can neither take apart nor convert."""
+    """Whether `dtype` packs two values into a byte. torch can neither unpack nor convert such a type."""
     return dtype.startswith("float4")
 
 
 def tensor_bytes(dtype: str, shape: Sequence[int]) -> int:
+    """The size in bytes of a contiguous tensor of this `dtype` and `shape`."""
     return ITEM_SIZES[dtype] * math.prod(shape)

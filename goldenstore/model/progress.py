@@ -1,4 +1,4 @@
-"""How long-running commands tell a display what they have done."""
+"""The callbacks through which long-running commands report their progress to a display."""
 
 from collections.abc import Iterable
 
@@ -6,23 +6,23 @@ from goldenstore.model.result import Result
 
 
 class Progress:
-    """Shows nothing. The terminal has a subclass."""
+    """Receives the progress of a recording or replay. This base class shows nothing; the terminal has a subclass."""
 
     def begin(self, sizes: Iterable[int]) -> None:
-        """The bytes of each piece of work ahead."""
+        """Work is starting. `sizes` has the bytes of each piece of work ahead."""
 
     def saw(self, result: Result) -> None:
-        """A case has ended."""
+        """A case has ended with `result`."""
 
     def advance(self, size: int) -> None:
-        """A piece of work has ended."""
+        """A piece of work of `size` bytes has ended."""
 
 
 class Transfer:
-    """Shows nothing of a download or upload. The terminal has a subclass."""
+    """Receives the progress of a download or upload. This base class shows nothing; the terminal has a subclass."""
 
     def begin(self, size: int | None, done: int) -> None:
-        """The whole file's bytes, if known, and those that an earlier attempt moved."""
+        """A transfer of `size` bytes, if that is known, is starting. An earlier attempt moved `done` of them."""
 
     def advance(self, size: int) -> None:
-        """More bytes have been moved."""
+        """Another `size` bytes have been moved."""

@@ -1,4 +1,4 @@
-"""`-k`: which cases a command works on."""
+"""Matches case ids against `-k` patterns, which choose the cases that a command works on."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,7 +8,7 @@ _LIST_THE_IDS = "`golden ls` lists the ids"
 
 
 def contains(pattern: str, text: str) -> bool:
-    """Whether the text contains the pattern, in which only `*` is special."""
+    """Whether `text` contains `pattern`, in which `*` stands for any characters and nothing else is special."""
     position = 0
     for part in pattern.split("*"):
         position = text.find(part, position)
@@ -19,7 +19,11 @@ def contains(pattern: str, text: str) -> bool:
 
 
 def matcher(patterns: Sequence[str], ids: Iterable[str]) -> Callable[[str], bool]:
-    """A test for ids. A pattern that equals one of `ids` selects that case alone, and no pattern selects all."""
+    """Returns a function that says whether any of `patterns` selects a case id. With no pattern, all are selected.
+
+    A pattern that equals one of `ids`, the ids of all the cases, selects that case alone. Any other selects each id
+    that contains it.
+    """
     if not patterns:
         return lambda _: True
     whole = set(patterns).intersection(ids)
@@ -28,7 +32,14 @@ def matcher(patterns: Sequence[str], ids: Iterable[str]) -> Callable[[str], bool
 
 
 def require_each_matches(patterns: Sequence[str], ids: Iterable[str], where: str, remedy: str = _LIST_THE_IDS) -> None:
-    """Refuses every pattern that selects nothing. Beside a good pattern, a mistyped one would silently lose cases."""
+    """Raises `UsageError` if any pattern selects nothing, since a mistyped one would silently leave cases out.
+
+    Args:
+        patterns: The `-k` patterns.
+        ids: The ids of all the cases.
+        where: What holds the cases, such as a bundle's name, for the message.
+        remedy: The advice that ends the message.
+    """
     unmatched = list(dict.fromkeys(patterns))
     for case_id in ids if unmatched else ():
         unmatched = [pattern for pattern in unmatched if not contains(pattern, case_id)]
@@ -39,6 +50,7 @@ def require_each_matches(patterns: Sequence[str], ids: Iterable[str], where: str
 
 
 def nothing_matches(patterns: Sequence[str], where: str, remedy: str = _LIST_THE_IDS) -> UsageError:
+    """The error for `patterns` that select no case in `where`. Its message ends with `remedy`."""
     if not patterns:
         return UsageError(f"there is no case in {where}")
     return UsageError(f"no case in {where} matches -k {' or '.join(map(repr, patterns))}; {remedy}")

@@ -7,7 +7,7 @@ from goldenstore.plugins import did_you_mean
 Setting = bool | int | str
 
 CUBE_MATH_TYPES = ("KEEP_DTYPE", "ALLOW_FP32_DOWN_PRECISION", "USE_FP16", "USE_HF32", "USE_FP32_ADD")
-"""In the order of torch_npu's numbers for them."""
+"""The precision modes of the NPU's matrix unit, the Cube, in the order of torch_npu's numbers for them."""
 
 _SWITCH = (False, True)
 CHOICES: dict[str, tuple[Setting, ...]] = {
@@ -35,7 +35,10 @@ _OTHER_SPELLINGS: dict[str, dict[str, Setting]] = {
 
 
 def canonical_settings(settings: Mapping[str, object]) -> dict[str, Setting]:
-    """Also takes torch_npu's own spellings. Raises `ValueError` for a misspelling, which torch_npu would ignore."""
+    """Returns `settings` with golden's names and values. torch_npu's own spellings are accepted too.
+
+    Raises `ValueError` for an unknown name or value, which torch_npu would silently ignore.
+    """
     canonical = {}
     for written, value in settings.items():
         name = str(written).lower().removeprefix("torch.npu.").replace(".", "_")

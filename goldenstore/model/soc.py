@@ -1,4 +1,4 @@
-"""Ascend chip names, and the families that `--soc` and `requires` speak of."""
+"""Maps the names of Ascend chips (SoCs) to the families that `--soc` and a case's `requires` use."""
 
 import re
 
@@ -15,13 +15,13 @@ _FAMILY_PATTERNS = {
 
 
 def soc_family(name: str) -> str | None:
-    """The family for a name that a person typed, such as `910b`, `Ascend910C` or `Ascend310P3`."""
+    """The family for a `name` that a person typed, such as `910b` or `Ascend310P3`, or None if it is unknown."""
     short = name.strip().lower().removeprefix("ascend")
     return next((family for family, pattern in _FAMILY_PATTERNS.items() if re.fullmatch(pattern, short)), None)
 
 
 def known_family(name: str) -> str:
-    """Like `soc_family`, but raises `ValueError` for a name that is none."""
+    """Like `soc_family`, but raises `ValueError` for an unknown `name`."""
     family = soc_family(name)
     if family is None:
         raise ValueError(f"unknown SoC '{name}'; the families are {', '.join(FAMILIES)}")
@@ -29,6 +29,6 @@ def known_family(name: str) -> str:
 
 
 def chip_family(reported_name: str) -> str | None:
-    """The family of a chip, from the name that its driver reports."""
+    """The family of a chip whose driver calls it `reported_name`, or None if it is unknown."""
     # Without a suffix this is a first-generation chip, although people write it for the A2 family.
     return "Ascend910A" if reported_name == "Ascend910B" else soc_family(reported_name)

@@ -1,6 +1,6 @@
-"""Versions of the parts of a host's stack, in the order in which Ascend releases them.
+"""Parses and compares versions of torch, torch_npu, CANN and the driver, in the order in which Ascend releases them.
 
-Python's packaging rules cannot serve: CANN ships 8.2 as `8.2.RC1`, and has names such as `8.1.T6`.
+Python's packaging rules do not fit: CANN ships 8.2 as `8.2.RC1`, and has versions such as `8.1.T6`.
 """
 
 import operator
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 PARTS = ("torch", "torch_npu", "cann", "driver")
-"""Those that a case can require, and a waiver can be bound to."""
+"""The software whose version a case can require, or a waiver can be restricted to."""
 
 _STAGES = ("t", "rc", "")
 _ENDINGS = {"dev": -4, "a": -3, "alpha": -3, "b": -2, "beta": -2, "rc": -1, "post": 1, "": 1}
@@ -24,13 +24,16 @@ _Places = list[tuple[int, int] | None]
 
 
 class Bound(NamedTuple):
-    """Counts only as many places as it gives: `==8.2` holds for 8.2.RC1, and `>=2.1.0` for 2.1.0a0."""
+    """A condition on a version, such as `>=2.6`.
+
+    Only the components that it gives are compared: `==8.2` holds for 8.2.RC1, and `>=2.1.0` for 2.1.0a0.
+    """
 
     relation: str
     version: str
 
     def admits(self, version: str) -> bool:
-        """False for a version that cannot be read."""
+        """Whether `version` meets the condition. False for a version that cannot be parsed."""
         given, own = _places(version), _places(self.version)
         while own and own[-1] is None:
             own.pop()
@@ -41,7 +44,7 @@ class Bound(NamedTuple):
 
 
 def read_bounds(text: str, relation: str = "==") -> tuple[Bound, ...]:
-    """Reads texts such as `>=2.6,<2.8`, with `relation` where none is written. Raises `ValueError`."""
+    """Parses a `text` such as `>=2.6,<2.8`. A bare version gets `relation`. Raises `ValueError`."""
     bounds = []
     for part in text.split(","):
         found = re.fullmatch(rf"({'|'.join(_RELATIONS)})? *({_VERSION.pattern})(?:\.\*|\+[\w.]+)?", part.strip(), re.I)
@@ -52,15 +55,20 @@ def read_bounds(text: str, relation: str = "==") -> tuple[Bound, ...]:
 
 
 def at_least(version: str, minimum: str) -> bool:
+    """Whether `version` is `minimum` or later."""
     return Bound(">=", minimum).admits(version)
 
 
 def is_known(version: str) -> bool:
+    """Whether `version` can be parsed."""
     return bool(_places(version))
 
 
 def _places(version: str) -> _Places:
-    """8.1 < 8.1.T6 < 8.1.RC1.alpha002 < 8.1.RC1 < 8.1.0 < 8.1.0.post2. None stands for a place that is not given."""
+    """A sort key for each of a version's four components, with None for one that is not given.
+
+    The order is 8.1 < 8.1.T6 < 8.1.RC1.alpha002 < 8.1.RC1 < 8.1.0 < 8.1.0.post2.
+    """
     found = _VERSION.match(version.strip())
     if found is None:
         return []

@@ -1,7 +1,8 @@
-"""The rule for every output: it replaces only a file of its own kind that the same command wrote, unless forced.
+"""Protects existing files: unless forced, a command replaces only a file of the same kind that the same command wrote.
 
-A forgotten name before a glob, as in `golden merge -o a?.h5`, makes an input the output. So a file's name proves
-nothing, and its content is asked who wrote it. `goldenstore.files.atomic` does the writing itself.
+If the user forgets the output's name before a glob, as in `golden merge -o a?.h5`, the first input becomes the output.
+A file's name therefore proves nothing, and this package works out from its content which command wrote it.
+`goldenstore.files.atomic` does the writing itself.
 """
 
 import os
@@ -16,7 +17,7 @@ from goldenstore.outputs.bundles import bundle_origin
 from goldenstore.outputs.texts import csv_origin, html_origin, json_origin, junit_origin
 
 BUNDLE = ".h5"
-"""A kind of output goes by its usual suffix, whatever the file is really called."""
+"""The `kind` of a bundle. Each kind of output is named by its usual suffix, whatever the file is really called."""
 
 _TEXT_ORIGINS = {".json": json_origin, ".html": html_origin, ".xml": junit_origin, ".csv": csv_origin}
 _NOUNS = {BUNDLE: "a bundle", ".json": "JSON", ".html": "a page", ".xml": "JUnit XML", ".csv": "a CSV file"}
@@ -35,9 +36,14 @@ class NotOurs(UsageError):
 def require_replaceable(
     path: Path, kind: str, command: str, force: bool = False, made_from: Sequence[Bundle] = ()
 ) -> None:
-    """Raises unless `command` may write a file of this `kind` at `path`. Call it before the work starts.
+    """Raises `UsageError` unless a command may write an output. Call it before the work starts.
 
-    `made_from` are the bundles that `merge` joins, or the one that `pull` has fetched.
+    Args:
+        path: The output's path.
+        kind: `BUNDLE`, `.json`, `.html`, `.xml` or `.csv`.
+        command: The command that will write it, such as `merge`.
+        force: Allow replacing any writable file, whoever wrote it.
+        made_from: The bundles that `merge` joins, or the one that `pull` has fetched.
     """
     if re.match(r"(?i)(https?|s3|file):/", str(path)):  # A `Path` keeps one slash of a URL's two.
         raise UsageError("an output cannot be a URL; write on this host, and publish a bundle with `golden push`")

@@ -1,4 +1,4 @@
-"""Tells which command made a bundle."""
+"""Works out which command wrote an existing bundle, and so which commands may replace it."""
 
 import re
 from collections.abc import Sequence
@@ -9,13 +9,19 @@ from goldenstore.bundle.container import Damaged
 from goldenstore.errors import BundleError
 
 _MAY_REPLACE_UNNAMED = ("record", "capture", "pull")
+"""The commands that may replace a bundle whose manifest does not say which command wrote it."""
 _HEADER_BYTES = 4096
 _OUR_NAMES = re.compile(rb"golden_format|(?:data[1248]|listing|cases)_hashes")
-"""Which of these HDF5 puts at the start of a bundle depends on how many datasets it has."""
+"""Names that identify a damaged bundle. Which of them lie in its first bytes depends on how many datasets it has."""
 
 
 def bundle_origin(path: Path, made_from: Sequence[Bundle]) -> list[str]:
-    """The commands that may take the bundle for their own, the likeliest first. Empty for any other file."""
+    """The commands that may replace the bundle, with its likeliest writer first. Empty for any other file.
+
+    Args:
+        path: The existing file.
+        made_from: The bundles that the new output is made from, if any.
+    """
     try:
         with Bundle(path) as bundle:
             command = bundle.manifest.command
@@ -33,7 +39,7 @@ def bundle_origin(path: Path, made_from: Sequence[Bundle]) -> list[str]:
 
 
 def _evident_commands(bundle: Bundle, made_from: Sequence[Bundle]) -> list[str]:
-    """Release 1.0.0 did not name the command, so it has to show in the content."""
+    """Infers the writer of a format-1 bundle from its content, since its manifest does not name the command."""
     environment = bundle.manifest.environment
     # A replay notes its standard, and so does `shrink`. A recording notes the version of NumPy.
     if "standard" in environment and "numpy" not in environment:
@@ -44,7 +50,10 @@ def _evident_commands(bundle: Bundle, made_from: Sequence[Bundle]) -> list[str]:
 
 
 def _is_merged(bundle: Bundle, parts: Sequence[Bundle]) -> bool:
-    """Either it lists several seeds or versions, or it is made of these parts and no one of them accounts for it."""
+    """Whether a format-1 bundle came from `merge`.
+
+    It did if it lists several seeds or versions, or if it holds what `parts` hold together and no single part does.
+    """
     environment, sources = bundle.manifest.environment, set(bundle.manifest.sources)
     if any(", " in environment.get(key, "") for key in ("seeds", "golden", "torch", "numpy", "python", "platform")):
         return True

@@ -1,4 +1,4 @@
-"""Tells which command wrote an ATB case file."""
+"""Works out which command wrote an existing ATB case file, and so which command may replace it."""
 
 import csv
 from pathlib import Path
@@ -12,14 +12,14 @@ _HEADER = (
 
 
 def case_file_origin(path: Path) -> list[str]:
-    """The command that wrote the file, if that can be told and nobody has edited the file since."""
+    """The command that wrote the file at `path`. Empty if that is unknown, or the file has been edited since."""
     if command := command_on_receipt(path):
         return [command]
     return ["generate"] if may_lack_its_receipt(path) and _has_drawn_rows_only(path) else []
 
 
 def may_lack_its_receipt(path: Path) -> bool:
-    """Whether the file has golden's header and no receipt, as when release 1.0.0 wrote it or it was copied here."""
+    """Whether `path` has golden's header but no receipt, as when golden 1.0.0 wrote it or it was copied here."""
     if not path.is_file() or has_receipt(path):
         return False
     with path.open("rb") as file:

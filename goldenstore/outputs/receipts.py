@@ -1,7 +1,8 @@
-"""Receipts, for the outputs that people go on to edit: case files and the scripts of `golden repro`.
+"""Detects whether an output that people go on to edit, an ATB case file or a `golden repro` script, has been changed.
 
-A receipt has a line for each file, with the command that wrote it and a hash of what it wrote. A script carries its
-receipt as its last lines. ATB's case files have no room for a comment, so theirs is a hidden file beside them.
+Each such output gets a receipt: a line for each file, with the command that wrote it and a hash of what it wrote. A
+script carries its receipt as its last lines. ATB's case files cannot hold a comment, so theirs is a hidden file beside
+them.
 """
 
 import json
@@ -24,22 +25,32 @@ def keep_receipt(path: Path, command: str) -> None:
 
 
 def has_receipt(path: Path) -> bool:
+    """Whether the case file at `path` has a receipt, be it current or not."""
     return _receipt_path(path).is_file()
 
 
 def command_on_receipt(path: Path) -> str:
-    """The command that wrote the case file. Empty if it has no receipt, or has been changed since."""
+    """The command that wrote the case file at `path`. Empty if it has no receipt, or has been changed since."""
     found = _LINE.match(_receipt_path(path).read_bytes()) if has_receipt(path) else None
     return found[1].decode() if found and found[2] == _hash(path.read_bytes()) else ""
 
 
 def with_receipt(name: str, script: bytes, companions: Mapping[str, bytes]) -> bytes:
-    """The script, with a receipt for itself and for the files that go with it, named from its folder."""
+    """Returns a script with its receipt appended.
+
+    Args:
+        name: The script's file name.
+        script: Its content.
+        companions: The content of each file that is written with it, by its path from the script's folder.
+    """
     return script + b"".join(_line("repro", *file) for file in {name: script, **companions}.items())
 
 
 def not_on_receipt(script: Path, companions: Iterable[str]) -> list[Path]:
-    """Those of the script and the named files beside it that exist, and are not as `golden repro` left them."""
+    """The existing files, among `script` and its `companions`, that are not as `golden repro` left them.
+
+    `companions` are paths from the script's folder.
+    """
     text = script.read_bytes() if script.is_file() else b""
     lines = {found[0] for found in _LINE.finditer(text)}
     changed = []

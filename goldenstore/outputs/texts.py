@@ -1,7 +1,8 @@
-"""Tells which command wrote a report.
+"""Works out which command wrote an existing report, and so which commands may replace it.
 
-Each function returns the commands that may take the file for their own, the likeliest first, and none for a file of
-another kind. Reports say so in `written_by`. Those of release 1.0.0 do not, and are told by what else they hold.
+Each `*_origin` function takes the file's path and returns those commands, with the likeliest writer first. It returns
+none for a file of another kind. Reports name their writer in `written_by`. Those of golden 1.0.0 do not, so their
+writer is inferred from their other content.
 """
 
 import contextlib
@@ -34,6 +35,7 @@ class _Report(msgspec.Struct):
 
 
 def _shape(**fields: Any) -> type[msgspec.Struct]:
+    """A type that matches any JSON object that has at least these fields."""
     return msgspec.defstruct("Shape", list(fields.items()))
 
 
@@ -50,6 +52,7 @@ _OTHER_JSON = {
 
 
 def json_origin(path: Path) -> list[str]:
+    """The commands that may replace the JSON file at `path`: a report, or the `--json` of another command."""
     with _mapped(path) as content:
         report = _decoded(content, _Report)
         if report is None:
@@ -64,6 +67,7 @@ def json_origin(path: Path) -> list[str]:
 
 
 def html_origin(path: Path) -> list[str]:
+    """The commands that may replace the HTML report at `path`."""
     with _mapped(path) as content:
         if content.find(b"<title>golden report</title>", 0, 4096) < 0:
             return []
@@ -75,6 +79,7 @@ def html_origin(path: Path) -> list[str]:
 
 
 def junit_origin(path: Path) -> list[str]:
+    """The commands that may replace the JUnit XML report at `path`."""
     head = _head(path)
     root = re.match(r'<\?xml [^>]*>\s*(?:<!-- written by golden (\w+) -->\s*)?<testsuites name="golden (\w+)"', head)
     if root is None:
@@ -83,6 +88,7 @@ def junit_origin(path: Path) -> list[str]:
 
 
 def csv_origin(path: Path) -> list[str]:
+    """The commands that may replace the CSV report or ATB case file at `path`."""
     head = _head(path)
     if not head.startswith(",".join(f'"{column}"' for column in _CSV_REPORT_COLUMNS)):
         return case_file_origin(path)
@@ -98,7 +104,7 @@ def _head(path: Path) -> str:
 
 @contextlib.contextmanager
 def _mapped(path: Path) -> Iterator[mmap.mmap]:
-    """The file may be anything, such as a model's weights, so it is not read into memory."""
+    """Maps the file instead of reading it, since it may be anything, even a model's weights."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         yield content
 

@@ -1,1 +1,1 @@
-"""Bundles at other places: a folder, an HTTP server or an S3-compatible store."""
+"""Reads, fetches and publishes bundles by URL: in a folder, on an HTTP server or in an S3-compatible store."""

@@ -16,7 +16,11 @@ from goldenstore.remote.remote import Remote, is_remote
 
 @contextlib.contextmanager
 def open_anywhere(source: str, progress: Transfer | None = None) -> Iterator[Bundle]:
-    """A pinned bundle is fetched whole, since a SHA-256 covers nothing less."""
+    """Opens the bundle at `source`, a path or a URL. `progress` is told of any download.
+
+    A remote bundle is read by byte ranges if its server allows that. One that is pinned with `#sha256=` is fetched
+    whole, because the hash covers the whole file.
+    """
     if not is_remote(source):
         with Bundle(source) as bundle:
             yield bundle
@@ -34,7 +38,15 @@ def open_anywhere(source: str, progress: Transfer | None = None) -> Iterator[Bun
 def local_copies(
     sources: Sequence[str], patterns: Sequence[str], progress: Transfer | None = None
 ) -> Iterator[dict[str, str]]:
-    """A local path for each source, with the name to report it under. Workers never see a URL or its credentials."""
+    """Yields a local path for each source, mapped to the name to report it under.
+
+    Workers get these paths, and so never see a URL or its credentials. Downloads are removed when the block ends.
+
+    Args:
+        sources: Paths or URLs of bundles.
+        patterns: The `-k` patterns. Where it can be done, only the cases that they select are fetched.
+        progress: Is told of each whole download.
+    """
     names = {}
     with tempfile.TemporaryDirectory(prefix="golden-") as folder:
         for number, source in enumerate(dict.fromkeys(sources)):

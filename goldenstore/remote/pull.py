@@ -1,4 +1,4 @@
-"""Fetches a bundle whole, or refuses it."""
+"""Downloads a bundle and checks it, as `golden pull` does. A bundle that fails the check is not kept."""
 
 import contextlib
 import hashlib
@@ -22,11 +22,13 @@ _LARGEST_PIECE_BYTES = 16 << 20
 
 
 def sha256_of(path: Path) -> str:
+    """The SHA-256 of the file at `path`, in hexadecimal."""
     with path.open("rb") as file:
         return sha256_of_stream(file)
 
 
 def sha256_of_stream(file: BinaryIO, advance: Callable[[int], None] = lambda _: None) -> str:
+    """The SHA-256 of the rest of `file`, in hexadecimal. `advance` is told the size of each piece that is read."""
     digest = hashlib.sha256()
     while piece := file.read(_LARGEST_PIECE_BYTES):
         digest.update(piece)
@@ -35,14 +37,24 @@ def sha256_of_stream(file: BinaryIO, advance: Callable[[int], None] = lambda _: 
 
 
 def pull(remote: Remote, target: Path, progress: Transfer | None = None, force: bool = False) -> str:
-    """Returns what the download was checked against. A cut one is kept, hidden, for the next call to go on with."""
+    """Downloads a bundle, and returns a phrase that says what it was checked against.
+
+    An interrupted download is kept in a hidden file, from which the next call resumes.
+
+    Args:
+        remote: The bundle to fetch.
+        target: The file to write.
+        progress: Is told how many bytes have arrived.
+        force: Replace `target` even if it is not a bundle that `pull` may replace.
+    """
     with remote.errors_named("read"):
         info = remote.files.info(remote.path)
-    # A pin settles what the content must be, so nothing that the server says of it can matter.
+    # A `#sha256=` pin in the URL takes precedence over the checksum that the server publishes.
     expected = remote.pin or remote.published_checksum()
     version = (remote.name, expected, *(info.get(key) for key in ("size", "ETag", "Last-Modified", "mtime")))
     real = real_path(target)
     real.parent.mkdir(parents=True, exist_ok=True)
+    # The partial file is named after the remote file's version, so a download never resumes from another's bytes.
     partial = real.with_name(f".{real.name}.{xxhash.xxh3_64_hexdigest(repr(version).encode())}.download")
     with _held(partial, target) as file:
         _download(remote, file, info.get("size"), progress or Transfer())
@@ -61,6 +73,7 @@ def pull(remote: Remote, target: Path, progress: Transfer | None = None, force: 
 
 @contextlib.contextmanager
 def _held(partial: Path, target: Path) -> Iterator[BinaryIO]:
+    """Opens the partial download for appending, locked against other processes. An empty one is removed afterwards."""
     with partial.open("ab") as file:
         if not claim(file.fileno()):
             raise TransferError(f"another golden is pulling {target}; wait for it")
@@ -80,7 +93,7 @@ def _download(remote: Remote, file: BinaryIO, size: int | None, progress: Transf
         with remote.errors_named("read"), source or remote.open_stream() as opened:
             if source:
                 opened.seek(file.tell())
-            # A bad link loses at most one piece, and a good one soon gets large ones.
+            # Pieces start small and double, so a poor connection loses little and a good one is soon used in full.
             piece_bytes = _FIRST_PIECE_BYTES
             while piece := opened.read(piece_bytes):
                 file.write(piece)

@@ -1,4 +1,4 @@
-"""Publishes a bundle so that nobody sees half of it."""
+"""Publishes a bundle with its checksum, as `golden push` does. Readers never see a partly uploaded bundle."""
 
 import os
 import shutil
@@ -15,7 +15,14 @@ from goldenstore.remote.remote import Remote
 
 
 def push(path: Path, url: str, force: bool = False, progress: Transfer | None = None) -> str:
-    """Returns the bundle's new address, pinned. A URL that ends in `/`, or a folder, gets the bundle's own name."""
+    """Verifies and uploads a bundle, and returns its URL with a `#sha256=` pin.
+
+    Args:
+        path: The local bundle.
+        url: Where it goes. A folder, or a URL that ends in `/`, gets the bundle under its own file name.
+        force: Replace a file that is there already.
+        progress: Is told how many bytes have been sent to a store, and then read back.
+    """
     with Bundle(path) as bundle:
         lost = next(damaged_cases(bundle), None)
     if lost:
@@ -53,13 +60,16 @@ def _publish_in_folder(path: Path, remote: Remote, digest: str, force: bool) -> 
             raise TransferError(f"the copy for {remote.name} differs from {path}. Nothing was pushed. Try again.")
         if not force and os.path.lexists(target):
             raise FileExistsError
-        beside.unlink(missing_ok=True)  # No checksum is better than the last bundle's.
+        beside.unlink(missing_ok=True)  # The old checksum would make the new bundle look damaged.
     with replacing(beside) as temporary:
         temporary.write_bytes(_checksum_file(remote, digest))
 
 
 def _publish_in_store(path: Path, remote: Remote, digest: str, force: bool, progress: Transfer) -> None:
-    """An object appears only when its upload is complete, and `create` has the store refuse a second writer."""
+    """Uploads to an object store, which shows an object only once it is complete.
+
+    The mode `create` asks the store to refuse the upload if another writer got there first.
+    """
     from fsspec.callbacks import Callback
 
     class Reporter(Callback):  # type: ignore[misc]
@@ -85,7 +95,7 @@ def _require_stored(path: Path, remote: Remote, digest: str, progress: Transfer)
         stored = sha256_of_stream(file, progress.advance)
     if stored == digest:
         return
-    if _holds_a_whole_bundle(remote):  # A store may ignore `create`, and then this is a rival's upload.
+    if _holds_a_whole_bundle(remote):  # A store that ignores `create` may hold another writer's upload.
         raise TransferError(f"{remote.name} holds another bundle than {path}; did someone else push at the same time?")
     with remote.errors_named("remove the altered upload"):
         remote.files.rm_file(remote.path)

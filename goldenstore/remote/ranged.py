@@ -1,4 +1,4 @@
-"""Reads any part of a remote file, however little the server sends at a time."""
+"""Gives random access to a remote file through range requests, even if the server limits how long a range may be."""
 
 import io
 from typing import Any, BinaryIO, cast
@@ -10,7 +10,7 @@ _READ_AHEAD_BYTES = 1 << 14
 
 
 def open_ranged(remote: Remote) -> BinaryIO | None:
-    """The file, fetched only where it is read. None if the server cannot send parts of it."""
+    """Opens `remote` as a file whose bytes are fetched as they are read. None if its server cannot send ranges."""
     with remote.errors_named("read"):
         file = remote.files.open(remote.path, block_size=_READ_AHEAD_BYTES, cache_type="readahead")
         try:
@@ -27,7 +27,7 @@ def open_ranged(remote: Remote) -> BinaryIO | None:
 
 
 class _RangedFile(io.RawIOBase):
-    """Each read is complete or raises `TransferError`, since a bundle's reader would take a short one for damage."""
+    """A file whose reads are complete or raise `TransferError`. A bundle's reader would take a short one for damage."""
 
     def __init__(self, remote: Remote, file: BinaryIO, size: int) -> None:
         self._remote, self._file, self._size = remote, file, size
@@ -53,7 +53,10 @@ class _RangedFile(io.RawIOBase):
         super().close()
 
     def _read_some(self, wanted: int) -> bytes:
-        """A server that caps ranges sends less of a long one, or refuses it, or answers with the whole file."""
+        """Reads up to `wanted` bytes, halving the range until the server sends something.
+
+        A server that limits ranges may send less of a long one, refuse it, or answer with the whole file.
+        """
         while length := min(wanted, self._longest_range):
             try:
                 content = self._file.read(length)

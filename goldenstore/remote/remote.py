@@ -1,4 +1,4 @@
-"""A file behind a URL. Only `Remote.name`, which has no credentials, may reach a message or a report."""
+"""Parses a bundle's URL and connects to its store, keeping credentials out of messages and reports."""
 
 import contextlib
 import os
@@ -14,7 +14,8 @@ from goldenstore.remote.s3 import open_s3
 SCHEMES = ("file", "http", "https", "s3")
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
-# One slash is what remains of two in a `Path`. A password may hold a slash, but is then no port number.
+# Matches `user:password@`. The scheme may end in one slash, because `Path` collapses two. A password may hold a slash,
+# so `host:8080/` is told from one by its digits.
 _USER = re.compile(r"(\w://?)(?:[^/:\[\s]*:(?!\d+/)[^@\s]*@(?:[^/\s]*@)?|[^/?\s]*@)")
 _QUERY = re.compile(r"(\w:/[^?\s]*)\?[^\s#'\"]*?(?=:?(?:[\s#'\"]|$))")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -23,12 +24,12 @@ _SILENCE_SECONDS = 60
 
 
 def is_remote(source: str) -> bool:
-    """A path with a pin counts too, since it has to be checked."""
+    """Whether `source` is a URL. A local path with a `#sha256=` pin counts too, since it has to be checked."""
     return bool(_URL.match(source)) or "#sha256=" in source
 
 
 def without_credentials(text: str) -> str:
-    """Drops the user, password and query, where presigned links keep their token, from each URL in the text."""
+    """Removes the user, password and query from each URL in `text`. Presigned links keep their token in the query."""
     return _QUERY.sub(r"\1", _USER.sub(r"\1", text))
 
 
@@ -39,6 +40,17 @@ def _without_keys(text: str) -> str:
 
 
 class Remote:
+    """A file behind a URL. Of its attributes only `name`, which has no credentials, may reach a message or a report.
+
+    Args:
+        source: A URL or a path. It may end in a pin, `#sha256=` and the hash that the file must have.
+
+    Attributes:
+        pin: That hash, or None.
+        files: The fsspec file system.
+        path: The file's path within `files`.
+    """
+
     def __init__(self, source: str) -> None:
         self._url, pinned, pin = source.partition("#sha256=")
         self.name = without_credentials(self._url) if _URL.match(self._url) else self._url
@@ -49,7 +61,7 @@ class Remote:
         if self.scheme not in SCHEMES:
             self._require_plugin()
         user = _USER.search(self._url) if self.scheme != "file" else None
-        # A client would take a part of these for the host or bucket, and quote it in its errors.
+        # In these two cases a client would mistake part of the secret for the host or bucket, and quote it in errors.
         if user and self.scheme == "s3":
             raise UsageError(
                 f"{self.name}: give the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
@@ -69,6 +81,7 @@ class Remote:
 
     @property
     def checksum_path(self) -> str:
+        """The path within `files` of the `.sha256` file beside this one."""
         location, mark, query = self.path.partition("?") if self.is_http else (self.path, "", "")
         return f"{location}.sha256{mark}{query}"
 
@@ -90,10 +103,15 @@ class Remote:
         return words[0]
 
     def open_stream(self) -> BinaryIO:
+        """Opens the file for reading from start to end, without range requests."""
         return self.files.open(self.path, block_size=0)
 
     @contextlib.contextmanager
     def errors_named(self, verb: str) -> Iterator[None]:
+        """Turns any client error within the block into a `TransferError` that has no credentials in it.
+
+        `verb` completes the message, as in "cannot read URL".
+        """
         try:
             yield
         except GoldenError:

@@ -11,7 +11,7 @@ _OBS_HOST = re.compile(r"obs(\.[\w-]+)*\.myhuaweicloud\.(com|eu)\.?")
 
 
 def open_s3(url: str) -> tuple[Any, str]:
-    """The fsspec file system for an `s3://` URL, and the path within it. No request is sent."""
+    """The fsspec file system for the `s3://` address `url`, and the path within it. No request is sent."""
     import fsspec
 
     # Without keys, boto would wait on a cloud metadata address that NPU hosts do not have.

@@ -3,8 +3,11 @@
 import msgspec
 
 
-class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """A JSON object. A field at its default value is left out, so the defaults are part of the format."""
+class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A JSON object. A field at its default value is left out, so the defaults are part of the format.
+
+    Records form trees and never cycles, so the garbage collector need not track them.
+    """
 
 
 class TaggedRecord(Record):
