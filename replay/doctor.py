@@ -41,7 +41,7 @@ class HostCheck(msgspec.Struct):
 def examine(
     devices: Sequence[DeviceSpec] = (), imports: Sequence[str] = (), timeout: float = 300.0
 ) -> Iterator[HostCheck]:
-    """Checks the software and then the cards, stopping if the software is broken. Without `devices`, tries every NPU."""
+    """Checks the software and then, if that is sound, the cards. Without `devices`, tries every NPU."""
     yield HostCheck("python", "ok", f"{platform.python_version()} on {platform.machine()}")
     present: list[DeviceSpec] = []
     for reply in _probe([_STACK], imports, timeout):

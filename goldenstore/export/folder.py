@@ -1,4 +1,4 @@
-"""Manages an exported case's folder, which holds what `golden export` wrote and the outputs that another program added."""
+"""Manages an exported case's folder: the files that `golden export` wrote, and the outputs that a program added."""
 
 import contextlib
 import re

@@ -1,4 +1,4 @@
-"""`golden judge`: compares the outputs that another program wrote into exported folders with a bundle's expectations."""
+"""`golden judge`: checks the outputs that another program wrote into exported folders against a bundle."""
 
 import time
 from pathlib import Path

@@ -48,7 +48,7 @@ def read_call(op: str, tensors: Sequence[Tensor], keywords: Mapping[str, Any]) -
 
 
 def require(condition: object, lack: str) -> None:
-    """Skips the case, with the reason `lack`, unless the condition holds. Routes use it for what they cannot express."""
+    """Skips the case, with the reason `lack`, unless the condition holds."""
     if not condition:
         raise Unsupported(lack)
 

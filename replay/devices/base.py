@@ -155,7 +155,7 @@ class TorchDevice:
             )
 
     def timed(self, work: Callable[[], object]) -> float:
-        """The seconds that `work` takes. An accelerator's events are used, which leave out the cost of synchronising."""
+        """The seconds that `work` takes. An accelerator's own events leave out the cost of synchronising."""
         if self.device == HOST:
             started = time.perf_counter()
             work()

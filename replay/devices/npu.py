@@ -188,7 +188,7 @@ class NpuDevice(TorchDevice):
             yield
 
     def _screen_npu_error(self, error: BaseException, program: Program, stock: bool) -> None:
-        """Raises if an error reflects the host, even when it came asynchronously or has the type that the case expects."""
+        """Raises if an error reflects the host, even one that came late or has the type that the case expects."""
         text = str(error)
         _refuse(fallbacks_in(text))
         if program.raises and program.raises.match and is_expected_error(error, program.raises):

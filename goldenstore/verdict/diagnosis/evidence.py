@@ -119,7 +119,7 @@ class Evidence:
 
     @cached_property
     def numbers(self) -> Sample:
-        """The elements of `rows` whose errors are finite. Empty if most are not, or the output is complex or boolean."""
+        """The elements of `rows` with finite errors. Empty if most lack one, or the output is complex or boolean."""
         rows = self.rows
         usable = np.isfinite(rows.errors) & np.isfinite(rows.permitted)
         return rows.where(usable & (not self.dtype.is_complex and self.dtype != torch.bool and usable.mean() > 0.5))

@@ -92,7 +92,7 @@ def border(evidence: Evidence) -> Diagnosis | None:
 
 
 def _stands_out(evidence: Evidence) -> bool:
-    """Whether the wrong elements are far worse than the rest, and not just the largest of errors that are everywhere."""
+    """Whether the wrong elements are far worse than the rest, and not just the peak of errors that are everywhere."""
     shares = evidence.shares.reshape(-1)
     places = spaced(len(shares), 4096)
     right = places[shares[places] <= 1]
@@ -111,7 +111,7 @@ def _box(evidence: Evidence) -> list[range]:
 
 
 def _tail(first: int, length: int, wrong: float) -> str | None:
-    """Describes the remainder of `length` after whole blocks, if the `wrong` elements from `first` on fill most of it."""
+    """Describes what whole blocks leave of `length`, if the `wrong` elements from `first` on fill most of that."""
     blocks = [block for block in _BLOCKS if 0 < length - length % block <= first]
     left = length % blocks[0] if blocks else 0
     if not left or wrong < 0.6 * left:

@@ -1,4 +1,4 @@
-"""Diagnoses lost precision: the formula is right, but it is rounded wrongly, approximated or computed in too few bits."""
+"""Diagnoses lost precision: the right formula, but rounded wrongly, approximated or computed in too few bits."""
 
 import math
 import re

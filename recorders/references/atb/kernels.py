@@ -47,7 +47,7 @@ def _run_ranks(op: str, ranks: Sequence[operators.CallArguments]) -> list[Any]:
 
 
 def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> AcceptedCall | None:
-    """Checks a call by ATB's rules, and raises as ATB would. Returns None if the step stops before computing anything."""
+    """Checks a call by ATB's rules, and raises as ATB would. Returns None if the step stops before computing."""
     step = AtbStep.from_keywords(keywords)
     declared = [
         Declared(dtype_name(tensor.dtype), tuple(tensor.shape), FORMAT_NAMES[facts.format])

@@ -1,4 +1,4 @@
-"""The workers of one group of ranks, as their supervisor sees them."""
+"""Starts and supervises the worker processes of one group of ranks, and collects their replies for each case."""
 
 import contextlib
 import functools
@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +16,27 @@ from goldenstore.replay.scheduling.ranks.worker import START_SECONDS, Ending, Ra
 from goldenstore.replay.scheduling.tickets import Ticket
 from goldenstore.workers import threads
 from goldenstore.workers.process import WorkerProcess
+from goldenstore.workers.supervision import with_messages
 
 _GRACE_SECONDS = 3.0
 """How long the others may take once a rank has left a case early."""
 
 
 class NoGroup(Exception):
-    """The ranks could not be joined."""
+    """The workers could not be started or connected to each other."""
 
 
 @dataclass
 class Round:
-    """What the ranks said of one case before it timed out."""
+    """What the supervisor heard from the ranks about one case."""
 
     endings: dict[int, Ending] = field(default_factory=dict)
     deaths: dict[int, tuple[str, str]] = field(default_factory=dict)
-    """The reason and traceback, in the order heard."""
+    """For each rank whose process died, the reason and traceback, in the order in which they were heard."""
     late: set[int] = field(default_factory=set)
-    """Ranks that gave up after the timeout, as those do that are kept waiting."""
+    """The ranks that gave up after the timeout, as a rank does that is kept waiting by another."""
     silent: set[int] = field(default_factory=set)
+    """The ranks that never finished."""
     retired: bool = False
 
     @property
@@ -46,6 +47,8 @@ class Round:
 
 
 class Group:
+    """One running worker for each of `specs`. Raises `NoGroup` if they do not all start."""
+
     def __init__(self, specs: Sequence[DeviceSpec], options: ReplayOptions) -> None:
         self.size = len(specs)
         self.greetings: list[dict[str, str]] = []
@@ -66,6 +69,7 @@ class Group:
         self._held.close()
 
     def run(self, ticket: Ticket) -> Round:
+        """Sends a case to every rank, and listens until they have all finished or the time is up."""
         self._idle = False
         for worker in self._workers:
             worker.send(ticket)
@@ -104,11 +108,10 @@ class Group:
 
     def _next(self, ranks: set[int], deadline: float) -> tuple[int, str, Any] | None:
         """The next message from any of these ranks, or None at the deadline."""
-        connections = [self._workers[rank].connection for rank in ranks]
-        while not (readable := wait(connections, min(max(deadline - time.monotonic(), 0.0), 60.0))):
-            if time.monotonic() >= deadline:
-                return None
-        rank = min(rank for rank in ranks if self._workers[rank].connection in readable)
+        heard = with_messages([self._workers[rank] for rank in ranks], deadline)
+        if not heard:
+            return None
+        rank = min(rank for rank in ranks if self._workers[rank] in heard)
         kind, content = self._workers[rank].receive()
         if kind == "fatal":
             raise content
@@ -116,7 +119,7 @@ class Group:
 
     def _stop_workers(self) -> None:
         for worker in self._workers:
-            worker.connection.close()  # So that they all wind down at once.
+            worker.connection.close()  # Closing every pipe first lets the workers shut down in parallel.
         for worker in self._workers:
             worker.stop(patience=2.0 if self._idle else 0.0)
 

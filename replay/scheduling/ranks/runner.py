@@ -33,7 +33,7 @@ class RankRunner(CaseRunner):
         return self.trusted and not self.broke_off
 
     def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
-        """Skips the run with guard cells. Only the ranks that passed would make it, and they would wait for the others."""
+        """Omits the run with guard cells. Only the ranks that passed would make it, and they would hang."""
         if plain.status == "passed" and any(guarded_variants(program, blobs)):
             plain.notes["unchecked"] = "stray writes went unchecked: a case of several ranks gets no guard cells"
         return plain
