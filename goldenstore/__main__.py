@@ -1,3 +1,5 @@
+"""Makes `python -m goldenstore` the same as the `golden` command."""
+
 from goldenstore.cli import main
 
 main()

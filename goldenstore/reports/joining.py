@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -51,7 +51,7 @@ def join_reports(reports: Sequence[Report]) -> Report:
 def _standing_results(reports: Sequence[Report]) -> list[Result]:
     """One result for each case. A failure stands until the case passes when run and judged in the same way."""
     # For each case, its latest result in each of the ways in which it was run, with the most recent way last.
-    latest: dict[tuple[Path, str, str], dict[Hashable, Result]] = defaultdict(dict)
+    latest: dict[tuple[Path, str, str], dict[tuple[object, ...], Result]] = defaultdict(dict)
     first_digests: dict[tuple[Path, str], str] = {}
     for report in reports:
         conditions = _conditions(report)
@@ -74,7 +74,7 @@ def _precedence(result: Result) -> tuple[bool, bool]:
     return result.is_bad(), result.status != "skipped"
 
 
-def _conditions(report: Report) -> Hashable:
+def _conditions(report: Report) -> tuple[object, ...]:
     """What a report's environment says about how all its cases were run. `Result.run_with` says the rest.
 
     Versions are left out, since an upgrade is one way to mend a failure. So is the number of the card.
