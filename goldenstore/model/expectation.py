@@ -49,6 +49,19 @@ class Nearest(Model):
     """The fraction of the error budget that this output uses."""
 
 
+class Rows(Model):
+    """Limits on the root mean square of the errors in each row, as shares of their permitted errors.
+
+    One rounded value, such as a softmax's divisor, can scale a whole row. A row's residual is what is left of its
+    errors once the factor that fits them best is taken out, and an honest kernel leaves much less of that.
+    """
+
+    limits: Stored
+    """float32 of shape [rows, 2]: the limits on each row's errors and on its residual. The rows are of equal length."""
+    residual: float
+    """The limit on the residuals of all the rows together."""
+
+
 class Budget(BaseRule, tag="budget"):
     """Each element must be within its own tolerance, and the errors as a whole must be small and unbiased."""
 
@@ -69,6 +82,8 @@ class Budget(BaseRule, tag="budget"):
     modes: dict[str, Budget] = {}
     """The budgets that apply when the matrix unit rounds its operands to `hf32` or `float16`."""
     nearest: Nearest | None = None
+    rows: Rows | None = None
+    """Set where honest error was measured with the ensemble."""
 
 
 class Interval(BaseRule, tag="interval"):

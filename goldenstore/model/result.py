@@ -24,7 +24,7 @@ Status = Literal[
 
 BAD_STATUSES = frozenset({"failed", "error", "crashed", "flaky", "invalid"})
 
-ROUNDING_PROBLEMS = frozenset({"mismatch", "rms", "bias", "rounding"})
+ROUNDING_PROBLEMS = frozenset({"mismatch", "rms", "bias", "rounding", "row", "residual"})
 """The problems of an output whose values are finite where they should be, but too far off."""
 
 Number = bool | int | float | str

@@ -12,6 +12,9 @@ _PHRASES = {
     "rms": "the errors are larger than rounding explains: on average (RMS) {rms:.0%} of the permitted error, "
     "where the limit is {limit:.0%}",
     "bias": "the errors lean one way: their mean is {bias:+.0%} of the permitted error, where the limit is {limit:.0%}",
+    "row": "the errors in one row are {times:.2g} times what honest rounding explains",
+    "residual": "once each row's common factor is taken out, the errors are {times:.2g} times what honest rounding "
+    "explains",
     "rounding": "results are rounded {direction}, not to nearest",
     "index-range": "{mismatches:,} of {elements:,} indices are out of range",
     "index-repeated": "{mismatches:,} of {elements:,} indices are chosen more than once",

@@ -1,12 +1,13 @@
 """One operator call, as the rules see it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_map
 
 from goldenstore.recorders.calibration.estimate import Estimate
 from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact
@@ -49,18 +50,17 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def tensors_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, Tensor | Estimate):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from tensors_in(item)
+def tensors_in(value: Any) -> list[Any]:
+    """The tensors and estimates in an argument or a result, which may be a list of them."""
+    return [leaf for leaf in tree_flatten(value)[0] if isinstance(leaf, Tensor | Estimate)]
 
 
 def map_tensors(value: Any, function: Callable[[Any], Any]) -> Any:
-    if isinstance(value, Tensor | Estimate):
-        return function(value)
-    return [map_tensors(item, function) for item in value] if isinstance(value, list | tuple) else value
+    def apply(leaf: Any) -> Any:
+        return function(leaf) if isinstance(leaf, Tensor | Estimate) else leaf
+
+    # Most arguments are no list, and this runs for each argument of each traced operator.
+    return tree_map(apply, value) if isinstance(value, list | tuple) else apply(value)
 
 
 def outputs_of(result: Any, written: list[Any]) -> list[Tensor]:
@@ -77,7 +77,7 @@ def written_names(operator: Operator, given: dict[str, Any]) -> tuple[str, ...]:
 
 
 @dataclass
-class Call:
+class TracedCall:
     operator: Operator
     given: dict[str, Any]
     """The arguments that were passed, with estimates in place of tensors. `out=` tensors are left as they are."""
@@ -103,7 +103,7 @@ class Call:
     def is_exact(self) -> bool:
         return all(operand.variance is None for operand in self.operands())
 
-    def changed(self, **arguments: Any) -> "Call":
+    def changed(self, **arguments: Any) -> "TracedCall":
         return replace(self, given=self.given | arguments)
 
     def empty_outs(self, dtype: torch.dtype) -> dict[str, Any]:

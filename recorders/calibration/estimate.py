@@ -43,6 +43,8 @@ class Estimate:
     """The terms, when this is a sum that a kernel may regroup with the next operation."""
     dtype: torch.dtype = torch.float64
     """That of the tensor which this was read from."""
+    errors: list[Tensor] | None = None
+    """The error of each element in each run of the ensemble, if there is one."""
 
     @cached_property
     def wide(self) -> Tensor:
@@ -192,6 +194,8 @@ class Estimate:
     def _is_held(self) -> bool:
         """Whether the working precision holds these values, going by a sample."""
         if roundoff(self.value.dtype) >= self.precision.unit:
+            return True
+        if roundoff(self.value.dtype) == FLOAT32 and self.value.dim():  # A float32 operand may not be cut to 16 bits.
             return True
         values = widen(sample(self.value, 32))
         parts = torch.view_as_real(values.resolve_conj()).flatten() if values.is_complex() else values

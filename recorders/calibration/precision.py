@@ -1,7 +1,7 @@
 """How finely an honest kernel rounds, and what an analysis notices on its way."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +10,9 @@ import torch
 REACH = 4.0
 """An element may be this many sigmas out. One rounding counts as a sigma of one unit roundoff, which is its largest
 error and over twice its typical one, so this is about nine standard deviations."""
+
+TYPICAL = 0.425
+"""The standard deviation of one correct rounding, in sigmas."""
 
 FLOAT16, FLOAT32, FLOAT64 = 2.0**-11, 2.0**-24, 2.0**-53
 
@@ -43,6 +46,16 @@ def working_roundoff(output: torch.dtype, inputs: Iterable[torch.dtype]) -> floa
     return min(max(units), FLOAT16) if units else FLOAT32
 
 
+def row_length(shape: Sequence[int]) -> int:
+    """How many elements make a row: the last axis, with as many before it as it takes to have 32."""
+    length = 1
+    for size in reversed(shape):
+        if length >= 32:
+            break
+        length *= size
+    return max(length, 1)
+
+
 @dataclass
 class Observations:
     reduction: int = 1
@@ -72,6 +85,8 @@ class Precision(NamedTuple):
     """What the matrix unit rounds its operands to."""
     counts_to: float = 0.0
     """Whole numbers up to this are exact, where that is further than `unit` implies."""
+    runs: int = 0
+    """How many dithered runs measure the error beside the analysis. With 0, the analysis stands alone."""
 
     @property
     def largest_whole(self) -> float:

@@ -30,6 +30,11 @@ class Nearest(Record):
     used: float
 
 
+class Rows(Record):
+    limits: Stored
+    residual: float
+
+
 class Budget(BaseRule, tag="budget"):
     permitted: Stored
     count: int
@@ -39,6 +44,7 @@ class Budget(BaseRule, tag="budget"):
     factors: tuple[float, ...] | None = None
     modes: dict[str, Budget] = {}
     nearest: Nearest | None = None
+    rows: Rows | None = None
 
 
 class Interval(BaseRule, tag="interval"):

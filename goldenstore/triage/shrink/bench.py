@@ -14,7 +14,7 @@ from goldenstore.replay.scheduling.session import Session
 from goldenstore.replay.scheduling.tickets import Ticket
 
 # Fewer elements can turn one of these into another.
-_OF_VALUES = frozenset({"mismatch", "rms", "bias", "rounding", "figure"})
+_OF_VALUES = frozenset({"mismatch", "rms", "bias", "rounding", "row", "residual", "figure"})
 _CLEAR_FAILURE = 2.0
 
 

@@ -1,7 +1,8 @@
 """Judges a floating-point output against its error budget.
 
 The budget has three parts: a tolerance for each element (its permitted error), a limit on the root mean square of the
-errors, and a limit on their mean. The last two catch a kernel that is slightly wrong everywhere.
+errors, and a limit on their mean. The last two catch a kernel that is slightly wrong everywhere. An output of many
+operators also has limits for each row.
 """
 
 import math
@@ -17,6 +18,7 @@ from goldenstore.model.result import Finding, Number
 from goldenstore.verdict import Context
 from goldenstore.verdict.calibrated.error_ratios import Shares, from_top_bits
 from goldenstore.verdict.calibrated.rounding import FEWEST_ELEMENTS, directed_rounding
+from goldenstore.verdict.calibrated.rows import row_errors
 from goldenstore.verdict.elements import (
     Array,
     element_at,
@@ -81,8 +83,14 @@ def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: 
         direction = directed_rounding(real_elements(actual), real_elements(load(value.expected, context.blobs)), rule)
         if direction is not None:
             problem, figures = "rounding", figures | {"direction": direction}
+    place = tally.worst_place
+    if problem is None and rule.rows is not None:
+        rows = row_errors(actual, value, rule, rule.rows, context)
+        used, place = max(used, rows.worst_row, rows.residual), rows.place
+        if used > 1:
+            problem, figures = "residual" if rows.residual > 1 else "row", figures | {"times": used}
     if problem is None:
         return Finding(value.name, elements=elements, used=used, figures=figures)
-    place, share = tally.worst_place // (2 if actual.is_complex() else 1), None if problem == "rounding" else used
-    worst = element_at(place, actual, load(value.expected, context.blobs), shares.permitted_at(tally.worst_place))
+    share, expected = None if problem == "rounding" else used, load(value.expected, context.blobs)
+    worst = element_at(place // (2 if actual.is_complex() else 1), actual, expected, shares.permitted_at(place))
     return Finding(value.name, problem, min(tally.mismatches, elements), elements, worst, share, figures)

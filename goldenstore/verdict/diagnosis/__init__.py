@@ -66,5 +66,5 @@ def _look_for_patterns(finding: Finding, actual: torch.Tensor, value: Value, con
         # If the counts differ, the standard used another measure of error, and this region would mislead.
         if evidence.count == finding.mismatches > 1 and (where := places.region(evidence)):
             finding.figures["where"] = where
-        if evidence.count or finding.problem in ("bias", "rms", "rounding"):
+        if evidence.count or finding.problem in ("bias", "rms", "rounding", "row", "residual"):
             finding.diagnosis = next(filter(None, (pattern(evidence) for pattern in _PATTERNS)), None)

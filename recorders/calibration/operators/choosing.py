@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from goldenstore.recorders.calibration.call import Call, names
+from goldenstore.recorders.calibration.call import TracedCall, names
 from goldenstore.recorders.calibration.choices import Choices
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, square, total
 from goldenstore.recorders.calibration.operators.formulas import CHECKED, FORMULAS
@@ -14,7 +14,7 @@ from goldenstore.recorders.calibration.operators.perturbation import probe
 from goldenstore.recorders.calibration.operators.pointwise import UNROUNDED, pointwise
 from goldenstore.recorders.calibration.operators.random_operators import looked_up
 from goldenstore.recorders.calibration.operators.selections import MONOTONE, RANKINGS, monotone, rank
-from goldenstore.recorders.calibration.precision import is_continuous, is_inexact
+from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact, roundoff
 from goldenstore.recorders.calibration.refusal import NotCovered, Refused
 from goldenstore.verdict.floats import widen
 
@@ -40,7 +40,7 @@ def is_move(name: str, given: dict[str, Any]) -> bool:
     return name in MOVES and not given.get("accumulate") and not given.get("reduce")
 
 
-def estimates_for(call: Call, choices: Choices) -> list[Estimate]:
+def estimates_for(call: TracedCall, choices: Choices) -> list[Estimate]:
     moves = is_move(call.name, call.given)
     computed_with = call.operands() if call.name not in CASTS else []
     if moves:
@@ -59,10 +59,22 @@ def estimates_for(call: Call, choices: Choices) -> list[Estimate]:
             results[place].variance = torch.full(results[place].shape, UNSPECIFIED, dtype=torch.float64)
     if call.name == "gather" and call["index"].origin is not None:
         results[0].origin = origin if (origin := looked_up(call, choices)) is not None else results[0].origin
+    if not moves and call.name not in RANKINGS | MONOTONE | UNROUNDED:
+        for result, own in zip(results, call.own, strict=True):
+            _allow_for_underflow(result, own.dtype, call.precision)
     return results
 
 
-def _by_rule(call: Call, choices: Choices) -> list[Estimate] | None:
+def _allow_for_underflow(result: Estimate, dtype: torch.dtype, precision: Precision) -> None:
+    """A result that the reference itself holds in some dtype is rounded to a subnormal number of that dtype."""
+    if result.variance is None or result.span is not None or not FLOAT32 <= roundoff(dtype) <= precision.unit:
+        return
+    least = (torch.finfo(dtype).tiny * roundoff(dtype)) ** 2
+    if result.variance.numel() and not result.variance.min() >= least:
+        result.variance = torch.where(result.variance > 0, result.variance.clamp_min(least), result.variance)
+
+
+def _by_rule(call: TracedCall, choices: Choices) -> list[Estimate] | None:
     name = call.name
     is_pointwise = torch.Tag.pointwise in call.operator.tags or name in _UNTAGGED_POINTWISE or _is_tagged(call)
     if name in CASTS:
@@ -82,7 +94,7 @@ def _by_rule(call: Call, choices: Choices) -> list[Estimate] | None:
     return pointwise(call) if is_pointwise else None
 
 
-def _is_tagged(call: Call) -> bool:
+def _is_tagged(call: TracedCall) -> bool:
     """torch tags only some overloads of a pointwise operator."""
     functional = getattr(torch.ops.aten, call.name, None) if "::" not in call.name else None
     return functional is not None and any(
@@ -92,7 +104,7 @@ def _is_tagged(call: Call) -> bool:
     )
 
 
-def _fitted(call: Call, results: list[Estimate]) -> list[Estimate]:
+def _fitted(call: TracedCall, results: list[Estimate]) -> list[Estimate]:
     """A formula's results in the operator's shapes and, for a long formula, with the operator's own values."""
     fitted = []
     values = call.run() if call.name in CHECKED else [None] * len(call.own)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.call import Call, map_tensors, names, widened
+from goldenstore.recorders.calibration.call import TracedCall, map_tensors, names, widened
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, extremes, rounding, spanning, total
 from goldenstore.recorders.calibration.precision import is_continuous, is_inexact, roundoff
 from goldenstore.verdict.floats import widen
@@ -34,7 +34,7 @@ OVERWRITES = frozenset({"_index_put_impl", "_unsafe_index_put", "index_copy", "i
 ADDRESSES = ("condition", "index", "indices", "mask")
 
 
-def move(call: Call) -> list[Estimate]:
+def move(call: TracedCall) -> list[Estimate]:
     data = call.operands(but=ADDRESSES)
     dtype = call.own[0].dtype if call.own else torch.float64
     for operand in data:
@@ -77,7 +77,7 @@ def move(call: Call) -> list[Estimate]:
     return results
 
 
-def doubt_addresses(call: Call, results: list[Estimate]) -> None:
+def doubt_addresses(call: TracedCall, results: list[Estimate]) -> None:
     """Widens the results where an index or a mask is itself in doubt."""
     data = {id(x) for x in call.operands(but=ADDRESSES)}
     doubtful = [x for x in call.operands() if id(x) not in data and x.variance is not None]
@@ -108,7 +108,7 @@ def doubt_addresses(call: Call, results: list[Estimate]) -> None:
             result.variance = total(result.variance, torch.where(changed, UNSPECIFIED, 0.0).double())
 
 
-def _doubt_overwrites(call: Call, result: Estimate) -> None:
+def _doubt_overwrites(call: TracedCall, result: Estimate) -> None:
     name = next(name for name in ("values", "source", "src", "value") if name in call.given)
     source, target = call[name], call["self"]
     if not isinstance(source, Estimate) or source.value.numel() < 2 or target.value.numel() > 1 << 26:
@@ -135,7 +135,7 @@ def _doubt_overwrites(call: Call, result: Estimate) -> None:
     result.variance = total(result.variance, doubt.view(target.shape))
 
 
-def cast(call: Call) -> list[Estimate]:
+def cast(call: TracedCall) -> list[Estimate]:
     own = call.own[0]
     source: Estimate = call["src" if call.name == "copy" else "self"]
     if source.shape != own.shape:

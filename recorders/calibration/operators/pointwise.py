@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.call import Call, names, widened
+from goldenstore.recorders.calibration.call import TracedCall, names, widened
 from goldenstore.recorders.calibration.estimate import (
     UNSPECIFIED,
     Estimate,
@@ -75,7 +75,7 @@ def elementary(function: Callable[[Tensor], Tensor], x: Estimate, floor: float |
     return result
 
 
-def pointwise(call: Call) -> list[Estimate]:
+def pointwise(call: TracedCall) -> list[Estimate]:
     own = call.own[0]
     complex_operands = any(x.value.is_complex() for x in call.operands())
     unrounded = call.name in UNROUNDED and not (complex_operands and call.name in ("abs", "sgn"))
@@ -107,7 +107,7 @@ def pointwise(call: Call) -> list[Estimate]:
     return results
 
 
-def _across_thresholds(call: Call, value: Tensor) -> Tensor | None:
+def _across_thresholds(call: TracedCall, value: Tensor) -> Tensor | None:
     """A kernel may hold a threshold in its operands' dtype or in float32, and an element may lie between the two.
 
     torch's own CPU kernels do the one for `hardshrink` and the other for `threshold`.
@@ -131,7 +131,7 @@ def _across_thresholds(call: Call, value: Tensor) -> Tensor | None:
     return jumps * (1.5 if call.name.endswith("backward") else 0.5) ** 2
 
 
-def _handed_on(call: Call, place: int, value: Tensor, rounds: bool) -> Tensor:
+def _handed_on(call: TracedCall, place: int, value: Tensor, rounds: bool) -> Tensor:
     result = torch.zeros((), dtype=torch.float64)
     for operand in call.operands():
         variance = operand.variance
@@ -163,7 +163,7 @@ def _like(bound: Tensor, operand: Estimate) -> Tensor:
     return torch.where(doubtful, bound.nan_to_num(0, 0, 0).round().to(operand.value.dtype), operand.value)
 
 
-def _stepped(call: Call) -> Estimate:
+def _stepped(call: TracedCall) -> Estimate:
     """A result that is whole, or true or false: the span of what it is at the corners of its operands' spans."""
     doubtful = [x for x in call.operands() if x.variance is not None]
     value = call.run()[0]

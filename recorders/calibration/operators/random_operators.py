@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.call import Call, Operator, signature, tensors_in
+from goldenstore.recorders.calibration.call import Operator, TracedCall, signature, tensors_in
 from goldenstore.recorders.calibration.choices import Choices, Law, Lottery
 from goldenstore.recorders.calibration.estimate import Estimate
 
@@ -45,7 +45,7 @@ class Dice:
         # A reference that seeds a generator itself still cannot expect that stream of a device.
         torch.default_generator.manual_seed(self.seed * 1_000_003 + len(self.rolls))
         result = operator(*args, **{name: None if name == "generator" else x for name, x in kwargs.items()})
-        drawn = next(tensors_in(result))
+        drawn = tensors_in(result)[0]
         self.rolls.append((name, drawn.shape))
         if self.fixed is not None:
             fixed = self.fixed.reshape(drawn.shape if self.fixed.dim() else ())
@@ -54,7 +54,7 @@ class Dice:
         return result
 
 
-def drawn(call: Call, choices: Choices) -> list[Estimate]:
+def drawn(call: TracedCall, choices: Choices) -> list[Estimate]:
     """The results of a random operator, each marked with what it was drawn from, where that is known."""
     results = call.as_given()
     shape = call.own[0].shape
@@ -71,7 +71,7 @@ def drawn(call: Call, choices: Choices) -> list[Estimate]:
     return results
 
 
-def _law(call: Call) -> Law | None:
+def _law(call: TracedCall) -> Law | None:
     dtype = call.own[0].dtype
     if any(isinstance(x, Estimate) for name, x in call.given.items() if name != "self"):
         return None
@@ -93,7 +93,7 @@ def _law(call: Call) -> Law | None:
     return None
 
 
-def looked_up(call: Call, choices: Choices) -> Tensor | None:
+def looked_up(call: TracedCall, choices: Choices) -> Tensor | None:
     """The origin of `gather(table, last axis, draws)`, which is a draw among the table's entries."""
     table, index = call["self"], call["index"]
     found, rows = choices.behind(index.origin)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from goldenstore.recorders.calibration.call import Call, names, widened
+from goldenstore.recorders.calibration.call import TracedCall, names, widened
 from goldenstore.recorders.calibration.choices import Choices, Ties, Unordered
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, extremes, spanning
 from goldenstore.recorders.calibration.precision import FLOAT16, REACH, is_inexact
@@ -23,7 +23,7 @@ MONOTONE = names("""
 MOST_TURNS = 7
 
 
-def monotone(call: Call) -> list[Estimate]:
+def monotone(call: TracedCall) -> list[Estimate]:
     x: Estimate = call["self"]
     results, values = call.as_given(), call.own
     if x.variance is not None:
@@ -54,7 +54,7 @@ def _between(x: Estimate, value: Tensor, low: Tensor, high: Tensor) -> Estimate:
     return Estimate(x.precision, value, variance, shared=x.shared)
 
 
-def _window_indices(call: Call, x: Estimate, indices: Tensor) -> Estimate:
+def _window_indices(call: TracedCall, x: Estimate, indices: Tensor) -> Estimate:
     """Within a window, the first and the last of the tied elements bound the index."""
     ranks = torch.arange(x.value.numel(), dtype=torch.float64).view(x.shape) / max(x.value.numel(), 1)
     if x.variance is None:
@@ -72,7 +72,7 @@ def _window_indices(call: Call, x: Estimate, indices: Tensor) -> Estimate:
     return spanning(call.precision, indices, corners, None)
 
 
-def rank(call: Call, choices: Choices) -> list[Estimate] | None:
+def rank(call: TracedCall, choices: Choices) -> list[Estimate] | None:
     x: Estimate = call["self"]
     if call.name == "mode" and x.variance is not None:  # Rounding decides which keys are equal.
         return None
@@ -140,7 +140,7 @@ def _slack(x: Estimate, keys: Tensor, as_rows: Callable[[Tensor], Tensor]) -> Te
     return slack * min(max(FLOAT16, x.precision.seen.coarsest) / x.precision.unit, 1.0) * 0.625
 
 
-def _first_rank(call: Call, keys: Tensor) -> Tensor | int:
+def _first_rank(call: TracedCall, keys: Tensor) -> Tensor | int:
     """Where, in each sorted row, the picked keys start. NaN sorts last."""
     match call.name:
         case "kthvalue":
@@ -154,7 +154,9 @@ def _first_rank(call: Call, keys: Tensor) -> Tensor | int:
     return 0
 
 
-def _values(call: Call, x: Estimate, keys: Tensor, indices: Tensor, as_output: Callable[[Tensor], Tensor]) -> Estimate:
+def _values(
+    call: TracedCall, x: Estimate, keys: Tensor, indices: Tensor, as_output: Callable[[Tensor], Tensor]
+) -> Estimate:
     if x.variance is None:
         return Estimate(call.precision, as_output(keys.gather(1, indices)).to(call.own[0].dtype))
     return monotone(call.changed(sorted=True) if call.name == "topk" else call)[0]

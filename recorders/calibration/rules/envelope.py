@@ -9,7 +9,7 @@ from torch import Tensor
 
 from goldenstore.execution.tensors import as_integers, same_bits, store
 from goldenstore.model.case import Blob
-from goldenstore.model.expectation import Budget, Exact, Interval, Rule
+from goldenstore.model.expectation import Budget, Exact, Interval, Rows, Rule
 from goldenstore.recorders.calibration.estimate import MOST_CONSTANTS, Estimate, sample
 from goldenstore.recorders.calibration.precision import (
     FLOAT64,
@@ -20,6 +20,8 @@ from goldenstore.recorders.calibration.precision import (
     part_dtype,
     roundoff,
 )
+from goldenstore.recorders.calibration.rules.measured_limits import measured_limits
+from goldenstore.verdict.calibrated.rows import tolerances
 from goldenstore.verdict.elements import Array
 from goldenstore.verdict.floats import widen
 
@@ -40,6 +42,8 @@ class Envelope:
     low: Tensor | None = None
     high: Tensor | None = None
     unspecified: Tensor | None = None
+    runs: Tensor | None = None
+    """Each dithered run's error in 127ths of the permitted error, as int8, with the runs along a new last axis."""
 
 
 def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> Envelope:
@@ -57,7 +61,8 @@ def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> En
         value = torch.where(unspecified, 0, estimate.wide) if is_inexact(dtype) else value * ~unspecified
         variance = variance.masked_fill(unspecified, 0)
     if is_continuous(dtype):
-        return Envelope(*_budget(widen(value), variance, dtype), unspecified=unspecified)
+        expected, permitted = _budget(widen(value), variance, dtype)
+        return Envelope(expected, permitted, unspecified=unspecified, runs=_run_shares(estimate, permitted))
     reach = REACH * variance.sqrt()
     low, high = estimate.span or (widen(value) - reach, widen(value) + reach)
     if not dtype.is_floating_point:
@@ -94,6 +99,14 @@ def _budget(value: Tensor, variance: Tensor, dtype: torch.dtype) -> tuple[Tensor
     return value.to(_WIDER.get(dtype, dtype)), _top_bits(permitted, wide=limits.bits > 16)
 
 
+def _run_shares(estimate: Estimate, permitted: Tensor) -> Tensor | None:
+    if estimate.errors is None:
+        return None
+    scale = (127 / tolerances(permitted)).nan_to_num_(0.0, 0.0)
+    parts = (torch.view_as_real(error) if error.is_complex() else error for error in estimate.errors)
+    return torch.stack([(part * scale).round_().clamp_(-127, 127).to(torch.int8) for part in parts], -1)
+
+
 def _top_bits(permitted: Tensor, wide: bool) -> Tensor:
     """Rounded up to four bits of mantissa, since more would only make the bundle larger."""
     if wide:
@@ -101,12 +114,6 @@ def _top_bits(permitted: Tensor, wide: bool) -> Tensor:
     bits = as_integers(permitted.clamp_max(1e38).float().contiguous())
     kept = torch.where(bits < 1 << 23, (bits + 0xFFFF) >> 16, (bits + 0x7FFFF) >> 19 << 3)
     return kept.to(torch.int16).view(torch.bfloat16)
-
-
-def permitted_values(permitted: Tensor) -> Tensor:
-    if permitted.dtype == torch.bfloat16:
-        return permitted.double()
-    return (permitted.long() << 48).view(torch.float64)
 
 
 def narrowest(expected: Tensor, dtype: torch.dtype) -> Tensor:
@@ -138,7 +145,13 @@ def _budget_rule(envelope: Envelope, dtype: torch.dtype, count: int, seen: Obser
     bias = (0.8 if seen.leans else 0.5) + lean + 2.5 * independent**-0.5 + 1.2 * seen.shared_draws**-0.5
     permitted = store(envelope.permitted, blobs)
     factors = _factors(seen, dtype) if seen.leans else None
-    return Budget(permitted, count, round(rms / REACH, 4), round(bias / REACH, 4), seen.leans, factors)
+    rule = Budget(permitted, count, round(rms / REACH, 4), round(bias / REACH, 4), seen.leans, factors)
+    if envelope.runs is not None:
+        room = tolerances(envelope.permitted)
+        limits = measured_limits(envelope.runs, envelope.expected, room, dtype, independent, lean)
+        rule.rms, rule.bias = round(limits.rms, 4), round(limits.bias, 4)
+        rule.rows = Rows(store(limits.rows, blobs), round(limits.residual, 4))
+    return rule
 
 
 def _factors(seen: Observations, dtype: torch.dtype) -> tuple[float, ...] | None:
@@ -159,7 +172,7 @@ def _luck(envelope: Envelope, dtype: torch.dtype, count: int) -> tuple[float, fl
     if expected.is_complex():
         expected, dtype = torch.view_as_real(expected.resolve_conj()), part_dtype(dtype)
     wanted = min(4096 * permitted.numel() // count, 1 << 20) + 1
-    values, room = sample(expected, wanted).double(), permitted_values(sample(permitted, wanted))
+    values, room = sample(expected, wanted).double(), tolerances(sample(permitted, wanted))
     rounded = values.to(dtype).double()
     judged = (room > 0) & rounded.isfinite()
     if not judged.any():

@@ -14,8 +14,9 @@ from goldenstore.recorders.calibration.choices import Law, Lottery
 from goldenstore.recorders.calibration.computation import Computation
 from goldenstore.recorders.calibration.estimate import sample
 from goldenstore.recorders.calibration.operators.random_operators import Dice
-from goldenstore.recorders.calibration.rules.envelope import enclose, permitted_values
+from goldenstore.recorders.calibration.rules.envelope import enclose
 from goldenstore.recorders.calibration.tracing.tracer import Rolling, Trace
+from goldenstore.verdict.calibrated.rows import tolerances
 from goldenstore.verdict.floats import widen
 
 _SAMPLE = 1 << 16
@@ -79,7 +80,7 @@ class Chance:
             return None
         permitted = torch.zeros(own.shape, dtype=torch.float64)
         for side in (heads, tails):
-            permitted = permitted if side.permitted is None else permitted.maximum(permitted_values(side.permitted))
+            permitted = permitted if side.permitted is None else permitted.maximum(tolerances(side.permitted))
 
         def is_near(output: Tensor, side: Tensor) -> Tensor:
             return ~((widen(output) - widen(side)).abs() > permitted)

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from goldenstore.model.expectation import Budget, Value
 from goldenstore.recorders.calibration.estimate import sample
-from goldenstore.recorders.calibration.rules.envelope import Envelope, permitted_values
+from goldenstore.recorders.calibration.rules.envelope import Envelope
 from goldenstore.verdict import Context
+from goldenstore.verdict.calibrated.rows import tolerances
 from goldenstore.verdict.calibrated.standard import CalibratedStandard
 from goldenstore.verdict.floats import widen
 
@@ -32,7 +33,7 @@ def tags_for(value: Value, envelope: Envelope, own: Tensor, inputs: Sequence[Ten
     expected = widen(sample(envelope.expected, _SAMPLE))
     room = torch.zeros(expected.shape, dtype=torch.float64)
     if envelope.permitted is not None:
-        room = permitted_values(sample(envelope.permitted[..., 0] if own.is_complex() else envelope.permitted, _SAMPLE))
+        room = tolerances(sample(envelope.permitted[..., 0] if own.is_complex() else envelope.permitted, _SAMPLE))
     elif envelope.low is not None and envelope.high is not None:
         room = widen(sample(envelope.high, _SAMPLE)) - widen(sample(envelope.low, _SAMPLE))
     if isinstance(value.rule, Budget) and _is_mostly_noise(expected, room):

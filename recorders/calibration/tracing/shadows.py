@@ -50,13 +50,10 @@ class Shadows:
         planes = {name: _view(plane, tensor) for name, plane in shadow.planes.items()}
         if shadow.private:  # They will be written again, and what is read may be kept.
             planes = {name: plane.clone() for name, plane in planes.items()}
+        planes |= {name: _as_seen_by(tensor, plane) for name, plane in planes.items() if _is_signed(name)}
         value, variance, origin = planes.get("value"), planes.get("variance"), planes.get("origin")
         if tensor.is_complex():
-            value = None if value is None else torch.view_as_complex(value.contiguous())
-            value = value.conj().resolve_conj() if value is not None and tensor.is_conj() else value
             variance, origin = None if variance is None else variance.amax(-1), None
-        if value is not None and tensor.is_neg():
-            value = -value
         if variance is not None and not _any(variance):
             variance = None
         if origin is not None and not _any(origin):
@@ -65,6 +62,7 @@ class Shadows:
         estimate.dtype = tensor.dtype
         if variance is not None:
             estimate.shared = shadow.shared
+            estimate.errors = [planes[f"error{run}"] for run in range(precision.runs)] if "error0" in planes else None
             if "below" in planes and not tensor.is_complex():
                 # A span is lost where an element without one has been written into the same storage.
                 below, above = planes["below"], planes["above"]
@@ -98,6 +96,7 @@ class Shadows:
         planes = {"variance": estimate.variance, "origin": estimate.origin}
         if is_continuous(tensor.dtype) and (estimate.variance is not None or "value" in shadow.planes):
             planes["value"] = estimate.wide
+        planes |= {f"error{run}": error for run, error in enumerate(estimate.errors or ())}
         if estimate.span is not None:
             planes["below"], planes["above"] = (
                 (bound - estimate.wide).nan_to_num(0.0, 0.0, 0.0) for bound in estimate.span
@@ -118,16 +117,28 @@ def key(tensor: Tensor) -> StorageWeakRef:
     return StorageWeakRef(tensor.untyped_storage())
 
 
+def _is_signed(name: str) -> bool:
+    """Whether a plane holds numbers like the tensor's own, which a conjugate or negative view changes."""
+    return name.startswith(("value", "error"))
+
+
+def _as_seen_by(tensor: Tensor, plane: Tensor) -> Tensor:
+    if tensor.is_complex():
+        plane = torch.view_as_complex(plane.contiguous())
+        plane = plane.conj().resolve_conj() if tensor.is_conj() else plane
+    return -plane if tensor.is_neg() else plane
+
+
 def _write_plane(shadow: _Shadow, name: str, data: Tensor | None, tensor: Tensor, covers: bool) -> None:
     if data is None:
         if name in shadow.planes:
             _view(shadow.planes[name], tensor).zero_()
         return
-    if tensor.is_complex() and name == "value":
+    if tensor.is_complex() and _is_signed(name):
         data = torch.view_as_real((data.conj() if tensor.is_conj() else data).to(torch.complex128).resolve_conj())
     elif tensor.is_complex():
         data = data.unsqueeze(-1)
-    elif name == "value" and tensor.is_neg():
+    elif _is_signed(name) and tensor.is_neg():
         data = -data
     if name not in shadow.planes:
         length = _length(tensor)

@@ -1,8 +1,6 @@
 """Runs a computation in its own dtypes, while carrying an estimate beside every tensor."""
 
-import contextlib
 import os
-from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,12 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.errors import Unsupported
 from goldenstore.recorders.calibration.call import (
-    Call,
     Operator,
+    TracedCall,
     map_tensors,
     outputs_of,
     signature,
@@ -28,12 +25,15 @@ from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
 from goldenstore.recorders.calibration.operators.choosing import estimates_for, is_move
 from goldenstore.recorders.calibration.operators.movement import CASTS, CONSTANTS, EMPTIES, MOVES, OVERWRITES
 from goldenstore.recorders.calibration.operators.random_operators import Dice, drawn, is_random
-from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact, roundoff
+from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact, roundoff
+from goldenstore.recorders.calibration.tracing.ensemble import Ensemble, TooLoose, is_loose
 from goldenstore.recorders.calibration.tracing.half_products import rows_by_columns
 from goldenstore.recorders.calibration.tracing.mode import Mode
 from goldenstore.recorders.calibration.tracing.shadows import Shadows, Untraceable, key
+from goldenstore.recorders.calibration.tracing.unfused import UNFUSED
+from goldenstore.recorders.calibration.tracing.working_precision import WorkingPrecision
 
-_ACTIVE: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
+ACTIVE_TRACER: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 _SLOW_IN_16_BITS = frozenset({"addmm", "baddbmm", "bmm", "convolution", "mm"})
 # An operand that cannot be sliced is held as a float64 value and variance, several times over.
 MOST_ELEMENTS = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 128
@@ -51,43 +51,14 @@ def trace(
     computation: Computation, inputs: list[Tensor], precision: Precision, turn: int = 0, fixed: Tensor | None = None
 ) -> Trace:
     tracer = Tracer(precision, Choices(turn), Dice(fixed=fixed))
-    token = _ACTIVE.set(tracer)
+    token = ACTIVE_TRACER.set(tracer)
     try:
         with _Exits(tracer), tracer:
             outputs = computation(inputs)
     finally:
-        _ACTIVE.reset(token)
+        ACTIVE_TRACER.reset(token)
     estimates = [tracer.shadows.read(output, precision) for output in outputs]
     return Trace(estimates, [tracer.is_random(output) for output in outputs], tracer.choices, tracer.dice)
-
-
-def unspecified(tensor: Tensor, where: Tensor | None = None) -> Tensor:
-    """Marks elements that the operator does not define, so that they are not judged, nor anything computed from them.
-
-    For use in a reference, on a tensor or a view. `where` is a mask that broadcasts; without it, all are marked.
-    """
-    if (tracer := _ACTIVE.get()) is not None:
-        with _disable_current_modes():
-            estimate = tracer.shadows.read(tensor, tracer.precision)
-            variance = torch.zeros(tensor.shape, dtype=torch.float64)
-            variance += 0 if estimate.variance is None else estimate.variance
-            variance.masked_fill_(torch.tensor(True) if where is None else where, UNSPECIFIED)
-            tracer.shadows.write(tensor, replace(estimate, variance=variance), fresh=False)
-    return tensor
-
-
-@contextlib.contextmanager
-def in_float32() -> Iterator[None]:
-    """For a stage of a reference that every kernel works in float32, however narrow the output. Casts still count."""
-    if (tracer := _ACTIVE.get()) is None:
-        yield
-        return
-    outer = tracer.precision
-    tracer.precision = outer._replace(unit=min(outer.unit, FLOAT32))
-    try:
-        yield
-    finally:
-        tracer.precision = outer
 
 
 class Rolling(Mode):
@@ -106,8 +77,11 @@ class Rolling(Mode):
 class Tracer(Mode):
     def __init__(self, precision: Precision, choices: Choices, dice: Dice) -> None:
         super().__init__()
-        self.precision, self.choices, self.dice = precision, choices, dice
+        self.precision, self.choices, self.dice = WorkingPrecision(precision), choices, dice
         self.shadows = Shadows()
+        self._unrounded: set[object] = set()
+        """The storages of 16-bit tensors whose rounding was left out, because a float32 stage computed them."""
+        self._ensemble = Ensemble(precision.runs, precision.unit) if precision.runs else None
         self.floats_left = 0
         """How many floating values have been turned into Python numbers."""
         self.busy = False
@@ -116,6 +90,12 @@ class Tracer(Mode):
 
     def is_random(self, tensor: Tensor) -> bool:
         return self._all_random or (bool(self._random) and key(tensor) in self._random)
+
+    def round_result(self, tensor: Tensor) -> None:
+        """Gives a float32 stage's result the rounding of its dtype, which a later step or a gradient will see."""
+        is_expanded = any(step == 0 and size > 1 for step, size in zip(tensor.stride(), tensor.shape, strict=True))
+        if key(tensor) in self._unrounded and not is_expanded:
+            tensor.data.copy_(_at_least_float32(tensor.data))
 
     def note_exit(self, tensor: Tensor) -> None:
         self._all_random = self.is_random(tensor)
@@ -134,15 +114,26 @@ class Tracer(Mode):
                 return operator.decompose(*args, **kwargs)
         if form.is_view:
             return operator(*args, **kwargs)
+        if form.name in UNFUSED and not is_random(operator, given) and given["query"].numel() and given["key"].numel():
+            return self._unfused(operator, args, kwargs, given)
         self.busy = True
         try:
             return self._follow(operator, args, kwargs, given)
         finally:
             self.busy = False
 
+    def _unfused(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
+        """Traces an operator's plain form, and copies its results into the operator's own for their layout."""
+        results = operator(*args, **kwargs)
+        with self.precision.as_coarse_as(given["query"]), self:
+            widened = {name: map_tensors(x, _at_least_float32) for name, x in given.items()}
+            for result, plain in zip(results, UNFUSED[signature(operator).name](widened), strict=False):
+                result.copy_(plain)
+        return results
+
     def _item(self, tensor: Tensor) -> Any:
         self.note_exit(tensor)
-        estimate = self.shadows.read(tensor, self.precision)
+        estimate = self.shadows.read(tensor, self.precision.output)
         self.choices.used |= estimate.origin is not None
         return estimate.value.item()
 
@@ -152,7 +143,9 @@ class Tracer(Mode):
         written = [given.get(x) for x in written_names(operator, given)]
         unread = {*form.outs, *(["self"] if name in CONSTANTS | EMPTIES or name in ("copy", "fill") else [])}
         read = list(tensors_in([x for label, x in given.items() if label not in unread]))
-        precision = self._precision_for(read, given["self"].dtype if name == "copy" else given.get("dtype"))
+        precision = self.precision.of(
+            read, given["self"].dtype if name == "copy" else given.get("dtype"), name in CASTS
+        )
         trivial = not random and not any(map(self.shadows.has, read)) and _is_trivial(name, given, read)
         operands = {}
         if not trivial:
@@ -173,7 +166,7 @@ class Tracer(Mode):
         seen = precision.seen
         seen.computed |= not (is_move(name, given) or name in CASTS | CONSTANTS | EMPTIES)
         seen.cast |= name in CASTS and read[0].dtype != outputs[0].dtype
-        call = Call(operator, operands, [x.detach() for x in outputs], precision)
+        call = TracedCall(operator, operands, [x.detach() for x in outputs], precision)
         if name in EMPTIES:
             torch.empty(0, dtype=torch.uint8).set_(call.own[0].untyped_storage()).zero_()
             estimates = [
@@ -183,26 +176,29 @@ class Tracer(Mode):
             estimates = call.as_given()
         else:
             estimates = drawn(call, self.choices) if random else estimates_for(call, self.choices)
+            estimates = self._measured(call, estimates)
+        self.precision.note_results(outputs, read)
         is_random_now = random or any(map(self.is_random, read))
         for output, own, found in zip(outputs, call.own, estimates, strict=True):
             # An exact result goes on in its own dtype alone, so it must be the true one even where the CPU's is not.
             if found.value is not own and (found.variance is None or not is_continuous(own.dtype)):
                 own.data.copy_(found.value)
-            if found.variance is not None and not is_move(name, given):
+            if found.variance is not None and roundoff(own.dtype) > precision.unit:
+                self._unrounded.add(key(output))
+            elif found.variance is not None and not is_move(name, given):
                 seen.coarsest = max(seen.coarsest, roundoff(own.dtype))
             self.shadows.write(output, found, fresh=not written)
             if is_random_now:
                 self._random.add(key(output))
         return result
 
-    def _precision_for(self, read: list[Tensor], dtype: Any) -> Precision:
-        """An operator rounds as coarsely as its own dtype or the analysed output does, whichever is coarser."""
-        floats = [x for x in read if is_inexact(x.dtype)]
-        dtypes = [x.dtype for x in floats if x.dim()] or [x.dtype for x in floats]
-        own = min(map(roundoff, [dtype] if isinstance(dtype, torch.dtype) else dtypes), default=0.0)
-        counts = self.precision.counts_to or own <= 2**-53
-        counts_to = (1 / own if own else 2.0**53) if counts else 0.0
-        return self.precision._replace(unit=max(self.precision.unit, own), counts_to=counts_to)
+    def _measured(self, call: TracedCall, estimates: list[Estimate]) -> list[Estimate]:
+        if self._ensemble is not None:
+            return self._ensemble.follow(call, estimates)
+        unit = max(self.precision.output.unit, call.precision.unit)
+        if not call.is_exact() and call.name not in CASTS | MOVES and any(is_loose(x, unit) for x in estimates):
+            raise TooLoose
+        return estimates
 
 
 def _brings_floats(name: str, given: dict[str, Any]) -> bool:
@@ -224,6 +220,10 @@ def _is_trivial(name: str, given: dict[str, Any], read: list[Tensor]) -> bool:
         target = given["self"].dtype if name == "copy" else given.get("dtype") or read[0].dtype
         return is_inexact(target) or not is_inexact(read[0].dtype)
     return name in CONSTANTS or (name in MOVES and name not in OVERWRITES)
+
+
+def _at_least_float32(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
 
 
 def _run(operator: Operator, args: Any, kwargs: dict[str, Any], read: list[Tensor]) -> Any:

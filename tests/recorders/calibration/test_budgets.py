@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from goldenstore.execution.tensors import load
 from goldenstore.model.expectation import Budget, Exact
 from goldenstore.recorders.calibration import calibrate, unspecified
-from goldenstore.recorders.calibration.rules import slicing
+from goldenstore.recorders.calibration.analyses import sliced
 from goldenstore.verdict import Context, permitted_error
 from tests.trial_kernels import honest
 from tests.trial_kernels.catalogue import HALVES, blocks, products, serial_sum, shortened, truncated
@@ -389,7 +389,7 @@ def test_weak_cases_are_tagged(reference, x, tag):
 @pytest.mark.parametrize(
     ("reference", "separates"),
     [
-        (lambda x, w: (x @ w).tanh() * x, True),
+        (lambda x, w: (x @ w).relu(), True),
         (lambda x, w: x.mul_(w[0]), True),
         (lambda x, w: x - x.mean() + w[0], False),
     ],
@@ -398,10 +398,23 @@ def test_slicing_changes_nothing(monkeypatch, reference, separates):
     function = Function(reference, [normal(64, 8, dtype=torch.float16), normal(8, 8, dtype=torch.float16, seed=1)])
     plain, whole, pieces, sizes = function(function.inputs()), [], [], set()
     calibrate(function, plain, whole)
-    monkeypatch.setattr(slicing, "LARGE", 1)
-    monkeypatch.setattr(slicing, "_SLICE", 256)
-    joined = slicing._Slices.joined
-    monkeypatch.setattr(slicing._Slices, "joined", lambda self, *args: sizes.add(self.step) or joined(self, *args))
+    monkeypatch.setattr(sliced, "LARGE", 1)
+    monkeypatch.setattr(sliced, "_SLICE", 256)
+    joined = sliced._Slices.joined
+    monkeypatch.setattr(sliced._Slices, "joined", lambda self, *args: sizes.add(self.step) or joined(self, *args))
     calibrate(function, plain, pieces)
     assert sizes == ({16} if separates else set())
     assert [blob.tobytes() for blob in pieces] == [blob.tobytes() for blob in whole]
+
+
+def test_a_sliced_case_gets_the_ensemble_too(monkeypatch):
+    def reference(x, w):
+        return (x @ w).softmax(-1) @ w
+
+    monkeypatch.setattr(sliced, "LARGE", 1)
+    monkeypatch.setattr(sliced, "_SLICE", 2048)
+    monkeypatch.setattr("goldenstore.recorders.calibration.calibrating.analyse_traced", None)
+    trial = Trial(reference, normal(256, 32, dtype=torch.bfloat16), normal(32, 32, dtype=torch.bfloat16, seed=1) / 4)
+    assert trial.values[0].rule.rows.limits.shape == (256, 2)
+    assert trial.problems(reference) == []
+    assert trial.problems(lambda x, w: reference(x, w) * 1.03)

@@ -5,7 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from goldenstore.execution.tensors import load
-from goldenstore.recorders.calibration.rules import slicing
+from goldenstore.recorders.calibration.analyses import sliced
 from goldenstore.recorders.calibration.tracing import half_products
 from goldenstore.recorders.drafting.draft import SourceOptions
 from goldenstore.recorders.pipeline.plan_checking import try_plan
@@ -39,8 +39,8 @@ class Layouts(TorchDispatchMode):
 @pytest.fixture(autouse=True)
 def everything_is_large(monkeypatch):
     monkeypatch.setattr(half_products, "_LARGE", 1)
-    monkeypatch.setattr(slicing, "LARGE", 1)
-    monkeypatch.setattr(slicing, "_SLICE", 256)
+    monkeypatch.setattr(sliced, "LARGE", 1)
+    monkeypatch.setattr(sliced, "_SLICE", 256)
 
 
 @pytest.mark.parametrize("batch", [(), (3,)])

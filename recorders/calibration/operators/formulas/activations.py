@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from goldenstore.recorders.calibration.call import Call
+from goldenstore.recorders.calibration.call import TracedCall
 from goldenstore.recorders.calibration.estimate import Estimate, total
 from goldenstore.recorders.calibration.operators.formulas.arithmetic import squared
 from goldenstore.recorders.calibration.operators.formulas.table import formula
@@ -29,7 +29,7 @@ formula("gelu")(lambda call: _half(call["self"] * _twice_gelu_gate(call["self"],
 
 
 @formula("gelu_backward")
-def _gelu_backward(call: Call) -> Estimate:
+def _gelu_backward(call: TracedCall) -> Estimate:
     x = call["self"]
     if call["approximate"] == "tanh":
         slope = (1 + squared(x) * (3 * 0.044715)) * math.sqrt(2 / math.pi)
@@ -43,20 +43,20 @@ formula("silu")(lambda call: call["self"] * elementary(torch.sigmoid, call["self
 
 
 @formula("silu_backward")
-def _silu_backward(call: Call) -> Estimate:
+def _silu_backward(call: TracedCall) -> Estimate:
     x = call["self"]
     gate = elementary(torch.sigmoid, x)
     return call["grad_output"] * gate * (1 + x * (1 - gate))
 
 
 @formula("glu")
-def _glu(call: Call) -> Estimate:
+def _glu(call: TracedCall) -> Estimate:
     first, second = (call["self"].moved(lambda x, half=half: x.chunk(2, call["dim"])[half]) for half in (0, 1))
     return first * elementary(torch.sigmoid, second)
 
 
 @formula("elu", "celu", "softplus", "mish", "hardsigmoid", "hardswish", "logaddexp", checked=False)
-def _with_cancellation(call: Call) -> Estimate:
+def _with_cancellation(call: TracedCall) -> Estimate:
     """Their textbook formulas add or subtract 1, such as log(1 + exp(x)), in the working precision."""
     result = pointwise(call)[0]
     floor = approximation(result.value, call.precision, call.precision.unit)
@@ -67,6 +67,6 @@ def _with_cancellation(call: Call) -> Estimate:
 
 
 @formula("log_sigmoid_forward", checked=False)
-def _log_sigmoid(call: Call) -> list[Estimate]:
+def _log_sigmoid(call: TracedCall) -> list[Estimate]:
     saved = elementary(torch.exp, call["self"].through(lambda x: -x.abs()))
     return [elementary(torch.nn.functional.logsigmoid, call["self"], call.precision.unit), saved]

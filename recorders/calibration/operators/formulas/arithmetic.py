@@ -4,21 +4,21 @@ from typing import Any
 
 import torch
 
-from goldenstore.recorders.calibration.call import Call
+from goldenstore.recorders.calibration.call import TracedCall
 from goldenstore.recorders.calibration.estimate import Estimate, extremes, spanning, square, total
 from goldenstore.recorders.calibration.operators.formulas.table import formula
 from goldenstore.recorders.calibration.operators.pointwise import elementary, pointwise
 from goldenstore.verdict.floats import widen
 
 
-def _pair(call: Call) -> tuple[Estimate, Any]:
+def _pair(call: TracedCall) -> tuple[Estimate, Any]:
     """Either operand of a binary operator may be a Python number."""
     first = call["self"]
     return first if isinstance(first, Estimate) else Estimate(call.precision, call.own[0]).operand(first), call["other"]
 
 
 @formula("add", "sub", "rsub", checked=False)
-def _add(call: Call) -> Estimate:
+def _add(call: TracedCall) -> Estimate:
     first, second = _pair(call)
     if call.name == "rsub":
         return -(first * call["alpha"]) + second
@@ -27,13 +27,13 @@ def _add(call: Call) -> Estimate:
 
 
 @formula("mul", checked=False)
-def _mul(call: Call) -> Estimate:
+def _mul(call: TracedCall) -> Estimate:
     first, second = _pair(call)
     return first * second
 
 
 @formula("div", "floor_divide", checked=False)
-def _div(call: Call) -> Any:
+def _div(call: TracedCall) -> Any:
     first, second = _pair(call)
     mode = "floor" if call.name == "floor_divide" else call.get("rounding_mode")
     if mode is None:
@@ -46,7 +46,7 @@ def _div(call: Call) -> Any:
 
 
 @formula("remainder", "fmod", checked=False)
-def _remainder(call: Call) -> Any:
+def _remainder(call: TracedCall) -> Any:
     first, second = _pair(call)
     if call.is_exact() and first.is_whole() and first.operand(second).is_whole():
         return call.as_given()
@@ -57,7 +57,7 @@ def _remainder(call: Call) -> Any:
 
 
 @formula("round", checked=False)
-def _round(call: Call) -> Any:
+def _round(call: TracedCall) -> Any:
     if not call.get("decimals"):
         return pointwise(call)
     scaled = (call["self"] * 10.0 ** call["decimals"]).rounded()
@@ -66,7 +66,7 @@ def _round(call: Call) -> Any:
 
 
 @formula("pow", checked=False)
-def _pow(call: Call) -> Any:
+def _pow(call: TracedCall) -> Any:
     base, exponent = call["self"], call["exponent"]
     if isinstance(exponent, Estimate) or exponent not in (2, 3, 0.5, -0.5, -1) or base.value.is_complex():
         return pointwise(call)
@@ -86,13 +86,13 @@ def squared(x: Estimate) -> Estimate:
 
 
 @formula("addcmul", "addcdiv")
-def _addc(call: Call) -> Estimate:
+def _addc(call: TracedCall) -> Estimate:
     first, second = call["tensor1"], call["tensor2"]
     return call["self"] + (first * second if call.name == "addcmul" else first / second) * call["value"]
 
 
 @formula("lerp")
-def _lerp(call: Call) -> Estimate:
+def _lerp(call: TracedCall) -> Estimate:
     start, end, weight = call["self"], call["end"], call["self"].operand(call["weight"])
     result, other = start + (end - start) * weight, start * (1 - weight) + end * weight
     result.variance = total(result.variance, other.variance)
@@ -100,7 +100,7 @@ def _lerp(call: Call) -> Estimate:
 
 
 @formula("arange", "linspace", checked=False)
-def _ramp(call: Call) -> Any:
+def _ramp(call: TracedCall) -> Any:
     ramp = Estimate(
         call.precision, widen(call.run(dtype=torch.float64)[0] if "out" not in call.given else call.run()[0])
     )

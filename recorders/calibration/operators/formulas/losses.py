@@ -1,6 +1,6 @@
 """Losses."""
 
-from goldenstore.recorders.calibration.call import Call
+from goldenstore.recorders.calibration.call import TracedCall
 from goldenstore.recorders.calibration.estimate import Estimate, total
 from goldenstore.recorders.calibration.operators.formulas.arithmetic import squared
 from goldenstore.recorders.calibration.operators.formulas.table import formula
@@ -19,7 +19,7 @@ formula("mse_loss")(lambda call: _reduced(squared(call["self"] - call["target"])
 
 
 @formula("smooth_l1_loss", "huber_loss", "soft_margin_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits")
-def _loss(call: Call) -> Estimate:
+def _loss(call: TracedCall) -> Estimate:
     losses = pointwise(call.changed(reduction=0))[0]
     if call.name.startswith(("binary", "soft")):
         sizes = call["self"].squared if call.name.endswith("logits") else 0
@@ -29,7 +29,7 @@ def _loss(call: Call) -> Estimate:
 
 
 @formula("nll_loss_forward", "nll_loss2d_forward")
-def _nll_loss(call: Call) -> list[Estimate]:
+def _nll_loss(call: TracedCall) -> list[Estimate]:
     x, target = call["self"], call["target"].value.long()
     kept = target != call["ignore_index"]
     axis, classes = min(x.value.dim() - 1, 1), target * kept

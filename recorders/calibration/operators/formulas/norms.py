@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from goldenstore.recorders.calibration.call import Call
+from goldenstore.recorders.calibration.call import TracedCall
 from goldenstore.recorders.calibration.estimate import Estimate, square, total
 from goldenstore.recorders.calibration.operators.formulas.reductions import spread_over
 from goldenstore.recorders.calibration.operators.formulas.table import formula
@@ -42,7 +42,11 @@ def _input_gradient(upstream: Estimate, normalised: Estimate, scale: Estimate, d
 
 
 def _norm_gradients(
-    call: Call, shape: Sequence[int], statistics: tuple[Estimate, Estimate], over: Sequence[int], across: Sequence[int]
+    call: TracedCall,
+    shape: Sequence[int],
+    statistics: tuple[Estimate, Estimate],
+    over: Sequence[int],
+    across: Sequence[int],
 ) -> list[Estimate]:
     """Statistics were taken `over` some axes of `shape`, and each weight is used `across` some."""
     upstream, x = _shaped(call["grad_out"], *shape), _shaped(call["input"], *shape)
@@ -58,25 +62,25 @@ def _norm_gradients(
 
 
 @formula("native_layer_norm")
-def _layer_norm(call: Call) -> list[Estimate]:
+def _layer_norm(call: TracedCall) -> list[Estimate]:
     x, dims = call["input"], range(-len(call["normalized_shape"]), 0)
     mean, _, scale = _statistics(x, dims, call["eps"])
     return [_affine(_normalised(x, mean, scale), call["weight"], call["bias"]), mean, scale]
 
 
 @formula("native_layer_norm_backward")
-def _layer_norm_backward(call: Call) -> list[Estimate]:
+def _layer_norm_backward(call: TracedCall) -> list[Estimate]:
     width = math.prod(call["normalized_shape"])
     shape = (call["input"].value.numel() // width, width)
     return _norm_gradients(call, shape, (call["mean"], call["rstd"]), over=[1], across=[0])
 
 
-def _grouped(call: Call) -> tuple[int, int, int, int]:
+def _grouped(call: TracedCall) -> tuple[int, int, int, int]:
     return call["N"], call["group"], call["C"] // call["group"], call["HxW"]
 
 
 @formula("native_group_norm")
-def _group_norm(call: Call) -> list[Estimate]:
+def _group_norm(call: TracedCall) -> list[Estimate]:
     shape = _grouped(call)
     x = _shaped(call["input"], *shape)
     mean, _, scale = _statistics(x, [2, 3], call["eps"])
@@ -85,7 +89,7 @@ def _group_norm(call: Call) -> list[Estimate]:
 
 
 @formula("native_group_norm_backward")
-def _group_norm_backward(call: Call) -> list[Estimate]:
+def _group_norm_backward(call: TracedCall) -> list[Estimate]:
     return _norm_gradients(call, _grouped(call), (call["mean"], call["rstd"]), over=[2, 3], across=[0, 3])
 
 
@@ -94,7 +98,7 @@ def _by_channel(x: Estimate) -> tuple[int, int, int]:
 
 
 @formula("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training")
-def _batch_norm(call: Call) -> list[Estimate]:
+def _batch_norm(call: TracedCall) -> list[Estimate]:
     shape = _by_channel(call["input"])
     x = _shaped(call["input"], *shape)
     weight, bias, *running = (
@@ -114,7 +118,7 @@ def _batch_norm(call: Call) -> list[Estimate]:
 
 
 @formula("native_batch_norm_backward")
-def _batch_norm_backward(call: Call) -> list[Estimate]:
+def _batch_norm_backward(call: TracedCall) -> list[Estimate]:
     statistics = call["save_mean"], call["save_invstd"]
     if not call["train"]:
         statistics = call["running_mean"], elementary(torch.rsqrt, call["running_var"] + call["eps"])

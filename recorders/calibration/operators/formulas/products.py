@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.call import Call
+from goldenstore.recorders.calibration.call import TracedCall
 from goldenstore.recorders.calibration.estimate import Estimate
 from goldenstore.recorders.calibration.operators.formulas.table import formula
 from goldenstore.recorders.calibration.operators.sums import contract, matmul, onto, sum_over
@@ -20,12 +20,12 @@ def _as_matrices(left: Estimate, right: Estimate) -> Estimate:
 
 
 @formula("mm", "bmm", "mv", "dot", "_int_mm", checked=False)
-def _product(call: Call) -> Estimate:
+def _product(call: TracedCall) -> Estimate:
     return _as_matrices(*call.operands())
 
 
 @formula("addmm", "baddbmm", "addmv", "addbmm", "addr", checked=False)
-def _product_plus(call: Call) -> Estimate:
+def _product_plus(call: TracedCall) -> Estimate:
     addend, left, right = call.operands()
     if call.name == "addbmm":
         left, right = left.moved(lambda x: x.transpose(0, 1).flatten(1)), right.moved(lambda x: x.flatten(0, 1))
@@ -39,7 +39,7 @@ def _product_plus(call: Call) -> Estimate:
 
 
 @formula("convolution", checked=False)
-def _convolution(call: Call) -> Estimate:
+def _convolution(call: TracedCall) -> Estimate:
     x, weight, bias = call["input"], call["weight"], call["bias"]
     length = weight.value.numel() // max(call.own[0].shape[1], 1)
     result = contract(lambda a, b: call.run(input=a, weight=b, bias=None)[0], x, weight, length)
@@ -49,7 +49,7 @@ def _convolution(call: Call) -> Estimate:
 
 
 @formula("convolution_backward", checked=False)
-def _convolution_backward(call: Call) -> list[Estimate]:
+def _convolution_backward(call: TracedCall) -> list[Estimate]:
     upstream, x, weight = call["grad_output"], call["input"], call["weight"]
 
     def gradient(place: int, factor: str, first: Tensor, second: Tensor) -> Tensor:

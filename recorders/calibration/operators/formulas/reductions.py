@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.call import Call, names, widened
+from goldenstore.recorders.calibration.call import TracedCall, names, widened
 from goldenstore.recorders.calibration.estimate import Estimate, extremes, square, total
 from goldenstore.recorders.calibration.operators.formulas.arithmetic import squared
 from goldenstore.recorders.calibration.operators.formulas.table import formula
@@ -17,7 +17,7 @@ from goldenstore.recorders.calibration.operators.sums import add_up, mean_over, 
 from goldenstore.recorders.calibration.precision import REACH
 
 
-def _terms(call: Call) -> Estimate:
+def _terms(call: TracedCall) -> Estimate:
     """A reduction first casts to the dtype that it was given."""
     x, dtype = call["self"], call.get("dtype")
     if dtype is None or dtype == x.dtype or x.variance is not None or dtype.is_complex != x.value.is_complex():
@@ -26,7 +26,7 @@ def _terms(call: Call) -> Estimate:
 
 
 @formula("sum", "nansum", checked=False)
-def _sum(call: Call) -> Estimate:
+def _sum(call: TracedCall) -> Estimate:
     x = _terms(call)
     if call.name == "nansum":
         x = Estimate(call.precision, x.wide.masked_fill(x.wide.isnan(), 0), x.variance, shared=x.shared)
@@ -34,12 +34,12 @@ def _sum(call: Call) -> Estimate:
 
 
 @formula("mean", checked=False)
-def _mean(call: Call) -> Estimate:
+def _mean(call: TracedCall) -> Estimate:
     return mean_over(_terms(call), call.get("dim"), call.get("keepdim", False))
 
 
 @formula("cumsum", checked=False)
-def _cumsum(call: Call) -> Estimate:
+def _cumsum(call: TracedCall) -> Estimate:
     x, dim = _terms(call), call["dim"]
     result = add_up(lambda terms: terms.cumsum(dim), [x], axes=())
     if result.variance is not None and result.span is None and x.value.dim():
@@ -48,7 +48,7 @@ def _cumsum(call: Call) -> Estimate:
     return result
 
 
-def _accumulating(call: Call) -> Any:
+def _accumulating(call: TracedCall) -> Any:
     """Operators that add elements into places given by an index or a window."""
     if (
         call.get("reduce", "sum") not in ("sum", "add")
@@ -99,7 +99,7 @@ def spread_over(x: Estimate, mean: Estimate, dims: Any, correction: float = 0) -
 
 
 @formula("var", "std", "var_mean", "std_mean")
-def _variance(call: Call) -> list[Estimate]:
+def _variance(call: TracedCall) -> list[Estimate]:
     x, dims = call["self"], call.get("dim")
     mean = mean_over(x, dims)
     spread = spread_over(x, mean, dims, call.get("correction", 1))
@@ -108,7 +108,7 @@ def _variance(call: Call) -> list[Estimate]:
 
 
 @formula("linalg_vector_norm")
-def _norm(call: Call) -> Any:
+def _norm(call: TracedCall) -> Any:
     x, order = call["self"], call["ord"]
     if order == 2:
         return elementary(torch.sqrt, sum_over(squared(x), call["dim"], call["keepdim"]))
@@ -120,7 +120,7 @@ def _norm(call: Call) -> Any:
 
 
 @formula("histc", checked=False)
-def _histogram(call: Call) -> Estimate:
+def _histogram(call: TracedCall) -> Estimate:
     """Each count lies between the elements that must fall in its bin and those that may."""
     x, bins, counts = call["self"].moved(torch.flatten), call["bins"], call.run()[0]
     low, high = _histogram_range(call, x)
@@ -137,7 +137,7 @@ def _histogram(call: Call) -> Estimate:
     return Estimate(call.precision, counts, square((reach + (reach > 0)) / REACH)).rounded_past_whole()
 
 
-def _histogram_range(call: Call, x: Estimate) -> tuple[Estimate, Estimate]:
+def _histogram_range(call: TracedCall, x: Estimate) -> tuple[Estimate, Estimate]:
     low, high = x.operand(call["min"]), x.operand(call["max"])
     if low.wide == high.wide and x.value.numel():
         low, high = (x.moved(itemgetter(place)) for place in (x.wide.argmin(), x.wide.argmax()))

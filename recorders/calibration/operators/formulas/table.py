@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from goldenstore.recorders.calibration.call import Call
+from goldenstore.recorders.calibration.call import TracedCall
 
-Formula = Callable[[Call], Any]
+Formula = Callable[[TracedCall], Any]
 """Gives an estimate, or one for each output, or None when the call is one that it does not cover."""
 
 FORMULAS: dict[str, Formula] = {}

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from goldenstore.execution.tensors import as_integers, same_bits
+from goldenstore.recorders.calibration.analyses import Analysed, Subject
 from goldenstore.recorders.calibration.computation import Computation
+from goldenstore.recorders.calibration.precision import Precision
 from goldenstore.recorders.calibration.refusal import Refused, may_refuse
-from goldenstore.recorders.calibration.rules.envelope import Envelope
+from goldenstore.recorders.calibration.rules.envelope import Envelope, enclose
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
+from goldenstore.recorders.calibration.tracing.tracer import trace
 
 LARGE = 1 << 23
 """The number of elements, in inputs and outputs together, from which slicing is tried."""
@@ -24,16 +27,23 @@ Plan = tuple[list[int | None], list[int]]
 """The axis along which each input is cut, if it is, and that along which each output is joined."""
 
 
-def sliced(
-    computation: Computation, inputs: list[Tensor], plain: list[Tensor], places: list[int], analyse: Analysis
-) -> list[Envelope] | None:
-    """`analyse` encloses the outputs at `places`. None if it declines, or the computation does not separate."""
+def analyse_sliced(subject: Subject, precision: Precision) -> list[Analysed] | None:
+    """None for a case that is small, makes choices or draws, or cannot be cut into independent slices."""
+    inputs, plain = subject.inputs, subject.plain
     if sum(x.numel() for x in (*inputs, *plain)) < LARGE:
         return None
+
+    def analyse(part_inputs: list[Tensor]) -> list[Envelope] | None:
+        part = trace(subject.computation, part_inputs, precision)
+        if part.choices.made or part.dice.rolls or not precision.seen.computed:
+            return None
+        return [enclose(part.estimates[place], plain[place].dtype, in_full=True) for place in subject.places]
+
     for plan in islice(_plans(inputs, plain), _MOST_PLANS):
-        slices = _Slices(computation, inputs, plain, plan)
+        slices = _Slices(subject.computation, inputs, plain, plan)
         if slices.seem_to_separate():
-            return slices.joined(places, analyse)
+            envelopes = slices.joined(subject.places, analyse)
+            return None if envelopes is None else [Analysed(envelope) for envelope in envelopes]
     return None
 
 
