@@ -1,4 +1,4 @@
-"""From a computation to the expectation of each of its outputs."""
+"""The entry point of calibration, which gives each output of a computation its expected values and its rule."""
 
 import logging
 import warnings
@@ -46,7 +46,16 @@ class Calibrated(NamedTuple):
 
 
 def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) -> list[Calibrated]:
-    """`plain` is what one ordinary run gave. The tensors that the rules need are appended to `blobs`."""
+    """Analyses a computation once for each precision among its outputs.
+
+    Args:
+        computation: The case, as a function of its inputs.
+        plain: The outputs of one ordinary run, in their own dtypes.
+        blobs: The case's stored tensors. Those that the rules need are appended.
+
+    Returns:
+        What to store for each tensor of `plain`, in the same order.
+    """
     inputs, plain = computation.inputs(), [x.detach().clone() if x._is_zerotensor() else x.detach() for x in plain]
     groups: dict[tuple[float, bool], list[int]] = {}
     for place, own in enumerate(plain):
@@ -71,7 +80,7 @@ def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) 
     ordered = [results[place] for place in range(len(plain))]
     if all(UNSPECIFIED_TAG in x.tags or 0 in x.expected.shape for x in ordered):
         return ordered
-    # Many operators return a placeholder beside what they compute.
+    # Many operators return a placeholder beside their real results. That does not make the case weak.
     return [x._replace(tags=tuple(tag for tag in x.tags if tag != UNSPECIFIED_TAG)) for x in ordered]
 
 
@@ -94,7 +103,7 @@ def _calibrated(
     value = Value("", Output(0), dtype_name(own.dtype), expected, rule)
     tags = tags_for(value, envelope, own, inputs, Context(blobs))
     if isinstance(rule, Selection) and rule.slack is None and rule.unspecified is None and INACCURATE_TAG not in tags:
-        # Any way of breaking exact ties will do here, and the named standards' tools expect the CPU's.
+        # This rule accepts any way of breaking exact ties. Store the CPU's, which the named standards expect.
         blobs[expected.data] = to_blob(own)
     return Calibrated(expected, rule, tuple(tags), Facts(kind, seen.reduction, baseline))
 

@@ -1,4 +1,4 @@
-"""One operator call, as the rules see it."""
+"""One traced operator call, which the error formulas can inspect and run again with other values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,6 +18,8 @@ Operator = Any
 
 
 class Signature(NamedTuple):
+    """What the analysis needs of an operator's schema."""
+
     name: str
     """Without the underscore of an in-place form. An operator from outside torch keeps its namespace."""
     positional: tuple[str, ...]
@@ -46,7 +48,7 @@ def signature(operator: Operator) -> Signature:
 
 
 def names(text: str) -> frozenset[str]:
-    """A table of operators, written as words."""
+    """A set of operator names, given as one string with spaces between them."""
     return frozenset(text.split())
 
 
@@ -71,7 +73,7 @@ def outputs_of(result: Any, written: list[Any]) -> list[Tensor]:
 
 def written_names(operator: Operator, given: dict[str, Any]) -> tuple[str, ...]:
     form = signature(operator)
-    if form.name == "native_batch_norm" and given["training"]:  # Its schema does not say so.
+    if form.name == "native_batch_norm" and given["training"]:  # It updates these, though its schema hides that.
         return (*form.written, "running_mean", "running_var")
     return form.written
 
@@ -112,6 +114,7 @@ class TracedCall:
         return {name: map_tensors(self[name], lambda _: torch.empty(0, dtype=dtype)) for name in outs}
 
     def as_given(self) -> list[Estimate]:
+        """The call's own results, taken as exact."""
         return [Estimate(self.precision, own) for own in self.own]
 
     def run(self, convert: Callable[[Estimate], Tensor] | None = None, /, **replaced: Any) -> list[Tensor]:

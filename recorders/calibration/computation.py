@@ -1,4 +1,4 @@
-"""What calibration needs of a case."""
+"""The form in which calibration takes a case: a function from input tensors to the tensors that are judged."""
 
 from typing import Protocol
 

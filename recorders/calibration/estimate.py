@@ -1,4 +1,8 @@
-"""A tensor's true value with the variance of an honest kernel's error, and the arithmetic that carries both."""
+"""An estimate is a tensor's true value together with the variance of an honest kernel's error in each element.
+
+Estimates can be added, multiplied and divided. Each operation hands on its operands' variances and adds that of its own
+rounding, so an operator's error follows from writing down its textbook formula with them.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,7 @@ UNDERFLOW = 2.0**-300
 """The variance of rounding to a subnormal float32. No kernel is expected to keep its intermediates in a wider range."""
 
 MOST_CONSTANTS = 2
+"""With more constants than this, a budget does not list the factors by which rounding them can scale the output."""
 
 _ILL_CONDITIONED = 1e200
 """The variance of an element that may hold any number."""
@@ -71,7 +76,7 @@ class Estimate:
         return replace(self, variance=total(self.variance, rounding(self.wide, self.precision, times)), span=None)
 
     def rounded_past_whole(self) -> Estimate:
-        """Whole numbers are rounded only where there are too many digits to hold them."""
+        """Adds a rounding only if these whole numbers are too large for the working precision to hold."""
         return self if fits(self.wide.nan_to_num(0.0, 0.0, 0.0), self.precision) else self.rounded()
 
     def operand(self, other: Any) -> Estimate:
@@ -129,7 +134,7 @@ class Estimate:
         halves = isinstance(other, int | float) and other >= 1 and math.frexp(other)[0] == 0.5
         if halves and first.variance is None and first.is_whole() and fits(first.wide, self.precision):
             return Estimate(self.precision, value)
-        # The divisor's reciprocal may be rounded too.
+        # A kernel may multiply by the divisor's reciprocal, which is one more rounding unless it is a power of two.
         relative: Any = 0.0 if halves else self.precision.unit**2
         if second.variance is not None:
             spread = second.variance * inverse
@@ -157,7 +162,10 @@ class Estimate:
         return Estimate(self.precision, value, variance, shared=self.shared)
 
     def _regrouped(self) -> Tensor | None:
-        """(a + b) + c may be a + (b + c), and (a + b) * c may be a * c + b * c, where a and b do not cancel first."""
+        """The variance of a sum `a + b`, with room for a kernel that regroups it with the next operation.
+
+        It may compute `a + (b + c)` or `a * c + b * c`, and then rounds terms that would have cancelled.
+        """
         if self.addends is None:
             return self.variance
         first, second = self.addends
@@ -170,13 +178,13 @@ class Estimate:
             count = operand.value.numel()
             if operand.variance is not None and count < value.numel():
                 shared = seen.leans = True
-                if operand.value.dim():  # The bias limit has room for the one rounding of a constant.
+                if operand.value.dim():  # A rounded constant is not counted, as the bias limit has room for one.
                     seen.shared_draws = min(seen.shared_draws, count)
         own = rounding(value, self.precision)
         return Estimate(self.precision, value, own if variance is None else own.add_(variance), shared=shared)
 
     def _whole_result(self, other: Estimate, value: Tensor, function: Callable[..., Tensor]) -> Estimate | None:
-        """Masks, counts and quantised values, which no kernel rounds."""
+        """The result if both operands are small whole numbers, as masks and counts are. No kernel rounds those."""
         if not (self.is_whole() and other.is_whole() and fits(value, self.precision)):
             return None
         if self.variance is None and other.variance is None:
@@ -208,15 +216,19 @@ class Estimate:
 
 
 def fits(whole: Tensor, precision: Precision) -> bool:
+    """Whether the working precision holds all of these whole numbers exactly."""
     return bool((whole.abs() <= precision.largest_whole).all())
 
 
 def spanning(precision: Precision, value: Tensor, corners: list[Tensor], variance: Tensor | None) -> Estimate:
-    """A value that jumps. `variance` only tells where it is unspecified."""
+    """The estimate of a value that changes in steps, and may be any of `corners` or lie between them.
+
+    `variance` is read only to see which elements are unspecified.
+    """
     low = high = widen(value)
     for corner in corners:
         low, high = torch.fmin(low, widen(corner)), torch.fmax(high, widen(corner))
-    # Jumps are rare and large, so half of one counts as a sigma: several in one sum are then allowed for.
+    # Jumps are rare but large. Counting half a jump as one sigma leaves room for several of them in a later sum.
     jumps = square(high - low, 0.5)
     return Estimate(precision, value, jumps if variance is None else jumps + variance * 0, (low, high))
 
@@ -240,6 +252,7 @@ def square(value: Tensor, scale: float = 1.0) -> Tensor:
 
 
 def total(first: Tensor | None, second: Tensor | None) -> Any:
+    """Adds two variances, where None stands for an exact value."""
     return first if second is None else second if first is None else first + second
 
 
@@ -254,9 +267,10 @@ def rounding(value: Tensor, precision: Precision, times: float = 1.0) -> Tensor:
     """The variance of rounding an intermediate."""
     variance = square(value, precision.unit * times)
     if precision.unit == FLOAT16 and value.dim() and value.numel():
-        # The small ones of a row may be subnormal. A row that is tiny throughout must be scaled, not flushed.
+        # A row's small elements may be rounded to float16's subnormal numbers. A row that is tiny throughout gets
+        # no such room, because a sound kernel scales it or works in float32.
         variance += variance.mean(-1, keepdim=True).clamp_max_(2.0**-50 * times**2) * (variance > 0)
-    elif precision.unit < FLOAT32:  # The square may have left float64's range, and must not pass for exactness.
+    elif precision.unit < FLOAT32:  # In float64 the variance can underflow to 0, which would mean exact.
         variance += (value.isfinite() & (value != 0)).double() * 1e-305
     elif value.numel() and 0 < sample(variance, 16).max() < UNDERFLOW * 2.0**40:
         variance += (variance > 0).double() * (UNDERFLOW * times**2)

@@ -1,4 +1,4 @@
-"""How finely an honest kernel rounds, and what an analysis notices on its way."""
+"""The sizes of roundings, and the facts about a computation that the analysis collects for its limits."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -24,12 +24,12 @@ def is_inexact(dtype: torch.dtype) -> bool:
 
 
 def is_continuous(dtype: torch.dtype) -> bool:
-    """Has the digits for errors to be treated as small. float8 is judged as a quantised type."""
+    """Whether a dtype has enough digits for its errors to count as small. float8 is judged as a quantised type."""
     return is_inexact(dtype) and dtype.itemsize > 1
 
 
 def part_dtype(dtype: torch.dtype) -> torch.dtype:
-    """That of a complex dtype's parts. `dtype.to_real` miscounts references in torch 2.1, and ends in a crash."""
+    """The dtype of a complex dtype's real and imaginary parts. `dtype.to_real` would do, but crashes torch 2.1."""
     return _PARTS.get(dtype, dtype)
 
 
@@ -58,12 +58,14 @@ def row_length(shape: Sequence[int]) -> int:
 
 @dataclass
 class Observations:
+    """What tracing has seen of a computation as a whole. It sets the limits on an output's mean and RMS error."""
+
     reduction: int = 1
     """The longest sum."""
     leans: bool = False
     """Something was done whose honest errors may lean one way, such as an approximation or a rounded constant."""
     shared_draws: float = math.inf
-    """The fewest rounded values that were spread over a larger tensor."""
+    """The size of the smallest rounded tensor that was broadcast to a larger one, whose errors then go together."""
     coarsest: float = 0.0
     """The roundoff of the narrowest dtype in which the reference itself has rounded so far."""
     constants: set[float] = field(default_factory=set)
@@ -78,6 +80,8 @@ class Observations:
 
 
 class Precision(NamedTuple):
+    """The arithmetic that an honest kernel is taken to use."""
+
     seen: Observations
     unit: float
     """The roundoff of each intermediate."""

@@ -1,4 +1,8 @@
-"""Analyses a large case a slice at a time, which bounds the memory and keeps the work in cache."""
+"""Analyses a large case a slice at a time, which bounds the memory and keeps the work in cache.
+
+Nothing tells us along which axis an operator separates. We try likely axes, and accept one only if every slice of the
+inputs gives that slice of the ordinary run's outputs, bit for bit.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields
@@ -78,7 +82,7 @@ class _Slices:
 
     def seem_to_separate(self) -> bool:
         last = self._size - self.step
-        # Outputs that are alike everywhere would agree with any slice.
+        # If the first and last slices of the outputs are equal, agreeing with them would prove nothing.
         alike = self.step > last or all(map(same_bits, self._outputs(0), self._outputs(last)))
         return not alike and self._agrees(last)
 

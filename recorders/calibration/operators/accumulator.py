@@ -1,4 +1,8 @@
-"""What a float32 accumulator loses to the order of the terms, beyond what chance says."""
+"""The extra error of a float32 accumulator on constant, sorted or alternating data.
+
+The usual formula takes the roundings of a sum to be random. On such data they are not, so a few of the sums are really
+carried out, and the formula is scaled to match.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -23,7 +27,7 @@ def some_outputs(shape: Sequence[int]) -> tuple[Tensor, ...]:
 
 
 def stand_in(length: int, *factors: Tensor) -> Tensor:
-    """Terms like those of a sum whose own are hard to pick out."""
+    """Made-up rows of terms like the operands', for a convolution or scatter, whose real terms are hard to pick out."""
     places = torch.arange(min(_SIMULATED, (1 << 20) // length + 1) * length)
     terms = torch.ones(len(places), dtype=torch.float64)
     for factor in factors:
@@ -56,7 +60,7 @@ def serial_variance(precision: Precision, length: int, rows: Callable[[], Tensor
 
 
 def _in_lanes(terms: Array) -> Array:
-    """The squared running totals of a vector unit, in whose lanes the terms of alternating data all have one sign."""
+    """The squared running totals when a vector unit sums in lanes. Alternating data gives each lane one sign."""
     totals = terms[:, : terms.shape[1] // _LANES * _LANES].reshape(len(terms), -1, _LANES).sum(1, dtype=np.float64)
     worst = np.zeros(len(terms))
     while (lanes := totals.shape[1]) > 1:

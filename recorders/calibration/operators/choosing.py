@@ -1,4 +1,4 @@
-"""Picks the rule that gives an operator's error."""
+"""Picks the way in which an operator's error is worked out: as a move, by a formula, or by disturbing its inputs."""
 
 import logging
 from typing import Any
@@ -33,7 +33,7 @@ _NOT_UNIQUE = {
     "geqrf": (0, 1),
     "mode": (1,),
 }
-"""Factors that are defined only up to signs, phases or order, and the place of the commonest of rounded values."""
+"""The results, by position, that have many right answers: factors with a free sign or order, and `mode`'s index."""
 
 
 def is_move(name: str, given: dict[str, Any]) -> bool:
@@ -41,6 +41,7 @@ def is_move(name: str, given: dict[str, Any]) -> bool:
 
 
 def estimates_for(call: TracedCall, choices: Choices) -> list[Estimate]:
+    """An estimate of each of the call's results. Any ties that it meets are added to `choices`."""
     moves = is_move(call.name, call.given)
     computed_with = call.operands() if call.name not in CASTS else []
     if moves:

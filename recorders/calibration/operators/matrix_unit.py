@@ -1,4 +1,4 @@
-"""A matrix unit that rounds its float32 operands to HF32 or to float16."""
+"""The error of a matrix unit that rounds its float32 operands to HF32 or to float16 before it multiplies."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from goldenstore.recorders.calibration.precision import FLOAT16
 
 
 def rounded_operands(left: Estimate, right: Estimate) -> tuple[Tensor, Tensor] | None:
-    """The operands as a matrix unit rounds them, in a pass that is about such a mode."""
+    """The operands as such a unit rounds them. None in the ordinary analysis, which notes that a mode could apply."""
     precision = left.precision
     if precision.mode is None:
         for x in (left, right):
@@ -23,7 +23,7 @@ def rounded_operands(left: Estimate, right: Estimate) -> tuple[Tensor, Tensor] |
 
 
 def _to_11_bits(x: Tensor) -> Tensor:
-    """As many as float16 has. HF32 is taken to have no fewer."""
+    """Rounds to the 11 significant bits of float16. HF32 is taken to have no fewer."""
     mantissa, exponent = torch.frexp(x)
     return torch.ldexp((mantissa / FLOAT16).round() * FLOAT16, exponent.double())
 

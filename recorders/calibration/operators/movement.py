@@ -1,4 +1,4 @@
-"""Operators that only move elements, or cast them, and so move their errors."""
+"""The error of operators that only move or cast elements. A move takes each element's error along with it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -113,7 +113,7 @@ def _doubt_overwrites(call: TracedCall, result: Estimate) -> None:
     source, target = call[name], call["self"]
     if not isinstance(source, Estimate) or source.value.numel() < 2 or target.value.numel() > 1 << 26:
         return
-    # Numbering the writes shows which of them stayed. One that did not was overwritten.
+    # Scatter serial numbers in place of the values. If one is missing afterwards, some index is repeated.
     numbers = torch.arange(1, source.value.numel() + 1).view(source.shape)
     blank = torch.zeros(target.shape, dtype=torch.int64)
     stayed = call.run(self=blank, **{name: numbers}, **call.empty_outs(torch.int64))[0]
@@ -146,7 +146,8 @@ def cast(call: TracedCall) -> list[Estimate]:
         value = source.wide.to(torch.complex128) if own.is_complex() else source.wide.real
         if source.span is not None or not 0 < roundoff(source.dtype) < roundoff(own.dtype):
             return [replace(source, value=value)]
-        # What was exact is rounded as the cast says. The rest keeps its true value, and may be rounded.
+        # A narrowing cast. Every kernel rounds an exact element alike, so it stays exact. Any other keeps its true
+        # value and gains the error of one rounding.
         inexact = source.variance != 0
         value = value if inexact.all() else torch.where(inexact, value, widen(own))
         variance = source.variance + rounding(value, call.precision) * inexact

@@ -1,4 +1,4 @@
-"""Operators that work on each element alone."""
+"""The error of elementwise operators: library functions, comparisons, roundings and thresholds."""
 
 import itertools
 from collections.abc import Callable
@@ -66,7 +66,7 @@ def approximation(value: Tensor, precision: Precision, floor: float = 0.0) -> Te
 
 
 def elementary(function: Callable[[Tensor], Tensor], x: Estimate, floor: float | None = None) -> Estimate:
-    """A library function, for formulas. Its name says how it is treated, as it does for the operator."""
+    """Applies a library function such as `torch.exp` inside a formula, with the error that its operator has."""
     name = function.__name__
     result = x.through(function, rounds_argument=name not in _TAKE_ARGUMENT_AS_IT_IS)
     if floor is None:
@@ -126,7 +126,8 @@ def _across_thresholds(call: TracedCall, value: Tensor) -> Tensor | None:
         jumps = torch.maximum(jumps, square(widen(other) - widen(value)))
     if not jumps.any():
         return None
-    # Such elements all jump together. In a gradient each has its own value, so the limits on averages expect no luck.
+    # These elements all jump the same way. A gradient's jumps differ in size, so its limits on the mean and RMS error
+    # take them for independent, and they need more room each.
     call.precision.seen.leans = True
     return jumps * (1.5 if call.name.endswith("backward") else 0.5) ** 2
 
@@ -164,7 +165,7 @@ def _like(bound: Tensor, operand: Estimate) -> Tensor:
 
 
 def _stepped(call: TracedCall) -> Estimate:
-    """A result that is whole, or true or false: the span of what it is at the corners of its operands' spans."""
+    """For an integer or boolean result: the range of its values as each operand goes to either of its extremes."""
     doubtful = [x for x in call.operands() if x.variance is not None]
     value = call.run()[0]
     ends = [[_like(bound, x) for bound in extremes(x)] for x in doubtful]
@@ -176,7 +177,7 @@ def _stepped(call: TracedCall) -> Estimate:
         second = first.operand(call["other"])
         (low, high), (other_low, other_high) = extremes(first), extremes(second)
         corners.append(value ^ ((low < other_high) & (other_low < high) & (call.name in ("eq", "ne"))))
-        if len(doubtful) == 2:  # Equal to the last bit, they are one quantity, such as a row and its maximum.
+        if len(doubtful) == 2:  # Operands equal to the last bit are one quantity, such as a row's maximum.
             corners = [torch.where(widened(first) == widened(second), value, corner) for corner in corners]
     elif value.dtype != torch.bool and call.name.startswith(("bitwise", "__", "remainder", "fmod")):
         variance = torch.where(variance != 0, UNSPECIFIED, variance)

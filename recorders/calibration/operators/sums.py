@@ -1,4 +1,4 @@
-"""Sums and sums of products, accumulated in float32 or better, in any order."""
+"""The error of sums and of sums of products, for a kernel that accumulates in float32 or better, in any order."""
 
 from collections.abc import Callable, Sequence
 
@@ -89,7 +89,7 @@ def contract(
     variance = function(spread, right.squared)
     if (other := total(right.variance, None if rounded is None else mode_variance(right))) is not None:
         variance += function(total(left.squared, left.variance), other)
-    if rounded is not None:  # Equal operands round alike, and their errors do not average out.
+    if rounded is not None:  # Equal operands round alike, so add the error that rounding these ones gives.
         variance += square(function(*rounded) - value, 1.5)
     if left.shared:
         variance += square(function(_leaning(left), right.wide))
@@ -147,7 +147,8 @@ def matmul(left: Estimate, right: Estimate) -> Estimate:
 
     length = left.shape[-1]
     result = contract(torch.matmul, left, right, length, rows)
-    # Two more products are worth their time only if an operand swings by itself.
+    # A running total that climbs and falls back errs by more than its result suggests. Finding that takes two more
+    # matrix products, so look only if one operand alone shows the pattern.
     if result.variance is not None and can_swing(left.precision, length) and (_swings(left, -1) or _swings(right, -2)):
         swing, squares = half_negated(left.wide, -1) @ right.wide, left.squared @ right.squared
         result.variance = result.variance.maximum(swing_variance(left.precision, swing, result.value, squares) * length)
@@ -184,7 +185,7 @@ def _leaning(x: Estimate) -> Tensor:
 
 
 def _is_counted(function: Linear, left: Estimate, right: Estimate) -> bool:
-    """Whole operands, whose sums are exact in any order."""
+    """Whether the operands are whole numbers so small that their sums are exact in any order."""
     if not (left.is_whole() and right.is_whole()):
         return False
     return left.precision.counts_to > 2**50 or fits(function(left.wide.abs(), right.wide.abs()), left.precision)

@@ -1,4 +1,4 @@
-"""Turns an estimate into what a bundle stores: the expected values, and the room around them."""
+"""Turns an estimate into what a bundle stores: the expected values, and each element's tolerance or interval."""
 
 import math
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ _WIDER = {
 
 @dataclass
 class Envelope:
+    """An output's expected values with their tolerances (floats) or bounds (integers). With neither, it is exact."""
+
     expected: Tensor
     permitted: Tensor | None = None
     """The top 16 bits of a float32 for 16-bit outputs, and otherwise of a float64."""
@@ -47,7 +49,7 @@ class Envelope:
 
 
 def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> Envelope:
-    """With `in_full`, an exact result is given in the same form as any other, so that slices can be joined."""
+    """The envelope of an output. With `in_full`, an exact one gets tolerances of 0, so that slices can be joined."""
     variance = estimate.variance
     if variance is None:
         if not in_full:
@@ -108,7 +110,7 @@ def _run_shares(estimate: Estimate, permitted: Tensor) -> Tensor | None:
 
 
 def _top_bits(permitted: Tensor, wide: bool) -> Tensor:
-    """Rounded up to four bits of mantissa, since more would only make the bundle larger."""
+    """Tolerances as 16 bits each, rounded up to four bits of mantissa. More would only make the bundle larger."""
     if wide:
         return ((as_integers(permitted.clamp_max(1e300).contiguous()) + ((1 << 48) - 1)) >> 48).to(torch.int16)
     bits = as_integers(permitted.clamp_max(1e38).float().contiguous())
@@ -155,7 +157,7 @@ def _budget_rule(envelope: Envelope, dtype: torch.dtype, count: int, seen: Obser
 
 
 def _factors(seen: Observations, dtype: torch.dtype) -> tuple[float, ...] | None:
-    """A kernel may round a constant or its reciprocal, and multiply or divide by it."""
+    """The relative errors by which rounding a constant, or its reciprocal, can scale the whole output."""
     if seen.shared_draws < math.inf or len(seen.constants) > MOST_CONSTANTS or dtype.is_complex:
         return None
     constants = torch.tensor(sorted(seen.constants), dtype=torch.float64)

@@ -1,4 +1,4 @@
-"""The base of the dispatch modes, which makes up for what torch does differently under one."""
+"""The base class of our dispatch modes. It undoes the ways in which torch behaves differently under a mode."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class Mode(TorchDispatchMode):
         return False
 
     def __torch_dispatch__(self, func: Operator, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # A mode is entered with these switched off, and kernels that use `conj()` inside would go wrong.
+        # torch disables these dispatch keys inside a mode. Kernels that call `conj()` themselves need them.
         for flag in ("Conjugate", "Negative", "ZeroTensor"):
             torch._C._dispatch_tls_set_dispatch_key_excluded(torch._C._dispatch_key_parse(flag), False)
         kwargs = kwargs or {}

@@ -1,4 +1,8 @@
-"""The estimates that lie beside live tensors. They are kept by storage, so views and writes need no rules."""
+"""Stores the estimate of each live tensor.
+
+A shadow belongs to a tensor's storage and is indexed as the storage is. A view therefore finds its part of the estimate
+by its own strides, and a write through one view shows in all the others.
+"""
 
 from dataclasses import dataclass, field
 
@@ -31,7 +35,7 @@ class _Shadow:
 
 
 class Shadows:
-    """A tensor with no shadow is exact."""
+    """The shadows of one traced run. A tensor with no shadow is exact."""
 
     def __init__(self) -> None:
         self._shadows: dict[StorageWeakRef, _Shadow] = {}
@@ -48,7 +52,7 @@ class Shadows:
             return _reinterpreted(tensor, shadow, precision)
         _grow(shadow, tensor)
         planes = {name: _view(plane, tensor) for name, plane in shadow.planes.items()}
-        if shadow.private:  # They will be written again, and what is read may be kept.
+        if shadow.private:  # These planes are changed in place, and the caller may keep what it reads.
             planes = {name: plane.clone() for name, plane in planes.items()}
         planes |= {name: _as_seen_by(tensor, plane) for name, plane in planes.items() if _is_signed(name)}
         value, variance, origin = planes.get("value"), planes.get("variance"), planes.get("origin")
@@ -185,7 +189,7 @@ def _grow(shadow: _Shadow, tensor: Tensor) -> None:
 
 
 def _reinterpreted(tensor: Tensor, shadow: _Shadow, precision: Precision) -> Estimate:
-    """The bits of a doubtful element, read as another dtype, could be anything."""
+    """The estimate of a storage viewed as another dtype. Bits that come from an inexact element are unspecified."""
     variance = shadow.planes.get("variance")
     if variance is None or not variance.any():
         return Estimate(precision, tensor.detach())

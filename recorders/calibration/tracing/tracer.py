@@ -1,4 +1,8 @@
-"""Runs a computation in its own dtypes, while carrying an estimate beside every tensor."""
+"""Runs a computation under a dispatch mode, and keeps an error estimate beside every tensor that it makes.
+
+The reference runs in its own dtypes, so it takes the same paths as in an ordinary run. The float64 values and their
+variances live in `shadows`, out of its sight.
+"""
 
 import os
 from contextvars import ContextVar
@@ -35,12 +39,15 @@ from goldenstore.recorders.calibration.tracing.working_precision import WorkingP
 
 ACTIVE_TRACER: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 _SLOW_IN_16_BITS = frozenset({"addmm", "baddbmm", "bmm", "convolution", "mm"})
-# An operand that cannot be sliced is held as a float64 value and variance, several times over.
+# The largest operand that can be analysed in this host's memory. Each element is held several times, in float64.
 MOST_ELEMENTS = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 128
 
 
 class Trace(NamedTuple):
+    """What one traced run found."""
+
     estimates: list[Estimate]
+    """One for each output."""
     random: list[bool]
     """Whether each output depends on a random draw."""
     choices: Choices
@@ -50,6 +57,7 @@ class Trace(NamedTuple):
 def trace(
     computation: Computation, inputs: list[Tensor], precision: Precision, turn: int = 0, fixed: Tensor | None = None
 ) -> Trace:
+    """Traces one run. `turn` picks how ties are broken, and `fixed` replaces the random draws (see `Dice`)."""
     tracer = Tracer(precision, Choices(turn), Dice(fixed=fixed))
     token = ACTIVE_TRACER.set(tracer)
     try:
@@ -62,7 +70,7 @@ def trace(
 
 
 class Rolling(Mode):
-    """Only takes over the random operators."""
+    """A mode that controls the random operators and leaves all the others alone, for runs without an analysis."""
 
     def __init__(self, dice: Dice) -> None:
         super().__init__()
@@ -104,7 +112,8 @@ class Tracer(Mode):
 
     def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
         form = signature(operator)
-        # Exits are not seen inside a backward pass, so there any tensor from outside is suspect.
+        # Floats that left torch and come back were computed on out of our sight. In a backward pass we cannot see
+        # them leave, so there any tensor made from a NumPy array counts.
         if _brings_floats(form.name, given) and (self.floats_left > 1 or _is_from_numpy_in_backward(given)):
             raise Untraceable("arithmetic on Python numbers")
         if form.name == "_local_scalar_dense":
@@ -180,7 +189,7 @@ class Tracer(Mode):
         self.precision.note_results(outputs, read)
         is_random_now = random or any(map(self.is_random, read))
         for output, own, found in zip(outputs, call.own, estimates, strict=True):
-            # An exact result goes on in its own dtype alone, so it must be the true one even where the CPU's is not.
+            # An exact or integer result has no float64 copy, so the tensor itself must hold the true value.
             if found.value is not own and (found.variance is None or not is_continuous(own.dtype)):
                 own.data.copy_(found.value)
             if found.variance is not None and roundoff(own.dtype) > precision.unit:
@@ -235,7 +244,7 @@ def _run(operator: Operator, args: Any, kwargs: dict[str, Any], read: list[Tenso
 
 
 class _Exits(TorchFunctionMode):
-    """Notices values that leave torch, which the dispatcher does not see."""
+    """Notices `numpy()`, `tolist()` and their kin, which take values out of torch without a dispatcher call."""
 
     def __init__(self, tracer: Tracer) -> None:
         super().__init__()

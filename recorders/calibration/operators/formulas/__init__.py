@@ -3,11 +3,11 @@
 from goldenstore.recorders.calibration.operators.formulas import (  # noqa: F401
     activations,
     arithmetic,
-    attention,
     losses,
     norms,
     products,
     reductions,
+    softmax,
 )
 from goldenstore.recorders.calibration.operators.formulas.table import CHECKED, FORMULAS
 

@@ -1,4 +1,4 @@
-"""Activations and their gradients."""
+"""Error formulas for activations and their gradients."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Arithmetic on each element."""
+"""Error formulas for elementwise arithmetic."""
 
 from typing import Any
 

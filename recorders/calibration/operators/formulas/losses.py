@@ -1,4 +1,4 @@
-"""Losses."""
+"""Error formulas for loss functions."""
 
 from goldenstore.recorders.calibration.call import TracedCall
 from goldenstore.recorders.calibration.estimate import Estimate, total

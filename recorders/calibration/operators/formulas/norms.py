@@ -1,4 +1,4 @@
-"""Layer, group and batch norms, and their gradients."""
+"""Error formulas for layer, group and batch norms, and their gradients."""
 
 import math
 from collections.abc import Sequence

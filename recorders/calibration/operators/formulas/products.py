@@ -1,4 +1,4 @@
-"""Matrix products and convolutions."""
+"""Error formulas for matrix products and convolutions."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Sums, scatters, statistics and histograms."""
+"""Error formulas for sums, scatters, statistics and histograms."""
 
 import math
 from operator import itemgetter

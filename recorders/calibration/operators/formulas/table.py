@@ -1,4 +1,4 @@
-"""The formulas by operator."""
+"""The table of error formulas by operator name, and the decorator that fills it."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Softmax, log-sum-exp and their gradients."""
+"""Error formulas for softmax, log-sum-exp and their gradients."""
 
 from typing import Any
 
