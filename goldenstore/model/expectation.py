@@ -27,6 +27,8 @@ class BaseRule(Tagged, kw_only=True):
     """A mask of the elements whose values the operator leaves undefined. They are not compared."""
     any_order: int | None = None
     """The elements may come in any order along this axis. The expected ones are sorted along it."""
+    detects: float | None = None
+    """The smallest relative error that would fail the output. None where it was not worked out, as in format 1."""
 
 
 class Exact(BaseRule, tag="exact"):

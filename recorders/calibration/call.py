@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_map
 
+from goldenstore.execution.trees import found_in, mapped
 from goldenstore.recorders.calibration.estimate import Estimate
 from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact
 from goldenstore.recorders.calibration.refusal import may_refuse
@@ -54,15 +54,11 @@ def names(text: str) -> frozenset[str]:
 
 def tensors_in(value: Any) -> list[Any]:
     """The tensors and estimates in an argument or a result, which may be a list of them."""
-    return [leaf for leaf in tree_flatten(value)[0] if isinstance(leaf, Tensor | Estimate)]
+    return list(found_in(value, (Tensor, Estimate)))
 
 
 def map_tensors(value: Any, function: Callable[[Any], Any]) -> Any:
-    def apply(leaf: Any) -> Any:
-        return function(leaf) if isinstance(leaf, Tensor | Estimate) else leaf
-
-    # Most arguments are no list, and this runs for each argument of each traced operator.
-    return tree_map(apply, value) if isinstance(value, list | tuple) else apply(value)
+    return mapped(value, lambda leaf: function(leaf) if isinstance(leaf, Tensor | Estimate) else leaf)
 
 
 def outputs_of(result: Any, written: list[Any]) -> list[Tensor]:

@@ -18,6 +18,7 @@ from goldenstore.bundle.schema.record import Record, TaggedRecord
 class BaseRule(TaggedRecord, kw_only=True):
     unspecified: Stored | None = None
     any_order: int | None = None
+    detects: float | None = None
 
 
 class Exact(BaseRule, tag="exact"):

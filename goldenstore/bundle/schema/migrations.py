@@ -32,9 +32,7 @@ def _manifest_1_to_2(old: format_1.Manifest) -> format_2.Manifest:
 
 def _entry_1_to_2(old: format_1.Entry) -> format_2.Entry:
     """The entry keeps its digest, and notes that the description behind it is in format 1."""
-    entry = msgspec.convert(old, format_2.Entry, from_attributes=True)
-    entry.format = 1
-    return entry
+    return format_2.Entry(**msgspec.structs.asdict(old), format=1)
 
 
 def _case_1_to_2(old: format_1.Case) -> format_2.Case:

@@ -105,7 +105,7 @@ def test_a_damaged_row_costs_that_row_alone(tmp_path, damaged, cause):
     path = case_file(tmp_path, CONCAT, "", damaged, CONCAT)
     status, cases = checked(path, "--repair", "-o", tmp_path / "again.csv")
     assert (status, [case["status"] for case in cases]) == (1, ["ok", "invalid", "ok"])
-    assert cases[1]["reason"].startswith(f"{path}:4: ") and cause in cases[1]["reason"]
+    assert cases[1]["reason"].startswith(f"{path.name}:4: ") and cause in cases[1]["reason"]
     assert [case["status"] for case in checked(tmp_path / "again.csv")[1]] == ["ok", "invalid", "ok"]
     first, lost, last = record_source(path)
     assert first.case.id == "cases/1-concat" and last.case.id == "cases/3-concat"
