@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from goldenstore.model.result import Finding, Report, Result
+from goldenstore.model.result import Finding, InputTensor, Report, Result
 from goldenstore.reports.html_report import write_html
 from goldenstore.reports.json_report import write_json
 from tests.support import golden, record_call, replay_case
@@ -108,6 +108,7 @@ def test_text_stays_text(show):
     text = "</script><!--<script><b id=mine>名字</b>$style &amp; \x1b"
     wrong = Finding(text, "mismatch")
     failed = Result(text, text, "failed", text, (text,), {text: text}, (text,), (wrong,), traceback=text, rerun=text)
+    failed.input_tensors, failed.headline, failed.diagnosis = (InputTensor(text, ()),), text, text
     page = show(Report("replay", [failed, Result("b", text, "skipped", text)], {text: text}, False, text))
     assert page.locator("#mine").count() == 0
     assert ids(page)[0] == page.inner_text(".command pre") == text.replace("\x1b", "\\x1b")
