@@ -84,6 +84,8 @@ def test_the_architecture_page_has_the_layers_of_the_import_contracts():
         }
         for contract in contracts
         for container in contract.get("containers", [])
+        # A contract for the inside of a deeper package is too fine for the page.
+        if container.count(".") <= 1
     }
 
 
