@@ -1,1 +1,1 @@
-"""`--ray`: recording and replay as Ray tasks. Ray is imported only once a cluster is asked for."""
+"""Spreads recording and replay over a Ray cluster, for `--ray`. Ray is imported only once a cluster is asked for."""

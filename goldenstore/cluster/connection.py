@@ -20,10 +20,12 @@ LOOPBACK_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[None]:
+    """Holds a connection to Ray. `address` is `local` for a new cluster on this host, `auto`, or `HOST:PORT`."""
     if find_spec("ray") is None:
         raise UsageError("--ray needs Ray: pip install '.[ray]'")
     if address == "auto":
-        address = os.environ.get("RAY_ADDRESS") or address  # As Ray would, but checked.
+        # Ray would read this variable itself. Reading it here lets the address be checked first.
+        address = os.environ.get("RAY_ADDRESS") or address
     if address == "local":
         os.environ.update(LOOPBACK_VARIABLES)
     elif address != "auto":
@@ -42,9 +44,10 @@ def connected(address: str) -> Iterator[None]:
 
 
 def without_api_server() -> contextlib.AbstractContextManager[object]:
-    """A head's API server asks the clouds' metadata services where it is, even with no dashboard and no statistics.
+    """Keeps Ray from starting its API server, which tasks do not need.
 
-    Ray has no setting for that, and tasks do not need the server.
+    That server asks the clouds' metadata services where it runs, even with the dashboard and usage statistics turned
+    off, and Ray has no setting to prevent it.
     """
     from unittest import mock
 
@@ -68,7 +71,7 @@ def _initialise(address: str) -> None:
 
 
 def _require_listener(address: str) -> None:
-    """Ray would keep trying for minutes."""
+    """Fails quickly if nothing listens at the address, where Ray would keep trying for minutes."""
     if address.startswith("ray://"):
         raise UsageError(
             "--ray does not go through Ray Client (ray://). Run golden on a node of the cluster with --ray auto, "

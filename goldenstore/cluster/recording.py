@@ -18,11 +18,11 @@ from goldenstore.recorders.pipeline.journal import Kept
 from goldenstore.recorders.pipeline.reuse import has_reference_plugins, own_code_digest
 
 _PLAN_BYTES = 1 << 18
-"""What a plan weighs besides its inputs."""
+"""Added to a plan's input bytes when batches are balanced, to stand for the fixed cost of any plan."""
 
 
 def record_on_ray(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
-    """What needs this host's files, the old bundle among them, is recorded here."""
+    """Records jobs on the cluster. A job that needs this host's files, such as the old bundle, is recorded here."""
     sent = [job for job in jobs if job.plan.portable and job.earlier is None]
     if sent:
         plans = [*recorder.verified, *(job.plan for job in sent)]
@@ -42,6 +42,7 @@ def record_on_ray(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
 
 
 def _adopt(files: dict[str, bytes], journal: Path) -> None:
+    """Writes the journal files that a node sent into this host's journal."""
     try:
         for name, content in files.items():
             (journal / name).write_bytes(content)
@@ -60,7 +61,9 @@ def _record_on_node(
         raise ClusterError(f"it has torch {_torch_release()}, and a bundle has one version; install {torch_release}")
     if own_code_digest() != golden_digest:
         raise ClusterError("its golden has this version but other code, and could give other values; install this one")
-    if has_reference_plugins():  # The recipes were made on a host that may have none.
+    # Cases must not be reused when a reference plug-in is installed. The driver computed the recipes, and may have no
+    # plug-in itself.
+    if has_reference_plugins():
         jobs = [job._replace(recipe="") for job in jobs]
     kept: dict[int, list[Kept]] = {job.number: [] for job in jobs}
     with tempfile.TemporaryDirectory(prefix="golden-") as name, code.unpacked(Path(name, "code")):

@@ -1,4 +1,4 @@
-"""A node's side of a replay: an ordinary session, with its supervised workers, on the cards that Ray has assigned."""
+"""Replays a batch of cases on one Ray node, in an ordinary session on the cards that Ray has assigned."""
 
 import contextlib
 import os
@@ -34,8 +34,10 @@ class Order(NamedTuple):
 
 
 class Replayed(NamedTuple):
+    """What a node sends back for one batch."""
+
     results: dict[int, Result]
-    """By position."""
+    """By the position of each case's ticket in the whole run."""
     environment: dict[str, str]
     failures: dict[str, bytes]
     """The files that workers left for `--save-failures`."""
@@ -43,7 +45,7 @@ class Replayed(NamedTuple):
 
 
 class _WarmSession:
-    """Opening a card takes longer than most batches do, so a session waits a little for this process's next task."""
+    """Keeps a session open for a few seconds between tasks, since opening a card takes longer than most batches."""
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.gettempdir(), f"golden-{secrets.token_hex(8)}")
@@ -54,6 +56,7 @@ class _WarmSession:
 
     @contextlib.contextmanager
     def lent(self, key: object, options: ReplayOptions) -> Iterator[Session]:
+        """Lends the open session if it was made for the same `key`, and otherwise a new one."""
         with self._lock:
             self._timer.cancel()
             if key != self._key:
@@ -79,7 +82,7 @@ _WARM = _WarmSession()
 
 
 def replay_on_node(order: Order, tickets: list[Ticket], parcel: bytes) -> Replayed | Unfit:
-    """`parcel` is a bundle of the tickets' cases, in their order."""
+    """The body of a replay task. `parcel` is the bytes of a bundle that holds the tickets' cases, in order."""
     import ray
 
     cards = _assigned_cards(order.resource)
@@ -116,9 +119,9 @@ def _replay(order: Order, tickets: list[Ticket], parcel: bytes, cards: list[str]
 
 
 def _assigned_cards(resource: str) -> list[str]:
-    """Hides the node's other cards from workers, so that these count from 0.
+    """The cards that Ray gave this task. The others are hidden from workers, so that these count from 0.
 
-    Ray does that too, but can be told not to, and lists them in any order where CANN wants them ascending.
+    Ray hides them too, but it can be told not to, and it lists cards in any order where CANN wants them ascending.
     """
     import ray
 

@@ -27,11 +27,11 @@ from goldenstore.replay.scheduling.worker import read_ticket, unread
 
 _RESOURCES = {"npu": "NPU", "cuda": "GPU", "paddle:npu": "NPU", "paddle:gpu": "GPU"}
 _CASE_BYTES = 1 << 16
-"""What a case weighs besides its tensors."""
+"""Added to a case's tensor bytes when batches are balanced, to stand for the fixed cost of any case."""
 
 
 class RaySession(contextlib.AbstractContextManager["RaySession"]):
-    """Stands in for a `Session`, once Ray is connected."""
+    """Replays cases on the cluster, with the interface of a local `Session`. Ray must be connected already."""
 
     def __init__(self, options: ReplayOptions, failures: Path | None = None) -> None:
         if options.jobs > 1:
@@ -108,7 +108,7 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
                 yield Task(packed, call, min(ranks, largest_node))
 
     def _parcel(self, path: str, tickets: list[Ticket]) -> tuple[list[Ticket], bytes]:
-        """The cases that can be read, and a bundle of just those."""
+        """The tickets whose cases can be read, and the bytes of a bundle that holds just those cases."""
         packed = []
         with tempfile.TemporaryDirectory(prefix="golden-") as folder, Bundle(path) as bundle:
             parcel = Path(folder, "parcel.h5")

@@ -1,4 +1,4 @@
-"""How much of one Ray resource a command can use."""
+"""Tracks how much of one Ray resource, such as NPU cards, the cluster has left for a command."""
 
 from typing import Any, NamedTuple
 
@@ -6,21 +6,26 @@ from goldenstore.errors import ClusterError
 
 
 class Unfit(NamedTuple):
-    """The outcome of a task whose cards are out of order. It then keeps them, so that Ray gives them to no other."""
+    """The outcome of a task whose cards are out of order.
+
+    The task stays alive and holds them, so no other gets them.
+    """
 
     node: str
-    """Ray's id for it."""
+    """Ray's id of the node that has the cards."""
     units: int
     reason: str
 
 
 class Resource:
+    """One Ray resource, `CPU`, `GPU` or `NPU`, with the cards that have been retired as out of order."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.retired: list[Unfit] = []
 
     def capacities(self) -> list[int]:
-        """How much each live node has that is not retired, of those that have any."""
+        """The usable amount on each live node that has any. Raises `ClusterError` if none has."""
         import ray
 
         amounts = {node["NodeID"]: int(node["Resources"].get(self.name, 0)) for node in ray.nodes() if node["Alive"]}
@@ -36,7 +41,7 @@ class Resource:
         return [amount for amount in amounts.values() if amount > 0]
 
     def request(self, units: int) -> dict[str, Any]:
-        """The options of a task that needs so many, all on one node."""
+        """The Ray options of a task that needs this many units, all on one node."""
         if self.name == "CPU":
             return {"num_cpus": units}
         if self.name == "GPU":

@@ -17,11 +17,13 @@ _WATCH_SECONDS = 5.0
 
 
 class Task(NamedTuple):
+    """One call to run on the cluster."""
+
     items: list[Any]
-    """They stay on the driver, and come back with the outcome."""
+    """The jobs or tickets that the call covers. They stay on the driver, and are paired with its outcome."""
     call: Callable[[], Any]
     units: int = 1
-    """Of the resource, all on one node."""
+    """How much of the resource the call needs, all on one node."""
 
 
 class GivenUp(NamedTuple):
@@ -29,11 +31,11 @@ class GivenUp(NamedTuple):
 
     reason: str
     died: bool
-    """Its worker or node was lost each time, rather than the task raising."""
+    """True if the task's process or node was lost on every try, and False if the task raised an exception."""
 
 
 def split(items: Sequence[Item], weigh: Callable[[Item], int], slots: int) -> Iterator[list[Item]]:
-    """Batches of a bounded size, and enough of them to even out the slots' work."""
+    """Groups items into batches of bounded weight, with several batches for each slot so that the load evens out."""
     most = min(_BATCH_BYTES, sum(map(weigh, items)) // (slots * _BATCHES_PER_SLOT))
     batch: list[Item] = []
     weight = 0
@@ -50,10 +52,10 @@ def split(items: Sequence[Item], weigh: Callable[[Item], int], slots: int) -> It
 def run_batches(
     batches: Iterable[list[Item]], prepare: Callable[[list[Item]], Iterable[Task]], resource: Resource
 ) -> Iterator[tuple[list[Item], Any]]:
-    """The items of each task with its outcome, so that every item comes once.
+    """Runs the tasks that `prepare` makes of each batch, and yields each task's items with its outcome.
 
-    Tasks are prepared only a little ahead of the cluster, to bound memory. When Ray gives one up, its items go again
-    one by one, so that only the culprit is lost.
+    Every item is yielded once. Tasks are prepared only a little ahead of the cluster, to bound memory. When Ray gives a
+    task up, its items are retried one by one, so that only the one at fault is lost.
     """
     import ray
 
@@ -98,9 +100,10 @@ def _outcome(reference: Any) -> Any:
 
 
 def _entry(version: str) -> Callable[[bytes], Iterator[tuple[str, Any]]]:
-    """A nested function is sent as code, so it runs on a node that has another golden, or none.
+    """The function that Ray runs for every task. It checks the node's version of golden, then makes the call.
 
-    It yields its one outcome, since a task that returned would give its cards back.
+    It is a nested function because Ray sends those as code, so it runs even on a node with another golden, or none. It
+    yields its outcome, because a task that returned could not go on holding cards that are out of order.
     """
 
     def golden(call: bytes) -> Iterator[tuple[str, Any]]:

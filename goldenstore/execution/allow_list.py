@@ -1,6 +1,6 @@
-"""Finds the function that a step names.
+"""Finds the function that a step names, among those that a bundle is allowed to call.
 
-Bundles come from other people, so a name can reach tensor operators and nothing else: no file, import or attribute.
+Bundles come from other people, so a name must reach tensor operators and nothing else: no file, import or attribute.
 """
 
 import functools
@@ -69,13 +69,16 @@ def registered_operators() -> set[str]:
 
 
 def allow_operators(names: set[str]) -> None:
-    """Opens `torch.ops` to operators that the person running golden has registered."""
+    """Lets cases call these `library::name` operators, which the user's own modules have registered."""
     _imported_operators.update(names)
 
 
 @functools.lru_cache(maxsize=4096)
 def find_operator(name: str) -> Operator:
-    """Raises `Unsupported` for an operator that this host lacks, and `Forbidden` for a name that is no operator."""
+    """The function for a dotted name, such as `torch.add` or `torch.ops.aten.add.Tensor`.
+
+    Raises `Unsupported` for an operator that this host lacks, and `Forbidden` for a name that is no operator.
+    """
     if not _NAME.fullmatch(name):
         raise Forbidden(f"'{name}' is not an operator's name")
     owner, _, attribute = name.rpartition(".")

@@ -1,4 +1,4 @@
-"""Puts an exception into words for a report, without anybody's folders. Imports no torch."""
+"""Formats an exception for a report, with this host's folder names removed. It does not import torch."""
 
 import traceback
 

@@ -1,4 +1,4 @@
-"""Runs a program's steps."""
+"""Runs a program's steps in order, turning their stored arguments into live tensors and Python values."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _NO_KERNEL = re.compile(
 
 
 class Run:
-    """One rank's progress through its program."""
+    """The state of one rank's program: its input tensors, and what each step so far has returned."""
 
     def __init__(self, inputs: Sequence[Any], device: Any = HOST) -> None:
         self.inputs = inputs
@@ -31,11 +31,13 @@ class Run:
         self._device = device
 
     def call(self, step: Step) -> CallArguments:
+        """The live arguments to call a step's operator with."""
         return CallArguments(
             [self.value(x) for x in step.args], {name: self.value(x) for name, x in step.kwargs.items()}
         )
 
     def value(self, argument: Argument) -> Any:
+        """The live value of a stored argument, which may refer to an input or to an earlier step's result."""
         match argument:
             case Input(view):
                 return self.inputs[view]
@@ -68,6 +70,14 @@ class Run:
 
 
 def run_program(program: Program, inputs: Sequence[Any], operators: Operators, device: Any = HOST) -> Run:
+    """Runs one rank's steps and returns their results. An operator's exception reaches the caller.
+
+    Args:
+        program: The steps to run.
+        inputs: A tensor for each of the program's views, as `place` builds them.
+        operators: Chooses the function for each step.
+        device: What an argument that names the device under test stands for.
+    """
     run = Run(inputs, device)
     for step in program.steps:
         args, kwargs = run.call(step)
@@ -76,7 +86,7 @@ def run_program(program: Program, inputs: Sequence[Any], operators: Operators, d
 
 
 def run_ranks(programs: Sequence[Program], inputs: Sequence[Sequence[Any]], operators: Operators) -> list[Run]:
-    """Runs every rank on the host, in step with each other, so that a collective's reference can see them all."""
+    """Runs all ranks on the CPU, one step at a time, so that a collective's reference sees every rank's call."""
     runs = [Run(rank_inputs) for rank_inputs in inputs]
     for steps in zip(*(program.steps for program in programs), strict=True):
         functions = [operators.for_step(step) for step in steps]
@@ -91,7 +101,10 @@ def run_ranks(programs: Sequence[Program], inputs: Sequence[Sequence[Any]], oper
 
 
 def as_tensor(leaf: Any) -> torch.Tensor | None:
-    """A leaf in the form that is judged. Python numbers become 0-d tensors; other objects are not judged."""
+    """One of an operator's outputs as a tensor to compare.
+
+    A Python number becomes a 0-d tensor. Any other object gives None, and is not compared.
+    """
     if isinstance(leaf, torch.Tensor):
         # Autograd's lazy zeros have no memory, and old releases crash when it is read.
         return torch.zeros(leaf.shape, dtype=leaf.dtype) if leaf._is_zerotensor() else leaf
@@ -102,13 +115,16 @@ def as_tensor(leaf: Any) -> torch.Tensor | None:
 
 
 def is_expected_error(error: BaseException, raises: Raises) -> bool:
-    """Raises `SlowPattern` if the search for `match` has to be given up."""
+    """Whether the error has the type and the message that a case expects.
+
+    Raises `SlowPattern` if the search for `match` has to be given up.
+    """
     if raises.type.rpartition(".")[2] not in (kind.__name__ for kind in type(error).__mro__):
         return False
     return is_found(raises.match, str(error))
 
 
 def missing_kernel(error: BaseException) -> str | None:
-    """torch's words, if the error says that this build has no kernel for a dtype or device."""
+    """The part of the error's message which says that torch has no kernel for a dtype or device, or None."""
     found = _NO_KERNEL.search(str(error))
     return found.group() if found else None

@@ -1,4 +1,8 @@
-"""Tells a host that is too small for a case from a kernel that asks for too much. Imports no torch."""
+"""Decides whether running out of memory is a reason to skip a case or a fault of the kernel.
+
+A host may be too small for a large case, but a kernel that asks for far more than its case holds is wrong. This module
+does not import torch.
+"""
 
 import re
 
@@ -6,7 +10,7 @@ from goldenstore.errors import Unsupported
 from goldenstore.execution.error_text import describe_error
 
 _MOST_TIMES_THE_CASE = 64
-"""How many times a case's bytes one honest allocation may take. It covers workspaces and wider copies."""
+"""One allocation may be this many times the case's size, which allows for workspaces and wider copies."""
 _LARGE_CASE_BYTES = 16 << 20
 """When an error gives no size, a smaller case than this cannot be why memory ran out."""
 

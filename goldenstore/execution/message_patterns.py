@@ -14,7 +14,7 @@ import sys
 from goldenstore.errors import GoldenError
 
 MAX_SEARCH_SECONDS = 1
-"""Of processor time, so that a busy host gives the same answer as an idle one."""
+"""The limit for one search. It counts processor time, so a busy host gives the same answer as an idle one."""
 
 _REPEAT_OR_CHOICE = re.compile(r"[*+?{|]")
 _SEARCH = f"""
@@ -26,7 +26,7 @@ print(json.dumps(re.search(pattern, message) is not None))
 
 
 class SlowPattern(GoldenError):
-    """The search was given up, so nobody knows whether the error is the expected one."""
+    """A search took too long and was stopped, so it is unknown whether the error is the expected one."""
 
 
 @functools.lru_cache(maxsize=256)

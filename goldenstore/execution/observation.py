@@ -1,4 +1,4 @@
-"""What a device did with a program, in the form in which the judge takes it."""
+"""The record of one run on a device, which the judge compares with the case's expectations."""
 
 from __future__ import annotations
 
@@ -17,27 +17,27 @@ class Observation:
     """What a device did with a program, copied to the host."""
 
     results: dict[int, list[torch.Tensor | None]] = field(default_factory=dict)
-    """The leaves of each step that a check looks at."""
+    """By step number, the flattened outputs of each step that a check refers to."""
     written: dict[int, torch.Tensor] = field(default_factory=dict)
-    """The views that checks look at."""
+    """By view number, the values after the run of each input that a check refers to."""
     buffers: dict[int, Blob] = field(default_factory=dict)
-    """Afterwards, the buffers of which some part must not have changed."""
+    """By buffer number, the bytes after the run of each buffer that has a part which must not change."""
     reshaped: list[int] = field(default_factory=list)
     """The views that have another shape afterwards, which their bytes do not show."""
     same_tensors: set[tuple[int, int | None, int]] = field(default_factory=set)
     """The step, leaf and view of each `SameTensor` check that holds."""
     error: BaseException | None = None
     seconds: float = 0.0
-    """From the first call until the device had finished."""
+    """The time from the first call until the device had finished."""
     faulted: bool = False
     """The device cannot be trusted again in this process."""
     mode: str | None = None
     """`hf32` or `float16`, when float32 operands of matrix products were rounded to that."""
     saturates: bool = False
-    """Overflow gives the largest finite value."""
+    """The device turns an overflow into the largest finite value, and not into infinity."""
 
     def tensor(self, of: Input | Output) -> torch.Tensor | None:
-        """None where the operator returned no tensor."""
+        """The observed value of an input or output. It is None where the operator returned no tensor."""
         if isinstance(of, Input):
             return self.written[of.view]
         leaves, leaf = self.results[of.step], of.leaf or 0

@@ -1,4 +1,4 @@
-"""Chooses the function for each step: a stand-in from a kernel table, or the host's own operator."""
+"""Chooses the function that runs each step: a user's kernel, a CPU reference, or the host's own operator."""
 
 import functools
 import inspect
@@ -15,6 +15,8 @@ from goldenstore.model.case import GRADIENT_OP, ITEM_OP, Step, inplace_names
 
 
 class CallArguments(NamedTuple):
+    """The live arguments of one operator call."""
+
     args: list[Any]
     kwargs: dict[str, Any]
 
@@ -31,11 +33,14 @@ class Collective:
 
 @dataclass(frozen=True)
 class Operators:
+    """The functions that steps can resolve to. `kernels` are tried first, then `references`, then `stock`."""
+
     kernels: Mapping[str, Operator] = field(default_factory=dict)
     """Functions that take the place of operators, by the operator's name."""
     references: Mapping[str, Operator] = field(default_factory=dict)
-    """CPU functions for what only a device has, which yield to `kernels`."""
+    """CPU implementations of operators that only a device has, by the operator's name."""
     stock: Callable[[str], Operator] = find_operator
+    """Looks up the host's own operator by name."""
     keeps_errors: ClassVar[bool] = True
     """An operator's exception reaches the caller as it was raised."""
 
@@ -44,6 +49,7 @@ class Operators:
         return any(name in self.kernels for name in step.op_names())
 
     def for_step(self, step: Step) -> Operator:
+        """The function to call with the step's arguments. Raises `Unsupported` if this host has none."""
         if step.inplace:
             return self._inplace_form(step.op)
         if step.op in self.kernels:
@@ -97,6 +103,7 @@ def with_out_form(reference: Operator) -> Operator:
 
 
 def _written_back(function: Operator) -> Operator:
+    """Makes an in-place form of a function, by copying its result into its first argument."""
     return lambda first, *args, **kwargs: _overwrite(first, function(first, *args, **kwargs))
 
 

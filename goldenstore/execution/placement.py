@@ -14,7 +14,7 @@ from goldenstore.model.dtypes import ITEM_SIZES
 HOST = torch.device("cpu")
 
 DIRTY_BYTE = 0xFF
-"""NaN in the floating dtypes, so that an element which nobody wrote cannot pass."""
+"""Fills buffers that have no data. It reads as NaN in the floating dtypes, so an unwritten element cannot pass."""
 
 _COPIED_BYTES = 1 << 20
 
@@ -22,15 +22,24 @@ FormatCast = Callable[[torch.Tensor, int], torch.Tensor]
 
 
 class Placed(NamedTuple):
+    """A program's inputs as live tensors."""
+
     buffers: list[torch.Tensor]
-    """What each buffer stores, on the memory that the views use."""
+    """For each buffer, a tensor of its stored elements. These share their memory with the views."""
     views: list[torch.Tensor]
 
 
 def place(
     program: Program, blobs: Sequence[Blob], device: torch.device = HOST, cast: FormatCast | None = None
 ) -> Placed:
-    """Fresh tensors for a program. `cast` is given on devices that heed formats."""
+    """Builds fresh input tensors for a program.
+
+    Args:
+        program: Describes the buffers and the views of them.
+        blobs: The case's stored bytes.
+        device: Where to allocate, except for buffers that must stay on the host.
+        cast: Converts a tensor to an NPU storage format. Without it, formats are ignored.
+    """
     whole = whole_views(program)
     allocations, stored = [], []
     for number, buffer in enumerate(program.buffers):
@@ -81,6 +90,7 @@ def whole_views(program: Program) -> dict[int, View]:
 
 
 def initial_blob(buffer: Buffer, blobs: Sequence[Blob]) -> Blob:
+    """The bytes that a buffer holds before the program runs."""
     if buffer.data is not None:
         return blobs[buffer.data]
     return filled_blob(buffer.dtype, buffer.length, DIRTY_BYTE)

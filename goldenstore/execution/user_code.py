@@ -1,4 +1,4 @@
-"""Loads the code that the person running golden names: `FILE.py:FUNC` and modules to import. Never from a bundle."""
+"""Loads the Python code that the user names in a command or a suite. A bundle can never name code to load."""
 
 import functools
 import importlib

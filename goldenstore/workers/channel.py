@@ -1,4 +1,4 @@
-"""A worker's line to its supervisor, for handlers that work on several things at once."""
+"""The channel on which a worker reports to its supervisor: messages, and a progress mark that survives a crash."""
 
 import mmap
 import struct
@@ -8,13 +8,14 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 MARK = struct.Struct("<q")
+"""The layout of the progress mark, which is one integer in a file that both processes have open."""
 NO_MARK = -1
 
 _WAIT_SECONDS = 0.02
 
 
 class Line:
-    """Any thread may use it."""
+    """The worker's end of the channel. Any thread may use it."""
 
     def __init__(self, connection: Connection, mark_file: int) -> None:
         self._connection = connection
@@ -24,12 +25,17 @@ class Line:
         self._mark = mmap.mmap(mark_file, MARK.size)
 
     def send(self, kind: str, content: Any = None) -> None:
+        """Sends one message at once, after any replies that are waiting."""
         with self._lock:
             self.flush()
             self._connection.send((kind, content))
 
     def reply(self, content: Any, may_wait: bool = False) -> None:
-        """A message costs as much as a small case, so replies that may wait go together. A crash loses those."""
+        """Sends one reply to the present task.
+
+        Sending a message takes as long as running a small case, so replies that `may_wait` are collected for a moment
+        and sent together. If the worker crashes meanwhile, those replies are lost.
+        """
         with self._lock:
             self._waiting.append(content)
             if not may_wait or time.monotonic() - self._flushed > _WAIT_SECONDS:

@@ -1,10 +1,14 @@
-"""Lets a worker read what its native libraries print, without losing their last words if it dies."""
+"""Captures a worker's standard error in a file, so that it can read what native libraries print.
+
+The supervisor owns the file, and prints what is left in it when the worker ends. A library's last message before a
+crash is therefore not lost.
+"""
 
 import os
 import tempfile
 
 VARIABLE = "_GOLDEN_HELD_STDERR"
-"""The descriptor of a file that the supervisor made for this worker, and prints when the worker has ended."""
+"""The environment variable that gives a worker the descriptor of that file."""
 
 _STDERR = 2
 
@@ -14,7 +18,7 @@ class HeldStderr:
 
     def __init__(self) -> None:
         self._original = os.dup(_STDERR)
-        # Popped, since a process that a kernel starts would have the variable but not the file.
+        # The variable is removed, because a process that a kernel starts would inherit it without the file.
         if descriptor := os.environ.pop(VARIABLE, None):
             os.dup2(int(descriptor), _STDERR)
         else:
@@ -32,6 +36,7 @@ class HeldStderr:
 
 
 def print_held(held: int, terminal: int = _STDERR) -> str:
+    """Copies the content of the file descriptor `held` to `terminal`, empties the file, and returns the text."""
     size = os.fstat(held).st_size
     if not size:
         return ""

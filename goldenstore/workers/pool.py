@@ -16,12 +16,15 @@ Task = TypeVar("Task")
 
 _START_SECONDS = 600.0
 _STRIKES = 2
+"""How many times in a row a seat's worker may fail to start before the seat is given up."""
 
 
 @dataclass
 class Ready:
+    """A worker has started and can take tasks."""
+
     seat: int
-    """Which opener the worker came from."""
+    """The position of the worker's opener among those that the pool was given."""
     greeting: Any
 
 
@@ -35,6 +38,8 @@ class Gone:
 
 @dataclass
 class Sent(Generic[Task]):
+    """A worker has sent one reply to its task."""
+
     seat: int
     task: Task
     reply: Any
@@ -42,6 +47,8 @@ class Sent(Generic[Task]):
 
 @dataclass
 class Done(Generic[Task]):
+    """A worker has finished its task, and all its replies have been delivered."""
+
     seat: int
     task: Task
 
@@ -55,11 +62,13 @@ class Lost(Generic[Task]):
     reason: str
     traceback: str
     mark: int
-    """The last part that it said it had begun."""
+    """The part of the task that was under way, as the worker last noted with `Line.mark`, or `NO_MARK`."""
 
 
 @dataclass
 class _Seat(Generic[Task]):
+    """A place for one worker. It outlives the processes that fill it one after another."""
+
     number: int
     opener: Opener
     process: WorkerProcess | None = None
@@ -70,10 +79,14 @@ class _Seat(Generic[Task]):
 
 
 class Pool(Generic[Task]):
-    """One worker for each opener, started on entry. `timeout` is the longest that a busy one may stay silent.
+    """A fixed number of workers, which start when the pool is entered and stop when it is left.
 
-    With `spare_seats`, the openers stand for different cards. One that is unfit is given up while others remain, and
-    a run lasts until every seat is known to be ready or gone.
+    Args:
+        openers: One for each worker. It is called in the worker, and gives the `Handler` that does the tasks.
+        timeout: The seconds that a busy worker may stay silent before it is killed, or None for no limit.
+        environment: Variables to set in the workers.
+        spare_seats: The openers stand for different cards. A card whose workers cannot start is then given up while
+            others remain, and a run lasts until every seat is known to be ready or gone.
     """
 
     def __init__(
@@ -101,11 +114,11 @@ class Pool(Generic[Task]):
                 seat.process.stop(patience=2.0 if seat.ready and seat.task is None else 0.0)
 
     def put_first(self, task: Task) -> None:
-        """Adds a task during a run."""
+        """Adds a task during a run, ahead of those that are waiting."""
         self._queue.appendleft(task)
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Ready | Gone | Sent[Task] | Done[Task] | Lost[Task]]:
-        """Every task ends in one `Done` or one `Lost`."""
+        """Hands out the tasks, and yields events as they happen. Every task ends in exactly one `Done` or `Lost`."""
         self._coming = iter(tasks)
         while self._has_task() or any(
             seat.task is not None or (self._spare_seats and not seat.ready) for seat in self._seats
@@ -124,7 +137,7 @@ class Pool(Generic[Task]):
                     )
 
     def _has_task(self) -> bool:
-        """Tasks are drawn only as they are needed."""
+        """Whether a task is waiting. Tasks are taken from the caller's iterable only as they are needed."""
         if not self._queue:
             self._queue.extend(itertools.islice(self._coming, 1))
         return bool(self._queue)
@@ -176,6 +189,7 @@ class Pool(Generic[Task]):
         yield lost
 
     def _strike(self, seat: _Seat[Task], error: GoldenError) -> Iterator[Gone]:
+        """Counts a failure to start against a seat. Without a spare seat, the error ends the whole run."""
         if not self._spare_seats or len(self._seats) == 1:
             raise error
         self._vacate(seat)

@@ -1,4 +1,4 @@
-"""One worker process, as its supervisor sees it."""
+"""Starts, talks to and stops one worker process, on behalf of its supervisor."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ from goldenstore.workers.serve import Handler
 from goldenstore.workers.supervision import Supervised
 
 Opener = Callable[[], AbstractContextManager[Handler]]
-"""Pickled, then called in the worker."""
+"""Makes a worker's handler. It is pickled by the supervisor and called in the worker."""
 
 _STDERR = 2
 # With autoload on, a torch_npu that lacks CANN breaks `import torch`.
@@ -34,7 +34,11 @@ _ALLOCATOR = {
 
 
 class WorkerProcess(Supervised):
-    """A fresh interpreter. Unlike `multiprocessing`, it inherits no device state and reruns nobody's `__main__`."""
+    """A worker in a fresh interpreter.
+
+    `multiprocessing` is not used to start it. A forked child would inherit the state of the device, and a spawned one
+    would run the user's `__main__` again.
+    """
 
     def __init__(self, opener: Opener, environment: Mapping[str, str]) -> None:
         ours, theirs = socket.socketpair()

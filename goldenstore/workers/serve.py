@@ -1,4 +1,7 @@
-"""The worker's side. Messages are pickled, which is safe between a process and its own child."""
+"""The main loop of a worker process: open the handler, then do the supervisor's tasks one by one.
+
+Messages are pickled, which is safe between a process and its own child.
+"""
 
 import contextlib
 import functools
@@ -25,11 +28,13 @@ class Retire(Exception):
 
 
 class Handler(Protocol):
+    """The object that does the work inside a worker."""
+
     def greeting(self) -> Any:
         """What the supervisor is told once the worker is ready."""
 
     def handle(self, task: Any) -> Iterator[Any]:
-        """The replies to one task. A `GoldenError` stops the whole command."""
+        """Yields the replies to one task. Raising a `GoldenError` stops the whole command."""
 
 
 @functools.cache
@@ -41,7 +46,7 @@ def _connection() -> Connection:
 
 @functools.cache
 def line() -> Line:
-    """In a worker, its line to the supervisor."""
+    """The channel to the supervisor. Call this only inside a worker."""
     return Line(_connection(), int(sys.argv[3]))
 
 
@@ -50,7 +55,8 @@ def main() -> None:
     # What torch says of a call, such as that out= was resized, is advice for a case's author and noise in a run.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"goldenstore\.")
     connection = _connection()
-    line()  # Before a user's script can replace sys.argv.
+    # This reads sys.argv, so it is called before a user's script can replace that.
+    line()
     threading.Thread(target=_end_with_parent, args=(int(sys.argv[2]),), daemon=True).start()
     try:
         sys.path[:] = connection.recv()
@@ -83,8 +89,10 @@ def _serve(connection: Connection, handler: Handler) -> None:
 
 
 def _end_with_parent(parent: int) -> None:
+    """Kills the worker and its children once the supervisor has gone. Until then, it sends waiting replies."""
     while os.getppid() == parent:
         time.sleep(0.25)
-        with contextlib.suppress(OSError):  # What waits behind a case that hangs is not lost with it.
+        # If a case hangs, the results of the cases before it must still reach the supervisor.
+        with contextlib.suppress(OSError):
             line().flush()
     os.killpg(0, signal.SIGKILL)

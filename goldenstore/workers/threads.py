@@ -18,7 +18,7 @@ _PIECES_AHEAD = 16
 
 
 def usable_cores() -> int:
-    """A container or `taskset` may allow far fewer than the host has."""
+    """How many cores this process may run on. A container or `taskset` may allow far fewer than the host has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -29,7 +29,10 @@ def sharing_cores(workers: int) -> dict[str, str]:
 
 
 def in_parallel(function: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> list[Outcome]:
-    """The caller works too, so it never waits for a thread that is busy with another caller's pieces."""
+    """Applies `function` to each piece on several threads, and returns the outcomes in order.
+
+    The calling thread works too, so it never waits for a thread that is busy with another caller's pieces.
+    """
     if len(pieces) < _FEWEST_PIECES or not (helpers := _helpers()):
         return list(map(function, pieces))
     numbers = iter(range(len(pieces)))
@@ -54,7 +57,7 @@ def in_parallel(function: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -
 
 
 def in_order(function: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> Iterator[Outcome]:
-    """Like `in_parallel`, but only a little ahead of whoever takes the outcomes, and beside what that one does."""
+    """Like `in_parallel`, but yields the outcomes, and computes only a few ahead of the caller, to bound memory."""
     groups = [pieces[start : start + _PIECES_AHEAD] for start in range(0, len(pieces), _PIECES_AHEAD)]
     return itertools.chain.from_iterable(one_ahead(functools.partial(in_parallel, function), groups))
 
@@ -81,5 +84,5 @@ def _helpers() -> int:
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
+    """The thread pool of the process with this id. Threads do not survive a fork, so each process needs its own."""
     return ThreadPoolExecutor(_helpers(), "golden-pieces")

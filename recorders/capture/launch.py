@@ -1,4 +1,4 @@
-"""Runs the user's program in a process of its own."""
+"""Starts the program that `golden capture` observes, in a process of its own that keeps the user's terminal."""
 
 import re
 import signal
@@ -12,7 +12,7 @@ from goldenstore.recorders.capture.spool import Caps
 
 
 def program_words(command: Sequence[str]) -> list[str]:
-    """`SCRIPT ARGS` or `-m MODULE ARGS`, without a `python` before them."""
+    """Checks the user's command, and returns it as `SCRIPT ARGS` or `-m MODULE ARGS`, without a `python` before them."""
     words = list(command)
     if len(words) > 1 and re.fullmatch(r"python[\d.]*", words[0]):
         del words[0]
@@ -26,7 +26,7 @@ def program_name(words: Sequence[str]) -> str:
 
 
 def run_observed(words: Sequence[str], spool: Path, caps: Caps, environment: Mapping[str, str]) -> int:
-    """The program's exit status, as a shell would give it."""
+    """Runs the program, saving its calls in the folder `spool`. Returns its exit status as a shell would give it."""
     entry = Path(__file__).with_name("entry.py")
     command = [sys.executable, str(entry), str(spool), program_name(words), *map(str, caps), *words]
     with subprocess.Popen(command, env=environment, close_fds=False) as program:

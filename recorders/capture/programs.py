@@ -1,4 +1,4 @@
-"""From an observed call to a program that any device can run."""
+"""Turns a call that was observed in a running program into a case that any device can run."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _CPU_ONLY = re.compile(r"mkldnn|_nnpack")
 def call_program(
     op: str, args: Sequence[Any], kwargs: dict[str, Any], tensors: Sequence[torch.Tensor]
 ) -> tuple[Case, list[Blob]]:
-    """A case without an id, on copies of the tensors."""
+    """A case for the call, with no id yet, and its data. It holds host copies of `tensors`, the call's inputs."""
     if _CPU_ONLY.search(op):
         raise Unsupported("no device but the CPU has this operator")
     builder, copies = ProgramBuilder(), host_copies(tensors)
@@ -42,7 +42,10 @@ def call_program(
 
 
 def _replaced(value: Any, tensors: dict[int, Any]) -> Any:
-    """A tensor that is not among the call's inputs is the bound of a slice, and stands for its number."""
+    """The arguments with each tensor swapped for the entry under its `id`.
+
+    A tensor with no entry is the bound of a slice, and is replaced by its number.
+    """
 
     def change(item: Any) -> Any:
         if not isinstance(item, torch.Tensor):

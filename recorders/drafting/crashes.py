@@ -23,10 +23,12 @@ class EarlierRuns:
 
 
 class FatalCall(Exception):
-    """Stands for a call that an earlier worker did not survive."""
+    """Raised in place of a call that crashed or hung an earlier worker."""
 
 
 class CrashGuard:
+    """Numbers a plan's reference calls, and passes the number of the one under way to `mark`."""
+
     def __init__(self, earlier: EarlierRuns | None = None, mark: Callable[[int], None] = lambda number: None) -> None:
         self.earlier = earlier or EarlierRuns()
         self._mark = mark

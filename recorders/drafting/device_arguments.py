@@ -1,4 +1,4 @@
-"""Makes a call that was written for one device run on whichever is under test."""
+"""Rewrites a call's device arguments, so that a call written for one device runs on whichever is under test."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

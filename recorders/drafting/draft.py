@@ -1,4 +1,6 @@
-"""What sources give to the recording pipeline: plans, which workers build into drafts."""
+"""What sources give to the recording pipeline: plans, which are cheap to list, and the drafts that workers build of
+them.
+"""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
@@ -13,9 +15,10 @@ from goldenstore.model.result import Result
 
 @dataclass
 class Draft:
-    """A case with its inputs. The pipeline runs it and adds what is expected of each named step and written input.
+    """A case that has its inputs but no expected outputs yet.
 
-    A program that already has `Value` checks is stored as it is, without being run.
+    The pipeline runs it on the CPU, and adds an expectation for each output of a named step and each input that is
+    written to. A program that already has `Value` checks is stored as it is, without being run.
     """
 
     case: Case
@@ -25,16 +28,16 @@ class Draft:
     edges: bool = False
     """Also record the cases that can be derived from this one."""
     only_accepted: bool = False
-    """The case asks no more than that the call is accepted, so it is kept although it leaves nothing to judge."""
+    """The case tests only that the device accepts the call, so it is kept although it has no output to compare."""
     only: Input | Output | None = None
     """The one tensor to judge, in place of everything that is named or written."""
     amend: Callable[[Recording, list[Any]], Recording] | None = None
-    """Gets the calibrated case, and the judged tensors as one ordinary CPU run gave them."""
+    """Adjusts the case after calibration. It also gets the compared tensors as an ordinary CPU run gave them."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A promise of cases that costs little to list and can be pickled."""
+    """Instructions for building one or more cases. A plan holds no tensors, and can be pickled and sent to a worker."""
 
     id: str
     op: str
@@ -46,7 +49,7 @@ class Plan:
     Cases recorded earlier from the same recipe can be kept. With none, or with `runs_user_code`, they never are.
     """
     input_bytes: int = 0
-    """Known before building, so that an oversized case is skipped without drawing its data."""
+    """The size of the inputs. It is known before building, so an oversized case is skipped without generating data."""
     expands: bool = False
     """The plan gives cases whose ids only start with its own, so `-k` is applied once they are built."""
     verify: Callable[[], None] | None = None
@@ -60,7 +63,7 @@ class Plan:
 
     @classmethod
     def without_case(cls, result: Result) -> "Plan":
-        """For a case that is already known not to be had, with the reason."""
+        """A plan that only reports `result`, for a case that is already known to be impossible to record."""
         return cls(result.id, result.op, functools.partial(list, [result]))
 
 
@@ -75,17 +78,17 @@ class RuleCheck:
 
 @dataclass(frozen=True)
 class SourceOptions:
-    """What `golden record` was asked for, as far as it concerns sources."""
+    """The options of `golden record` that concern sources."""
 
     seed: int = 0
     soc: str | None = None
-    """A SoC family."""
+    """The SoC family to record for, such as `Ascend910B`."""
     folder: Path | None = None
     """The folder that was given, when the file was found in one."""
     dtypes: tuple[str, ...] = ()
-    """Those that OpInfo's samples are made in. With none, the usual ones."""
+    """The dtypes to make OpInfo's samples in. With none, the default ones are used."""
     max_samples: int = 10
-    """Of each OpInfo operator, in each dtype and form."""
+    """The most samples to take of each OpInfo operator, in each dtype and form."""
     include_skipped: bool = False
     file_timeout: float = 600.0
     """The seconds that the tests of one file may take together."""

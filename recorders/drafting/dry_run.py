@@ -1,4 +1,7 @@
-"""A first run of a call that was made elsewhere, where the CPU's refusal is a reason to skip and no error."""
+"""Tries a call on the CPU before it is recorded, to learn what it returns or whether the reference rejects it.
+
+It serves calls that were made elsewhere or derived, for which a rejection is a reason to skip and not an error.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,15 +21,15 @@ from goldenstore.recorders.drafting.refusals import calling_reference
 
 
 def trial(program: Program, blobs: Sequence[Blob]) -> Run:
-    """Raises `Unsupported` if the CPU does not take the call."""
+    """Runs a program once on its CPU references. Raises `Unsupported` if they reject the call."""
     with calling_reference():
         return run_reference(program, blobs, {})
 
 
 def refusal_in_any_precision(draft: Draft) -> Unsupported | None:
-    """The reference's own objection to a case, as it stands or in the wider precisions that calibration runs it in.
+    """The reference's rejection of a case, in its own dtypes or the wider ones that calibration uses.
 
-    No calibration takes part. So if recording fails and there is no objection, the fault is golden's.
+    Calibration itself is not run. So if recording failed and this returns None, the fault is golden's.
     """
     programs = draft.case.programs
     for precision in (None, torch.float32, torch.float64):
@@ -47,7 +50,7 @@ def _widened(tensor: torch.Tensor, precision: torch.dtype | None) -> torch.Tenso
 
 
 def trial_results(builder: ProgramBuilder) -> list[Any]:
-    """The leaves of what the last step so far gives."""
+    """Runs the program built so far, and returns the flattened outputs of its last step."""
     blobs: list[Blob] = []
     results = leaves(trial(builder.finish(blobs), blobs).results[-1])
     for result in results:

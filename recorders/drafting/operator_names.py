@@ -1,4 +1,4 @@
-"""From a function that a program called back to the name, and the arguments, that a step would have."""
+"""Maps a function that a program called to the operator name, and the keyword arguments, that a step stores."""
 
 import functools
 import inspect
@@ -23,7 +23,7 @@ def is_allowed(name: str) -> bool:
 
 
 def public_name(function: Any) -> str | None:
-    """None for a function that no step may call."""
+    """The dotted name under which a step can call the function, or None if it has none."""
     if isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return f"torch.ops.{function}"
     if getattr(function, "__name__", "") == "__get__":
@@ -38,19 +38,27 @@ def short_name(op: str) -> str:
 
 
 def reference_name(op: str) -> str:
-    """torch_npu's operators reach the dispatcher under other names than the ones that their references have."""
+    """The name under which an operator's reference is registered.
+
+    The dispatcher sees torch_npu's operators as `torch.ops.npu.NAME`, while their references are `torch_npu.NAME`.
+    """
     public = f"torch_npu.{short_name(op)}"
     return public if op.startswith(NPU_LIBRARIES) and public in all_references() else op
 
 
 def require_reference(op: str) -> None:
+    """Raises `Unsupported` unless the CPU can run the operator."""
     if op not in all_references() and not is_allowed(op):
         is_users = op.startswith("torch.ops.") and not op.startswith(("torch.ops.aten.", *NPU_LIBRARIES))
         raise Unsupported(f"there is no CPU reference for {op}" + "; --import can register its CPU kernel" * is_users)
 
 
 def without_defaults(function: Any, kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """torch's Python functions spell out every keyword for an observer, even ones that older versions lack."""
+    """The keyword arguments that differ from the function's defaults.
+
+    torch's Python functions pass every keyword on to an observer, even those that older versions lack. Storing them
+    would keep the case from running on those versions.
+    """
     defaults = _defaults(function) if inspect.isfunction(function) else {}
     return {
         key: value
@@ -67,7 +75,10 @@ def _defaults(function: Any) -> dict[str, Any]:
 
 @functools.cache
 def _names() -> dict[int, str]:
-    """Where two modules hold one function, as with `conv2d`, the documented home comes first."""
+    """Each allowed function's name, by its `id`.
+
+    Where two modules hold one, as with `conv2d`, the documented one wins.
+    """
     homes = {**FUNCTION_MODULES, "torch": torch}
     members = [(f"{home}.{name}", value) for home, module in homes.items() for name, value in vars(module).items()]
     members += [(f"torch.Tensor.{name}", getattr(torch.Tensor, name)) for name in dir(torch.Tensor)]

@@ -1,4 +1,4 @@
-"""Turns live CPU tensors and Python values into a program."""
+"""Turns live CPU tensors and Python values into a program that a bundle can store."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -29,12 +29,20 @@ def require_dense(tensor: torch.Tensor) -> None:
 
 
 def differentiable(results: Sequence[Any]) -> dict[int, torch.Tensor]:
-    """Those of a step's leaves that have a gradient, by their number."""
+    """Those of a step's flattened outputs that require a gradient, by their position."""
     return {leaf: x for leaf, x in enumerate(results) if isinstance(x, torch.Tensor) and x.requires_grad}
 
 
 class ProgramBuilder:
-    """Tensors that share memory come out as views of one buffer. Their data is read when `finish` is called."""
+    """Builds one rank's program, call by call.
+
+    Tensors that share memory come out as views of one buffer. Their data is read when `finish` is called.
+
+    Example:
+        builder, blobs = ProgramBuilder(), []
+        builder.step("torch.add", [torch.ones(3), 2])
+        case = Case("add", "torch.add", (builder.finish(blobs),))
+    """
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -83,7 +91,11 @@ class ProgramBuilder:
         name: str | None = "output",
         inplace: bool = False,
     ) -> Output:
-        """Adds a call. What a step without a name returns is not judged."""
+        """Adds a call of the operator named `op`, and returns a reference to its result for later steps.
+
+        Tensors among the arguments become inputs. The outputs are compared under `name`, or not at all if that is None.
+        With `inplace`, the operator's in-place form is called.
+        """
         encoded = tuple(self.argument(value) for value in args)
         keywords = {key: self.argument(value) for key, value in (kwargs or {}).items()}
         self.steps.append(Step(op, encoded, keywords, inplace, name))
@@ -99,6 +111,7 @@ class ProgramBuilder:
         return [Input(number) for number, view in enumerate(self._views) if view.requires_grad]
 
     def argument(self, value: Any) -> Argument:
+        """The stored form of a Python value. Raises `Unsupported` for a type that has none."""
         match value:
             case np.generic():
                 return self.argument(value.item())
@@ -131,7 +144,7 @@ class ProgramBuilder:
         raise Unsupported(f"an argument of type {type(value).__name__} cannot be stored")
 
     def finish(self, blobs: list[Blob]) -> Program:
-        """Appends the inputs' data, uncopied, to the case's blobs."""
+        """Returns the program, and appends the inputs' data to `blobs` without copying it."""
         buffers = [
             source if isinstance(source, Model) else self._buffer(number, source, blobs)
             for number, source in enumerate(self._sources)

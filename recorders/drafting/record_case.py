@@ -1,4 +1,4 @@
-"""Runs a draft on the CPU and writes down what a device must do with it."""
+"""Runs a draft on the CPU, and adds its expected outputs, their tolerances, and which inputs may be written to."""
 
 import math
 from collections import Counter
@@ -33,6 +33,8 @@ DEVICE_ONLY_ERROR = "device-only-error"
 
 
 class _Judged(NamedTuple):
+    """One tensor that replay will compare: an output, or an input that the operator writes to."""
+
     rank: int
     name: str
     of: Input | Output
@@ -66,12 +68,12 @@ class _Computation:
 
 
 def reference_operators(own: Mapping[str, Operator]) -> Operators:
-    """A case's own references, then the registered ones, then torch's operators."""
+    """The operators to compute expected outputs with: a case's `own`, then registered references, then torch's."""
     return Operators({op: with_out_form(function) for op, function in own.items()}, all_references())
 
 
 def run_reference(program: Program, blobs: Sequence[Blob], own: Mapping[str, Operator]) -> Run:
-    """One rank's program on fresh inputs, to see what it gives."""
+    """Runs one rank's program on the CPU, with fresh inputs. `own` holds the case's own references."""
     inputs = place(program, blobs).views
     with quick_half_products(inputs):
         return run_program(program, inputs, reference_operators(own))
@@ -82,7 +84,13 @@ class TooLarge(Exception):
 
 
 def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf) -> Recording:
-    """Raises whatever the reference raises, unless the case expects it."""
+    """The draft's case with its expectations. Raises whatever the reference raises, unless the case expects it.
+
+    Args:
+        draft: The case and its inputs.
+        seed: Seeds random operators, together with the case's id.
+        max_bytes: If inputs and outputs together are larger, `TooLarge` is raised before calibration starts.
+    """
     case = draft.case
     if any(program.values() for program in case.programs):
         return Recording(case, draft.blobs)
@@ -159,7 +167,10 @@ def _named_results(program: Program, run: Run) -> Iterator[tuple[str, Output]]:
 
 
 def _written_views(program: Program, blobs: Sequence[Blob], after: Placed, versions: list[int]) -> list[int]:
-    """A view counts even if the reference left the same bytes in it, since a device may round the other way."""
+    """The numbers of the input views that the program writes to.
+
+    A view counts even if the reference wrote back the bytes that it held, since a device may round the other way.
+    """
     written = {*program.writes, *program.out_views()}
     written.update(step.args[0].view for step in program.steps if step.inplace and isinstance(step.args[0], Input))
     users = Counter(view.buffer for view in program.views)
@@ -183,6 +194,7 @@ def _written_views(program: Program, blobs: Sequence[Blob], after: Placed, versi
 
 
 def _with_error(draft: Draft, computation: _Computation) -> Recording:
+    """Records a case that expects an error. It is tagged if the CPU reference does not raise that error."""
     case = draft.case
     raises = next(program.raises for program in case.programs if program.raises)
     placed = [place(program, draft.blobs) for program in case.programs]
@@ -191,7 +203,8 @@ def _with_error(draft: Draft, computation: _Computation) -> Recording:
         instead = "raises nothing"
     except Forbidden:
         raise
-    except Exception as error:  # The point of the case.
+    # The case expects an error, which may be of any type.
+    except Exception as error:
         # A broken reference raises too, and must not be taken to confirm the error or to leave it to the device.
         if is_mistake(error) and raises.type != type(error).__name__:
             raise

@@ -1,6 +1,6 @@
-"""Tells a reference that turns a call down from one that is broken.
+"""Tells a reference that rejects its arguments from one that has a bug.
 
-A refusal only means that the call is no case. A mistake in the code must be reported, or cases would vanish in silence.
+A rejection only means that the call cannot become a case. A bug must be reported, or cases would silently vanish.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Random streams that depend on what they are for, and not on what was drawn before."""
+"""Seeds random numbers by what they are drawn for, so that a case's data does not depend on the cases before it."""
 
 import random
 
@@ -8,11 +8,12 @@ import xxhash
 
 
 def generator_for(*identity: object) -> np.random.Generator:
+    """A new generator whose numbers depend only on `identity`, such as a seed and a case's id."""
     return np.random.Generator(np.random.PCG64(xxhash.xxh3_128_intdigest(repr(identity).encode())))
 
 
 def seed_global_streams(*identity: object) -> None:
-    """For other people's code, which draws from torch's, NumPy's and Python's own generators."""
+    """Seeds the global generators of torch, NumPy and Python, for other people's code that draws from them."""
     seed = xxhash.xxh32_intdigest(" ".join(map(str, identity)).encode())
     torch.default_generator.manual_seed(seed)
     np.random.seed(seed)

@@ -1,4 +1,4 @@
-"""Turns plans into packed cases. Runs in a worker, since references can crash too."""
+"""The reference worker's part of `golden record`: it turns each plan into packed cases in the journal."""
 
 import contextlib
 import functools
@@ -23,6 +23,8 @@ from goldenstore.workers.serve import line
 
 
 class Job(NamedTuple):
+    """One plan to record. `number` is its position among the plans, and `recipe` the hash that allows reuse."""
+
     number: int
     plan: Plan
     recipe: str
@@ -33,6 +35,7 @@ class Job(NamedTuple):
 
 
 def _announce_call(number: int) -> None:
+    """Tells the supervisor which reference call is under way, so that it knows which one a crash belongs to."""
     line().mark(number)
     if number != NO_MARK:
         line().reply(None)  # An empty reply restarts the clock, so that `--timeout` is the limit for each call.
@@ -72,6 +75,7 @@ class JobRecorder:
             self._journal.end_plan(job.recipe)
 
     def _copy(self, job: Job) -> tuple[Case, PackedCase] | None:
+        """The job's case from the old bundle, or None if it has to be computed."""
         if job.earlier is not None:
             with contextlib.suppress(BundleError, IndexError):  # What is damaged is recorded again.
                 self._old = self._old or Bundle(self._target)

@@ -1,4 +1,4 @@
-"""Sees recording jobs through this host's workers."""
+"""Runs recording jobs in this host's reference workers, and restarts a job when a reference crashes its worker."""
 
 import functools
 from collections import defaultdict
@@ -17,7 +17,7 @@ from goldenstore.workers import Done, Lost, Sent
 from goldenstore.workers.channel import NO_MARK
 
 MAX_CRASHES = 100
-"""Each costs the start of a worker. A plan with more is given up, as an error."""
+"""A plan that crashes more workers than this is given up as an error, since each restart takes seconds."""
 
 
 class Recorder(NamedTuple):
@@ -31,13 +31,17 @@ class Recorder(NamedTuple):
 
 
 JobEvents = Generator[tuple[Job, Kept | None], None, None]
-"""Each job's cases in order, which by then are in the journal, and then None for its end."""
+"""Yields `(job, case)` for each of a job's cases once it is in the journal, then `(job, None)` when the job ends."""
 
 JobRunner = Callable[[Sequence[Job], Recorder], JobEvents]
 
 
 def record_here(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
-    """A user's module can change torch for its whole process, so cases that may be reused get workers without one."""
+    """Records the jobs on this host.
+
+    A user's module can change torch for its whole process. Jobs that run no user code get separate workers, so that
+    their cases are safe to reuse later.
+    """
     yield from _record_in_pool([job for job in jobs if job.plan.runs_user_code], recorder)
     without_user_code = recorder._replace(verified=[plan for plan in recorder.verified if not plan.runs_user_code])
     yield from _record_in_pool([job for job in jobs if not job.plan.runs_user_code], without_user_code)
@@ -64,7 +68,7 @@ def _record_in_pool(jobs: Sequence[Job], recorder: Recorder) -> JobEvents:
 
 
 def _rest_of_job(lost: Lost[Job], reported: set[str], options: RecordOptions) -> Job | None:
-    """The job again, without the call that cost its worker. None if there is nothing more to be had from it."""
+    """The job to retry, leaving out the call that crashed its worker. None if a retry could give no more cases."""
     job = lost.task
     fatal_calls = job.lost_runs.fatal_calls if job.lost_runs else {}
     if lost.mark == NO_MARK or not (job.plan.expands or options.edges) or len(fatal_calls) >= MAX_CRASHES:

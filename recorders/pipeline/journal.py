@@ -37,7 +37,7 @@ _DECODER = msgspec.msgpack.Decoder(_Record)
 
 
 class Kept(NamedTuple):
-    """A case's result and, if it was recorded, where its bytes lie."""
+    """A case's result and, if it was recorded, the journal file and offset at which it is stored."""
 
     result: Result
     file: str = ""
@@ -45,7 +45,7 @@ class Kept(NamedTuple):
 
 
 class JournalFile:
-    """One worker's share of the journal."""
+    """The file to which one worker appends its cases."""
 
     def __init__(self, folder: Path, fresh: bool = False) -> None:
         self._path = folder / f"{_FRESH if fresh else ''}{secrets.token_hex(6)}.journal"
@@ -55,6 +55,7 @@ class JournalFile:
         return Kept(result, self._path.name, offset) if packed else Kept(result)
 
     def end_plan(self, recipe: str) -> None:
+        """Notes that all of a plan's cases are in this file, so that `--resume` can skip the plan."""
         self._append(_Record(recipe, None))
 
     def _append(self, record: _Record) -> int:
@@ -70,7 +71,7 @@ class JournalFile:
 
 
 class Journal:
-    """The folder `BUNDLE.partial`. While it is open, nobody else records to the same bundle."""
+    """The folder `BUNDLE.partial`, which holds the workers' files. It is locked against other recordings while open."""
 
     def __init__(self, target: Path, resume: bool, fresh: bool = False) -> None:
         self.folder = target.with_name(f"{target.name}.partial")
@@ -124,7 +125,7 @@ class Journal:
         return finished
 
     def packed_cases(self, kept: Iterable[Kept]) -> Iterator[PackedCase]:
-        """Of those that were recorded."""
+        """Reads back the recorded cases among `kept`, in order."""
         return one_ahead(self._read, [one for one in kept if one.file])
 
     def _read(self, kept: Kept) -> PackedCase:
@@ -139,6 +140,7 @@ class Journal:
 
 
 def _read_record(file: BinaryIO) -> _Record | None:
+    """The next record, or None at the end of the file and at a record that is incomplete or damaged."""
     header = file.read(_HEADER.size)
     if len(header) < _HEADER.size:
         return None

@@ -1,4 +1,4 @@
-"""What `golden record` was asked for."""
+"""The options of `golden record`."""
 
 from dataclasses import dataclass, field
 

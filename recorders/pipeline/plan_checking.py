@@ -1,4 +1,4 @@
-"""Tries plans on their CPU references for `golden check`. Runs in a worker, since references can crash or hang."""
+"""The reference worker's part of `golden check`: it runs a plan's cases once on the CPU, without calibrating them."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,6 +19,7 @@ def plan_checker() -> Callable[[tuple[int, Plan]], Iterator[Result]]:
 
 
 def try_plan(plan: Plan) -> Iterator[Result]:
+    """A result for each of the plan's cases: `ok`, `invalid` if the reference rejects it, or `unsupported`."""
     if plan.input_bytes > RecordOptions().max_case_bytes:
         yield Result(plan.id, plan.op, "unsupported", "too large to try")
         return
@@ -45,7 +46,8 @@ def _try_draft(draft: Draft) -> Result:
         with warnings.catch_warnings(), quick_half_products(view for views in inputs for view in views):
             warnings.simplefilter("ignore")
             run_ranks(case.programs, inputs, reference_operators(draft.references))
-    except (Exception, SystemExit) as error:  # The operator's refusal, which is the answer.
+    # An operator may reject its arguments with any exception, and that is what the check reports.
+    except (Exception, SystemExit) as error:
         for raises in filter(None, (program.raises for program in case.programs)):
             is_expected_error(error, raises)  # A `match` that `record` would refuse is refused here too.
         return _refused(case.id, case.op, error)

@@ -1,4 +1,4 @@
-"""`-k` among plans, some of which give cases whose ids are not known until they are built."""
+"""Applies `-k` to plans. Some plans expand into cases whose ids are not known until they are built."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,7 +7,11 @@ from goldenstore.recorders.drafting.draft import Plan
 
 
 def plan_matcher(patterns: Sequence[str], ids: Sequence[str], edges: bool = False) -> Callable[[Plan], bool]:
-    """A plan that expands is selected unless each pattern is, or starts with, another of the `ids`."""
+    """A test of whether a plan may give a case that matches one of the `patterns`.
+
+    `ids` are those of all the plans. A plan that expands has to be built to know, so it is selected unless every
+    pattern starts with the id of some other plan. With `edges`, every plan expands.
+    """
     selects = matcher(patterns, ids)
     unclaimed = any(not any(map(pattern.startswith, ids)) for pattern in patterns)
 

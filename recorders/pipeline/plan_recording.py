@@ -1,4 +1,4 @@
-"""Turns one plan into recordings, with a result in the place of each case that cannot be had."""
+"""Turns one plan into recorded cases. A case that cannot be recorded gives a result that says why."""
 
 import traceback
 from collections.abc import Iterator
@@ -21,12 +21,22 @@ Outcome = Recording | Result
 
 
 def record_plan(plan: Plan, options: RecordOptions, guard: CrashGuard | None = None) -> Iterator[Outcome]:
-    """Each of a plan's cases, or why it could not be recorded."""
+    """Yields a `Recording` for each of a plan's cases, or a `Result` that says why it could not be recorded.
+
+    Args:
+        plan: What to build and record, in this process.
+        options: Gives the seed, the `-k` patterns, the size limit, and whether to derive edge cases.
+        guard: Leaves out the reference calls that crashed earlier workers.
+    """
     return _PlanRecorder(plan, options, guard or CrashGuard()).outcomes()
 
 
 class _PlanRecorder:
-    """Its methods import what needs torch, since the supervisor loads this module too and starts faster without."""
+    """Records one plan.
+
+    Its methods import the modules that need torch, because the supervisor loads this file too and starts faster without
+    torch.
+    """
 
     def __init__(self, plan: Plan, options: RecordOptions, guard: CrashGuard) -> None:
         self._plan, self._options, self._guard = plan, options, guard
@@ -58,7 +68,7 @@ class _PlanRecorder:
         try:
             yield from self._if_wanted(draft)
         except FatalCall as fatal:
-            # Every variant would be likely to cost another worker, and the run has failed already.
+            # Derive no edge cases. Each would probably crash another worker, and the run has failed already.
             yield from [Result(case.id, case.op, "error", str(fatal))] if self._is_wanted(case.id) else []
             return
         if (self._options.edges or draft.edges) and not any(program.raises for program in case.programs):
@@ -78,7 +88,8 @@ class _PlanRecorder:
                     yield derived
         except GoldenError:
             raise
-        except (Exception, SystemExit) as error:  # It is no refusal, so it fails the run, whoever's code is at fault.
+        # This is a bug, in golden or in the user's reference, and not a rejected variant. It fails the run.
+        except (Exception, SystemExit) as error:
             reason = f"deriving edge cases stopped at {describe_error(error)}"
             yield Result(family, op, "error", reason, traceback="".join(traceback.format_exception(error)))
             return
@@ -86,7 +97,7 @@ class _PlanRecorder:
             yield Result(family, op, "skipped", "no edge case could be derived")
 
     def _edge(self, draft: Draft) -> Iterator[Outcome]:
-        """A variant that the reference cannot compute is no fault of the source, so it is a skip and no error."""
+        """Records one edge case. If it crashes the reference it is only skipped, since the user did not write it."""
         case = draft.case
         try:
             yield from self._if_wanted(draft, is_variant=True)
@@ -117,7 +128,8 @@ class _PlanRecorder:
             return _not_recorded(case.id, case.op, refusal or error)
         try:
             validate(recording.case, [blob.nbytes for blob in recording.blobs])
-        except ValueError as error:  # Every reader would refuse it as damage.
+        # A reader would reject this case as damaged, so it must not be written.
+        except ValueError as error:
             return Result(case.id, case.op, "skipped", f"past the limits of a bundle: {error}")
         return self._too_large(case.id, case.op) if recording.case.nbytes > most_bytes else recording
 

@@ -1,4 +1,4 @@
-"""Keeps this host's folders out of the results of recording and checking, which people pass around."""
+"""Removes this host's folder names from the results of recording and checking, because people share those reports."""
 
 from msgspec.structs import replace
 

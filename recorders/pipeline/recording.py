@@ -33,7 +33,15 @@ def record(
     progress: Progress | None = None,
     run: JobRunner = record_here,
 ) -> Report:
-    """Writes `target` unless no case could be recorded, in which case an old bundle stays."""
+    """Records every case of the sources into a bundle, and returns a report with a result for each.
+
+    Args:
+        sources: Files, folders or `SCHEME:NAME`.
+        target: The bundle to write. If no case could be recorded, an existing one is left as it was.
+        options: The command's options.
+        progress: Is told of each case as it finishes.
+        run: Runs the jobs, on this host or on a cluster.
+    """
     started = time.perf_counter()
     if target.is_dir() or any(Path(source).resolve() == target.resolve() for source in sources):
         raise UsageError(f"-o {target} is a folder or a source; name the bundle to write, such as cases.h5")
@@ -51,6 +59,7 @@ def record_plans(
     run: JobRunner = record_here,
     command: str = "record",
 ) -> Report:
+    """Like `record`, for plans that are listed already. `sources` and `command` only label the bundle and report."""
     started = time.perf_counter()
     plans = list(filter(plan_matcher(options.patterns, [plan.id for plan in listed], options.edges), listed))
     manifest = Manifest(
@@ -66,7 +75,8 @@ def record_plans(
         kept = _with_unique_ids(kept, options.patterns, plans)
         if not kept:
             raise nothing_matches(options.patterns, where, _SEE_THE_IDS)
-        # What failed as a whole may have held the cases that were asked for, and its error is the better message.
+        # If a whole plan failed, it may have held the cases that `-k` asked for. Its error then says more than "nothing
+        # matches" would.
         expanding = {plan.id for plan in plans if plan.expands or options.edges}
         if not any(_is_failure_of_many(one.result, expanding) for one in kept):
             require_each_matches(options.patterns, (one.result.id for one in kept), where, _SEE_THE_IDS)
@@ -102,7 +112,7 @@ def _run_plans(
         recipe = recipe_of(plan, options)
         kept.append([_as_reused(one) for one in finished.get(recipe, [])])
         if recipe not in finished:
-            # The old bundle cannot say what a plan that expands left out.
+            # The old bundle does not list the cases that an expanding plan skipped, so such a plan is always run again.
             reusable = not (plan.expands or options.edges)
             jobs.append(Job(number, plan, recipe, earlier.get(recipe) if reusable else None))
 
@@ -131,7 +141,10 @@ def _is_failure_of_many(result: Result, plan_ids: set[str]) -> bool:
 
 
 def _with_unique_ids(cases: list[Kept], patterns: Sequence[str], plans: list[Plan]) -> list[Kept]:
-    """Applies `-k` now that every id is known. The failure of a whole plan is always reported."""
+    """Applies `-k` now that every id is known, and turns a repeated id into an error.
+
+    The failure of a whole plan is kept even if its id does not match.
+    """
     selects = matcher(patterns, (one.result.id for one in cases))
     planned = {plan.id for plan in plans}
     seen, unique = set(), []

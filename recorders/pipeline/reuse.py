@@ -1,4 +1,4 @@
-"""Decides when a case that was recorded earlier can stand for recording it again.
+"""Decides when a case that was recorded earlier can be reused in place of recording it again.
 
 A case is stored with its recipe, a hash of all that it depends on. The user's code can read any file and import any
 module, so a case that such code had a part in has no recipe, and is always computed again.
@@ -21,7 +21,7 @@ UNCHANGED = "unchanged"
 
 
 def recipe_of(plan: Plan, options: RecordOptions) -> str:
-    """Empty if the plan's cases may depend on something that golden cannot see."""
+    """The hash of all that the plan's cases depend on, or "" if they may depend on something that golden cannot see."""
     if not plan.recipe or plan.runs_user_code or options.imports or has_reference_plugins():
         return ""
     patterns = options.patterns if plan.expands or options.edges else ()
@@ -31,7 +31,10 @@ def recipe_of(plan: Plan, options: RecordOptions) -> str:
 
 @functools.cache
 def has_reference_plugins() -> bool:
-    """Every worker loads them, and a plug-in's version does not say whether its code or data has changed."""
+    """Whether any installed package supplies references, in which case nothing is reused.
+
+    Every worker loads them, and a plug-in's version does not say whether its code or data has changed.
+    """
     return bool(metadata.entry_points(group="goldenstore.references"))
 
 
@@ -43,7 +46,7 @@ def recording_environment() -> dict[str, str]:
 
 @functools.cache
 def own_code_digest() -> str:
-    """Covers all of golden's code, so that an edited reference or rule is never mistaken for the old one."""
+    """A hash of all of golden's code, so that a case is recorded again after a reference or a rule is edited."""
     # In a checkout, some of the package's folders are links.
     folders = os.walk(Path(goldenstore.__file__).parent, followlinks=True)
     modules = (Path(folder, name) for folder, _, names in folders for name in names if name.endswith(".py"))

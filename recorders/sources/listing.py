@@ -1,4 +1,7 @@
-"""The Source extension point, and how the arguments of `golden record` are told apart."""
+"""Resolves the SOURCE arguments of a command (files, folders and `SCHEME:NAME`) and lists their plans.
+
+`SOURCES` is also the extension point at which a new kind of source is registered.
+"""
 
 import fnmatch
 import operator
@@ -16,7 +19,7 @@ from goldenstore.recorders.drafting.draft import Plan, RuleCheck, SourceOptions
 from goldenstore.recorders.sources.msprobe import DUMP_INDEX
 
 Source = Callable[[str, SourceOptions], Iterable[Plan]]
-"""Gets a file's path, or the text after `scheme:`. Raises `SourceError` for a source that cannot be read."""
+"""Lists the plans of a file's path, or of the text after `scheme:`. Raises `SourceError` if it cannot be read."""
 
 _BUILT_IN_SOURCES = {
     ".csv": "goldenstore.recorders.sources.atb.source:case_file_plans",
@@ -27,7 +30,7 @@ _BUILT_IN_SOURCES = {
     "opinfo": "goldenstore.recorders.sources.opinfo:opinfo_plans",
 }
 SOURCES: Registry[Source] = Registry("source", _BUILT_IN_SOURCES)
-"""By scheme, or by file suffix with its dot."""
+"""Every kind of source, by its scheme or by its file suffix with the dot."""
 
 _RULE_CHECKS = {".csv": "goldenstore.recorders.sources.atb.row_checks:case_file_checks"}
 """For each kind of source that has written rules, the function that lists its cases as `RuleCheck`s."""
@@ -125,7 +128,10 @@ def _opened_parts(source: str, options: SourceOptions) -> Iterator[tuple[str, It
 
 
 def _files_under(folder: Path, suffixes: list[str], covered: list[Path]) -> Iterator[Path]:
-    """`covered` grows with each linked folder, so that no link gives a file twice or leads round in a circle."""
+    """The source files in a folder, at any depth.
+
+    `covered` grows with each linked folder, so that no link gives a file twice or leads round in a circle.
+    """
     if (folder / DUMP_INDEX).is_file():
         yield folder / DUMP_INDEX
         return

@@ -1,4 +1,4 @@
-"""Replays one case after another in a worker, which is replaced when a kernel takes it down."""
+"""Replays candidates on the device, and decides whether one fails in the same way as the original case."""
 
 import contextlib
 import re
@@ -13,12 +13,15 @@ from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.scheduling.session import Session
 from goldenstore.replay.scheduling.tickets import Ticket
 
-# Fewer elements can turn one of these into another.
+# These problems all mean wrong values. With fewer elements the same fault may show as another of them, so they count as
+# one kind of failure.
 _OF_VALUES = frozenset({"mismatch", "rms", "bias", "rounding", "row", "residual", "figure"})
 _CLEAR_FAILURE = 2.0
 
 
 class Bench:
+    """Replays single cases in a session, whose worker is replaced whenever a kernel crashes it."""
+
     def __init__(self, session: Session, folder: Path) -> None:
         self._session, self._folder = session, folder
         self.environment = session.environment
@@ -48,7 +51,8 @@ def fails_alike(result: Result, original: Result) -> bool:
     if first is None:
         return _without_sizes(result.reason) == _without_sizes(original.reason)
     problems = _OF_VALUES if first.problem in _OF_VALUES else {first.problem}
-    # A plain failure must not dwindle into one at the edge of its budget, which would convince nobody.
+    # A case that was far outside its tolerance must stay clearly outside. One that barely fails would not convince the
+    # kernel's author.
     least = _CLEAR_FAILURE if (first.used or 0) > 2 * _CLEAR_FAILURE else 0
     return any(
         finding.name == first.name and finding.problem in problems and (finding.used or least) >= least
@@ -57,5 +61,5 @@ def fails_alike(result: Result, original: Result) -> bool:
 
 
 def _without_sizes(reason: str) -> str:
-    """Error codes and signals stay."""
+    """The reason with its numbers masked, since sizes change while shrinking. Error codes and signals are kept."""
     return re.sub(r"(?<!signal )(?<!status )(?<!code )(?<!code: )(?<!code is )\b\d+\b", "N", reason)

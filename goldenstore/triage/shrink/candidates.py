@@ -1,4 +1,7 @@
-"""Smaller and plainer versions of a case. Each keeps what it can of the case's data, which may be the trigger."""
+"""Builds smaller and simpler versions of a case.
+
+Each keeps as much of the data as it can, which may trigger the fault.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -21,15 +24,19 @@ _LARGEST_GAP = 64
 
 
 class Candidate(NamedTuple):
+    """A version of the case: its sizes and values, and which operands keep the unusual parts of their layout."""
+
     variant: Variant
     strided: frozenset[int]
     """The operands that keep the order, gaps and broadcasting of their strides."""
     offset: frozenset[int]
+    """The operands that keep a storage offset."""
     formatted: frozenset[int]
+    """The operands that keep their NPU storage format."""
 
 
 class _AskingParent(Parent):
-    """Leaves it to the reference's worker to try other sizes."""
+    """A `Parent` that tries other sizes in the reference worker, where a crash does no harm."""
 
     def __init__(self, draft: Draft, ask: Ask) -> None:
         super().__init__(draft, seed=0)
@@ -46,6 +53,8 @@ class _AskingParent(Parent):
 
 
 class Candidates:
+    """Makes the candidates for one recorded case. `whole` is the case as it was recorded."""
+
     def __init__(self, recording: Recording, ask: Ask) -> None:
         self._ask = ask
         case = recording.case
@@ -74,7 +83,10 @@ class Candidates:
         """The operands whose values can be made plainer."""
 
     def cut(self, candidate: Candidate, sizes: Sizes, from_end: bool = False) -> Candidate | None:
-        """With the start, or the end, of each axis that gets shorter. None if the reference rejects those sizes."""
+        """The candidate cut down to `sizes`, or None if the reference rejects those.
+
+        Each axis that gets shorter keeps its first elements or, with `from_end`, its last.
+        """
         old = candidate.variant
         if sizes == old.sizes or any(size > old.sizes[slot] for slot, size in sizes.items()):
             return None
@@ -87,7 +99,7 @@ class Candidates:
             if tensor.ndim == model.ndim and all(own >= size for own, size in pairs):
                 window = tuple(slice(own - size, own) if from_end else slice(size) for own, size in pairs)
                 kept[number] = _laid_out(tensor[window], Layout(tuple(model.shape)))
-        # Indices that point past the new end give way to drawn ones.
+        # Try the case's own data first. If its indices now point past the end of an axis, draw new ones.
         for chosen in (kept, {number: x for number, x in kept.items() if number not in self._parent.indices}):
             if self._ask(Reference.accepts, variant := drawn.with_tensors(chosen)):
                 return candidate._replace(variant=variant)
@@ -96,11 +108,13 @@ class Candidates:
     def with_values(
         self, candidate: Candidate, number: int, change: Callable[[torch.Tensor], torch.Tensor]
     ) -> Candidate:
+        """The candidate with `change` applied to the values of operand `number`."""
         tensor = candidate.variant.tensors[number]
         changed = change(tensor.double()).to(tensor.dtype)
         return candidate._replace(variant=candidate.variant.with_tensors({number: changed}))
 
     def draft(self, candidate: Candidate) -> Draft:
+        """The candidate as a case that is ready to be recorded."""
         tensors = {}
         for number, (operand, tensor) in enumerate(zip(self._parent.operands, candidate.variant.tensors, strict=True)):
             shape = tuple(tensor.shape)
@@ -124,7 +138,7 @@ class Candidates:
 
 
 def _strides_like(model: Layout, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The same order of axes, the same ones broadcast, and a gap wherever the model has one."""
+    """Strides for `shape` that imitate the model's: the same order of axes, broadcast axes and places of gaps."""
     strides, old_span, span = [0] * len(shape), 1, 1
     for axis in sorted(range(len(shape)), key=lambda axis: (model.steps[axis], -axis)):
         if model.steps[axis]:
@@ -134,7 +148,7 @@ def _strides_like(model: Layout, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _shortened(gap: int) -> int:
-    """Keeps its alignment."""
+    """A small gap with the same alignment as this one."""
     return gap and (gap % _LARGEST_GAP or _LARGEST_GAP)
 
 

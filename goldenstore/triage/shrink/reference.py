@@ -1,4 +1,4 @@
-"""What the CPU reference makes of each candidate. A worker runs it, since some crash on sizes that do not fit."""
+"""Runs the CPU reference on shrinking's candidates. It does so in a worker, since unfit sizes crash some references."""
 
 import contextlib
 import functools
@@ -42,6 +42,8 @@ class Ask(Protocol):
 
 
 class Reference:
+    """Answers the search's questions about one case. It lives in the worker, and is reached through `Ask`."""
+
     def __init__(self, recording: Recording, functions: Mapping[str, Operator]) -> None:
         self._recording, self._functions = recording, functions
         self._parent = Parent(Draft(recording.case, list(recording.blobs), functions), seed=0)
@@ -52,7 +54,10 @@ class Reference:
             return method(self, *args)
 
     def complaint(self) -> str:
-        """Empty if this is the recorder's function. With another, a sound kernel would fail every candidate."""
+        """Says why this reference is not the one that the case was recorded with, or gives "" if it is.
+
+        With the wrong reference, a correct kernel would fail every candidate.
+        """
         case, operators = self._recording.case, reference_operators(self._functions)
         try:
             for step in case.programs[0].steps:
@@ -73,6 +78,7 @@ class Reference:
         return self._parent.outcome(variant) is not None
 
     def record(self, case: Case, blobs: list[Blob]) -> Recording | None:
+        """The candidate with its expected outputs, or None if the reference rejects it."""
         try:
             return record_draft(Draft(case, blobs, self._functions))
         except Unsupported:
@@ -128,7 +134,7 @@ def _answer(reference: Reference, question: bytes) -> Iterator[bytes]:
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
-        """torch cannot unpickle tensors of its newer dtypes."""
+        """Pickles a tensor as raw bytes, because torch cannot unpickle tensors of its newer dtypes."""
         if isinstance(item, torch.Tensor):
             return from_blob, (to_blob(item), dtype_name(item.dtype), tuple(item.shape))
         return NotImplemented

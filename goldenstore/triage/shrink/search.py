@@ -1,4 +1,4 @@
-"""Looks for the smallest case that still fails, taking each step that keeps the failure."""
+"""A greedy search for the smallest case that still fails: it accepts every simplification that keeps the failure."""
 
 import contextlib
 import functools
@@ -35,12 +35,22 @@ class _OutOfTime(Exception):
 
 
 class Search:
-    """`smallest` and `result` are always the best so far, so that an interrupted search loses nothing."""
+    """Shrinks one failing case: first its sizes, then its layouts and values.
+
+    `smallest` and `result` are always the best so far, so that an interrupted search loses nothing.
+
+    Args:
+        recording: The case that fails.
+        failure: Its result, which a candidate's must resemble.
+        replay: Runs a recorded candidate on the device.
+        ask: Puts questions to the CPU reference.
+    """
 
     def __init__(self, recording: Recording, failure: Result, replay: Callable[[Recording], Result], ask: Ask) -> None:
         self.smallest, self.result = recording, failure
         self._failure, self._replay, self._ask = failure, replay, ask
-        # Shorter than a block, all is tail, and the case no longer shows that whole blocks are right.
+        # If only the elements after the last whole block are wrong, keep at least one whole block. A shorter case would
+        # no longer show that whole blocks are right.
         self._keeps_tail = TAIL in failure.reason
         self._inaccurate = INACCURATE_TAG in recording.case.tags
         complaint = ask(Reference.complaint)
@@ -51,7 +61,10 @@ class Search:
         self._tried: set[bytes] = set()
 
     def run(self, seconds: float = math.inf, improved: Callable[[], None] = lambda: None) -> bool:
-        """Whether it came to its end in the time."""
+        """Searches for at most `seconds`, and returns whether it finished.
+
+        It calls `improved` when inputs get simpler.
+        """
         self._deadline, self._improved = time.monotonic() + seconds, improved
         with contextlib.suppress(_OutOfTime):
             self._take(self._candidates.cut(self._best, self._candidates.small_sizes))
@@ -76,16 +89,18 @@ class Search:
             pass
 
     def _drop(self, dimension: Dimension) -> bool:
+        """Tries the two boldest cuts: one element, or one block of 16 with the present remainder."""
         return self._cut(dimension, 1) or self._cut(dimension, 16 + self._size(dimension) % 16)
 
     def _halve(self, dimension: Dimension) -> bool:
-        """Closes in on a value that sets the fault off, wherever it lies."""
+        """Keeps either half for as long as it fails, which closes in on a value that triggers the fault."""
         before = self._size(dimension)
         while self._cut(dimension, (self._size(dimension) + 1) // 2):
             pass
         return self._size(dimension) < before
 
     def _shorten(self, dimension: Dimension) -> bool:
+        """Tries sizes at and just after the powers of two, and then sizes a little below the present one."""
         size = self._size(dimension)
         nearby = [size - (size >> shift) for shift in range(2, size.bit_length())]
         return any(self._cut(dimension, shorter) for shorter in [*_SIZES, *nearby])
