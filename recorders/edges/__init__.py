@@ -1,4 +1,8 @@
-"""Derives edge cases from a case, knowing its operator only by how the CPU reference behaves."""
+"""Derives edge cases from a case: other sizes, memory layouts and extreme values.
+
+The original case is the parent, and each derived one is a variant. Nothing here knows any operator. A variant is valid
+if the parent's CPU reference accepts it, so the constraints on shapes are found by trial.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -17,7 +21,11 @@ _LARGEST_BASE = 1 << 20
 
 
 def derive(draft: Draft, seed: int, guard: CrashGuard | None = None) -> Iterator[Draft | Result]:
-    """Some dozens of small cases, each with an id that says what was varied. Then a skip for each fatal trial."""
+    """Yields some dozens of small variants of a case, each with an id that says what was varied.
+
+    After them comes a skipped result for each trial that crashed the reference. `seed` decides the variants' data, and
+    `guard` leaves out the trials that crashed earlier workers.
+    """
     parent = Parent(draft, seed, guard)
     yield from _accepted_variants(parent)
     yield from parent.crashes

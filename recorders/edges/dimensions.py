@@ -1,4 +1,7 @@
-"""Finds, by trying, a small version of a case and which of its dimensions can vary."""
+"""Finds, by trial on the CPU reference, a small version of a case and which of its sizes must change together.
+
+In a product of [M, K] and [K, N] matrices, for example, it finds three dimensions, of which K spans two axes.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +32,7 @@ def shrunk(parent: Parent) -> Variant | None:
         current = parent.elements(sizes)
         options = {tuple(option.values()): option for option in _reductions(sizes)}.values()
         ranked = [(parent.elements(option), option) for option in options]
-        # The roomiest of those that are small enough, and failing them the smallest of the rest.
+        # Prefer the largest option that is small enough. If none is, prefer the smallest.
         ranked.sort(key=lambda pair: (max(pair[0], SMALL_ELEMENTS), -pair[0]))
         for elements, option in ranked:
             if elements < current and trials > 0:
@@ -43,7 +46,7 @@ def shrunk(parent: Parent) -> Variant | None:
 
 
 def _reductions(sizes: Sizes) -> Iterator[Sizes]:
-    """Equal sizes stay equal. Either their order or their ratios are kept too."""
+    """Proposes smaller sizes. Equal sizes stay equal, and unequal ones keep either their order or their ratios."""
     large = sorted({size for slot, size in sizes.items() if slot.operand is not None and size > 4})
     for count in sorted({len(large), len(large) - 1, 2, 1} - {0, -1}, reverse=True):
         for chosen in itertools.combinations(large, count):
@@ -74,7 +77,8 @@ def free_dimensions(parent: Parent, sizes: Sizes) -> list[Dimension]:
         if size > 1 and _axes(left):
             stuck[size] = left
     for small, large in itertools.combinations(sorted(stuck), 2):
-        # Such as a table that covers half of a head, or a width that is heads times head size.
+        # Sizes that cannot change alone may be multiples of each other. Examples are a table that covers half of a
+        # head, and a width that is the number of heads times the head size.
         if large % small == 0 and small in stuck and large in stuck:
             joint = dict.fromkeys(stuck[small], 1) | dict.fromkeys(stuck[large], large // small)
             for dimension in ({slot: joint[slot] for slot in _axes(list(joint))}, joint):
@@ -90,7 +94,7 @@ def free_dimensions(parent: Parent, sizes: Sizes) -> list[Dimension]:
 
 
 def _split(parent: Parent, sizes: Sizes, slots: list[Slot]) -> list[Dimension]:
-    """Slots of one size may be equal by need or by chance, as in a square matrix product."""
+    """Divides slots of the same size into dimensions. They may be equal by need or by chance, as in square matrices."""
     found: list[Dimension] = []
     left, trials = list(slots), _SPLIT_TRIALS
     for subset in _subsets(slots):
@@ -109,7 +113,10 @@ def _split(parent: Parent, sizes: Sizes, slots: list[Slot]) -> list[Dimension]:
 
 
 def _subsets(slots: list[Slot]) -> Iterator[tuple[Slot, ...]]:
-    """Likely sets first: those whose axes line up from either end, then any with one axis to an operand."""
+    """The sets of slots that could form a dimension, with at most one axis from each operand.
+
+    Small sets come first and, among those, the ones whose axes are at the same position.
+    """
     for count in range(1, min(len(slots), 5) + 1):
         subsets = [
             subset
@@ -120,7 +127,10 @@ def _subsets(slots: list[Slot]) -> Iterator[tuple[Slot, ...]]:
 
 
 def _unit_axes(parent: Parent, sizes: Sizes, slots: list[Slot]) -> list[Dimension]:
-    """Axes of one element would each vary alone, by broadcasting, so they are taken together or by position."""
+    """Finds dimensions among axes of length 1.
+
+    Broadcasting would let each of them grow alone, so they are tried all together, or grouped by position.
+    """
     if _varies(parent, sizes, whole := dict.fromkeys(slots, 1)) and len({s.operand for s in slots}) == len(slots):
         return [whole]
     columns = [{s: 1 for s in slots if s.position == axis} for axis in sorted({slot.position for slot in slots})]
@@ -128,7 +138,10 @@ def _unit_axes(parent: Parent, sizes: Sizes, slots: list[Slot]) -> list[Dimensio
 
 
 def _varies(parent: Parent, sizes: Sizes, dimension: Dimension) -> bool:
-    """Doubling keeps whatever must divide the size, and unlike a size of 1 it does not broadcast."""
+    """Whether the reference accepts the dimension at twice its size.
+
+    Doubling keeps the size divisible by whatever divided it, and cannot pass by broadcasting as a size of 1 could.
+    """
     return parent.resized(with_size(sizes, dimension, 2 * size_of(sizes, dimension))) is not None
 
 

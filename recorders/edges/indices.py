@@ -15,7 +15,7 @@ _INSPECTED = 1 << 20
 
 
 class Indices:
-    """What an integer operand's values say about the values that it may take."""
+    """Draws new values for an integer operand that may hold indices, keeping the range and distinctness of its own."""
 
     def __init__(self, operand: Operand) -> None:
         self._operand = operand
@@ -29,7 +29,10 @@ class Indices:
         ]
 
     def draw(self, shape: Shape, axes: Sequence[tuple[int, int]], generator: np.random.Generator) -> torch.Tensor:
-        """`axes` holds the old and new size of each axis of the other operands."""
+        """Indices of this shape that are valid at the new sizes.
+
+        `axes` holds the old and new size of each axis of the other operands.
+        """
         operand, count = self._operand, math.prod(shape)
         reach = max(self._greatest, -self._least - 1) if self._least >= -max(axes, default=(0,))[0] else self._greatest
         # An index is below its axis's size, and a length may equal it.
@@ -51,11 +54,13 @@ class Indices:
         return drawn
 
     def lost_distinctness(self, drawn: torch.Tensor) -> bool:
+        """Whether the drawn values repeat where the parent's did not."""
         if self._all_distinct:
             return _repeats(drawn.reshape(-1), 0)
         return any(_repeats(drawn, axis) for axis in self._distinct_axes)
 
     def _folded(self, drawn: torch.Tensor, limit: int, longest: int) -> torch.Tensor:
+        """Wraps the values that are out of range back into it. `limit` is the greatest value allowed."""
         floor = int(self._least > 0 and limit > 0)
         drawn = torch.where(drawn > limit, floor + drawn % (limit + 1 - floor), drawn)
         # A negative number that no axis is long enough for is a marker, such as `ignore_index`.

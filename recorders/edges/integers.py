@@ -1,4 +1,4 @@
-"""Edge cases of integer value: numbers that a detour through a float would change."""
+"""Edge cases with large integers, which catch a kernel that converts integers to floating point and back."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,13 +6,16 @@ import torch
 
 from goldenstore.recorders.edges.variants import Labelled, Outcome, Parent, Variant
 
-# The powers of two past which float16, float32 and float64 miss integers.
+# Above 2^11, 2^24 and 2^53, float16, float32 and float64 can no longer represent every integer.
 _POWERS = {torch.int16: (11,), torch.int32: (24,), torch.int64: (24, 53)}
 _SPREAD = 64
 
 
 def plain_integers(parent: Parent, base: Variant, outcome: Outcome) -> list[int]:
-    """The operands that are mere numbers. An index past every axis is refused, and a count changes a shape."""
+    """The integer operands that hold ordinary numbers, and not indices or counts.
+
+    Each is tried with large values. The reference rejects those as indices, and as counts they enlarge its result.
+    """
     if any(parent.operands[number].floating for number in parent.free):
         return []  # A length beside floating data may be clipped by the reference, and yet be invalid.
     beyond = 2 * max(parent.elements(base.sizes), *base.sizes.values(), 500)
@@ -43,14 +46,17 @@ def integer_edges(parent: Parent, base: Variant, plain: Sequence[int]) -> Iterat
 
 
 def _beyond(parent: Parent, base: Variant, number: int, power: int) -> torch.Tensor:
-    """Close together, so that comparisons and orderings go wrong too. Negative where the parent's are."""
+    """Values just above 2^power in magnitude, with the signs of the parent's.
+
+    They lie close together, so that rounding them also spoils comparisons and sorting.
+    """
     tensor = base.tensors[number]
     large = torch.as_tensor(2**power + parent.generator(number).integers(1, _SPREAD, tuple(tensor.shape)))
     return parent.operands[number].narrowed(torch.where(tensor < 0, -large, large))
 
 
 def _overflows(parent: Parent, variant: Variant) -> bool:
-    """Devices differ in whether a result past its dtype's range wraps or saturates."""
+    """Whether an integer result overflows. Such a variant is dropped, since some devices wrap and others saturate."""
     own = parent.outcome(variant)
     as_floats = {n: tensor.double() for n, tensor in enumerate(variant.tensors) if tensor.dtype in _POWERS}
     true = parent.outcome(variant.with_tensors(as_floats))

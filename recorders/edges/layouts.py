@@ -1,4 +1,4 @@
-"""Edge cases of layout: the same values, lying differently in memory."""
+"""Edge cases of memory layout: the same values transposed, sliced, padded, offset or broadcast."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -15,7 +15,8 @@ _TRAILING = 32
 
 
 def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[Labelled]:
-    # A format cast would erase the layout.
+    """Yields the layout variants of `base`. The operands in `written` are never broadcast."""
+    # Operands with an NPU storage format are left alone, because casting to it would erase their layout.
     movable = [
         n for n, operand in enumerate(parent.operands) if operand.view.format is None and base.tensors[n].numel()
     ]
@@ -28,7 +29,8 @@ def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[L
         together = len(moved) > 1 and parent.outcome(base.with_tensors(moved)) is not None
         if together:
             yield f"inputs={name}", base.with_tensors(moved)
-        # A kernel that walks flat memory is right as long as all its operands are permuted alike.
+        # A kernel that ignores strides is still right if all its operands are permuted alike, so they are also
+        # transposed one at a time.
         if not together or name == "transposed":
             for number in list(moved)[:SINGLED_OUT]:
                 yield f"{parent.operands[number].name}={name}", base.with_tensors({number: moved[number]})
@@ -41,13 +43,14 @@ def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[L
                 f"{name}=expanded",
                 base.with_tensors({number: tensor.narrow(axes[0], 0, 1).clone().expand_as(tensor)}),
             )
-            # A reference written in torch broadcasts by accident, which promises nothing of its operator.
+            # Only torch's own operators are tried. A reference that is written in torch may broadcast where the
+            # device's operator does not.
             if parent.is_stock:
                 yield from _broadcast(parent, base, number, axes)
 
 
 def _broadcast(parent: Parent, base: Variant, number: int, axes: list[int]) -> Iterator[Labelled]:
-    """An axis of one element where the others have many, if the results keep their shapes."""
+    """Shortens one shared axis of the operand to length 1, if broadcasting then gives results of the same shapes."""
     shapes = parent.result_shapes(base)
     for axis in reversed(axes) if number % 2 else axes:
         size = base.sizes[Slot(number, axis)]
@@ -59,7 +62,11 @@ def _broadcast(parent: Parent, base: Variant, number: int, axes: list[int]) -> I
 
 
 def _laid_out(tensor: torch.Tensor, layout: Layout, gapped: bool) -> torch.Tensor:
-    """The gaps hold NaN, so that reading one shows. Between integers they hold others, valid as indices too."""
+    """A copy of the tensor in this layout.
+
+    Gaps between floating elements hold NaN, so that a kernel which reads one fails. Gaps between integers hold the
+    tensor's own values in another order, which are valid as indices too.
+    """
     length = layout.extent + _TRAILING * gapped
     if tensor.is_floating_point() or tensor.is_complex():
         memory = torch.empty(length, dtype=tensor.dtype)
@@ -72,7 +79,7 @@ def _laid_out(tensor: torch.Tensor, layout: Layout, gapped: bool) -> torch.Tenso
 
 
 def _permuted(shape: Shape, order: list[int]) -> Layout | None:
-    """`order` lists the axes from the outermost in memory."""
+    """A dense layout with the axes in `order`, outermost first. None if that is the same as row-major."""
     long = [axis for axis in order if shape[axis] > 1]
     strides = row_major_strides([shape[axis] for axis in order])
     return None if long == sorted(long) else Layout(shape, tuple(strides[order.index(a)] for a in range(len(shape))))
@@ -91,17 +98,17 @@ def _channels_last(shape: Shape, number: int) -> Layout | None:
 
 
 def _sliced(shape: Shape, number: int) -> Layout | None:
-    """Every other element."""
+    """A layout that takes every other element of a larger buffer."""
     return Layout(shape, tuple(2 * step for step in row_major_strides(shape))) if shape else None
 
 
 def _padded(shape: Shape, number: int) -> Layout | None:
-    """Whole rows, cut from longer ones."""
+    """A layout whose rows are contiguous, with a gap after each."""
     return Layout(shape, row_major_strides([*shape[:-1], shape[-1] + 3 + number])) if len(shape) > 1 else None
 
 
 def _offset(shape: Shape, number: int) -> Layout:
-    """Dense, but starting off every alignment, and at another place in each operand."""
+    """A dense layout that starts at an unaligned offset, which differs for each operand."""
     return Layout(shape, None, 3 + 2 * number)
 
 

@@ -1,4 +1,4 @@
-"""A parent's input tensors, and data like theirs in any other shape."""
+"""Describes a case's input tensors, and generates data that resembles theirs in any other shape."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _FRESH_ELEMENTS = 65521  # Larger tensors repeat their data. A prime, so that no
 
 
 class Operand:
-    """One of the parent's views. Its values are looked at in place, since it may be huge."""
+    """One input tensor of the parent case. Its values are read in place, since it may be huge."""
 
     def __init__(self, name: str, view: View, buffer: Buffer, blobs: Sequence[Blob]) -> None:
         self.name = name
@@ -35,7 +35,7 @@ class Operand:
 
     @property
     def floating(self) -> bool:
-        """Holds ordinary floating numbers, which leaves out packed and exponent-only types."""
+        """Whether it holds ordinary floating-point numbers, which leaves out packed and exponent-only types."""
         plain = self.dtype.is_floating_point or self.dtype.is_complex
         return plain and not self.dirty and dtype_name(self.dtype) not in ("float4_e2m1fn_x2", "float8_e8m0fnu")
 
@@ -58,7 +58,7 @@ class Operand:
 
     @cached_property
     def patterned(self) -> bool:
-        """A mask or a constant: where its values stand matters more than how they are distributed."""
+        """Whether it looks like a mask or a constant, whose values must be tiled and not drawn afresh."""
         if self.dirty or self.dtype == torch.bool:
             return True
         if not self.floating:
@@ -74,7 +74,7 @@ class Operand:
 
     @cached_property
     def ascending(self) -> bool:
-        """Sorted along the last axis, as boundaries and running totals must be."""
+        """Whether it is sorted along the last axis, as bucket boundaries and running totals must be."""
         if self.values.ndim == 0 or self.values.shape[-1] < 2 or self.dtype.is_complex or self.patterned:
             return False
         corner = widened(self.values[(*[slice(4)] * (self.values.ndim - 1), slice(_SAMPLE))])
@@ -99,7 +99,7 @@ class Operand:
         return self.narrowed(drawn)
 
     def narrowed(self, data: torch.Tensor) -> torch.Tensor:
-        """New data in this operand's dtype, and in its order if it has one."""
+        """Converts new data to this operand's dtype, and sorts it if the operand is sorted."""
         sortable = data.is_floating_point() or self.may_index
         return (data.sort().values if self.ascending and sortable else data).to(self.dtype)
 
@@ -120,6 +120,6 @@ def real_parts(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _take(tensor: torch.Tensor, index: tuple[Blob, ...], shape: Shape) -> torch.Tensor:
-    """Indexing by way of the bits, which works for every dtype."""
+    """Indexes a tensor through its raw bits, which works even for dtypes that torch cannot index."""
     bits = np.array(as_integers(tensor).numpy()[index], order="C")
     return from_blob(bits.reshape(-1), dtype_name(tensor.dtype), shape)

@@ -1,4 +1,4 @@
-"""Edge cases of size: empty, single, just off a block, and long."""
+"""Edge cases of size: empty, one element, just above or below a hardware block, and very long."""
 
 import itertools
 import math
@@ -19,14 +19,19 @@ _LARGEST = 1 << 17
 
 
 def size_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -> Iterator[Labelled]:
-    """Every dimension gets the most telling size before any gets the next."""
+    """Yields variants with one dimension resized, then one with all of them odd.
+
+    The number of variants is limited, so each dimension gets the size most likely to show a fault before any gets the
+    next.
+    """
     width = min(parent.operands[number].dtype.itemsize for number in parent.free)
     block = _BLOCK_BYTES // width
     wanted = [_BLOCK_ELEMENTS + 1, 1, 0, _BLOCK_ELEMENTS - 1, 33, block + 1, block - 1, 257, 31, 65]
 
     def variants() -> Iterator[Labelled]:
         for size, dimension in itertools.product(dict.fromkeys(wanted), dimensions):
-            # Where a size must be even or the like, it is the parts that end just off a block.
+            # If the reference rejects the size, it may need a multiple of 2, 4, 8 or 16. Each of the equal parts then
+            # has the awkward size.
             for multiple in (1, 2, 4, 8, 16) if size else (1,):
                 sizes = with_size(base.sizes, dimension, size * multiple)
                 if parent.elements(sizes) <= _LARGEST and (variant := parent.resized(sizes)):
@@ -45,7 +50,10 @@ def size_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -
 
 
 def long_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -> Iterator[Labelled]:
-    """Thousands of terms of one sign, on which a narrow accumulator stalls, and overflows if they are large."""
+    """Yields variants with one very long dimension, which test the accumulator of a reduction.
+
+    With thousands of terms of one sign, a narrow accumulator stops growing, or overflows if the terms are large.
+    """
     shapes = parent.result_shapes(base)
 
     def shows_in_results(dimension: Dimension) -> bool:
@@ -71,7 +79,10 @@ def long_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -
 
 
 def _positive_terms(parent: Parent, variant: Variant, number: int) -> torch.Tensor | None:
-    """Floats that are in nearly every function's domain, or integers near the parent's largest."""
+    """Positive data for an operand, or None if it must keep its own, as indices and masks do.
+
+    Floats lie between 0.25 and 1, which is in nearly every function's domain. Integers lie near the parent's largest.
+    """
     operand, shape = parent.operands[number], tuple(variant.tensors[number].shape)
     if number in parent.indices or not operand.values.numel() or not math.prod(shape):
         return None
@@ -83,6 +94,7 @@ def _positive_terms(parent: Parent, variant: Variant, number: int) -> torch.Tens
 
 
 def _lengthened(parent: Parent, sizes: Sizes, dimension: Dimension, dimensions: Sequence[Dimension]) -> Variant | None:
+    """A variant with `dimension` as long as the size limit allows, and the other dimensions shortened to make room."""
     choices = (8, 16) if len(dimensions) <= 2 else (3, 4, 8, 16)
     for other in dimensions:
         if other is not dimension:

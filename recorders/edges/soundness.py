@@ -1,4 +1,4 @@
-"""Whether extreme values still have one right answer. A case on which sound kernels differ is no test."""
+"""Decides whether a variant with extreme values has one right answer. If correct kernels can differ, it is dropped."""
 
 from collections.abc import Iterator
 
@@ -16,11 +16,12 @@ def floating_results(outcome: Outcome) -> list[torch.Tensor]:
 
 
 def best_outcome(parent: Parent, variant: Variant) -> Outcome | None:
+    """The variant's outcome in float64 or, if the reference rejects that, in its own dtypes."""
     return parent.outcome(variant, torch.float64) or parent.outcome(variant)
 
 
 def is_decidable(parent: Parent, variant: Variant) -> bool:
-    """The reference accepts the variant, and float32 arithmetic, which kernels use, comes near the true result."""
+    """Whether the reference accepts the variant, and float32 arithmetic, which kernels use, nears the true result."""
     own = parent.outcome(variant)
     if own is None:
         return False
@@ -43,7 +44,7 @@ def is_decidable(parent: Parent, variant: Variant) -> bool:
 
 
 def stays_in_range(parent: Parent, variant: Variant) -> bool:
-    """The results leave room for a kernel to round its intermediate values to their dtype."""
+    """Whether the results are far enough from overflow for a kernel to keep intermediate values in their dtype."""
     own, best = parent.outcome(variant), best_outcome(parent, variant)
     if not own or not best:
         return False
@@ -55,7 +56,10 @@ def stays_in_range(parent: Parent, variant: Variant) -> bool:
 
 
 def influenced(parent: Parent, base: Variant, number: int, places: torch.Tensor) -> list[torch.Tensor] | None:
-    """For each floating result, the elements that depend on these places of an operand."""
+    """For each floating result, a mask of the elements that change when these places of an operand do.
+
+    It is None if the reference rejects the changed values, or if they change the shapes of its results.
+    """
     runs = []
     for factor, shift in ((1, 0), (0.63, 0), (1.7, 3.3), (-1.3, -2.9)):
         data = widened(base.tensors[number])
@@ -74,4 +78,5 @@ def _comparable(*outcomes: Outcome) -> Iterator[tuple[torch.Tensor, ...]]:
 
 
 def _kinds(result: torch.Tensor) -> torch.Tensor:
+    """Classifies each element: 0 if finite, 2 for NaN, and 1 or -1 for the infinities."""
     return torch.where(result.isfinite(), 0, result).nan_to_num(2, 1, -1)

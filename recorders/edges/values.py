@@ -25,7 +25,8 @@ def value_edges(parent: Parent, base: Variant, outcome: Outcome) -> Iterator[Lab
     floats = [number for number in parent.free if parent.operands[number].floating and base.tensors[number].numel()]
     if not floats:
         return
-    # Only an index has a defined value for NaN, infinity or a number out of its range.
+    # NaN and infinity have no defined integer value. So they are tried only if every integer result is a boolean or an
+    # index, and none is a cast of the input.
     integers = [result for result in outcome.outputs if not (result.is_floating_point() or result.is_complex())]
     casts = any(_is_cast(base.tensors[floats[0]], result) for result in integers)
     if not casts and all(result.dtype in (torch.bool, torch.int64) for result in integers):
@@ -41,7 +42,10 @@ def value_edges(parent: Parent, base: Variant, outcome: Outcome) -> Iterator[Lab
 
 
 def _with_special(parent: Parent, base: Variant, number: int, special: float) -> Variant | None:
-    """As many special elements as leave some of the result finite, so that a leak has somewhere to show."""
+    """A variant with NaN or an infinity in some elements of an operand, or None if none has one right answer.
+
+    Part of the result is kept finite where possible, so that a kernel which spreads the value too far is caught.
+    """
     operand, count = parent.operands[number], base.tensors[number].numel()
     if math.isinf(special) and not widened(torch.tensor(special).to(operand.dtype)).isinf():
         return None
@@ -58,7 +62,8 @@ def _with_special(parent: Parent, base: Variant, number: int, special: float) ->
         if amount > 1 and results and results[0].isfinite().sum() * 4 < results[0].numel():
             continue
         if math.isinf(special):
-            # A NaN that is born of an infinity belongs to one formula: silu(-inf) is NaN as x * sigmoid(x), or else 0.
+            # Whether an infinity gives NaN depends on the formula: silu(-inf) is NaN when computed as x * sigmoid(x),
+            # and 0 otherwise. A variant that adds NaNs is therefore dropped.
             sound = _nans(results) <= _nans(floating_results(before))
         else:
             # Where the reference itself lets a NaN through a weight of zero, a kernel that skips the term is right too.
@@ -77,7 +82,7 @@ def _with_special(parent: Parent, base: Variant, number: int, special: float) ->
 
 
 def _zeros(parent: Parent, base: Variant, floats: Sequence[int]) -> Iterator[Labelled]:
-    """Each sign of zero meets each other, and ordinary numbers. A whole row of zeros has no norm to divide by."""
+    """Yields variants with +0 and -0 in every pairing, and one with a row of zeros, whose norm cannot be divided by."""
 
     def sprinkled(number: int, position: int) -> torch.Tensor:
         data = widened(base.tensors[number])
@@ -100,7 +105,7 @@ def _zeros(parent: Parent, base: Variant, floats: Sequence[int]) -> Iterator[Lab
 def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: bool) -> Iterator[Labelled]:
     first, alone = floats[:1], [[number] for number in floats[:2]]
     together = [floats] if len(floats) > 1 else []
-    # Each has its edits, the boldest first, and the sets of operands to make them on.
+    # Each entry has a label, the edits to try (the most extreme first), and the sets of operands to edit.
     plans: list[tuple[str, Sequence[Edit], Sequence[Sequence[int]]]] = [
         ("subnormal", [lambda data, limits: _peaking(data, limits.tiny * 0.75)], [*alone, *together]),
         ("small", [_scaling(2**-9)], [first]),
@@ -133,6 +138,7 @@ def _edited(parent: Parent, base: Variant, number: int, edit: Edit) -> torch.Ten
 
 
 def _peaking(data: torch.Tensor, peak: float) -> torch.Tensor:
+    """Scales the data so that its largest magnitude is `peak`."""
     largest = float(real_parts(data).abs().max())
     return data / largest * peak if largest else data + peak
 
@@ -142,12 +148,15 @@ def _scaling(peak: float) -> Edit:
 
 
 def _shifting(mean: float) -> Edit:
-    """No further than leaves the values some bits to differ in."""
+    """An edit that moves the values towards `mean`, but only so far that the dtype can still tell them apart."""
     return lambda data, limits: _peaking(data, 4) + math.copysign(min(abs(mean), 1 / limits.eps), mean)
 
 
 def _spread(data: torch.Tensor, limits: torch.finfo) -> torch.Tensor:
-    """Every binade from 2^-5 to 2^7, where approximations change their branch and results turn subnormal."""
+    """Spreads magnitudes evenly over the powers of two from 2^-5 to 2^7.
+
+    In that range, approximations switch between their branches and some results become subnormal.
+    """
     turns = (torch.arange(1, data.numel() + 1, dtype=torch.float64) * _GOLDEN_RATIO % 1).view(data.shape)
     return data.sgn() * 2 ** (12 * turns - 5)
 
@@ -162,13 +171,14 @@ def _is_elementwise(parent: Parent, base: Variant, number: int) -> bool:
 
 
 def _is_cast(tensor: torch.Tensor, result: torch.Tensor) -> bool:
+    """Whether an integer result looks like the floating input, rounded."""
     if result.dtype == torch.bool or result.shape != tensor.shape or tensor.is_complex():
         return False
     return bool(((tensor.double() - result.double()).abs() <= 1).double().mean() > 0.4)
 
 
 def _shows_something(parent: Parent, variant: Variant, name: str) -> bool:
-    """A result that has underflowed altogether says only how the formula underflows."""
+    """Whether any output is left above underflow. If none is, the case would test only how a formula underflows."""
     floor = 0 if name == "subnormal" else torch.finfo(torch.float32).tiny
     outcome = parent.outcome(variant)
     return outcome is not None and any((widened(output).abs() > floor).any() for output in outcome.outputs)

@@ -1,4 +1,4 @@
-"""Tries variants of a case on the CPU, and turns those that its reference accepts into drafts."""
+"""Builds variants of a case, tries them on the CPU reference, and turns those that it accepts into drafts."""
 
 import contextlib
 import dataclasses
@@ -45,9 +45,11 @@ Sizes = Mapping[Slot, int]
 
 
 class Variant(NamedTuple):
+    """One version of the parent case: a value for each of its sizes, and the input tensors."""
+
     sizes: Sizes
     tensors: tuple[torch.Tensor, ...]
-    """One for each operand."""
+    """One tensor for each of the parent's operands."""
 
     def with_tensors(self, changed: Mapping[int, torch.Tensor]) -> "Variant":
         return Variant(self.sizes, tuple(changed.get(number, old) for number, old in enumerate(self.tensors)))
@@ -58,6 +60,8 @@ Labelled = tuple[str, Variant]
 
 
 class Outcome(NamedTuple):
+    """What the reference gave for a variant. `written` holds the numbers of the operands that it changed."""
+
     outputs: list[torch.Tensor]
     """What the named steps returned, then the operands that they wrote to."""
     gradients: list[torch.Tensor]
@@ -65,7 +69,10 @@ class Outcome(NamedTuple):
 
 
 class Parent:
-    """Operands are numbered through all the ranks' views."""
+    """Builds variants of one case, with other sizes, layouts or values.
+
+    An operand is one input tensor of the case. Operands are numbered from 0, through the views of all ranks in turn.
+    """
 
     def __init__(self, draft: Draft, seed: int, guard: CrashGuard | None = None) -> None:
         self._draft, self._seed, self._guard = draft, seed, guard or CrashGuard()
@@ -89,13 +96,17 @@ class Parent:
             for view in _followers(step)
         }
         self.free = [number for number in range(len(self.operands)) if number not in followers]
-        """The operands but `out=` tensors and upstream gradients, whose shapes follow from the results."""
+        """The operands whose shapes can be chosen.
+
+        Those of `out=` tensors and upstream gradients follow the results.
+        """
         self.indices = {
             number: Indices(operand)
             for number in self.free
             if (operand := self.operands[number]).may_index and operand.values.numel()
         }
-        # What is alike on every rank must stay so, though a collective's reference may not insist.
+        # An operand that has the same shape on every rank must keep doing so, even if the collective's reference does
+        # not check that. This maps each such operand to its twin on rank 0.
         self._twins = {
             start + number: number
             for start, program in zip(self._starts[1:], programs[1:], strict=False)
@@ -127,7 +138,7 @@ class Parent:
         return tuple(sizes[Slot(number, axis)] for axis in range(len(self.operands[number].view.shape)))
 
     def elements(self, sizes: Sizes) -> int:
-        """In the largest operand."""
+        """How many elements the largest operand has at these sizes."""
         return max((math.prod(self.shape(number, sizes)) for number in self.free), default=0)
 
     def name(self, numbers: Sequence[int]) -> str:
@@ -135,7 +146,10 @@ class Parent:
         return self.operands[numbers[0]].name if len(numbers) == 1 else "inputs"
 
     def generator(self, *key: int) -> np.random.Generator:
-        """The case's id plays no part, so that the forms of one case share their bytes."""
+        """A random generator for `key`.
+
+        It ignores the case's id, so the forms of one case get the same data to share.
+        """
         return np.random.default_rng([self._seed % 2**64, *key])
 
     def resized(self, sizes: Sizes) -> Variant | None:
@@ -159,7 +173,10 @@ class Parent:
         return None if self._scatters_twice(variant, runs) else blank.with_tensors(drawn)
 
     def outcome(self, variant: Variant, precision: torch.dtype | None = None) -> Outcome | None:
-        """Runs a variant, as it stands or with its floating operands in another precision."""
+        """Runs a variant, with its floating operands in `precision` if that is given.
+
+        None if the reference rejects it.
+        """
         if precision:
             wide = {False: precision, True: torch.complex128 if precision == torch.float64 else torch.complex64}
             variant = variant.with_tensors(
@@ -187,6 +204,7 @@ class Parent:
         return [output.shape for output in outcome.outputs] if outcome else None
 
     def draft(self, label: str, variant: Variant) -> Draft:
+        """The variant as a case to record, with the id `PARENT/edge[label]`. Each operand gets a buffer of its own."""
         blobs: list[Blob] = []
         programs = []
         for start, program in zip(self._starts, self._programs(variant.sizes), strict=False):
@@ -244,7 +262,10 @@ class Parent:
         return torch.from_numpy(self.generator(number, *shape).standard_normal(shape)).to(dtype)
 
     def _scatters_twice(self, variant: Variant, runs: Sequence[Run]) -> bool:
-        """An index was forced to repeat, in an operator whose result looks like an updated operand."""
+        """Whether this looks like a scatter whose indices had to repeat, which has no single right answer.
+
+        An operator is taken for a scatter if its result has the shape of one of its data operands.
+        """
         if not any(indices.lost_distinctness(variant.tensors[number]) for number, indices in self.indices.items()):
             return False
         targets = {variant.tensors[number].shape for number in self.free if number not in self.indices}
@@ -256,6 +277,10 @@ class Parent:
         )
 
     def _attempt(self, variant: Variant, shapes_only: bool = False) -> list[Run] | None:
+        """Runs the reference on copies of a variant's tensors. None if it rejects them, or crashed on them earlier.
+
+        With `shapes_only`, `out=` tensors and gradients are left out, since their shapes are yet to be learnt.
+        """
         programs, operators = self._programs(variant.sizes), self._operators
         if shapes_only:
             programs = [replace(program, steps=tuple(map(_without_out, program.steps))) for program in programs]
@@ -315,6 +340,7 @@ def _trial_conditions() -> Iterator[None]:
 
 
 def _followers(step: Step) -> Iterator[Input]:
+    """The inputs of a step whose shapes follow from results: `out=` tensors and upstream gradients."""
     given = step.args[2] if step.op == GRADIENT_OP else step.kwargs.get("out")
     return (reference for reference in references([given]) if isinstance(reference, Input))
 
@@ -328,5 +354,5 @@ def _memory(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    """Unlike `clone`, keeps the strides and the offset."""
+    """A copy of the tensor that keeps its strides and offset, which `clone` does not."""
     return _memory(tensor).clone().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()

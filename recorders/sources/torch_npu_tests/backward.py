@@ -20,6 +20,8 @@ from goldenstore.recorders.sources.torch_npu_tests.values import Unknown, is_out
 
 @dataclass(eq=False)
 class _Pass:
+    """One backward pass: its outputs, their upstream gradients, and the tensors that it reaches."""
+
     outputs: list[Use]
     upstream: list[Use | None]
     reached: set[Given | Made]
@@ -28,6 +30,8 @@ class _Pass:
 
 
 class Backward:
+    """Runs the tracer's autograd calls on the CPU, and adds a gradient step for each gradient that the test reads."""
+
     def __init__(self, tracer: Tracing) -> None:
         self._tracer = tracer
         self._ledger = tracer.ledger

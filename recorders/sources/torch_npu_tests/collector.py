@@ -1,4 +1,4 @@
-"""Turns what one test method does into cases."""
+"""Turns one test method's comparisons and expected errors into cases."""
 
 import contextlib
 import functools
@@ -53,7 +53,7 @@ class Method:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The fields of `Stated` that a comparison sets, and how it treats the two sides."""
+    """The tolerance that a test's comparison states. With `same_dtype`, it also requires equal dtypes."""
 
     prec: float | None = None
     prec16: float | None = None
@@ -64,7 +64,7 @@ class Tolerance:
 
 @dataclass
 class Refusal:
-    """An `assertRaises` block."""
+    """An `assertRaises` block: the error that it expects, the device calls made in it, and what the CPU raised."""
 
     raises: Raises
     nodes: list[Node] = field(default_factory=list)
@@ -73,6 +73,11 @@ class Refusal:
 
 
 class Collector:
+    """Listens to the tracer and to the assertions of one test, and passes each case that it finds to `emit`.
+
+    `path` is the test file. If the test compares nothing, `finish` makes cases of the calls that it seems to be about.
+    """
+
     def __init__(self, tracer: Tracer, method: Method, path: str, emit: Callable[[Found | Result], None]) -> None:
         self.method = method
         self.cases = 0
@@ -164,7 +169,10 @@ class Collector:
         return self._tracer.ledger.use(side) if isinstance(side, Tensor) and self._tracer.ledger.memory(side) else None
 
     def _rank(self, side: Any, use: Use | None) -> tuple[bool, bool, tuple[int, int], int]:
-        """Of two device results, the one under test ranks higher than the one that stands for its expectation."""
+        """A sort key that tells which side of a comparison is under test: the higher one.
+
+        The other is the expectation.
+        """
         nodes = [node for node in history([use] if use else []) if not node.on_host]
         # An operator that was merely near the expectation's inputs is further back than one that wrote the result.
         best = max(nodes, key=self._standing, default=None)
@@ -176,6 +184,7 @@ class Collector:
         return (0, 0) if node.on_host else roles.standing(node.op, self.method.file, self.method.name)
 
     def _compared(self, use: Use, actual: Any, given: Any, tolerance: Tolerance, is_second: bool) -> Found:
+        """The case for one comparison, of the device's result `actual` with the test's expectation `given`."""
         expected = _as_tensor(given, actual)
         known = not any(node.unknown for node in history([use]))
         if isinstance(actual, Unknown) and not isinstance(given, Tensor | np.ndarray) and expected.dim() == 0:
@@ -200,6 +209,7 @@ class Collector:
     def _unreferenced(
         self, use: Use, same_dtype: bool, expected: Stored, rule: Rule, stated: Stated | None, blobs: list[Blob]
     ) -> Found:
+        """A case for a result that the CPU cannot compute, so that the test's expectation is the only one."""
         if not same_dtype:  # The test has not said what dtype the result has, so any will do.
             use = Use(Made(Node(roles.TO, (use, HOST), {"dtype": torch_dtype(expected.dtype)}, on_host=True), 0))
         nodes = history([use])
@@ -215,6 +225,7 @@ class Collector:
         return Found(replace(case, notes={**case.notes, "reference": lack}), blobs)
 
     def _shaped(self, use: Use, shape: tuple[int, ...], dtype: torch.dtype | None = None) -> Found:
+        """A case that checks only the shape, and perhaps the dtype, that the test claimed for an unknown result."""
         blobs: list[Blob] = []
         zeros = store(torch.zeros(shape, dtype=dtype or torch.float32), blobs)
         rule = Exact(unspecified=store(torch.ones(shape, dtype=torch.bool), blobs))
@@ -226,7 +237,10 @@ class Collector:
         return self._open
 
     def end_expected_error(self) -> bool:
-        """Whether the block called the device. Its case waits, since the test may go on to check the message."""
+        """Ends an `assertRaises` block, and returns whether it called the device.
+
+        Its case is made later, because the test may go on to check the error's message.
+        """
         refusal, self._open = self._open, None
         if refusal and refusal.error is None:
             refusal.nodes = [node for node in refusal.nodes if self._standing(node) > (0, 0)] or refusal.nodes[-1:]
@@ -252,7 +266,10 @@ class Collector:
         return Found(replace(case, notes={"test": refusal.line}), blobs)
 
     def finish(self, completed: bool) -> None:
-        """A test that compared nothing in a way that is known here still says which calls matter."""
+        """Ends the test.
+
+        If it gave no case, makes cases of the shapes that it checked and the calls that it is about.
+        """
         self._flush()
         if self.cases or not (completed or self._best[0] > 1):
             return
@@ -261,7 +278,8 @@ class Collector:
             self._attempt(functools.partial(self._shaped, use, **claims))
         for node in self._uncompared:
             nodes = history([], [node])
-            # Beside an operator with no reference, one that the test is not named after only makes its inputs.
+            # If the test also calls an operator with no reference, keep only calls that it is named after. The others
+            # probably just prepare inputs.
             if not any(one.unknown for one in nodes) and (self._best[1] or not self.reason):
                 self._attempt(functools.partial(self._called, nodes))
 

@@ -1,4 +1,4 @@
-"""A case as a test file's process hands it over, and how the test's expectation joins the calibrated one."""
+"""The cases that a test file's process sends back, and how the test's own tolerance is added to the calibrated one."""
 
 import functools
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ TEST_DISAGREES = "test-disagrees"
 
 @dataclass
 class Found:
+    """A case found in a test. `target` is the tensor that it compared, and `stated` its expectation and tolerance."""
+
     case: Case
     blobs: list[Blob]
     target: Input | Output | None = None
@@ -36,6 +38,7 @@ class Found:
 
 
 def _with_stated(stated: Stated, held: bool, recording: Recording, plain: list[torch.Tensor]) -> Recording:
+    """Adds the test's own expectation to a calibrated case, unless the program alone cannot reproduce it."""
     case, blobs = recording
     (program,), (own,) = case.programs, plain
     (value,) = program.values()

@@ -1,4 +1,7 @@
-"""What a test did on the device, as a graph that lives only as long as the tensors that came of it."""
+"""The data-flow graph of the calls that a test made on the device.
+
+Each tensor refers back to the calls that made it, so a part of the graph is freed along with its tensors.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ _numbers = itertools.count()
 
 @dataclass(eq=False)
 class Given:
-    """A tensor as it was before any recorded call touched it. Becomes an input."""
+    """A tensor's value before any recorded call touched it. It becomes an input of the case."""
 
     tensor: torch.Tensor
     format: int | None = None
@@ -27,7 +30,7 @@ class Given:
 
 @dataclass(eq=False)
 class Made:
-    """A leaf of what a call returned or, with no leaf, all of it."""
+    """An output of a call: the one at position `leaf` when flattened or, with no leaf, the whole result."""
 
     node: Node
     leaf: int | None = None
@@ -35,7 +38,7 @@ class Made:
 
 @dataclass(eq=False)
 class Use:
-    """A tensor at one moment."""
+    """A tensor as it was at one moment: where it came from, and the last write to it until then."""
 
     source: Given | Made
     after: Node | None = None

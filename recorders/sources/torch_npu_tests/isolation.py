@@ -1,4 +1,4 @@
-"""Runs a test file in a process of its own, in a scratch folder and against the clock."""
+"""Runs a test file in a forked process, in a scratch folder and with a time limit."""
 
 import functools
 import importlib
@@ -23,7 +23,10 @@ from goldenstore.workers.supervision import with_messages
 
 
 def drafts_of(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draft | Result]:
-    """A test that kills its process costs only itself: the rest run in a new one."""
+    """Runs the file's tests, and yields a draft for each case or a result that says why there is none.
+
+    If a test kills its process, it is reported as an error and the remaining tests run in a new one.
+    """
     _load_ahead(path)
     remaining = options.file_timeout
     done: set[str] = set()

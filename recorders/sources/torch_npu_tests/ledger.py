@@ -1,4 +1,4 @@
-"""Knows which CPU tensors stand for device tensors, and where each one's values came from."""
+"""Tracks which CPU tensors stand for device tensors, and where the values of each came from."""
 
 import weakref
 from dataclasses import dataclass
@@ -22,20 +22,20 @@ class Suspect(NamedTuple):
 
     @property
     def likely(self) -> bool:
-        """A call whose result was thrown away was made for what it writes."""
+        """Whether it probably wrote to them: its name says so, or the test threw its result away."""
         return self.by_name or self.result() is None
 
 
 @dataclass(eq=False)
 class Memory:
-    """One storage. Those on the host are followed only while they hold a copy of something from the device."""
+    """What is known of one tensor storage. A host storage is tracked only while it holds a copy of device data."""
 
     host: bool = False
     format: int | None = None
     computed: bool = False
-    """Some operator, and not only the making of inputs, had a part in its values."""
+    """An operator had a part in its values, beyond the calls that only prepare inputs."""
     recorded: bool = False
-    """Steps made or changed it."""
+    """A call in the graph made it or wrote to it."""
     written_by: Node | None = None
     suspect: Suspect | None = None
     initial: torch.UntypedStorage | None = None
@@ -43,7 +43,7 @@ class Memory:
     """How many times its history has been dropped."""
 
     def drop_history(self) -> None:
-        """From now on its present values are an input."""
+        """Forgets the calls that made this storage, so that later steps take its present values as an input."""
         self.computed = self.recorded = False
         self.written_by = self.initial = self.suspect = None
         self.epoch += 1
@@ -57,6 +57,8 @@ class _Binding(NamedTuple):
 
 
 class Ledger:
+    """Maps live tensors to their `Memory` and to their origin in the graph, without keeping them alive."""
+
     def __init__(self) -> None:
         self._memories: dict[int, tuple[StorageWeakRef, Memory]] = {}
         self._bindings = WeakIdKeyDictionary()
@@ -73,6 +75,7 @@ class Ledger:
         return memory is not None and not memory.host
 
     def follow(self, tensor: torch.Tensor, memory: Memory) -> Memory:
+        """Starts to track the tensor's storage."""
         storage = tensor.untyped_storage()
         if len(self._memories) > self._sweep_at or storage.nbytes() > _LARGE:
             self._memories = {key: entry for key, entry in self._memories.items() if not entry[0].expired()}
@@ -89,14 +92,20 @@ class Ledger:
             self._bindings[tensor] = _Binding(memory, memory.epoch, source, _is_variable(tensor))
 
     def source(self, tensor: torch.Tensor) -> Given | Made | None:
-        """What the tensor is known as, unless it has been pointed at other data or made to require a gradient."""
+        """The tensor's origin in the graph.
+
+        None if it has since been given other data or made to require a gradient.
+        """
         binding: _Binding | None = self._bindings.get(tensor)
         if binding is None or binding.memory is not self.memory(tensor) or binding.epoch != binding.memory.epoch:
             return None
         return None if _is_variable(tensor) and not binding.is_variable else binding.source
 
     def use(self, tensor: torch.Tensor, operand: bool = False) -> Use:
-        """The tensor as it is now. An `operand` goes into an operator, and is not merely copied or compared."""
+        """Refers to the tensor's present value.
+
+        `operand` says that an operator takes it, and not just a copy or a check.
+        """
         memory = self.memory(tensor)
         if memory is None or (operand and memory.host):
             return Use(Given(tensor.detach().clone(), host=True))

@@ -1,8 +1,4 @@
-"""Unmodified torch_npu test files as a source. The file's code is run, with the CPU playing the device.
-
-`isolation` forks a process, in which `running` imports the file against `stand_in`. There `tracer` notes each call on
-a device tensor in a `graph`, and `collector` turns each comparison into a case.
-"""
+"""Lists a torch_npu test file as one plan, whose cases are known only once its tests have run."""
 
 import functools
 from collections.abc import Iterator

@@ -1,4 +1,5 @@
-"""What part each torch function plays in a test."""
+"""Classifies torch functions by their part in a test: the operator under test, or a helper that prepares or reshapes.
+"""
 
 import re
 from typing import Any
@@ -54,7 +55,10 @@ def step_name(function: Any) -> str | None:
 
 
 def by_schema(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """torch's own parser takes `3` for `[3, 3]` and `input` for `self`, where `torch.ops` does not."""
+    """Rewrites a call's arguments as `torch.ops` needs them.
+
+    torch's own parser takes `3` for `[3, 3]` and `input` for `self`, where `torch.ops` does not.
+    """
     packet: Any = find_operator(op)
     parameters = getattr(
         packet, "default" if "default" in packet.overloads() else packet.overloads()[0]
@@ -78,7 +82,10 @@ def is_named_by(op: str, title: str) -> bool:
 
 
 def standing(op: str, file: str, method: str) -> tuple[int, int]:
-    """Higher for a call that is more likely to be what a test is about, and zero for one that only helps."""
+    """Scores how likely a call is to be what the test is about, from the names of its file and method.
+
+    A helper gets 0.
+    """
     name = short_name(op)
     if op in (GRADIENT_OP, ITEM_OP) or name in BLANKS:
         return 0, 0

@@ -1,4 +1,7 @@
-"""Imports a test file against the stand-in and runs its tests. The process is of no use afterwards."""
+"""Imports a test file against the stand-in for torch_npu, and runs its tests.
+
+This patches torch and unittest for good, so it must be done in a process that is thrown away afterwards.
+"""
 
 import contextlib
 import gc
@@ -41,6 +44,8 @@ class Listed(NamedTuple):
 
 
 class Finished(NamedTuple):
+    """The test with this id has ended, and all its cases have been sent."""
+
     test: str
 
 
@@ -48,6 +53,8 @@ Message = Listed | Finished | Found | Result
 
 
 class FileRun:
+    """Runs the tests of one file, and reports what they give through `send`."""
+
     def __init__(self, path: Path, file_id: str, options: SourceOptions, send: Callable[[Message], None]) -> None:
         self._path = path
         self._id = file_id
@@ -57,7 +64,7 @@ class FileRun:
         self._ready: set[type] = set()
 
     def run(self, done: set[str]) -> None:
-        """Leaves out the tests that an earlier process has `done`."""
+        """Runs every test but those whose ids are in `done`, which an earlier process has dealt with."""
         torch.set_num_threads(1)
         modules.install(self._tracer, self._family)
         self._begin(Method(self._id, self._path.stem, ""), lambda _: None)
@@ -147,6 +154,7 @@ class FileRun:
             case.doCleanups()
 
     def _failure(self, test: str, error: BaseException, doing: str) -> Result:
+        """The result for an exception that stopped a test or the import. `doing` says which of the two it was."""
         status: Any = "skipped"
         if isinstance(error, Unsupported):
             reason = str(error)

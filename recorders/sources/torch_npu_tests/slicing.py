@@ -1,4 +1,4 @@
-"""Cuts out of a test's history the program that one comparison is about."""
+"""Extracts from a test's graph the program that computes one compared tensor."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -40,7 +40,7 @@ def without_trimmings(use: Use, is_subject: Callable[[Node], bool]) -> Use:
 
 
 def cut(nodes: Sequence[Node], target: Use | None) -> Slice:
-    """A program of the nodes. The step that made the target, or with no target the last, is the one with a name."""
+    """Builds a program of the nodes. Only the step that made `target` is compared or, with no target, the last step."""
     if len(nodes) > MOST_STEPS:
         raise Unsupported(f"the result depends on more than {MOST_STEPS} calls")
     builder = ProgramBuilder()

@@ -1,4 +1,7 @@
-"""Plays the device. Every tensor is a real CPU tensor, so a test sees true values, and each call on one is noted."""
+"""Imitates the NPU while a test runs, and notes every torch call on a tensor that the test believes to be there.
+
+Those tensors are really on the CPU, so the test sees true values.
+"""
 
 import weakref
 from collections.abc import Callable
@@ -37,10 +40,15 @@ _EQUALS = (torch.eq, Tensor.eq, Tensor.__eq__)
 
 
 class BrokenReference(BaseException):
-    """Ends a test as an error. Neither `except Exception` nor `assertRaises` in the test can take it for a refusal."""
+    """A reference has a bug, which ends the test as an error.
+
+    It is no `Exception`, so that neither an `except` nor `assertRaises` in the test can take it for an expected error.
+    """
 
 
 class Tracer(TorchFunctionMode):
+    """A torch function mode that runs each device call on the CPU, and adds a `Node` for it to the graph."""
+
     listener: Listener
 
     def __init__(self) -> None:
@@ -53,7 +61,7 @@ class Tracer(TorchFunctionMode):
         return self._handle(func, args, kwargs or {})
 
     def call(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
-        """For calls that do not come through torch. `function` may be the name of one of torch_npu's operators."""
+        """Traces a call that torch does not show to the mode. `function` may be the name of a torch_npu operator."""
         with torch._C.DisableTorchFunction():
             if not isinstance(function, str):
                 return self._handle(function, args, kwargs)
@@ -112,7 +120,7 @@ class Tracer(TorchFunctionMode):
         return getter(tensor)
 
     def _move(self, name: str, tensor: Tensor | Unknown, args: Arguments, kwargs: Keywords) -> Any:
-        """`to` and its kin, taken apart into a change of device and a change of dtype."""
+        """Traces `to`, `cpu` or `type_as`, as a change of device followed by a change of dtype."""
         here = self._on_device(tensor)
         there = here and name != "cpu"
         options: Keywords = {key: kwargs[key] for key in ("memory_format", "copy") if key in kwargs}
@@ -141,13 +149,17 @@ class Tracer(TorchFunctionMode):
         return self.record(roles.TO, Tensor.to, (tensor,), options, on_host=not there) if options else tensor
 
     def upload(self, tensor: Tensor) -> Tensor:
+        """Imitates a copy to the NPU: the result is a CPU tensor that the ledger counts as being on the device."""
         require_dense(tensor)
         copy = tensor.clone()
         self.ledger.follow(copy, Memory())
         return copy
 
     def _unrecorded(self, func: Any, args: Arguments, kwargs: Keywords, tensors: list[Tensor], on_device: bool) -> Any:
-        """What no step can repeat. Whatever it makes or changes on the device is an input from then on."""
+        """Makes a call that a case cannot store.
+
+        What it makes or changes on the device becomes an input of later steps.
+        """
         versions = list(map(_version, tensors))
         result = func(*args, **_with_cpu(kwargs))
         for tensor, version in zip(tensors, versions, strict=True):
@@ -233,7 +245,8 @@ class Tracer(TorchFunctionMode):
             if name == "_pack_padded_sequence" and leaf == 1:
                 continue  # The batch sizes stay on the host.
             if name in roles.BLANKS:
-                tensor.detach().zero_()  # Or the bundle would hold whatever was in memory.
+                # `empty` and its like are zeroed, or the bundle would hold whatever happened to be in memory.
+                tensor.detach().zero_()
             if not self.ledger.memory(tensor):
                 # A gradient has to flow back through the cast, so that one stays a step.
                 flows = tensor.grad_fn is not None and node.op != roles.FORMAT_CAST
@@ -247,6 +260,7 @@ class Tracer(TorchFunctionMode):
             node.converts = result.dtype != tensors[0].dtype
 
     def _unknown(self, node: Node, tensors: list[Any], error: Exception | None, writes: bool) -> Unknown:
+        """The `Unknown` result of a call that the CPU cannot make. With `writes`, it may have changed its arguments."""
         result = Unknown(Use(Made(node)), node.unknown, self)
         name = short_name(node.op)
         # ATB's operators, whose names start with an underscore, write to arguments and return nothing.

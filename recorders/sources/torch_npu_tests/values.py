@@ -1,4 +1,5 @@
-"""What a test is handed where it expects an NPU, a NumPy array from the device, or a result that is unknown."""
+"""The objects that a test gets in place of an NPU device, an array copied from it, or a result the CPU cannot compute.
+"""
 
 import dis
 import functools
@@ -16,7 +17,7 @@ from goldenstore.recorders.sources.torch_npu_tests.protocols import Tracing
 from goldenstore.recorders.sources.torch_npu_tests.roles import TO
 
 GUESSED = object()
-"""In the place of a test's claim: it was given a dtype that may be wrong."""
+"""Passed as a claim when the test has used a guessed dtype, so that its expectation's dtype proves nothing."""
 
 
 class NpuName(str):
@@ -34,7 +35,7 @@ def is_npu(device: Any) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Unlike the CPU's other refusals, this one says nothing about the call."""
+    """Whether the CPU ran out of memory, which does not mean that the call is invalid."""
     return isinstance(error, MemoryError) or "can't allocate memory" in str(error)
 
 
@@ -84,7 +85,7 @@ class Anything:
     """The shape or dtype of an unknown result. It satisfies a test's checks, and cannot be computed with."""
 
     def __init__(self, reason: str, claim: Callable[[Any], None] = lambda _: None) -> None:
-        """`claim` is told what the test says that it is."""
+        """`reason` says why the value is unknown. `claim` is called with whatever the test compares it to."""
         self._reason = reason
         self._claim = claim
 
@@ -105,7 +106,7 @@ class Anything:
         raise Unsupported(f"the test needs the shape of a result, and {self._reason}")
 
     def __iter__(self) -> Iterator["Anything"]:
-        """For `list(shape)`, which is then known by its only item."""
+        """Makes `list(shape)` a list of this one item, which the collector recognises as an unknown shape."""
         return iter([self])
 
     __index__ = __mul__ = __rmul__ = __lt__ = __gt__ = __le__ = __ge__ = _refuse
@@ -141,7 +142,7 @@ class Unknown:
 
     @classmethod
     def __torch_function__(cls, *args: Any, **kwargs: Any) -> Any:
-        """Being here lets it pass for a tensor, as far as the tracer, which is asked first."""
+        """Makes torch accept this object as a tensor argument. The tracer is asked first, and handles the call."""
         return NotImplemented
 
     def __getattr__(self, name: str) -> Any:
@@ -170,7 +171,7 @@ class Unknown:
         return lambda *args, **kwargs: self._call(method, (self, *args), kwargs)
 
     def _likely_dtype(self) -> torch.dtype:
-        """That of the last cast, or else of the first floating input."""
+        """Guesses the dtype: that of the last cast, or else that of the first floating input."""
         nodes = history([self.use])
         casts = [node.kwargs["dtype"] for node in reversed(nodes) if node.op == TO and "dtype" in node.kwargs]
         inputs = [use.source.tensor.dtype for node in nodes for use in node.uses() if isinstance(use.source, Given)]
@@ -188,7 +189,7 @@ class Unknown:
         return self._parts[index]
 
     def __iter__(self) -> Iterator["Unknown"]:
-        """Only the statement that unpacks it says how long it is."""
+        """Yields the parts of a tuple. Their number is unknown, so it is read from the caller's unpacking statement."""
         caller = sys._getframe(1)
         instruction = next(one for one in dis.get_instructions(caller.f_code) if one.offset == caller.f_lasti)
         if instruction.opname == "UNPACK_SEQUENCE":
@@ -196,7 +197,7 @@ class Unknown:
         return self._endless()
 
     def _endless(self) -> Iterator["Unknown"]:
-        """Enough for `zip` with the expected values, and a clear end for anything else."""
+        """Yields enough parts for a `zip` with the expected values, and then raises, so that no loop runs for ever."""
         yield from map(self.__getitem__, range(256))
         self._refuse()
 

@@ -1,4 +1,7 @@
-"""`torch_npu.testing.testcase.TestCase`, and the comparisons of torch and NumPy. They collect and do not judge."""
+"""Imitates torch_npu's `TestCase`, and wraps the comparison functions of torch and NumPy.
+
+A comparison of a device result is not evaluated here. It is passed to the collector, which makes a case of it.
+"""
 
 import os
 import random
@@ -49,7 +52,7 @@ class TestCase(unittest.TestCase):
         self.assertEqual(x, y, prec)
 
     def assertNotEqual(self, *args: Any, **kwargs: Any) -> None:
-        """No case can say that two results differ."""
+        """Does nothing, because a case cannot express that two results differ."""
 
     def assertIsNone(self, obj: object, msg: Any = None) -> None:
         super().assertIsNone(None if isinstance(obj, Unknown) else obj, msg)
@@ -67,7 +70,10 @@ class TestCase(unittest.TestCase):
 
 
 class _Message(str):
-    """The text of an error that only the device can raise. What the test looks for in it is what it must hold."""
+    """The message of an error that only the device can raise.
+
+    It claims to contain any text. The first text that the test looks for becomes the case's `raises.match`.
+    """
 
     refusal: Refusal
 
@@ -78,6 +84,8 @@ class _Message(str):
 
 
 class _Awaited(RuntimeError):
+    """The exception that a test is shown after an `assertRaises` block that called the device."""
+
     def __str__(self) -> str:
         return self.args[0]
 
@@ -106,7 +114,7 @@ class _ExpectedError:
 
 
 def watch_library_comparisons() -> None:
-    """`torch.allclose` and `torch.equal` come through the tracer. These do not."""
+    """Wraps the comparison functions that the tracer cannot see. It does see `torch.allclose` and `torch.equal`."""
     _watch(torch.testing, "assert_close", _closeness)
     _watch(np, "allclose", lambda a, b, rtol=1e-5, atol=1e-8, **_: Tolerance(rtol=rtol, atol=atol), True)
     _watch(np, "array_equal", lambda a, b, **_: Tolerance(atol=0.0), True)

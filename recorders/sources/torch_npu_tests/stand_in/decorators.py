@@ -24,7 +24,7 @@ def marks_of(*owners: Any) -> dict[str, Any]:
 
 
 def skip(reason: Any) -> Any:
-    """`unittest.skip`, which would throw the method away."""
+    """Replaces `unittest.skip`, and only marks the test, so that `--include-skipped` can still run it."""
     return _marking(skipped="")(reason) if callable(reason) else _marking(skipped=reason)
 
 

@@ -28,7 +28,7 @@ def create_dtype_tensor(
     no_zero: bool = False,
     device: Any = None,
 ) -> Pair:
-    """As in the real one, every dtype but bool, float16 and float32 comes out as int32."""
+    """Draws a tensor. As in torch_npu's own helper, every dtype but bool, float16 and float32 comes out as int32."""
     floating = {torch.float16: np.float16, torch.float32: np.float32}.get(dtype)
     values: Any
     if floating:
@@ -51,7 +51,7 @@ def test_2args_broadcast(function: Callable[..., torch.Tensor]) -> list[list[Any
 
 
 def check_operators_in_prof(*args: Any, **kwargs: Any) -> bool:
-    """Which kernels the profiler saw is nothing that a case can hold."""
+    """Always passes, because a case cannot express which kernels the profiler should see."""
     return True
 
 

@@ -29,7 +29,11 @@ _DTYPE_CODES = {
 
 
 class _Module(ModuleType):
-    """With `operator`, any name that it lacks, and that is no class's, is an operator: a private build may have it."""
+    """A module of the stand-in.
+
+    With `operator`, any missing lower-case name is taken for an operator, since a private build of torch_npu may have
+    it.
+    """
 
     def __init__(self, name: str, members: dict[str, Any], operator: Callable[[str], Any] | None = None) -> None:
         super().__init__(name)
@@ -45,10 +49,11 @@ class _Module(ModuleType):
 
 
 class _Missing(Unsupported, AttributeError):
-    """An `AttributeError` for the sake of `hasattr`."""
+    """The stand-in lacks a name. This is also an `AttributeError`, so that `hasattr` works."""
 
 
 def install(tracer: Tracer, family: Callable[[], str]) -> None:
+    """Makes `import torch_npu` give the stand-in, whose operators call `tracer`. `family` gives the SoC to imitate."""
     def operators(prefix: str) -> Callable[[str], Any]:
         def find(name: str) -> Any:
             op = reference_name(f"{prefix}.{name}")

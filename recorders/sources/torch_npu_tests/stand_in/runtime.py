@@ -1,4 +1,4 @@
-"""`torch.npu`: one device, whose options are noted as the settings of the cases that follow."""
+"""Imitates `torch.npu` for a single device. Options that a test sets become the settings of the cases that follow."""
 
 import contextlib
 import enum
@@ -81,7 +81,7 @@ class _Options:
 
 
 class _Stream:
-    """Also an event. Calls take effect in the order in which they are made."""
+    """Imitates both streams and events. Waiting does nothing, since calls take effect in the order they are made."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.synchronize = self.wait = self.record = self.wait_stream = self.wait_event = _nothing
