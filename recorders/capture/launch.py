@@ -12,7 +12,7 @@ from goldenstore.recorders.capture.spool import Caps
 
 
 def program_words(command: Sequence[str]) -> list[str]:
-    """Checks the user's command, and returns it as `SCRIPT ARGS` or `-m MODULE ARGS`, without a `python` before them."""
+    """Checks the user's command, and returns it as `SCRIPT ARGS` or `-m MODULE ARGS`, with no `python` in front."""
     words = list(command)
     if len(words) > 1 and re.fullmatch(r"python[\d.]*", words[0]):
         del words[0]

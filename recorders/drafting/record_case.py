@@ -20,6 +20,7 @@ from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Input, Output
 from goldenstore.model.case import Blob, Program, Recording
 from goldenstore.model.expectation import Budget, Check, SameTensor, Value
+from goldenstore.model.ranks import rank_prefix
 from goldenstore.recorders.calibration import calibrate
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import Draft
@@ -142,7 +143,7 @@ def _plain_run(
             SameTensor(of, Input(view)) for _, of in results for view in writes if run.value(of) is run.inputs[view]
         ]
         unreturned = sorted(set(writes) - {check.input.view for check in returned})
-        prefix = f"rank{rank}." if len(runs) > 1 else ""
+        prefix = rank_prefix(rank, len(runs))
         computation.judged += [_Judged(rank, prefix + name, of) for name, of in results]
         computation.judged += [_Judged(rank, f"{prefix}input.{view}", Input(view)) for view in unreturned]
         steps = tuple(

@@ -20,6 +20,7 @@ from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Argument, Fields, Input, Items, references
 from goldenstore.model.case import GRADIENT_OP, Blob, Layout, Program, Step, row_major_strides
 from goldenstore.model.expectation import Value
+from goldenstore.model.ranks import rank_prefix
 from goldenstore.model.result import Result
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.crashes import CrashGuard, FatalCall
@@ -81,7 +82,7 @@ class Parent:
         programs = draft.case.programs
         self._starts = [0, *itertools.accumulate(len(program.views) for program in programs)]
         self.operands = [
-            Operand(f"rank{rank}." * (len(programs) > 1) + f"input.{number}", view, buffer, draft.blobs)
+            Operand(rank_prefix(rank, len(programs)) + f"input.{number}", view, buffer, draft.blobs)
             for rank, program in enumerate(programs)
             for number, view in enumerate(program.views)
             for buffer in [program.buffers[view.buffer]]

@@ -1,5 +1,4 @@
-"""Classifies torch functions by their part in a test: the operator under test, or a helper that prepares or reshapes.
-"""
+"""Classifies torch functions by their part in a test: the operator under test, or a helper around it."""
 
 import re
 from typing import Any

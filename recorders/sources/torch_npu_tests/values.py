@@ -1,5 +1,4 @@
-"""The objects that a test gets in place of an NPU device, an array copied from it, or a result the CPU cannot compute.
-"""
+"""What a test gets in place of an NPU device, an array copied from it, or a result that the CPU cannot compute."""
 
 import dis
 import functools

@@ -54,6 +54,7 @@ class _Missing(Unsupported, AttributeError):
 
 def install(tracer: Tracer, family: Callable[[], str]) -> None:
     """Makes `import torch_npu` give the stand-in, whose operators call `tracer`. `family` gives the SoC to imitate."""
+
     def operators(prefix: str) -> Callable[[str], Any]:
         def find(name: str) -> Any:
             op = reference_name(f"{prefix}.{name}")
