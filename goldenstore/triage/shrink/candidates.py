@@ -59,10 +59,10 @@ class Candidates:
         self._ask = ask
         case = recording.case
         self._id = case.id.removesuffix(SUFFIX) + SUFFIX
-        # Recording the smaller case gives it its own warnings.
+        # The smaller case is recorded afresh, which gives it its own warnings and the newest format.
         tags = tuple(tag for tag in case.tags if not tag.startswith("weak") and tag != INACCURATE_TAG)
         notes = {name: text for name, text in case.notes.items() if name != "failure"}
-        self._case = replace(case, tags=tags, notes=notes)
+        self._case = replace(case, tags=tags, notes=notes, migrated_from=None)
         self._parent = parent = _AskingParent(Draft(self._case, list(recording.blobs)), ask)
         views = list(enumerate(operand.view for operand in parent.operands))
         self.whole = Candidate(

@@ -2,10 +2,12 @@
 
 import pytest
 import torch
+from msgspec.structs import replace
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
 from goldenstore.execution.placement import place
+from goldenstore.model.case import Recording
 from goldenstore.triage.shrink.reference import Reference
 from goldenstore.triage.shrink.search import Search
 from tests.servers import FileServer
@@ -130,3 +132,14 @@ def test_one_case_must_be_chosen(tmp_path, command):
     cases = [record_call("torch.neg", normal(2), case_id=name) for name in ("neg/a", "neg/b")]
     outcome = golden(command, write_bundle(tmp_path / "b.h5", cases), "-k", "neg", "-o", tmp_path / "out")
     assert outcome.exit_code == 2 and "neg/a\n  neg/b" in outcome.stderr
+
+
+def test_a_shrunk_case_is_recorded_afresh_and_so_is_not_marked_as_migrated():
+    def kernel(x):
+        return x + 1
+
+    case, blobs = record_call("torch.neg", normal(8, 8))
+    old = Recording(replace(case, migrated_from=1), blobs)
+    search = Search(old, replay_case(old, kernel), lambda x: replay_case(x, kernel), Reference(old, {}).ask)
+    search.run(60)
+    assert search.smallest.case.nbytes < case.nbytes and search.smallest.case.migrated_from is None
