@@ -25,7 +25,7 @@ def decode_manifest(text: bytes, version: int) -> Manifest:
 
 def decode_listing(text: bytes, version: int) -> list[Entry]:
     """Reads `text`, one page of the listing of a bundle whose format is `version`."""
-    stored = msgspec.json.decode(text, type=list[FORMATS[version].Entry])  # type: ignore[misc, valid-type]
+    stored = msgspec.json.decode(text, type=list[FORMATS[version].Entry])  # type: ignore[misc]
     for old in range(version, FORMAT_VERSION):
         stored = list(map(MIGRATIONS[old].entry, stored))
     return msgspec.convert(stored, list[Entry], from_attributes=True)
