@@ -47,24 +47,22 @@ class Standard(Protocol):
         """
 
 
-STANDARDS: Registry[Callable[[], Standard]] = Registry(
-    "standard",
-    {
-        "calibrated": "goldenstore.verdict.calibrated.standard:CalibratedStandard",
-        "torch-npu": "goldenstore.verdict.standards.tools:TorchNpu",
-        "assert-close": "goldenstore.verdict.standards.tools:AssertClose",
-        "atb": "goldenstore.verdict.standards.tools:Atb",
-        "atb-old": "goldenstore.verdict.standards.tools:AtbOld",
-        "msprobe": "goldenstore.verdict.standards.tools:Msprobe",
-        "msprobe-dual": "goldenstore.verdict.standards.tools:MsprobeDual",
-        "mere-mare": "goldenstore.verdict.standards.ascend:MereMare",
-        "mixed": "goldenstore.verdict.standards.ascend:Mixed",
-        "dual-l0": "goldenstore.verdict.standards.ascend:dual_l0",
-        "dual-l1": "goldenstore.verdict.standards.ascend:dual_l1",
-        "dual-l2": "goldenstore.verdict.standards.ascend:dual_l2",
-        "exact": "goldenstore.verdict.standards.tolerance:Exactly",
-    },
-)
+BUILT_IN_STANDARDS = {
+    "calibrated": "goldenstore.verdict.calibrated.standard:CalibratedStandard",
+    "torch-npu": "goldenstore.verdict.standards.tools:TorchNpu",
+    "assert-close": "goldenstore.verdict.standards.tools:AssertClose",
+    "atb": "goldenstore.verdict.standards.tools:Atb",
+    "atb-old": "goldenstore.verdict.standards.tools:AtbOld",
+    "msprobe": "goldenstore.verdict.standards.tools:Msprobe",
+    "msprobe-dual": "goldenstore.verdict.standards.tools:MsprobeDual",
+    "mere-mare": "goldenstore.verdict.standards.ascend:MereMare",
+    "mixed": "goldenstore.verdict.standards.ascend:Mixed",
+    "dual-l0": "goldenstore.verdict.standards.ascend:dual_l0",
+    "dual-l1": "goldenstore.verdict.standards.ascend:dual_l1",
+    "dual-l2": "goldenstore.verdict.standards.ascend:dual_l2",
+    "exact": "goldenstore.verdict.standards.tolerance:Exactly",
+}
+STANDARDS: Registry[Callable[[], Standard]] = Registry("standard", BUILT_IN_STANDARDS)
 
 
 def is_deterministic(value: Value) -> bool:

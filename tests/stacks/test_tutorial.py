@@ -82,4 +82,4 @@ def test_a_tail_fault_shrinks_to_a_reproduction_that_stands_alone(tmp_path, bare
     shutil.move(work / "repro", vendor)
     shutil.rmtree(work)
     done = subprocess.run([bare_python, "-I", vendor / "repro.py"], capture_output=True, text=True)
-    assert done.returncode == 1 and "at [0, 32]: actual 1.0, expected 2.0" in done.stderr
+    assert done.returncode == 1 and "at [0, 32]: actual 1, expected 2," in done.stderr

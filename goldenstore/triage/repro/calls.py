@@ -1,7 +1,7 @@
-"""A program's inputs and steps as Python source.
+"""Writes the lines of `repro.py` that build a case's inputs and call its operators.
 
-Bundles come from other people. Their text gets into the source only through `repr`, or as the name of an operator
-that the caller has vouched for.
+Bundles come from other people, so their text must never become code. It reaches the script only through `repr`, or as
+the name of an operator that is known to exist.
 """
 
 import keyword
@@ -26,13 +26,13 @@ def layout_source(layout: Layout) -> str:
 
 
 def memory_name(program: Program, buffer: int) -> str:
-    """The variable, and the key in the data, for a buffer."""
+    """The name of a buffer, both as a variable in the script and as a key in `data.pt`."""
     view = whole_views(program).get(buffer)
     return f"input_{program.views.index(view)}" if view else f"memory_{buffer}"
 
 
 def input_lines(program: Program, blobs: Sequence[Blob], data: dict[str, torch.Tensor], npu: bool) -> Iterator[str]:
-    """Adds to `data` what the lines read."""
+    """Yields the lines that put the inputs on the device, and adds the tensors that those lines read to `data`."""
     whole = whole_views(program)
     for number, buffer in enumerate(program.buffers):
         name, part = memory_name(program, number), buffer.stored_part
@@ -57,9 +57,13 @@ def input_lines(program: Program, blobs: Sequence[Blob], data: dict[str, torch.T
 
 
 def step_lines(program: Program, kernels: Mapping[str, str], vouched: Collection[str], compiled: bool) -> Iterator[str]:
-    """`kernels` has the expression for each function that stands in for an operator.
+    """Yields one line for each operator call.
 
-    `vouched` names the operators that are known to be ones although this process cannot find them.
+    Args:
+        program: The program whose steps are written.
+        kernels: For each operator that a user's kernel replaces, the script's name for that kernel.
+        vouched: Operators that are known to exist on the device, although this process cannot find them.
+        compiled: Whether each call goes through `torch.compile`.
     """
     for number, step in enumerate(program.steps):
         words = [expression(argument) for argument in step.args]
@@ -118,6 +122,7 @@ def _is_name(text: str) -> bool:
 
 
 def expression(argument: Argument) -> str:
+    """The Python expression for one argument of a step."""
     match argument:
         case Input(view):
             return f"input_{view}"

@@ -7,17 +7,19 @@ from goldenstore.files.atomic import replacing
 from goldenstore.outputs import NotOurs
 from goldenstore.outputs.receipts import not_on_receipt, with_receipt
 
-SCRIPT, DATA, KERNELS = "repro.py", "data.pt", "kernels"
+SCRIPT, DATA, JUDGE, KERNELS = "repro.py", "data.pt", "judge.zip", "kernels"
 
 
-def require_unedited(folder: Path, companions: Iterable[str] = (DATA,)) -> None:
+def require_unedited(folder: Path, companions: Iterable[str] = (DATA, JUDGE)) -> None:
     """Raises unless the script and the named files are absent, or are as `golden repro` left them."""
     if changed := not_on_receipt(folder / SCRIPT, companions):
         raise NotOurs(changed[0], "has been edited, or was not written by this release's `golden repro`")
 
 
-def fill_folder(folder: Path, script: str, data: bytes, kernels: Mapping[str, bytes], force: bool) -> None:
-    companions = {DATA: data, **{f"{KERNELS}/{name}": content for name, content in kernels.items()}}
+def fill_folder(
+    folder: Path, script: str, data: bytes, judge: bytes, kernels: Mapping[str, bytes], force: bool
+) -> None:
+    companions = {DATA: data, JUDGE: judge, **{f"{KERNELS}/{name}": content for name, content in kernels.items()}}
     if not force:
         require_unedited(folder, companions)
     outdated = _outdated_copies(folder, companions)

@@ -1,4 +1,4 @@
-"""The user's own files, which a reproduction takes along."""
+"""Finds the files of `--kernel` and `--import`, and the files that those import, for copying into a reproduction."""
 
 import ast
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from goldenstore.errors import UsageError
 
 
 class KernelFiles:
-    """Copies are named as Python imports them, so nothing says where the originals lie."""
+    """Collects the copies. Each is named as Python imports it, so no name reveals the original's folder."""
 
     def __init__(self) -> None:
         self.copies: dict[str, bytes] = {}
@@ -26,7 +26,8 @@ class KernelFiles:
         else:
             root = Path.cwd()
             files = list(_files_of(root, location.split(".")))
-            if not files:  # It is installed, as torch is.
+            # The module is installed, so the script imports it and needs no copy.
+            if not files:
                 return f"__import__({location!r}, fromlist=['*'])"
         for name, content in _with_imported(root, files).items():
             if self.copies.setdefault(name, content) != content:

@@ -1,4 +1,4 @@
-"""Runs a reproduction before anyone files it."""
+"""Writes a reproduction and runs it once, to check that it shows the failure before anyone reports it."""
 
 import subprocess
 import sys
@@ -25,7 +25,10 @@ def write_proven(
     environment: Mapping[str, str],
     force: bool = False,
 ) -> tuple[bool, str]:
-    """Whether the script fails as the replay did, and what it printed."""
+    """Returns whether the script fails as the replay did, and what it printed.
+
+    A write out of bounds shows only with guard memory around the output, so each guard layout is tried in turn.
+    """
     case, blobs = recording
     forms = [recording]
     if GUARDED in failure.reason:
@@ -52,7 +55,7 @@ def _run(script: Path, failure: Result, seconds: float) -> tuple[bool, str]:
         )
     except subprocess.TimeoutExpired:
         return failure.status == "crashed", f"(stopped after {seconds:g} s)"
-    # A script that merely breaks exits non-zero too.
+    # A script that breaks for another reason exits non-zero too, so its output must show the same kind of failure.
     if failure.status == "error":
         shown = failure.reason.partition(":")[0] in done.stdout
     else:

@@ -1,7 +1,6 @@
-"""Writes `repro.py`, its data and the kernels that it calls."""
+"""Assembles `repro.py`, and writes it to a folder with the files that it needs."""
 
 import inspect
-import io
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +10,7 @@ import torch
 
 from goldenstore.errors import Unsupported, UsageError
 from goldenstore.files.private_paths import without_folders
-from goldenstore.model.case import Recording
+from goldenstore.model.case import Program, Recording
 from goldenstore.model.dtypes import tensor_bytes
 from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.model.settings import canonical_settings
@@ -19,10 +18,11 @@ from goldenstore.recorders.references import all_references
 from goldenstore.replay.devices import DeviceSpec, parse_devices
 from goldenstore.replay.devices.npu_options import OPTIONS, needs_internal_formats, option_text, pinned_settings
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.triage.repro import standalone
-from goldenstore.triage.repro.calls import input_lines, step_lines
-from goldenstore.triage.repro.checks import Checks, raises_line
+from goldenstore.triage.repro import script_functions
+from goldenstore.triage.repro.calls import input_lines, memory_name, step_lines
+from goldenstore.triage.repro.data_file import data_file, script_standard
 from goldenstore.triage.repro.folder import fill_folder
+from goldenstore.triage.repro.judge_archive import ENTRY, judge_archive, renamed
 from goldenstore.triage.repro.kernel_files import KernelFiles
 
 _TEMPLATE = '''\
@@ -31,6 +31,7 @@ _TEMPLATE = '''\
 
 Usage: python repro.py [DEVICE] [FOLDER ...]
 A kernel is loaded from the first FOLDER that has its file, and otherwise from the copy in kernels/.
+The verdict comes from judge.zip, which holds the Python source of golden's own judge.
 """
 
 {header}
@@ -43,9 +44,12 @@ DEVICE = {device!r}
 KERNEL_FILES = {kernel_files!r}
 HERE = Path(__file__).resolve().parent
 
+sys.path.append(str(HERE / "judge.zip"))
+from {judge} import complaints, leaves
+
 
 def run(data, device, originals):
-    """Makes the call, and yields what is wrong with its outcome."""
+    """Makes the call, and returns what is wrong with its outcome."""
 {body}
 
 
@@ -55,9 +59,8 @@ if __name__ == "__main__":
     device, originals = read_command_line(sys.argv[1:], DEVICE, KERNEL_FILES)
     data = torch.load(HERE / "data.pt", weights_only=True)
     for _ in range({repeat}):
-        complaints = list(filter(None, run(data, device, originals) or ()))
-        if complaints:
-            sys.exit("\\n".join(["FAILED", *complaints]))
+        if wrong := run(data, device, originals):
+            sys.exit("\\n".join(["FAILED", *wrong]))
     print("PASSED")
 '''
 
@@ -70,7 +73,16 @@ def write_repro(
     environment: Mapping[str, str],
     force: bool = False,
 ) -> None:
-    """`result` and `environment` are from a replay on the device, if this host has it."""
+    """Writes a reproduction of one case, without running it.
+
+    Args:
+        folder: Where the files go.
+        recording: The case. One with several ranks raises `UsageError`.
+        options: The device, kernels and standard that replay was given.
+        result: What a replay on the device gave, or None if this host lacks the device.
+        environment: The versions and the chip that the replay saw.
+        force: Whether to replace files that someone has edited.
+    """
     case = recording.case
     if len(case.programs) > 1:
         raise UsageError(f"{case.id} has {len(case.programs)} ranks, and a script runs one; send the bundle instead")
@@ -85,7 +97,8 @@ def write_repro(
         raise UsageError(f"{case.id} cannot be made into a script here: {error}") from error
     functions = "\n\n".join(_needed_functions("\n".join([_TEMPLATE, *body])))
     script = _TEMPLATE.format(
-        header="\n".join(_header(recording, result, environment)),
+        header="\n".join(_header(recording, options, result, environment)),
+        judge=renamed(ENTRY),
         imports="\n".join(_imports(functions, spec)),
         device=str(DeviceSpec(spec.kind, "0" if spec.place == "all" else spec.place)),
         kernel_files=files.loaded,
@@ -93,9 +106,8 @@ def write_repro(
         functions=functions,
         repeat=options.repeat,
     )
-    saved = io.BytesIO()  # Given a path, torch would write the file's name into it.
-    torch.save(data, saved)
-    fill_folder(folder, script, saved.getvalue(), files.copies, force)
+    saved = data_file(recording, data, options.judging, result, environment)
+    fill_folder(folder, script, saved, judge_archive(), files.copies, force)
 
 
 def _imports(functions: str, spec: DeviceSpec) -> list[str]:
@@ -108,19 +120,24 @@ def _imports(functions: str, spec: DeviceSpec) -> list[str]:
     return [*(f"import {name}" for name in sorted([*modules, "sys"])), "from pathlib import Path", "", *of_torch]
 
 
-def _header(recording: Recording, result: Result | None, environment: Mapping[str, str]) -> Iterator[str]:
+def _header(
+    recording: Recording, options: ReplayOptions, result: Result | None, environment: Mapping[str, str]
+) -> Iterator[str]:
     case = recording.case
     failure = result.reason if result and result.status in BAD_STATUSES else case.notes.get("failure")
+    asked, standard = options.judging.names[0], script_standard(options.judging)
+    instead = "" if standard == asked else f" in the place of the plug-in {asked}"
     facts = {
         "Case": case.id,
         "Operator": case.op,
         "Inputs": "; ".join(case.programs[0].describe_inputs()),
         "Failure": failure and without_folders(failure),
         "Seen with": result and ", ".join(f"{name} {without_folders(value)}" for name, value in environment.items()),
-        "Expected": "values computed on the CPU, each with the error that rounding can explain",
+        "Expected": f"values computed on the CPU, judged by the standard {standard}{instead}",
     }
     for label, text in facts.items():
-        if text:  # With no control character left, nothing can end the comment.
+        # `repr` escapes line breaks, so text from the bundle cannot end the comment.
+        if text:
             yield textwrap.fill(
                 repr(text)[1:-1], 120, initial_indent=f"# {label + ':':11}", subsequent_indent=f"{'#':13}"
             )
@@ -153,7 +170,8 @@ def _body(
     yield from input_lines(program, blobs, data, spec.kind == "npu")
 
     vouched = set(all_references()) if spec.kind == "npu" else set()
-    # A worker finds every operator before it runs any, and on the CPU references stand in for torch_npu's.
+    # A replay that got as far as running has found every operator. On the CPU that says nothing of torch_npu's, for
+    # which it runs references.
     if result and result.status != "skipped" and (result.status != "error" or result.traceback):
         vouched |= {step.op for step in program.steps if spec.kind == "npu" or step.op.startswith("torch.ops.")}
     steps = list(step_lines(program, kernels, vouched, bool(options.compile)))
@@ -166,17 +184,25 @@ def _body(
     if spec.kind != "cpu":
         steps.append(f"torch.{spec.kind}.synchronize()")
 
-    findings = {finding.name: finding for finding in reversed(result.outputs)} if result else {}
-    checks = Checks(case, program, blobs, options.judging, data, findings, environment.get("overflow") == "saturates")
+    yield from _judged_steps(program, steps)
+
+
+def _judged_steps(program: Program, steps: list[str]) -> Iterator[str]:
+    """The lines that run the steps, and then hand their outcome to the judge."""
+    inputs = ", ".join(f"input_{number}" for number in range(len(program.views)))
+    buffers = ", ".join(memory_name(program, number) for number in range(len(program.buffers)))
+    judge = f"return complaints(data, inputs=[{inputs}], buffers=[{buffers}]"
     if program.raises:
-        yield from ["", "def call():", *_indented(steps), "", raises_line(program.raises), *checks.untouched()]
+        yield from ["", "try:", *_indented(steps), "except Exception as error:", f"    {judge}, error=error)"]
     else:
         sizes = [tensor_bytes(value.dtype, value.expected.shape) for value in program.values()]
-        yield from [f"dirty_free_memory({sizes}, device)", "", *steps, "", *checks.lines()]
+        yield from [f"dirty_free_memory({sizes}, device)", "", *steps, ""]
+    results = ", ".join(f"result_{number}" for number in range(len(program.steps)))
+    yield f"{judge}, results=[{results}])"
 
 
 def _npu_settings(recording: Recording, spec: DeviceSpec, family: str | None) -> Iterator[str]:
-    """As replay has them."""
+    """The lines that set the same precision and format options as replay does."""
     case = recording.case
     settings = {} if spec.defaults else pinned_settings(family)
     if needs_internal_formats(case, family):
@@ -195,11 +221,11 @@ def _npu_settings(recording: Recording, spec: DeviceSpec, family: str | None) ->
 
 
 def _needed_functions(body: str) -> list[str]:
-    """Those that the body calls, and those that they call."""
+    """The source of each function in `script_functions.py` that the body calls, directly or not."""
     sources = {
         name: inspect.getsource(item)
-        for name, item in vars(standalone).items()
-        if getattr(item, "__module__", None) == standalone.__name__
+        for name, item in vars(script_functions).items()
+        if getattr(item, "__module__", None) == script_functions.__name__
     }
     needed: set[str] = set()
     while more := {name for name in sources.keys() - needed if re.search(rf"(?<![\w.]){name}\(", body)}:

@@ -72,7 +72,7 @@ def _direction_problem(actual: torch.Tensor, expected: torch.Tensor) -> Finding 
         return None if zero.all() else Finding("", "one-side-zero", elements=actual.numel(), figures={"side": side})
     products = torch.zeros(2, 2, dtype=torch.float64)
     for ours, theirs in blocks(actual, expected):
-        both = torch.stack([widen(ours) / peaks[0], widen(theirs) / peaks[1]])
+        both = torch.stack([widen(ours) / float(peaks[0]), widen(theirs) / float(peaks[1])])
         products += both @ both.T
     cosine = float(products[0, 1]) / math.sqrt(products[0, 0] * products[1, 1])
     return Finding("", "cosine", elements=actual.numel(), figures={"cosine": cosine}) if cosine <= 0.99 else None

@@ -46,7 +46,9 @@ def _count_misses(actual: torch.Tensor, expected: torch.Tensor, tolerance: float
         # before it is compared.
         device, host = ours.numpy(), theirs.numpy()
         with np.errstate(all="ignore"):
-            error = np.abs(device - host)
+            error = device - host
+            # The mask spells out how uint16 wraps, for a reproduction that has no NumPy and computes in int64.
+            error = error & 0xFFFF if dtype_name(actual.dtype) == "uint16" else np.abs(error)
             error[np.isnan(host)] = 0
             relative = error / (np.maximum(np.abs(device), np.abs(host)) + guard)
             relative_misses += error.size - int(np.count_nonzero(relative <= tolerance))

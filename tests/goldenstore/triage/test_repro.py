@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from goldenstore.errors import UsageError
 from goldenstore.model.case import Recording
+from goldenstore.model.expectation import Raises
+from goldenstore.model.result import Result
 from goldenstore.replay.guards import guarded_variants
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.triage.repro.script import write_repro
@@ -55,14 +57,14 @@ FAULTS = {
     "one element": ("exp", [X], "x.exp() * (1 + 1e-4 * (x == x.max()))", "x.double().exp().float()", "1 of 240"),
     "unwritten": ("zeros_like", [X], "torch.empty_like(x)", "x.abs() * 0", "nan"),
     "dtype": ("exp", [X], "x.exp().double()", "x.exp()", "float64"),
-    "count": ("exp", [X], "(x.exp(), x)", "x.exp()", "number of results"),
-    "input": ("neg", [X], "x.neg_().clone()", "-x", "overwritten"),
+    "count": ("exp", [X], "(x.exp(), x)", "x.exp()", "returned 2 values"),
+    "input": ("neg", [X], "x.neg_().clone()", "-x", "changed an input"),
     "truncation": ("mul", [HALF, HALF.flip(0)], CUT, "x * y", "output"),
-    "complex": ("exp", [torch.complex(X, X.flip(0))], "x.exp().conj()", "x.exp()", "wrong"),
+    "complex": ("exp", [torch.complex(X, X.flip(0))], "x.exp().conj()", "x.exp()", "out of tolerance"),
     "large integers": ("neg", [torch.tensor([2**60 + 1])], "-x.double().long()", "-x", "1 of 1"),
     "signed zero": ("clone", [torch.tensor([-0.0])], "x + 0", "x.clone()", "1 of 1"),
-    "strides": ("neg", [X.T[1:]], "-x.as_strided(x.shape, (6, 1))", "-x", "wrong"),
-    "reshaped": ("neg", [X[1:]], "-x.unsqueeze_(0)[0]", "-x", "reshaped from [5, 40] to [1, 5, 40]"),
+    "strides": ("neg", [X.T[1:]], "-x.as_strided(x.shape, (6, 1))", "-x", "out of tolerance"),
+    "reshaped": ("neg", [X[1:]], "-x.unsqueeze_(0)[0]", "-x", "changed the shape"),
     "ties": ("argmax", [TIED.exp(), 1], "x.argmin(y)", "x.argmax(y)", "1 of 1"),
     "tied twice": ("topk", [TIED, 2], "(x.topk(y)[0], torch.tensor([[1, 1]]))",
                    "(x.topk(y)[0], torch.tensor([[4, 1]]))", "output.1"),
@@ -91,9 +93,45 @@ def test_the_folder_stands_alone_with_the_files_that_the_kernel_imports(tmp_path
     assert str(tmp_path) not in (folder / "repro.py").read_text()
 
 
-def test_the_script_says_that_it_cannot_judge_random_values(tmp_path, run, capsys):
-    assert run(repro(tmp_path, record_call("torch.rand_like", X))) is None
-    assert "NOT JUDGED: the values of output" in capsys.readouterr().out
+def test_random_values_are_judged(tmp_path, run):
+    recording = record_call("torch.rand_like", X)
+    kernel = write(tmp_path / "mine.py", "kernel = lambda x: x * 0 + 0.5")
+    assert run(repro(tmp_path / "sound", recording)) is None
+    assert "do not fit their distribution" in run(repro(tmp_path / "constant", recording, kernel))
+
+
+def test_a_named_standard_decides_and_a_plug_in_gives_way_to_the_default(tmp_path, run):
+    recording, kernel = record_call("torch.neg", X), write(tmp_path / "mine.py", "kernel = lambda x: x * -1.00001")
+    assert run(repro(tmp_path / "a", recording, kernel, standards=("torch-npu", "exact"))) is None
+    assert run(repro(tmp_path / "b", recording, kernel, standards=("ours",)))
+    assert "calibrated in the place of the plug-in ours" in (tmp_path / "b/repro.py").read_text()
+
+
+def test_the_script_uses_the_precision_mode_that_replay_saw(tmp_path, run):
+    recording = record_call("torch.mm", X, X.T.contiguous())
+    kernel = write(tmp_path / "mine.py", "kernel = lambda x, y: x.half().float() @ y.half().float()")
+    seen = Result("call", "torch.mm", "passed", "", notes={"mode": "judged with float16 operands in matrix products"})
+    assert run(repro(tmp_path / "a", recording, kernel, seen)) is None
+    assert run(repro(tmp_path / "b", recording, kernel))
+
+
+def test_the_script_allows_for_a_chip_that_has_no_infinity(tmp_path, run):
+    recording = record_call("torch.exp", torch.tensor([1.0, 50.0]).half())
+    kernel = write(tmp_path / "mine.py", "kernel = lambda x: x.float().exp().half().nan_to_num()")
+    kernels = {"torch.exp": f"{kernel}:kernel"}
+    for overflow in ("saturates", "infinity"):
+        write_repro(tmp_path / "out", recording, ReplayOptions("cpu", kernels=kernels), None, {"overflow": overflow})
+        assert bool(run(tmp_path / "out")) == (overflow == "infinity")
+
+
+@pytest.mark.parametrize(("match", "found"), [("f(x", True), ("a+ ", True), ("b+", False)])
+def test_an_expected_message_is_searched_for_as_in_replay(tmp_path, run, match, found):
+    case, blobs = record_call("torch.neg", X)
+    program = replace(case.programs[0], checks=(), raises=Raises("ValueError", match))
+    recording = Recording(replace(case, programs=(program,)), blobs)
+    kernel = write(tmp_path / "mine.py", "def kernel(x):\n    raise ValueError('aaa f(x')")
+    assert (run(repro(tmp_path / "out", recording, kernel)) is None) == found
+    assert (replay_case(recording, runpy.run_path(str(kernel))["kernel"]).status == "passed") == found
 
 
 def test_a_fixed_tolerance_is_kept(tmp_path, run):
@@ -123,7 +161,7 @@ def test_a_stray_write_and_a_missing_error_are_shown(tmp_path, run):
     """)  # fmt: skip
     program, blobs = next(guarded_variants(out.case.programs[0], out.blobs))
     guarded = Recording(replace(out.case, programs=(program,)), blobs)
-    assert "was overwritten: 3 of" in run(repro(tmp_path / "a", guarded, kernel))
+    assert "wrote outside its output (3 of" in run(repro(tmp_path / "a", guarded, kernel))
     assert "nothing was raised" in run(repro(tmp_path / "b", raises, kernel))
     assert run(repro(tmp_path / "c", raises)) is run(repro(tmp_path / "d", guarded)) is None
 

@@ -1,14 +1,19 @@
 """The folder that `repro` fills names none of its author's folders, and loses nothing that was edited."""
 
+import zipfile
+
 import pytest
 import torch
+from msgspec.structs import replace
 
+from goldenstore.model.case import Recording
 from goldenstore.model.result import Result
 from goldenstore.outputs import NotOurs
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.triage.repro.script import write_repro
+from goldenstore.verdict.widening import Widening
 from tests.goldenstore.triage.test_repro import repro, run  # noqa: F401
-from tests.support import golden, record_call, write, write_bundle
+from tests.support import ROOT, golden, record_call, write, write_bundle
 
 FAULTY, MENDED = "kernel = lambda x: x + 0", "kernel = lambda x: -x"
 
@@ -36,10 +41,19 @@ def test_no_file_names_a_folder(tmp_path, recording, kernel, place):
         "call", "torch.neg", "error", f"OSError: {kernel} and unreleased/mine.py cannot load ../alice/a.so"
     )
     files = contents(repro(kernel.parents[1] / place, recording, "unreleased/mine.py", failure))
-    assert sorted(files) == ["data.pt", "kernels/mine.py", "repro.py"]
+    assert sorted(files) == ["data.pt", "judge.zip", "kernels/mine.py", "repro.py"]
     assert b"mine.py and mine.py cannot load a.so" in files["repro.py"]
     for word in (tmp_path.name, "alice", "secret", "unreleased", "../"):
         assert word.encode() not in files["repro.py"] + files["data.pt"]
+
+
+def test_nothing_private_comes_from_notes_the_widen_file_or_the_judges_source(tmp_path, recording):
+    widenings = (Widening("torch.neg", (), 2.0, "alice agreed"), Widening("alice.op", (), 3.0, ""))
+    noted = Recording(replace(recording.case, notes={"source": "/home/alice/model.py"}), recording.blobs)
+    files = contents(repro(tmp_path, noted, widen="/home/alice/site.yaml", widenings=widenings))
+    with zipfile.ZipFile(tmp_path / "judge.zip") as archive:
+        text = b"".join([*files.values(), *map(archive.read, archive.namelist())])
+    assert b"alice" not in text and str(ROOT).encode() not in text
 
 
 def test_the_original_runs_only_when_its_folder_is_given(tmp_path, run, recording, kernel, capsys):  # noqa: F811
@@ -66,7 +80,7 @@ def test_modules_of_a_package_are_copied_too(tmp_path, run, recording, monkeypat
     assert "kernels/neighbour/unused.py" not in contents(folder)
 
 
-@pytest.mark.parametrize("name", ["repro.py", "data.pt", "kernels/mine.py"])
+@pytest.mark.parametrize("name", ["repro.py", "data.pt", "judge.zip", "kernels/mine.py"])
 def test_an_edited_file_is_replaced_only_by_force(tmp_path, recording, kernel, name):
     folder = repro(repro(tmp_path / "out", recording, kernel), recording, kernel)
     written = contents(folder)
