@@ -189,6 +189,6 @@ def test_a_failure_is_shrunk_and_reproduced_on_the_npu(tmp_path):
     faulty = ("--kernel", "torch.neg=tests/npu/faulty_kernels.py:neg_without_tail", *HOST_KERNELS)
     assert "suite/a/shrunk: float32[1,17]\n" in golden("shrink", bundle, "-o", tmp_path / "small.h5", *faulty).stdout
     finished = golden("repro", bundle, "-o", tmp_path / "repro", *faulty, PYTHONPATH=str(ROOT))
-    assert finished.returncode == 0 and "32 of 160 elements are wrong" in finished.stdout, finished.stdout
+    assert finished.returncode == 0 and "32 of 160 elements are out of" in finished.stdout, finished.stdout
     script = (tmp_path / "repro/repro.py").read_text()
     assert "npu_format_cast(input_0, 0)" in script and "{'CUBE_MATH_TYPE': '3'}" in script
