@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import torch
 
 from goldenstore.execution.error_text import describe_error
-from goldenstore.execution.executor import as_tensor, is_expected_error, leaves
+from goldenstore.execution.executor import as_tensor, is_expected_error
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.placement import whole_views
 from goldenstore.execution.tensors import to_blob
+from goldenstore.execution.trees import leaves
 from goldenstore.model.case import Case, Program
 from goldenstore.model.expectation import SameTensor
 from goldenstore.triage.repro.carried.plain_data import from_plain
