@@ -20,15 +20,45 @@ class Stored(Model):
     data: int
 
 
+class Partner(Model):
+    """An integer output of the same program, such as the chosen experts, that shows how each tie was broken."""
+
+    offset: int
+    """Its position among the program's values, counted from the output that it is a partner of."""
+    places: Stored
+    groups: Stored
+    expected: Stored
+    """These three are as in `Alternatives`, and have the same groups and answers."""
+
+
+class Alternatives(Model):
+    """The answers that breaking ties in different ways gives. Each group of elements must be one of them, whole."""
+
+    places: Stored
+    """The row-major positions of the n elements that ties decide. The rule's `unspecified` mask includes them."""
+    groups: Stored
+    """The group of each, numbered from 0. The ties of one group, usually a row, have no effect on another."""
+    expected: Stored
+    permitted: Stored
+    """Each answer's values and absolute tolerances, of shape [answers, n]. A group with fewer answers repeats some."""
+    partners: tuple[Partner, ...] = ()
+
+
 class BaseRule(Tagged, kw_only=True):
     """The fields that all comparison rules share. A rule's tensors have the output's shape unless stated otherwise."""
 
     unspecified: Stored | None = None
-    """A mask of the elements whose values the operator leaves undefined. They are not compared."""
+    """A mask of the elements that are not compared with the expected ones: the operator leaves them undefined, or a
+    tie decides them."""
     any_order: int | None = None
     """The elements may come in any order along this axis. The expected ones are sorted along it."""
     detects: float | None = None
     """The smallest relative error that would fail the output. None where it was not worked out, as in format 1."""
+    alternatives: Alternatives | None = None
+    """What the elements that a tie decides may be."""
+    indexed_by: int | None = None
+    """With `any_order`: the output that holds these values' indices, which must be in the same order. It is counted as
+    `Partner.offset` is."""
 
 
 class Exact(BaseRule, tag="exact"):
@@ -95,6 +125,18 @@ class Interval(BaseRule, tag="interval"):
     high: Stored
 
 
+class Windows(Model):
+    """The part of its row of keys that each index of a pooling or a running maximum may point into."""
+
+    first: Stored
+    last: Stored
+    """The indices of two opposite corners of each window."""
+    extent: tuple[int, ...]
+    """The shape that a row of keys had before it was flattened."""
+    dilation: tuple[int, ...]
+    """The step between a window's elements along each of those axes."""
+
+
 class Selection(BaseRule, tag="selection"):
     """For indices, as from `topk`. An index may differ from the expected one if their keys are tied."""
 
@@ -104,6 +146,8 @@ class Selection(BaseRule, tag="selection"):
     slack: Stored | None = None
     """The tolerance of each key: keys that are this close count as tied."""
     ordered: bool = True
+    windows: Windows | None = None
+    """Windows may overlap, so where this is set an index may be repeated."""
 
 
 class CoinFlip(BaseRule, tag="coin-flip"):
@@ -137,6 +181,11 @@ class Distribution(BaseRule, tag="distribution"):
     high: float | None = None
     permutation: bool = False
     """The output holds the expected elements, in another order."""
+    permitted: Stored | None = None
+    """Set for a part of a complex output that is not random: how far each element may be from the expected one."""
+    parts: dict[Literal["imaginary", "sum", "difference"], Distribution] = {}
+    """The other fields describe a complex output's real parts. These describe its imaginary parts, and the sums and
+    differences of the two, which show whether they are related as they should be."""
 
 
 class AsStated(BaseRule, tag="as-stated"):

@@ -56,8 +56,9 @@ class Trial:
         return as_list(kernel(*self.function.inputs()))
 
     def findings(self, outputs: Any, standard: str = "calibrated", **context: Any) -> list[Finding]:
-        judge, given = STANDARDS.load(standard)().judge, Context(self.blobs, self.op, **context)
-        return [judge(actual, value, given) for actual, value in zip(as_list(outputs), self.values, strict=True)]
+        pairs = list(zip(self.values, as_list(outputs), strict=True))
+        judge, given = STANDARDS.load(standard)().judge, Context(self.blobs, self.op, outputs=pairs, **context)
+        return [judge(actual, value, given) for value, actual in pairs]
 
     def problems(self, kernel: Kernel, **context: Any) -> list[str]:
         return [finding.problem for finding in self.findings(self.run(kernel), **context) if finding.problem]

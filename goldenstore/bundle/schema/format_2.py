@@ -15,10 +15,27 @@ from goldenstore.bundle.schema.format_1 import Buffer, Input, Output, Requiremen
 from goldenstore.bundle.schema.record import Record, TaggedRecord
 
 
+class Partner(Record):
+    offset: int
+    places: Stored
+    groups: Stored
+    expected: Stored
+
+
+class Alternatives(Record):
+    places: Stored
+    groups: Stored
+    expected: Stored
+    permitted: Stored
+    partners: tuple[Partner, ...] = ()
+
+
 class BaseRule(TaggedRecord, kw_only=True):
     unspecified: Stored | None = None
     any_order: int | None = None
     detects: float | None = None
+    alternatives: Alternatives | None = None
+    indexed_by: int | None = None
 
 
 class Exact(BaseRule, tag="exact"):
@@ -53,11 +70,19 @@ class Interval(BaseRule, tag="interval"):
     high: Stored
 
 
+class Windows(Record):
+    first: Stored
+    last: Stored
+    extent: tuple[int, ...]
+    dilation: tuple[int, ...]
+
+
 class Selection(BaseRule, tag="selection"):
     rows: Stored
     keys: Stored
     slack: Stored | None = None
     ordered: bool = True
+    windows: Windows | None = None
 
 
 class CoinFlip(BaseRule, tag="coin-flip"):
@@ -81,6 +106,8 @@ class Distribution(BaseRule, tag="distribution"):
     low: float | None = None
     high: float | None = None
     permutation: bool = False
+    permitted: Stored | None = None
+    parts: dict[Literal["imaginary", "sum", "difference"], Distribution] = {}
 
 
 class AsStated(BaseRule, tag="as-stated"):
