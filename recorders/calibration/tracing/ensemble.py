@@ -13,6 +13,8 @@ All the runs take the true run's branches, choices and random draws, and the noi
 the same case again therefore gives the same budget.
 """
 
+import copy
+import functools
 import math
 from dataclasses import replace
 
@@ -149,12 +151,12 @@ class Ensemble:
         draws: list[Tensor] = []
         while len(draws) < self._runs:
             self._draws += 1
-            mixed = keys.long().reshape(-1, 1).add(self._draws << 32)
+            mixed = keys.flatten().long().add(self._draws << 32)
             for multiplier in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D):
                 mixed *= multiplier
                 mixed ^= (mixed >> 32) & 0xFFFFFFFF
             mixed |= 0x0101010101010101
-            draws += [column.view(keys.shape) for column in mixed.view(torch.int8).T.contiguous()]
+            draws += [column.view(keys.shape) for column in mixed.view(torch.int8).view(-1, 8).T.contiguous()]
         return draws[: self._runs]
 
 
@@ -171,7 +173,9 @@ def _own_errors(call: TracedCall, smooth: list[Estimate]) -> list[Estimate]:
         if not isinstance(x, Estimate):
             return x
         if id(x) not in chosen or x.variance is None:
-            return replace(x, precision=precision, value=x.wide if is_continuous(x.dtype) else x.value)
+            same = copy.copy(x)  # Unlike `replace`, this keeps the float64 copies that the estimate has cached.
+            same.precision = precision
+            return same
         return Estimate(precision, x.value, x.variance * _NEGLIGIBLE, addends=x.addends, dtype=x.dtype)
 
     given = {name: map_tensors(x, quietened) for name, x in call.given.items()}
@@ -199,7 +203,7 @@ def _measured_variance(analysed: Estimate, own: Estimate, errors: list[Tensor]) 
     """
     assert analysed.variance is not None
     variance = analysed.variance.expand(analysed.shape)
-    measured = sum(square(error) for error in errors).div_(len(errors) * TYPICAL**2)
+    measured = functools.reduce(Tensor.add_, map(square, errors)).div_(len(errors) * TYPICAL**2)
     telling = (variance > 0) & variance.isfinite()
     length = row_length(analysed.shape)
     counts = telling.reshape(-1, length).sum(1, keepdim=True)
