@@ -33,9 +33,9 @@ class Memory:
     host: bool = False
     format: int | None = None
     computed: bool = False
-    """An operator had a part in its values, beyond the calls that only prepare inputs."""
+    """Its values depend on an operator under test, and not only on calls such as `randn` that prepare inputs."""
     recorded: bool = False
-    """A call in the graph made it or wrote to it."""
+    """Any recorded call made it or wrote to it, even one that only prepares an input."""
     written_by: Node | None = None
     suspect: Suspect | None = None
     initial: torch.UntypedStorage | None = None
@@ -104,7 +104,7 @@ class Ledger:
     def use(self, tensor: torch.Tensor, operand: bool = False) -> Use:
         """Refers to the tensor's present value.
 
-        `operand` says that an operator takes it, and not just a copy or a check.
+        `operand` is true when the tensor is an operator's argument, and false when it is only copied or compared.
         """
         memory = self.memory(tensor)
         if memory is None or (operand and memory.host):

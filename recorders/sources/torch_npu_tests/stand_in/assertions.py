@@ -129,12 +129,13 @@ def _closeness(a: Any, b: Any, rtol: Any = None, atol: Any = None, check_dtype: 
     return Tolerance(rtol=rtol, atol=atol, same_dtype=check_dtype)
 
 
-def _watch(module: Any, name: str, tolerance: Callable[..., Tolerance], verdict: bool | None = None) -> None:
+def _watch(module: Any, name: str, tolerance: Callable[..., Tolerance], answer: bool | None = None) -> None:
+    """Wraps a comparison function. When the collector takes a comparison for a case, the function returns `answer`."""
     original = getattr(module, name)
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         if len(args) > 1 and TestCase.collector.compare(args[0], args[1], tolerance(*args, **kwargs)):
-            return verdict
+            return answer
         return original(*args, **kwargs)
 
     setattr(module, name, watched)
