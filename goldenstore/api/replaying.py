@@ -34,6 +34,7 @@ def replay_bundle(
     rtol: float | None = None,
     atol: float | None = None,
     widen: Name | None = None,
+    soc: str | None = None,
     waivers: Name | None = None,
 ) -> Report:
     """Runs the cases of bundles on a device and judges their outputs, as `golden replay` does.
@@ -57,6 +58,8 @@ def replay_bundle(
         rtol: Judges by this fixed relative tolerance instead.
         atol: Judges by this fixed absolute tolerance instead.
         widen: A YAML file that widens the calibrated budget for some operators and dtypes.
+        soc: The Ascend chip, such as `Ascend950`, whose documented arithmetic is allowed for. By default, that of the
+            NPU, with which it must agree. It affects neither a case's `requires` nor the waivers.
         waivers: A YAML file of known failures, which are then `waived` and not bad.
 
     Returns:

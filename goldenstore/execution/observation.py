@@ -35,6 +35,8 @@ class Observation:
     """`hf32` or `float16`, when float32 operands of matrix products were rounded to that."""
     saturates: bool = False
     """The device turns an overflow into the largest finite value, and not into infinity."""
+    soc: str | None = None
+    """The family of the Ascend chip that ran the program, whose documented arithmetic the judge allows for."""
 
     def tensor(self, of: Input | Output) -> torch.Tensor | None:
         """The observed value of an input or output. It is None where the operator returned no tensor."""

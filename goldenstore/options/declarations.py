@@ -12,7 +12,7 @@ An option that only `golden replay` takes, such as `--shard`, is declared in `go
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from goldenstore.options.kinds import Choice, Count, InputFile, Kernels, Kind, Names, Seconds, Switch, Tolerance
+from goldenstore.options.kinds import Choice, Count, InputFile, Kernels, Kind, Names, Seconds, Soc, Switch, Tolerance
 from goldenstore.options.option import option
 
 ATB_ROUTES = ("test-library", "torch_atb", "torch_npu")
@@ -85,6 +85,9 @@ class JudgingOptions:
         "A YAML file that widens the budget for some operators and dtypes.",
         metavar="FILE",
         is_condition=False,  # `Judging.conditions` records what the file holds, which matters more than its name.
+    )
+    soc: str | None = option(
+        "--soc", Soc(), None, "Allow for this chip's documented arithmetic.  [default: the NPU's own]", metavar="NAME"
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from goldenstore.errors import UsageError
+from goldenstore.model.soc import known_family
 
 Name: TypeAlias = str | os.PathLike[str]
 """A name or a path, as a Python caller may give it."""
@@ -48,6 +49,16 @@ class Choice(Kind):
         if given and given not in self.names:
             raise UsageError(f"{flag} is one of {', '.join(self.names)}, not '{given}'")
         return given
+
+
+class Soc(Kind):
+    """The name of an Ascend chip or family, which is stored as that of the family."""
+
+    def accept(self, flag: str, given: str) -> str:
+        try:
+            return known_family(given)
+        except ValueError as error:
+            raise UsageError(f"{flag}: {error}") from error
 
 
 class InputFile(Kind):

@@ -32,6 +32,8 @@ class Context(NamedTuple):
     """The factor by which `--widen` multiplies the tolerances."""
     parameters: Mapping[str, Any] = {}
     """The JSON parameters of an ATB operation, on which its class in ATB's standard depends."""
+    flushes: bool = False
+    """The device's Exp, Ln, Sqrt and Div flush subnormal numbers to zero."""
     outputs: Sequence[tuple[Value, Tensor | None]] = ()
     """All the program's values in order, each with what the device gave, for outputs that must agree with another."""
 

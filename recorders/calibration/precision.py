@@ -1,9 +1,9 @@
 """The sizes of roundings, and the facts about a computation that the analysis collects for its limits."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -77,6 +77,10 @@ class Observations:
     """float32 operands met in a matrix product or a convolution."""
     strains_float16: bool = False
     """Some of those operands are too large or too small for float16."""
+    takes_reciprocal: bool = False
+    """A reciprocal was computed, so that a kernel may carry out a later product as a division."""
+    flushed_divisions: set[Any] = field(default_factory=set)
+    """Each `flushing.Division` in which a subnormal number may reach an instruction that some chip flushes."""
 
 
 class Precision(NamedTuple):
@@ -91,6 +95,8 @@ class Precision(NamedTuple):
     """Whole numbers up to this are exact, where that is further than `unit` implies."""
     runs: int = 0
     """How many dithered runs measure the error beside the analysis. With 0, the analysis stands alone."""
+    simulation: Callable[[Any], list[torch.Tensor]] | None = None
+    """Gives the float64 results of a `TracedCall` in another arithmetic. Only values are then traced, and no errors."""
 
     @property
     def largest_whole(self) -> float:
@@ -99,3 +105,8 @@ class Precision(NamedTuple):
     @property
     def accumulator(self) -> float:
         return min(self.unit, FLOAT32)
+
+
+def working_limits(precision: Precision) -> torch.finfo:
+    """The range of the dtype in which a kernel may hold intermediates. bfloat16 has that of float32."""
+    return torch.finfo({FLOAT16: torch.float16, FLOAT64: torch.float64}.get(precision.unit, torch.float32))

@@ -35,6 +35,8 @@ class DeviceSpec:
     """Whether to leave the settings that affect precision as the host has them."""
     atb_route: str = ""
     """How an NPU runs ATB operations. Empty for the best route that the host has."""
+    soc: str | None = None
+    """The family that `--soc` names. An NPU of another family refuses to start."""
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.place}" if self.place else self.kind
@@ -83,13 +85,13 @@ class DeviceType(Protocol):
 DEVICES: Registry[DeviceType] = Registry("device", BUILT_IN_DEVICES)
 
 
-def parse_devices(text: str, defaults: bool = False, atb_route: str = "") -> list[DeviceSpec]:
+def parse_devices(text: str, defaults: bool = False, atb_route: str = "", soc: str | None = None) -> list[DeviceSpec]:
     """The devices that `--device` names, such as `npu:0,npu:1`."""
     specs = []
     for name in text.split(","):
         kind, _, place = name.strip().lower().partition(":")
         DEVICES.require(kind)
-        specs.append(DeviceSpec(kind, place, defaults, atb_route))
+        specs.append(DeviceSpec(kind, place, defaults, atb_route, soc))
     if len({spec.kind for spec in specs}) > 1:
         raise UsageError(f"--device {text}: one replay uses one kind of device")
     if atb_route and specs[0].kind != "npu":

@@ -17,6 +17,7 @@ from goldenstore.execution.operators import Operators
 from goldenstore.model import atb_step
 from goldenstore.model.arguments import Output
 from goldenstore.model.case import GRADIENT_OP, Blob, Case, Program, Requirements
+from goldenstore.model.chip_arithmetic import arithmetic_entry, arithmetic_in_force
 from goldenstore.model.settings import canonical_settings
 from goldenstore.model.soc import chip_family, soc_family
 from goldenstore.model.versions import at_least
@@ -87,6 +88,11 @@ class NpuDevice(TorchDevice):
                 f"another with --device. {describe_error(error)}"
             ) from error
         self._family = chip_family(self._chip)
+        if self.spec.soc and self._family not in (None, self.spec.soc):
+            raise DeviceError(
+                f"--soc {self.spec.soc} contradicts {self.device}, which is an {self._family}. Leave --soc out: "
+                "an NPU is judged by its own arithmetic."
+            )
         self._versions = stack_versions(torch_npu)
         self._options = Options(torch_npu, self._family)
         self.format_cast = self._cast_format
@@ -129,6 +135,9 @@ class NpuDevice(TorchDevice):
             **self._versions,
             "precision": "device defaults" if self.spec.defaults else "pinned",
             "overflow": "saturates" if self._saturates else "infinity",
+            **arithmetic_entry(
+                self._family or self.spec.soc, arithmetic_in_force(self.spec.soc, self._family, self._saturates)
+            ),
             "atb_route": self._atb.name,
         }
 
@@ -185,6 +194,7 @@ class NpuDevice(TorchDevice):
             settings.setdefault("allow_internal_format", True)
         with self._options.applied(settings):
             observation.mode, observation.saturates = self._rounding(case), self._saturates
+            observation.soc = self._family
             yield
 
     def _screen_npu_error(self, error: BaseException, program: Program, stock: bool) -> None:

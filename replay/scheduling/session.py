@@ -7,6 +7,7 @@ from pathlib import Path
 import goldenstore
 from goldenstore.bundle import Bundle
 from goldenstore.errors import BundleError
+from goldenstore.model.chip_arithmetic import arithmetic_entry
 from goldenstore.model.compact_list import CompactList
 from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.replay.devices import ROUTE_SUFFIX, parse_devices
@@ -36,7 +37,10 @@ class Session:
             self.environment["compile"] = options.compile_backend
         if options.judging.widenings:
             self.environment["widened"] = "; ".join(map(str, options.judging.widenings))
-        specs = each_card(parse_devices(options.device, options.device_defaults, options.atb_route))
+        self.environment |= arithmetic_entry(options.judging.soc)
+        specs = each_card(
+            parse_devices(options.device, options.device_defaults, options.atb_route, options.judging.soc)
+        )
         self._dispatcher = Dispatcher(specs, options, failures, self._greet)
         specs *= options.jobs
         self._groups = Groups(specs, options, self._greet)

@@ -56,6 +56,7 @@ def data_file(
         _judging_for(case, judging),
         _precision_mode(case, result),
         environment.get("overflow") == "saturates",
+        environment.get("soc"),
     )
     data = {
         **inputs,

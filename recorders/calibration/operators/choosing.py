@@ -1,13 +1,18 @@
 """Picks the way in which an operator's error is worked out: as a move, by a formula, or by disturbing its inputs."""
 
+import contextlib
 import logging
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from goldenstore.recorders.calibration.call import TracedCall, names
 from goldenstore.recorders.calibration.choices import Choices
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, square, total
+from goldenstore.recorders.calibration.operators.flushing import note_subnormals
 from goldenstore.recorders.calibration.operators.formulas import CHECKED, FORMULAS
 from goldenstore.recorders.calibration.operators.movement import ADDRESSES, CASTS, MOVES, cast, move
 from goldenstore.recorders.calibration.operators.perturbation import probe
@@ -20,6 +25,7 @@ from goldenstore.verdict.floats import widen
 
 _LOG = logging.getLogger(__name__)
 
+_NEXT_TO_NOTHING = 2.0**-60
 _UNTAGGED_POINTWISE = UNROUNDED | names("""
     _prelu_kernel __lshift__ __rshift__ elu_backward floor_divide hardsigmoid_backward hardswish_backward leaky_relu
     leaky_relu_backward log_sigmoid_backward mish_backward polar softplus_backward softshrink
@@ -42,6 +48,28 @@ def is_move(name: str, given: dict[str, Any]) -> bool:
 
 def estimates_for(call: TracedCall, choices: Choices) -> list[Estimate]:
     """An estimate of each of the call's results. Any ties that it meets are added to `choices`."""
+    if call.precision.simulation is not None:
+        return _simulated(call, choices, call.precision.simulation)
+    results = _analysed(call, choices)
+    note_subnormals(call, results)
+    return results
+
+
+def _simulated(call: TracedCall, choices: Choices, simulation: Callable[[TracedCall], list[Tensor]]) -> list[Estimate]:
+    """The call's values in another arithmetic. Each has next to no variance, since the tracer rounds an exact value."""
+    only_picks = is_move(call.name, call.given) or call.name in RANKINGS | MONOTONE | UNROUNDED | (CASTS - {"_to_copy"})
+    if not only_picks and all(is_continuous(own.dtype) for own in call.own):
+        with contextlib.suppress(Refused):  # The operator has no float64 form, and is analysed as usual.
+            values = [widen(x) for x in simulation(call)]
+            if [x.shape for x in values] == [own.shape for own in call.own]:
+                return [Estimate(call.precision, x, square(x, _NEXT_TO_NOTHING)) for x in values]
+    return [
+        x if x.variance is None or x.span is not None else replace(x, variance=x.variance * _NEXT_TO_NOTHING**2)
+        for x in _analysed(call, choices)
+    ]
+
+
+def _analysed(call: TracedCall, choices: Choices) -> list[Estimate]:
     moves = is_move(call.name, call.given)
     computed_with = call.operands() if call.name not in CASTS else []
     if moves:

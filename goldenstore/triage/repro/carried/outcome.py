@@ -27,7 +27,8 @@ class Expectation(NamedTuple):
     judging: Judging
     mode: str | None
     saturates: bool
-    """These two are what replay found out about the device. `Observation` explains them."""
+    soc: str | None
+    """These three are what replay found out about the device. `Observation` explains them."""
 
 
 def complaints(
@@ -46,7 +47,7 @@ def complaints(
         results: What each step returned.
         error: What a step raised, in a case that expects an error.
     """
-    case, judging, mode, saturates = from_plain(json.loads(data["expectation"]))
+    case, judging, mode, saturates, soc = from_plain(json.loads(data["expectation"]))
     (program,) = case.programs
     if raises := program.raises:
         wanted = raises.type + (f" matching '{raises.match}'" if raises.match else "")
@@ -55,7 +56,7 @@ def complaints(
         if not is_expected_error(error, raises):
             return [f"expected {wanted}, but got {describe_error(error)}"]
     seen = _observe(program, inputs, buffers, results)
-    seen.error, seen.mode, seen.saturates = error, mode, saturates
+    seen.error, seen.mode, seen.saturates, seen.soc = error, mode, saturates, soc
     verdict = Judge(judging).verdict(case, program, list(map(to_blob, data["blobs"])), seen)
     return [describe(finding) for finding in verdict.findings if finding.problem]
 
