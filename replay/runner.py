@@ -18,7 +18,7 @@ from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
 from goldenstore.files.private_paths import without_folders
 from goldenstore.model.case import Blob, Case, FreshBlobs, Program, Recording
-from goldenstore.model.result import Result, Status
+from goldenstore.model.result import PASSING_STATUSES, Result, Status
 from goldenstore.model.testable import can_fail
 from goldenstore.replay.devices import Device, NotOnDevice
 from goldenstore.replay.devices.base import program_bytes
@@ -86,7 +86,7 @@ class CaseRunner:
             result = _result(case, "error", "the case expects nothing, so no kernel could fail it")
         else:
             result = self._guarded(case, program, blobs, self._repeated(case, program, blobs))
-        if self._timed and result.status == "passed" and not program.raises:
+        if self._timed and result.status in PASSING_STATUSES and not program.raises:
             self._time(case, program, blobs, result)
         return _stamped(result, program, started)
 
@@ -108,7 +108,7 @@ class CaseRunner:
                 with contextlib.suppress(MemoryError):
                     # A MemoryError would skip the case, and so hide a failure that is already known.
                     outputs.add(_digest(program, seen))
-        bad = [result for result in results if result.status != "passed"]
+        bad = [result for result in results if result.status not in PASSING_STATUSES]
         result = bad[0] if bad else results[0]
         runs = f"{len(results)} runs"
         if result.status == "skipped":
@@ -131,12 +131,12 @@ class CaseRunner:
 
     def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
         """Reruns a passing case with guard cells around its `out=` tensors, to catch writes outside them."""
-        if plain.status != "passed":
+        if plain.status not in PASSING_STATUSES:
             return plain
         refused = False
         for variant, variant_blobs in guarded_variants(program, blobs):
             result, _ = self._attempt(case, variant, variant_blobs)
-            if result.status == "passed":
+            if result.status in PASSING_STATUSES:
                 return plain
             if result.status == "failed" or not self.trusted:
                 result.add_to_reason(f"{GUARDED}: ")
@@ -192,10 +192,9 @@ class CaseRunner:
             return _raised(case, f"its outputs could not be judged: {describe_error(error)}", error)
         if isinstance(blobs, FreshBlobs):  # Judging may not read every byte, but a damaged case must never pass.
             blobs.check_unread()
-        reason = verdict.reason
-        if reason and not seen.error:
+        if verdict.status == "failed" and not seen.error:
             self.wrong_outputs = self.wrong_outputs or seen
-        result = _result(case, "failed" if reason else "passed", reason)
+        result = _result(case, verdict.status, verdict.reason or verdict.doubt)
         result.outputs = tuple(verdict.findings)
         if verdict.diagnosis:
             result.headline, result.diagnosis = verdict.headline, verdict.diagnosis

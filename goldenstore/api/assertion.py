@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
-from goldenstore.errors import UsageError
+from goldenstore.errors import GoldenError, UsageError
 from goldenstore.execution.executor import as_tensor
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.trees import leaves
@@ -14,7 +14,7 @@ from goldenstore.model.case import Blob, Case
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 from goldenstore.recorders.drafting.record_case import record_draft
-from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judge import Judge, Verdict
 from goldenstore.verdict.judging import Judging
 
 _OP = "reference"
@@ -35,20 +35,22 @@ def assert_calibrated(actual: Any, reference: Callable[..., Any], /, *args: Any,
 
     Raises:
         AssertionError: The result is wrong. The message says where, and by how much.
-        GoldenError: The reference writes to an argument.
+        GoldenError: The check is inconclusive, since a result twice as large would pass too or no value is judged. Or
+            the reference writes to an argument.
 
     Example:
         x = torch.randn(64, 1000, dtype=torch.float16)
         goldenstore.assert_calibrated(x.float().softmax(-1).half(), torch.softmax, x, dim=-1)
     """
     __tracebackhide__ = True  # pytest then shows the caller's line, and not this function.
-    found = _complaints(actual, reference, args, kwargs)
-    if found:
-        raise AssertionError(found)
+    verdict = _verdict(actual, reference, args, kwargs)
+    if verdict.status == "failed":
+        raise AssertionError(verdict.reason)
+    if verdict.status == "inconclusive":
+        raise GoldenError(f"inconclusive: {verdict.doubt}")
 
 
-def _complaints(actual: Any, reference: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-    """What is wrong with the result, or an empty text if nothing is."""
+def _verdict(actual: Any, reference: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
     builder = ProgramBuilder()
     builder.step(_OP, *tree_map(_on_host, (list(args), dict(kwargs))))
     blobs: list[Blob] = []
@@ -59,7 +61,7 @@ def _complaints(actual: Any, reference: Callable[..., Any], args: Sequence[Any],
     if program.writes:
         raise UsageError("the reference writes to an argument; give one that returns its result")
     seen = Observation(results={0: [_on_host(as_tensor(leaf)) for leaf in leaves(actual)]})
-    return Judge(Judging()).verdict(case, program, recorded, seen).reason
+    return Judge(Judging()).verdict(case, program, recorded, seen)
 
 
 def _on_host(value: Any) -> Any:

@@ -18,7 +18,9 @@ from goldenstore.reports.text import printable
 @click.command("diff")
 @click.argument("old")
 @click.argument("new")
-@click.option("--strict", is_flag=True, help="Also exit 1 for lost accuracy, speed or cases, or bundles that differ.")
+@click.option(
+    "--strict", is_flag=True, help="Also exit 1 for lost accuracy, speed or evidence, or bundles that differ."
+)
 @options.json_file
 def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
     """Compare two JSON reports, or two bundles.

@@ -100,7 +100,7 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
         return result
     complaints: list[str] = []
     headlines: dict[int, str] = {}  # For each complaint that has a diagnosis, its text without that.
-    diagnoses, lack = [], ""
+    diagnoses, doubts, lack = [], [], ""
     for rank, program in enumerate(case.programs):
         prefix = rank_prefix(rank, len(case.programs))
         values, seen = [], Observation()
@@ -127,6 +127,7 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
             headlines[len(complaints)] = verdict.headline
             diagnoses.append(verdict.diagnosis)
         complaints += filter(None, [verdict.reason])
+        doubts += filter(None, [verdict.doubt])
         result.outputs += tuple(verdict.findings)
         verdict.note_widening(result)
         if len(verdict.standards) > 1:
@@ -135,6 +136,8 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
     if diagnoses:
         result.headline = "; ".join(headlines.get(place, text) for place, text in enumerate(complaints))
         result.diagnosis = "; ".join(diagnoses)
+    if doubts and not complaints:
+        result.status, result.reason = "inconclusive", "; ".join(dict.fromkeys(doubts))
     if lack and not complaints:
         result.status, result.reason = "skipped", lack
     return result

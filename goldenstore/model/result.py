@@ -19,10 +19,13 @@ if TYPE_CHECKING:
 Status = Literal[
     "recorded", "skipped", "error",
     "ok", "repaired", "invalid", "unsupported",
-    "passed", "failed", "crashed", "flaky", "waived",
+    "passed", "inconclusive", "failed", "crashed", "flaky", "waived",
 ]  # fmt: skip
 
 BAD_STATUSES = frozenset({"failed", "error", "crashed", "flaky", "invalid"})
+
+PASSING_STATUSES = frozenset({"passed", "inconclusive"})
+"""Every check held. A case is `inconclusive` if that would also be so for a kernel that is grossly wrong."""
 
 ROUNDING_PROBLEMS = frozenset({"mismatch", "rms", "bias", "rounding", "row", "residual"})
 """The problems of an output whose values are finite where they should be, but too far off."""
@@ -85,6 +88,9 @@ class Finding(msgspec.Struct, omit_defaults=True):
     """Whatever else the problem's wording needs, such as a measured figure and its limit."""
     diagnosis: Diagnosis | None = None
     error_map: ErrorMap | None = None
+    detects: float | None = None
+    """The smallest relative error of the whole output that `calibrated` would fail. None where there is no such figure.
+    """
 
     def budget_multiple(self) -> float | None:
         """How many times its budget the error is. None where the problem or the standard has no such measure."""
@@ -192,8 +198,13 @@ class Result(msgspec.Struct, omit_defaults=True):
         self.status = "waived"
 
     def is_bad(self, strict: bool = False) -> bool:
-        """Whether it makes a run fail. With `strict`, so does a skip that the case did not ask for."""
-        return self.status in BAD_STATUSES or (strict and self.status == "skipped" and not self.requires_unmet)
+        """Whether it makes a run fail. With `strict`, so do an inconclusive case and a skip not asked for."""
+        proves_nothing = self.status == "inconclusive" or (self.status == "skipped" and not self.requires_unmet)
+        return self.status in BAD_STATUSES or (strict and proves_nothing)
+
+    def weakest_detects(self) -> float | None:
+        """The largest `detects` among the outputs, which is the least error that would be noticed in any of them."""
+        return max((finding.detects for finding in self.outputs if finding.detects is not None), default=None)
 
     def failure(self) -> tuple[str, str]:
         """The status and the reason, as they were before any waiver."""
@@ -273,4 +284,7 @@ def why_no_verdict(report: Report) -> str:
         return f"the run is incomplete: {report.stopped_by}"
     if set(report.summary) == {"skipped"}:
         return f"every case was skipped, most often for this reason: {next(iter(report.skips))}"
+    if set(report.summary) - {"skipped"} == {"inconclusive"}:
+        first = next(result for result in report.cases if result.status == "inconclusive")
+        return f"every case that ran is inconclusive, such as {first.id}: {first.reason}"
     return next((result.reason for result in report.cases if result.damaged), "")

@@ -97,5 +97,5 @@ class OutcomeOptions:
 
     waivers: str | None = option("--waivers", InputFile(), None, "A YAML file of known failures.", metavar="FILE")
     strict: bool = option(
-        "--strict", Switch(), False, "Exit 1 for a skip that the case's own `requires` did not cause."
+        "--strict", Switch(), False, "Exit 1 for an inconclusive case, or a skip that its `requires` did not cause."
     )

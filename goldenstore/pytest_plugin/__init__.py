@@ -15,6 +15,9 @@ from goldenstore.options.option import options_of
 
 _MET_A_BUNDLE = pytest.StashKey[bool]()
 
+INCONCLUSIVE = "inconclusive"
+"""The name under which pytest counts such cases, and that of the item's property that holds the reason."""
+
 OPTIONS = {
     declared.flag.removeprefix("--"): (name, declared)
     for group in (RunningOptions, JudgingOptions, OutcomeOptions)
@@ -43,7 +46,7 @@ def given_options(config: pytest.Config) -> dict[str, Any]:
 
 
 class _FailIfAllSkipped:
-    """Fails a run in which every case was skipped, as `golden replay` does.
+    """Fails a run in which every case was skipped or inconclusive, as `golden replay` does.
 
     It watches pytest's reports and not the items, since under pytest-xdist the main process has no items.
     """
@@ -61,8 +64,23 @@ class _FailIfAllSkipped:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._were_skipped == {True}:
+        inconclusive = terminalreporter.stats.get(INCONCLUSIVE, [])
+        for report in inconclusive:
+            reason = dict(report.user_properties)[INCONCLUSIVE]
+            terminalreporter.write_line(f"INCONCLUSIVE {report.nodeid} - {reason}", yellow=True)
+        if self._were_skipped == {True} and inconclusive:
+            terminalreporter.write_line("golden: every case that ran is inconclusive, so the run fails", red=True)
+        elif self._were_skipped == {True}:
             terminalreporter.write_line("golden: every case was skipped, so the run fails; -rs says why", red=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report: pytest.TestReport | pytest.CollectReport) -> tuple[str, str, str] | None:
+    """Counts inconclusive cases apart from skips, which is what they are to the rest of pytest."""
+    is_case = report.when == "call" and report.skipped and report.location[0].endswith(".h5")
+    if is_case and INCONCLUSIVE in dict(getattr(report, "user_properties", ())):
+        return INCONCLUSIVE, "?", "INCONCLUSIVE"
+    return None
 
 
 def pytest_configure(config: pytest.Config) -> None:

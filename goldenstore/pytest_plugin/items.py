@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from goldenstore.errors import GoldenError
-from goldenstore.pytest_plugin import given_options
+from goldenstore.pytest_plugin import INCONCLUSIVE, given_options
 from goldenstore.pytest_plugin.keywords import unmatched_words
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.devices import parse_devices
@@ -51,7 +51,7 @@ class BundleFile(pytest.File):
 
 
 class CaseItem(pytest.Item):
-    """Replays one case, and turns its result into a pytest pass, failure, skip or xfail."""
+    """Replays one case, and turns its result into a pytest pass, failure, skip or xfail, or an inconclusive."""
 
     def __init__(self, *, ticket: Ticket, waivers: Waivers, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -77,6 +77,9 @@ class CaseItem(pytest.Item):
             pytest.fail(f"{result.status}: {reason}{rerun}\n{result.traceback}", pytrace=False)
         if result.status == "skipped":
             pytest.skip(reason)
+        if result.status == "inconclusive":
+            self.user_properties.append((INCONCLUSIVE, reason))
+            pytest.skip(f"inconclusive: {reason}")
         if result.status == "waived":
             pytest.xfail(reason)
         if "unchecked" in result.notes:

@@ -10,8 +10,11 @@ from goldenstore.execution.tensors import dtype_name, load
 from goldenstore.model.arguments import Argument, Constant, Fields, Input, Items, Output
 from goldenstore.model.case import Blob, Program, Recording, Step
 from goldenstore.model.dtypes import is_packed
-from goldenstore.model.expectation import SameBits, SameTensor
+from goldenstore.model.expectation import SameBits, SameTensor, Value
 from goldenstore.reports.text import printable
+from goldenstore.verdict import Context
+from goldenstore.verdict.calibrated.power import power_of
+from goldenstore.verdict.inconclusive import DOUBLING
 
 _SHOWN_ELEMENTS = 8
 
@@ -55,10 +58,21 @@ def _program_lines(program: Program, blobs: Sequence[Blob]) -> Iterator[str]:
         else:
             shape, rule = ",".join(map(str, check.expected.shape)), check.rule.__struct_config__.tag
             yield f"    {check.name}  {check.dtype}[{shape}] {rule}  {_elements(load(check.expected, blobs))}"
+            yield from _power_lines(check, blobs)
             if check.actual:
                 yield f"      the device gave {_elements(load(check.actual, blobs))}"
     if program.raises:
         yield f"    {program.raises.type} matching '{program.raises.match}'"
+
+
+def _power_lines(value: Value, blobs: Sequence[Blob]) -> Iterator[str]:
+    detects, judged = power_of(value, Context(blobs))
+    if detects == 0:
+        yield "      detects any relative error"
+    elif detects is not None:
+        yield f"      detects a relative error of {detects:g}" + ", so a pass is inconclusive" * (detects >= DOUBLING)
+    elif not judged and 0 not in value.expected.shape:
+        yield "      any values pass"
 
 
 def _call(step: Step) -> str:

@@ -8,15 +8,15 @@ import msgspec
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
-from goldenstore.model.result import BAD_STATUSES, Report, Result
+from goldenstore.model.result import BAD_STATUSES, PASSING_STATUSES, Report, Result
 from goldenstore.reports.grouping import JUDGING
 from goldenstore.reports.worsening import how_it_worsened
 
 KINDS = (
-    "broke", "worse", "no longer runs", "less accurate", "slower",
+    "broke", "worse", "no longer runs", "inconclusive", "less accurate", "slower",
     "mended", "more accurate", "changed", "added", "removed",
 )  # fmt: skip
-_STRICT_KINDS = ("no longer runs", "less accurate", "slower", "removed")
+_STRICT_KINDS = ("no longer runs", "inconclusive", "less accurate", "slower", "removed")
 
 # Rounding alone varies a small case's worst error, so a change counts only if both its ratio and its size are large.
 _ACCURACY_RATIO = 2.0
@@ -35,7 +35,8 @@ class Change(msgspec.Struct):
     def is_regression(self, strict: bool) -> bool:
         """Whether this change between two reports makes `diff` exit 1."""
         if self.kind == "added":  # Its detail begins with the case's status.
-            return self.detail.partition(":")[0] in BAD_STATUSES
+            status = self.detail.partition(":")[0]
+            return status in BAD_STATUSES or (strict and status == "inconclusive")
         return self.kind in ("broke", "worse") or (strict and self.kind in _STRICT_KINDS)
 
 
@@ -66,14 +67,20 @@ def report_changes(old: Report, new: Report) -> Iterator[Change]:
     for (case_id, number), result in after.items():
         earlier = before.pop((case_id, number), None)
         if earlier is None:
-            yield Change("added", case_id, result.status + f": {result.reason}" * result.is_bad())
+            yield Change(
+                "added",
+                case_id,
+                result.status + f": {result.reason}" * (result.is_bad() or result.status == "inconclusive"),
+            )
         elif _is_wrong(result) and not _is_wrong(earlier):
             kind = "changed" if result.status == "waived" and earlier.status == "skipped" else "broke"
             yield Change(kind, case_id, f"{earlier.status} -> {result.status}: {result.reason}")
         elif _is_wrong(result) and (worsening := how_it_worsened(earlier, result)):
             yield Change("worse", case_id, worsening)
-        elif result.status == earlier.status == "passed":
+        elif result.status == earlier.status and result.status in PASSING_STATUSES:
             yield from _measured_changes(earlier, result)
+        elif result.status == "inconclusive" and earlier.status != "skipped":
+            yield Change("inconclusive", case_id, f"{earlier.status} -> inconclusive: {result.reason}")
         elif result.status != earlier.status:
             mended = _is_wrong(earlier) and result.status in ("passed", "recorded", "ok")
             kind = "mended" if mended else "no longer runs" if result.status == "skipped" else "changed"

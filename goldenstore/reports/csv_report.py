@@ -8,7 +8,7 @@ from goldenstore.reports.text import printable
 
 COLUMNS = (
     "id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "used",
-    "worst_index", "actual", "expected", "permitted", "seconds", "device_seconds", "rerun", "written_by",
+    "worst_index", "actual", "expected", "permitted", "seconds", "device_seconds", "rerun", "written_by", "detects",
 )  # fmt: skip
 
 
@@ -22,11 +22,11 @@ def write_csv(report: Report, path: Path) -> None:
 
 
 def _row(result: Result) -> dict[str, object]:
-    """One case's cells. Of several outputs, the worst is shown."""
+    """One case's cells. Of several outputs, the worst is shown, and the largest `detects`."""
     row: dict[str, object] = {
         name: getattr(result, name) for name in ("id", "op", "status", "reason", "seconds", "device_seconds", "rerun")
     }
-    row |= {"inputs": "; ".join(result.inputs), "tags": " ".join(result.tags)}
+    row |= {"inputs": "; ".join(result.inputs), "tags": " ".join(result.tags), "detects": result.weakest_detects()}
     finding: Finding | None = max(result.outputs, key=lambda one: (bool(one.problem), one.used or 0), default=None)
     if finding:
         row |= {"output": finding.name, "mismatches": finding.mismatches, "elements": finding.elements}

@@ -11,7 +11,7 @@ from string import Template
 
 import msgspec
 
-from goldenstore.model.result import BAD_STATUSES, Report, Result
+from goldenstore.model.result import BAD_STATUSES, PASSING_STATUSES, Report, Result
 from goldenstore.reports.grouping import group_failures
 from goldenstore.reports.traits import dtype_of
 
@@ -51,7 +51,10 @@ def _case(result: Result) -> dict[str, object]:
     for unshown in ("digest", "input_tensors", "raised", "waiver"):
         fields.pop(unshown, None)
     shares = [finding.used for finding in result.outputs if finding.used is not None]
-    if result.status == "passed":  # Most cases pass, and the page shows only how much of the budget they used.
+    if detects := [(finding.name, finding.detects) for finding in result.outputs if finding.detects is not None]:
+        fields |= {"detects": detects, "weakest": result.weakest_detects()}
+    # Most cases pass, and the page shows only how much of the budget they used, and what they could have detected.
+    if result.status in PASSING_STATUSES:
         fields.pop("outputs", None)
         fields.pop("bundle", None)
     return fields | {"dtype": dtype_of(result), "used": float(f"{max(shares):.3g}") if shares else None}

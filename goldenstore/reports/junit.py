@@ -10,7 +10,7 @@ from goldenstore.reports.text import printable
 _ELEMENTS = {
     "failed": "failure", "flaky": "failure", "invalid": "failure",
     "error": "error", "crashed": "error",
-    "skipped": "skipped", "waived": "skipped", "unsupported": "skipped",
+    "skipped": "skipped", "inconclusive": "skipped", "waived": "skipped", "unsupported": "skipped",
 }  # fmt: skip
 
 
@@ -54,7 +54,9 @@ def _add_case(suite: ElementTree.Element, result: Result) -> None:
     names = {"classname": printable(result.op), "name": printable(result.id), "time": f"{result.seconds:.3f}"}
     case = ElementTree.SubElement(suite, "testcase", names)
     if result.status in _ELEMENTS:
-        outcome = ElementTree.SubElement(case, _ELEMENTS[result.status], message=printable(result.reason))
+        # JUnit has no element for an inconclusive case, so its message tells it from a skip.
+        message = "inconclusive: " * (result.status == "inconclusive") + printable(result.reason)
+        outcome = ElementTree.SubElement(case, _ELEMENTS[result.status], message=message)
         if outcome.tag != "skipped":
             outcome.set("type", result.status)
         lines = [result.reason, *([f"rerun: {result.rerun}"] if result.rerun else []), *result.traceback.splitlines()]

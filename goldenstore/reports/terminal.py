@@ -1,5 +1,6 @@
 """Prints the summary that ends a run: the failures, a table by operator, the skips and the totals."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -17,7 +18,13 @@ _FEW = 20
 _EXAMPLES = 3
 _MOST_ROWS = 40
 _REMARKS = ("mode", "widened", "repeat", "data", "unchecked")
-_COLOURS = {"skipped": "yellow", "unsupported": "yellow", "repaired": "cyan", "waived": "cyan"}
+_COLOURS = {
+    "skipped": "yellow",
+    "inconclusive": "yellow",
+    "unsupported": "yellow",
+    "repaired": "cyan",
+    "waived": "cyan",
+}
 _WARNINGS = {
     "cpu-inaccurate": "torch's own CPU kernel is outside the budget, so the self-check rightly fails",
     "device-only-error": "the CPU reference does not raise the expected error, so the self-check fails",
@@ -43,6 +50,7 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
         _print_groups(console, groups)
     if report.cases:
         console.print(_operator_table(report), soft_wrap=False)
+    _print_inconclusive(console, report)
     _print_counts(console, "Skipped", Counter(report.skips))
     _print_counts(console, "Other standards disagree", Counter(_disagreements(report)))
     _print_counts(console, "Noted", Counter(_remarks(report)))
@@ -138,6 +146,16 @@ def _operator_table(report: Report) -> Table:
     for op, row in rows:
         table.add_row(Text(printable(op)), *(f"{row[status]:,}" if row[status] else "" for status in statuses))
     return table
+
+
+def _print_inconclusive(console: Console, report: Report) -> None:
+    if not (count := report.summary.get("inconclusive")):
+        return
+    console.print("\nInconclusive, since a wrong kernel would pass too:", style="yellow")
+    for result in itertools.islice((one for one in report.cases if one.status == "inconclusive"), _FEW):
+        console.print(Text.assemble("  ", (printable(result.id), "bold"), f": {printable(result.reason)}"))
+    if count > _FEW:
+        console.print(f"  and {count - _FEW:,} more; --json has them all")
 
 
 def _print_counts(console: Console, title: str, counts: Counter[str]) -> None:

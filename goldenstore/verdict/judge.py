@@ -13,14 +13,19 @@ from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import from_blob
 from goldenstore.model.arguments import references
 from goldenstore.model.case import Blob, Case, Program
-from goldenstore.model.expectation import Budget
-from goldenstore.model.result import Finding, Result
+from goldenstore.model.expectation import Budget, Value
+from goldenstore.model.result import Finding, Result, Status
 from goldenstore.verdict import STANDARDS, Context, Standard
+from goldenstore.verdict.calibrated.power import is_wholly_unspecified, power_of, stored_power
 from goldenstore.verdict.diagnosis import examine
+from goldenstore.verdict.inconclusive import is_about_values, why_no_value_is_judged, why_too_loose
 from goldenstore.verdict.judging import Judging
 from goldenstore.verdict.side_effects import side_effects
 from goldenstore.verdict.widening import Widening, widening_for
 from goldenstore.verdict.wording import describe
+
+# With one of these problems, the output's rule has not been applied, and so is not known to be well formed.
+_NOT_COMPARED = ("missing", "layout", "shape", "dtype")
 
 
 @dataclass
@@ -33,6 +38,14 @@ class Verdict:
     """Whether each standard passed every output."""
     widened: list[Widening] = field(default_factory=list)
     """The entries of the site's widening file that were applied."""
+    doubt: str = ""
+    """Why a pass is inconclusive. Empty for a failure, and for a pass that is evidence."""
+
+    @property
+    def status(self) -> Status:
+        if any(finding.problem for finding in self.findings):
+            return "failed"
+        return "inconclusive" if self.doubt else "passed"
 
     def note_widening(self, result: Result) -> None:
         """Tags a result whose budget was widened, so that its pass is not taken for an ordinary one."""
@@ -66,6 +79,7 @@ class Judge:
     def __init__(self, judging: Judging) -> None:
         self._standards = {name: _standard(name, judging) for name in judging.names}
         self._widenings = judging.widenings
+        self._is_calibrated = judging.names[0] == "calibrated"
 
     def verdict(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Verdict:
         """Judges one run of a program.
@@ -88,12 +102,13 @@ class Judge:
         if miscounted:
             return Verdict(miscounted + faults, dict.fromkeys(self._standards, False))
 
-        plain = Context(blobs, case.op, seen.mode, seen.saturates, parameters=_parameters(program))
-        widened = []
+        outputs = [(value, seen.tensor(value.of)) for value in program.values()]
+        plain = Context(blobs, case.op, seen.mode, seen.saturates, parameters=_parameters(program), outputs=outputs)
+        widened, too_loose = [], []
         by_standard: dict[str, list[Finding]] = {name: [] for name in self._standards}
-        for value in program.values():
-            actual, context = seen.tensor(value.of), plain
-            if isinstance(value.rule, Budget) and (widening := widening_for(self._widenings, case.op, value.dtype)):
+        for value, actual in outputs:
+            context, has_tolerances = plain, isinstance(value.rule, Budget) or value.rule.alternatives is not None
+            if has_tolerances and (widening := widening_for(self._widenings, case.op, value.dtype)):
                 context = plain._replace(widen=widening.factor)
                 widened.append(widening)
             for name, standard in self._standards.items():
@@ -101,6 +116,10 @@ class Judge:
                     finding = (
                         Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
                     )
+                    by_standard[name].append(finding)
+                    if name == "calibrated" and self._is_calibrated:
+                        finding.detects = _detects(finding, value, context)
+                        too_loose.append(why_too_loose(case, value, finding.detects, context.widen))
                 except (MemoryError, RuntimeError) as error:
                     # Running out of memory skips a case, which must not erase a failure that is already known.
                     known = next(iter(by_standard.values())) + faults
@@ -109,9 +128,22 @@ class Judge:
                     raise
                 if finding.problem and actual is not None and name == next(iter(self._standards)):
                     examine(finding, actual, value, context, lambda: _inputs(program, blobs))
-                by_standard[name].append(finding)
         passes = {name: not any(one.problem for one in findings) for name, findings in by_standard.items()}
-        return Verdict(next(iter(by_standard.values())) + faults, passes, list(dict.fromkeys(widened)))
+        verdict = Verdict(next(iter(by_standard.values())) + faults, passes, list(dict.fromkeys(widened)))
+        if verdict.status == "passed" and is_about_values(case):
+            verdict.doubt = "; ".join(filter(None, too_loose))
+            if all(finding.detects is None for finding in verdict.findings):
+                verdict.doubt = why_no_value_is_judged(case, plain, lambda value: self._judges(value, plain))
+        return verdict
+
+    def _judges(self, value: Value, context: Context) -> bool:
+        """Whether the deciding standard could fail the values of an output. No standard looks at unspecified ones."""
+        return power_of(value, context).judged if self._is_calibrated else not is_wholly_unspecified(value, context)
+
+
+def _detects(finding: Finding, value: Value, context: Context) -> float | None:
+    power = stored_power(value, context) if finding.problem in _NOT_COMPARED else power_of(value, context)
+    return None if power is None else power.detects
 
 
 def _inputs(program: Program, blobs: Sequence[Blob]) -> dict[str, torch.Tensor]:

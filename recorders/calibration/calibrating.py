@@ -33,6 +33,7 @@ from goldenstore.recorders.calibration.rules.tags import INACCURATE_TAG, UNSPECI
 from goldenstore.recorders.calibration.tracing.ensemble import TooLoose
 from goldenstore.recorders.calibration.tracing.shadows import Untraceable
 from goldenstore.verdict import Context
+from goldenstore.verdict.calibrated.power import store_power
 from goldenstore.verdict.standards.baseline import baseline_figures
 
 _LOG = logging.getLogger(__name__)
@@ -105,6 +106,7 @@ def _calibrated(
     if isinstance(rule, Selection) and rule.slack is None and rule.unspecified is None and INACCURATE_TAG not in tags:
         # This rule accepts any way of breaking exact ties. Store the CPU's, which the named standards expect.
         blobs[expected.data] = to_blob(own)
+    store_power(value, Context(blobs))
     return Calibrated(expected, rule, tuple(tags), Facts(kind, seen.reduction, baseline))
 
 

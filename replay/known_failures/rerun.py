@@ -20,7 +20,7 @@ class Rerun:
 
     @classmethod
     def after(cls, report: Report, strict: bool = False) -> "Rerun":
-        """Reads a report. With `strict`, skips that the case did not ask for are replayed too."""
+        """Reads a report. With `strict`, inconclusive cases and skips that were not asked for are replayed too."""
         ran = {(Path(result.bundle), result.id) for result in report.cases}
         not_run = {
             case_id

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from goldenstore.errors import BundleError
 from goldenstore.execution.error_text import describe_error, format_traceback
 from goldenstore.model.case import Recording
-from goldenstore.model.result import Result
+from goldenstore.model.result import PASSING_STATUSES, Result
 from goldenstore.replay.scheduling.tickets import Ticket
 from goldenstore.replay.scheduling.worker import ReplayWorker, unread
 from goldenstore.workers import Retire
@@ -156,4 +156,5 @@ def _conclude(ticket: Ticket, finish: Callable[[], Result], seconds: float, faul
     except Exception as error:  # On a helper thread, it would otherwise be blamed on a later case.
         reason = f"its outputs could not be judged: {describe_error(error)}"
         result = Result(ticket.id, ticket.op, "error", reason, traceback=format_traceback(error))
-    line().reply(Ended(ticket.position, result, seconds, faulted), may_wait=one_of_many and result.status == "passed")
+    may_wait = one_of_many and result.status in PASSING_STATUSES
+    line().reply(Ended(ticket.position, result, seconds, faulted), may_wait=may_wait)

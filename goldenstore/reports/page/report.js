@@ -13,6 +13,7 @@ const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : 
 const isBad = (status) => report.bad.includes(status);
 const tone = (status) => (isBad(status) ? "bad" : ["passed", "recorded", "ok"].includes(status) ? "good" : "other");
 const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(share * 100)}%`);
+const relativeError = (gain) => (gain === 0 ? "any error" : gain >= 1e-4 && gain < 10 ? `${figure(gain * 100, 2)}%` : gain.toExponential(1));
 const printable = (text) =>
   text.replace(/[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (one) => {
     const code = one.charCodeAt(0).toString(16);
@@ -86,7 +87,10 @@ function gridCell(op, dtype, cases) {
   const bad = cases.filter((one) => isBad(one.status)).length;
   const passed = cases.filter((one) => one.status === "passed");
   const most = passed.reduce((largest, one) => Math.max(largest, one.used ?? 0), 0);
-  const button = bad ? element("button", "bad", `${count(bad)} of ${count(bad + passed.length)}`)
+  const inconclusive = cases.filter((one) => one.status === "inconclusive").length;
+  const ran = bad + inconclusive + passed.length;
+  const button = bad ? element("button", "bad", `${count(bad)} of ${count(ran)}`)
+    : inconclusive ? element("button", "other", `${count(inconclusive)} of ${count(ran)} inconclusive`)
     : passed.length ? element("button", "good", `✓ ${percent(most)}`)
     : element("button", tone(cases[0].status), cases[0].status);
   button.title = [...tally(cases, (one) => one.status)].map(([status, some]) => `${count(some.length)} ${status}`).join(", ");
@@ -182,6 +186,7 @@ function detail(one) {
   const pairs = [
     ["operator", one.op],
     ...(one.inputs ?? []).map((text, number) => [`input.${number}`, text]),
+    ...(one.detects ?? []).map(([name, gain]) => [`${name} detects`, relativeError(gain)]),
     ...(one.tags ? [["tags", one.tags.join(", ")]] : []),
     ...Object.entries(one.notes ?? {}),
     ...Object.entries(one.standards ?? {}).map(([name, passes]) => [name, passes ? "passes" : "fails"]),
@@ -205,11 +210,19 @@ function budget({ used, status }) {
   return node;
 }
 
+function power({ weakest }) {
+  if (weakest === undefined) return element("span", "power");
+  const node = element("span", `power ${weakest >= 1 ? "other" : "faint"}`, `detects ${relativeError(weakest)}`);
+  node.title = "The smallest relative error of a whole output that would fail, for the case's least sharp output";
+  return node;
+}
+
 function caseRow(one, open) {
   const [measured, diagnosis] = reasonParts(one);
   const brief = diagnosis || measured || (one.inputs ?? []).join("  ");
   const row = element("details", "case", element("summary", "",
-    element("span", `badge ${tone(one.status)}`, one.status), element("span", "id", one.id), element("span", "brief", brief), budget(one)));
+    element("span", `badge ${tone(one.status)}`, one.status), element("span", "id", one.id), element("span", "brief", brief),
+    power(one), budget(one)));
   const fill = () => row.children.length === 1 && row.append(detail(one));
   row.ontoggle = fill;
   row.open = open;
@@ -232,7 +245,7 @@ function chosenCases() {
     (!status || one.status === status || (status === "bad" && isBad(one.status)))
     && (!op || one.op === op) && (!dtype || one.dtype === dtype) && words.every((word) => searchText(one).includes(word)));
   if (order === "source") cases.sort((a, b) => a.position - b.position);
-  else if (order === "used" || order === "seconds") cases.sort((a, b) => (b[order] ?? -1) - (a[order] ?? -1));
+  else if (["used", "weakest", "seconds"].includes(order)) cases.sort((a, b) => (b[order] ?? -1) - (a[order] ?? -1));
   return cases;
 }
 
@@ -267,7 +280,8 @@ function drawFilters() {
   offer("status", [["", "Any status"], ...(badCount ? [["bad", "Any bad status"]] : []), ...each(byStatus.keys())]);
   offer("op", [["", "Any operator"], ...each(byOp.keys())]);
   offer("dtype", [["", "Any dtype"], ...each(dtypes)]);
-  offer("order", [["", "Bad cases first"], ["used", "Most budget used"], ["seconds", "Slowest"], ["source", "Source order"]]);
+  offer("order", [["", "Bad cases first"], ["used", "Most budget used"], ["weakest", "Least sharp"],
+    ["seconds", "Slowest"], ["source", "Source order"]]);
   for (const name of FILTERS) byId(name).oninput = () => choose({ ...Object.fromEntries(state), [name]: byId(name).value });
   byId("clear").onclick = () => choose({});
   byId("more").onclick = drawMore;
@@ -277,6 +291,7 @@ report.cases.forEach((one, position) => (one.position = position));
 const ordered = [...new Set([
   ...report.groups.flatMap((group) => group.cases.map((position) => report.cases[position])),
   ...report.cases.filter((one) => isBad(one.status)),
+  ...(byStatus.get("inconclusive") ?? []),
   ...report.cases,
 ])];
 drawHeader();

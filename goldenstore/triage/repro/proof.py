@@ -59,5 +59,6 @@ def _run(script: Path, failure: Result, seconds: float) -> tuple[bool, str]:
     if failure.status == "error":
         shown = failure.reason.partition(":")[0] in done.stdout
     else:
-        shown = failure.status != "failed" or "FAILED" in done.stdout.splitlines()
+        lines = done.stdout.splitlines()
+        shown = "FAILED" in lines or (failure.status != "failed" and "INCONCLUSIVE" not in lines)
     return done.returncode != 0 and shown, f"{done.stdout}(exit status {done.returncode})"

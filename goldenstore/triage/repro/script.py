@@ -27,7 +27,7 @@ from goldenstore.triage.repro.kernel_files import KernelFiles
 
 _TEMPLATE = '''\
 #!/usr/bin/env python3
-"""Shows one fault. Exits 0 once it is mended.
+"""Shows one fault. Exits 0 once it is mended, or 2 if the case is then too loose to tell.
 
 Usage: python repro.py [DEVICE] [FOLDER ...]
 A kernel is loaded from the first FOLDER that has its file, and otherwise from the copy in kernels/.
@@ -45,11 +45,11 @@ KERNEL_FILES = {kernel_files!r}
 HERE = Path(__file__).resolve().parent
 
 sys.path.append(str(HERE / "judge.zip"))
-from {judge} import complaints, leaves
+from {judge} import leaves, outcome
 
 
 def run(data, device, originals):
-    """Makes the call, and returns what is wrong with its outcome."""
+    """Makes the call, and returns what is wrong, and why a pass would be inconclusive."""
 {body}
 
 
@@ -59,8 +59,12 @@ if __name__ == "__main__":
     device, originals = read_command_line(sys.argv[1:], DEVICE, KERNEL_FILES)
     data = torch.load(HERE / "data.pt", weights_only=True)
     for _ in range({repeat}):
-        if wrong := run(data, device, originals):
+        wrong, doubt = run(data, device, originals)
+        if wrong:
             sys.exit("\\n".join(["FAILED", *wrong]))
+    if doubt:
+        print("INCONCLUSIVE", doubt, sep="\\n")
+        sys.exit(2)
     print("PASSED")
 '''
 
@@ -191,7 +195,7 @@ def _judged_steps(program: Program, steps: list[str]) -> Iterator[str]:
     """The lines that run the steps, and then hand their outcome to the judge."""
     inputs = ", ".join(f"input_{number}" for number in range(len(program.views)))
     buffers = ", ".join(memory_name(program, number) for number in range(len(program.buffers)))
-    judge = f"return complaints(data, inputs=[{inputs}], buffers=[{buffers}]"
+    judge = f"return outcome(data, inputs=[{inputs}], buffers=[{buffers}]"
     if program.raises:
         yield from ["", "try:", *_indented(steps), "except Exception as error:", f"    {judge}, error=error)"]
     else:

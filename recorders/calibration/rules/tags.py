@@ -26,7 +26,7 @@ def tags_for(value: Value, envelope: Envelope, own: Tensor, inputs: Sequence[Ten
     if own.numel() == 0:
         return []
     tags = [] if passes(own) else [INACCURATE_TAG]
-    if envelope.unspecified is not None and envelope.unspecified.all():
+    if envelope.unspecified is not None and envelope.unspecified.all() and value.rule.alternatives is None:
         return [*tags, UNSPECIFIED_TAG]
     if str(own.dtype).startswith("torch.float4"):
         return tags

@@ -10,7 +10,7 @@ from goldenstore.replay.scheduling.tickets import Ticket
 def conclude(ticket: Ticket, heard: Round, timeout: float) -> Result:
     """Chooses the case's result. A rank that died or left first is blamed, since its peers' errors follow from that.
 
-    If every rank passed, the result is that of the rank which used most of its budget.
+    If every rank passed, the result is that of an inconclusive one, or else of the one that used most of its budget.
     """
     results = {rank: ending.result for rank, ending in sorted(heard.endings.items())}
     left = sorted((ending.at, rank) for rank, ending in heard.endings.items() if ending.broke_off)
@@ -35,7 +35,7 @@ def conclude(ticket: Ticket, heard: Round, timeout: float) -> Result:
         suspects += [rank for _, rank in left if results[rank].status in BAD_STATUSES]
     suspects += first_to_leave
     if not suspects:
-        return max(results.values(), key=lambda result: max((one.used or 0 for one in result.outputs), default=0))
+        return max(results.values(), key=_weakness)
     alike = [rank for rank in results if _gist(results[rank]) == _gist(results[suspects[0]])]
     chosen = results[alike[0]]
     if chosen.status != "skipped" or len(alike) < ticket.ranks:
@@ -43,6 +43,10 @@ def conclude(ticket: Ticket, heard: Round, timeout: float) -> Result:
     if others := set(wrong) - set(alike):
         chosen.add_to_reason(after=f"; also wrong on {_named(others)}")
     return chosen
+
+
+def _weakness(result: Result) -> tuple[bool, float]:
+    return result.status == "inconclusive", max((finding.used or 0 for finding in result.outputs), default=0)
 
 
 def _gist(result: Result) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
 from goldenstore.model.case import Blob, Case, Program, Recording
-from goldenstore.model.result import Result
+from goldenstore.model.result import PASSING_STATUSES, Result
 from goldenstore.replay.devices import Device
 from goldenstore.replay.guards import guarded_variants
 from goldenstore.replay.runner import CaseRunner
@@ -34,11 +34,11 @@ class RankRunner(CaseRunner):
 
     def _guarded(self, case: Case, program: Program, blobs: Sequence[Blob], plain: Result) -> Result:
         """Omits the run with guard cells. Only the ranks that passed would make it, and they would hang."""
-        if plain.status == "passed" and any(guarded_variants(program, blobs)):
+        if plain.status in PASSING_STATUSES and any(guarded_variants(program, blobs)):
             plain.notes["unchecked"] = "stray writes went unchecked: a case of several ranks gets no guard cells"
         return plain
 
     def _attempt(self, case: Case, program: Program, blobs: Sequence[Blob]) -> tuple[Result, Observation | None]:
         result, seen = super()._attempt(case, program, blobs)
-        self.broke_off = seen is None or (seen.error is not None and result.status != "passed")
+        self.broke_off = seen is None or (seen.error is not None and result.status not in PASSING_STATUSES)
         return result, seen

@@ -41,7 +41,7 @@ for folder, expectations, outputs in jobs:
     script["run"].__globals__["load"] = lambda *_: types.SimpleNamespace(kernel=lambda *_, **__: output)
     for data["expectation"], output in itertools.product(expectations, outputs):
         try:
-            said.append(script["run"](data, "cpu", []))
+            said.append(script["run"](data, "cpu", []).wrong)
         except Exception:
             said.append([__import__("traceback").format_exc()])
 numpy = sys.modules["golden_judge.triage.repro.carried.stand_ins.numpy"]

@@ -31,14 +31,23 @@ class Expectation(NamedTuple):
     """These three are what replay found out about the device. `Observation` explains them."""
 
 
-def complaints(
+class Outcome(NamedTuple):
+    """The verdict on one run, in replay's words."""
+
+    wrong: list[str]
+    """Empty for a pass."""
+    doubt: str = ""
+    """Why a pass is inconclusive, if it is."""
+
+
+def outcome(
     data: Mapping[str, Any],
     inputs: Sequence[torch.Tensor],
     buffers: Sequence[torch.Tensor],
     results: Sequence[Any] = (),
     error: BaseException | None = None,
-) -> list[str]:
-    """What is wrong with one run, in replay's words. It is empty for a pass.
+) -> Outcome:
+    """Judges one run.
 
     Args:
         data: The contents of `data.pt`.
@@ -52,13 +61,13 @@ def complaints(
     if raises := program.raises:
         wanted = raises.type + (f" matching '{raises.match}'" if raises.match else "")
         if error is None:
-            return [f"expected {wanted}, but nothing was raised"]
+            return Outcome([f"expected {wanted}, but nothing was raised"])
         if not is_expected_error(error, raises):
-            return [f"expected {wanted}, but got {describe_error(error)}"]
+            return Outcome([f"expected {wanted}, but got {describe_error(error)}"])
     seen = _observe(program, inputs, buffers, results)
     seen.error, seen.mode, seen.saturates, seen.soc = error, mode, saturates, soc
     verdict = Judge(judging).verdict(case, program, list(map(to_blob, data["blobs"])), seen)
-    return [describe(finding) for finding in verdict.findings if finding.problem]
+    return Outcome([describe(finding) for finding in verdict.findings if finding.problem], verdict.doubt)
 
 
 def _observe(
