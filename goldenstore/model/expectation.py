@@ -20,6 +20,15 @@ class Stored(Model):
     data: int
 
 
+class Flushed(Model):
+    """What an output's elements become on a chip whose instructions flush subnormal numbers to zero."""
+
+    mask: Stored
+    """The elements that flushing changes."""
+    values: Stored
+    """Of shape [ways, elements in the mask]: their values for each way in which a kernel may use the instructions."""
+
+
 class Partner(Model):
     """An integer output of the same program, such as the chosen experts, that shows how each tie was broken."""
 
@@ -44,6 +53,15 @@ class Alternatives(Model):
     partners: tuple[Partner, ...] = ()
 
 
+class Pairing(Model):
+    """Ties values that may come in any order to the output that holds their indices, as for an unsorted `topk`."""
+
+    offset: int
+    """The position of that output, counted as `Partner.offset` is."""
+    indices: Stored | None = None
+    """The index that goes with each expected value. None if the values are the very keys that the indices point at."""
+
+
 class BaseRule(Tagged, kw_only=True):
     """The fields that all comparison rules share. A rule's tensors have the output's shape unless stated otherwise."""
 
@@ -56,9 +74,10 @@ class BaseRule(Tagged, kw_only=True):
     """The smallest relative error that would fail the output. None where it was not worked out, as in format 1."""
     alternatives: Alternatives | None = None
     """What the elements that a tie decides may be."""
-    indexed_by: int | None = None
-    """With `any_order`: the output that holds these values' indices, which must be in the same order. It is counted as
-    `Partner.offset` is."""
+    pairing: Pairing | None = None
+    """With `any_order`: the indices that these values must be in the same order as."""
+    flushed: Flushed | None = None
+    """Set only where a subnormal number reaches an instruction that some chip flushes, such as a division."""
 
 
 class Exact(BaseRule, tag="exact"):

@@ -15,6 +15,11 @@ from goldenstore.bundle.schema.format_1 import Buffer, Input, Output, Requiremen
 from goldenstore.bundle.schema.record import Record, TaggedRecord
 
 
+class Flushed(Record):
+    mask: Stored
+    values: Stored
+
+
 class Partner(Record):
     offset: int
     places: Stored
@@ -30,12 +35,18 @@ class Alternatives(Record):
     partners: tuple[Partner, ...] = ()
 
 
+class Pairing(Record):
+    offset: int
+    indices: Stored | None = None
+
+
 class BaseRule(TaggedRecord, kw_only=True):
     unspecified: Stored | None = None
     any_order: int | None = None
     detects: float | None = None
     alternatives: Alternatives | None = None
-    indexed_by: int | None = None
+    pairing: Pairing | None = None
+    flushed: Flushed | None = None
 
 
 class Exact(BaseRule, tag="exact"):
