@@ -128,3 +128,14 @@ def test_50000_cases_are_drawn_a_page_at_a_time(show, report):
     assert len(ids(page)) == 200
     page.fill("#q", "/49999.")
     assert ids(page) == ["case/49999."]
+
+
+def test_inconclusive_cases_are_counted_apart_and_each_case_shows_its_power(show):
+    sharp = Result("a/sharp", "a", "passed", "", outputs=(Finding("output", used=0.2, detects=0.004),))
+    loose = Result("a/loose", "a", "inconclusive", "twice as large", outputs=(Finding("output", detects=12.3),))
+    page = show(Report("replay", [sharp, loose]))
+    assert page.inner_text("h1") == "1 passed, 1 inconclusive"
+    assert page.inner_text("#grid button") == "1 of 2 inconclusive"
+    assert page.locator(".power").all_inner_texts() == ["detects 1200%", "detects 0.4%"]
+    page.select_option("#status", "inconclusive")
+    assert page.locator(".case .id").all_inner_texts() == ["a/loose"]

@@ -13,7 +13,7 @@ const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : 
 const isBad = (status) => report.bad.includes(status);
 const tone = (status) => (isBad(status) ? "bad" : ["passed", "recorded", "ok"].includes(status) ? "good" : "other");
 const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(share * 100)}%`);
-const relativeError = (gain) => (gain === 0 ? "any error" : gain >= 1e-4 && gain < 10 ? `${figure(gain * 100, 2)}%` : gain.toExponential(1));
+const relativeError = (gain) => (gain === 0 ? "any error" : gain >= 1e-4 && gain < 100 ? `${figure(gain * 100, 2)}%` : gain.toExponential(1));
 const printable = (text) =>
   text.replace(/[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (one) => {
     const code = one.charCodeAt(0).toString(16);
