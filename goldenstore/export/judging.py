@@ -17,6 +17,7 @@ from goldenstore.export.folder import DESCRIPTION, Exported, folder_name, read_d
 from goldenstore.files.private_paths import without_folders
 from goldenstore.model.arguments import Input
 from goldenstore.model.case import Program, Recording
+from goldenstore.model.chip_arithmetic import arithmetic_entry
 from goldenstore.model.dtypes import is_complex, is_packed, tensor_bytes
 from goldenstore.model.expectation import Value
 from goldenstore.model.ranks import rank_prefix
@@ -66,6 +67,7 @@ def judge_folder(
         "golden": goldenstore.__version__,
         "standard": ", ".join(judging.names),
         "device": "outputs from files",
+        **arithmetic_entry(judging.soc),
     }
     return Report("judge", results, environment, seconds=round(time.perf_counter() - started, 3))
 

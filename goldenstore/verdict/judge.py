@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,9 +14,11 @@ from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import from_blob
 from goldenstore.model.arguments import references
 from goldenstore.model.case import Blob, Case, Program
+from goldenstore.model.chip_arithmetic import arithmetic_in_force
 from goldenstore.model.expectation import Budget, Value
 from goldenstore.model.result import Finding, Result, Status
 from goldenstore.verdict import STANDARDS, Context, Standard
+from goldenstore.verdict.calibrated.flushing import judge_flushed
 from goldenstore.verdict.calibrated.power import is_wholly_unspecified, power_of, stored_power
 from goldenstore.verdict.diagnosis import examine
 from goldenstore.verdict.inconclusive import is_about_values, why_no_value_is_judged, why_too_loose
@@ -79,6 +82,7 @@ class Judge:
     def __init__(self, judging: Judging) -> None:
         self._standards = {name: _standard(name, judging) for name in judging.names}
         self._widenings = judging.widenings
+        self._soc = judging.soc
         self._is_calibrated = judging.names[0] == "calibrated"
 
     def verdict(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Verdict:
@@ -103,7 +107,16 @@ class Judge:
             return Verdict(miscounted + faults, dict.fromkeys(self._standards, False))
 
         outputs = [(value, seen.tensor(value.of)) for value in program.values()]
-        plain = Context(blobs, case.op, seen.mode, seen.saturates, parameters=_parameters(program), outputs=outputs)
+        chip, inputs = arithmetic_in_force(self._soc, seen.soc, seen.saturates), partial(_inputs, program, blobs)
+        plain = Context(
+            blobs,
+            case.op,
+            seen.mode,
+            chip.saturates,
+            parameters=_parameters(program),
+            flushes=chip.flushes,
+            outputs=outputs,
+        )
         widened, too_loose = [], []
         by_standard: dict[str, list[Finding]] = {name: [] for name in self._standards}
         for value, actual in outputs:
@@ -112,10 +125,13 @@ class Judge:
                 context = plain._replace(widen=widening.factor)
                 widened.append(widening)
             for name, standard in self._standards.items():
+                judged = actual
                 try:
                     finding = (
                         Finding(value.name, "missing") if actual is None else standard.judge(actual, value, context)
                     )
+                    if finding.problem and actual is not None and name == "calibrated" and context.flushes:
+                        finding, judged = judge_flushed(finding, actual, value, context, inputs)
                     by_standard[name].append(finding)
                     if name == "calibrated" and self._is_calibrated:
                         finding.detects = _detects(finding, value, context)
@@ -126,15 +142,19 @@ class Judge:
                     if is_out_of_memory(error) and any(one.problem for one in known):
                         return Verdict(known, widened=list(dict.fromkeys(widened)))
                     raise
-                if finding.problem and actual is not None and name == next(iter(self._standards)):
-                    examine(finding, actual, value, context, lambda: _inputs(program, blobs))
+                if finding.problem and judged is not None and name == next(iter(self._standards)):
+                    examine(finding, judged, value, context, inputs)
         passes = {name: not any(one.problem for one in findings) for name, findings in by_standard.items()}
         verdict = Verdict(next(iter(by_standard.values())) + faults, passes, list(dict.fromkeys(widened)))
         if verdict.status == "passed" and is_about_values(case):
-            verdict.doubt = "; ".join(filter(None, too_loose))
-            if all(finding.detects is None for finding in verdict.findings):
-                verdict.doubt = why_no_value_is_judged(case, plain, lambda value: self._judges(value, plain))
+            verdict.doubt = self._doubt(case, verdict, too_loose, plain)
         return verdict
+
+    def _doubt(self, case: Case, verdict: Verdict, too_loose: list[str], context: Context) -> str:
+        # An output that has a figure is judged, so the others need not be looked at.
+        if any(finding.detects is not None for finding in verdict.findings):
+            return "; ".join(filter(None, too_loose))
+        return why_no_value_is_judged(case, context, lambda value: self._judges(value, context))
 
     def _judges(self, value: Value, context: Context) -> bool:
         """Whether the deciding standard could fail the values of an output. No standard looks at unspecified ones."""

@@ -29,6 +29,7 @@ from goldenstore.recorders.calibration.precision import (
 )
 from goldenstore.recorders.calibration.refusal import Refused
 from goldenstore.recorders.calibration.rules.envelope import Envelope, narrowest, rule_for
+from goldenstore.recorders.calibration.rules.flushed_values import add_flushed_values
 from goldenstore.recorders.calibration.rules.tags import INACCURATE_TAG, UNSPECIFIED_TAG, tags_for
 from goldenstore.recorders.calibration.tracing.ensemble import TooLoose
 from goldenstore.recorders.calibration.tracing.shadows import Untraceable
@@ -73,6 +74,7 @@ def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) 
                 x.rule or rule_for(x.envelope, plain[place].dtype, seen, blobs)
                 for place, x in zip(places, analysed, strict=True)
             ]
+            add_flushed_values(subject, analysed, rules, precision, _analyse)
             if seen.matrix_unit and unit == FLOAT32 and any(x.dtype == torch.float32 for x in inputs):
                 _add_modes(subject, rules, precision)
             for place, found, rule in zip(places, analysed, rules, strict=True):
