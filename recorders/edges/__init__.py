@@ -13,6 +13,7 @@ from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.edges.dimensions import free_dimensions, shrunk
 from goldenstore.recorders.edges.integers import integer_edges, plain_integers
 from goldenstore.recorders.edges.layouts import layout_edges
+from goldenstore.recorders.edges.overflow import headroom_of
 from goldenstore.recorders.edges.sizes import long_edges, size_edges
 from goldenstore.recorders.edges.values import value_edges
 from goldenstore.recorders.edges.variants import Parent
@@ -36,6 +37,7 @@ def _accepted_variants(parent: Parent) -> Iterator[Draft]:
     outcome = parent.outcome(base) if base and parent.elements(base.sizes) <= _LARGEST_BASE else None
     if not base or not outcome:
         return
+    parent.headroom = headroom_of(parent, base, outcome)
     plain = plain_integers(parent, base, outcome)
     for number in plain:
         parent.indices.pop(number, None)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from goldenstore.recorders.edges.dimensions import Dimension, size_of, with_size
+from goldenstore.recorders.edges.overflow import overflows
 from goldenstore.recorders.edges.soundness import is_decidable, stays_in_range
 from goldenstore.recorders.edges.variants import Labelled, Parent, Sizes, Variant
 
@@ -68,7 +69,8 @@ def long_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -
         terms = {n: data for n in parent.free if (data := _positive_terms(parent, variant, n)) is not None}
         positive = variant.with_tensors({n: parent.operands[n].narrowed(data) for n, data in terms.items()})
         if not terms or not is_decidable(parent, positive):
-            yield label, variant
+            if not overflows(parent, variant):
+                yield label, variant
             continue
         yield f"{label},same-sign", positive
         first = next(iter(terms))

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import torch
 
 from goldenstore.recorders.edges.operands import real_parts, widened
+from goldenstore.recorders.edges.overflow import HEADROOM, overflows
 from goldenstore.recorders.edges.variants import Outcome, Parent, Variant
-
-_HEADROOM = 16
 
 
 def floating_results(outcome: Outcome) -> list[torch.Tensor]:
@@ -21,10 +20,12 @@ def best_outcome(parent: Parent, variant: Variant) -> Outcome | None:
 
 
 def is_decidable(parent: Parent, variant: Variant) -> bool:
-    """Whether the reference accepts the variant, and float32 arithmetic, which kernels use, nears the true result."""
+    """Whether the reference accepts the variant, and an honest kernel's arithmetic can reach the true result."""
     own = parent.outcome(variant)
-    if own is None:
-        return False
+    return own is not None and _float32_suffices(parent, variant, own) and not overflows(parent, variant)
+
+
+def _float32_suffices(parent: Parent, variant: Variant, own: Outcome) -> bool:
     single, double = parent.outcome(variant, torch.float32), parent.outcome(variant, torch.float64)
     if not single or not double or any(tensor.dtype in (torch.float64, torch.complex128) for tensor in variant.tensors):
         return True
@@ -49,7 +50,7 @@ def stays_in_range(parent: Parent, variant: Variant) -> bool:
     if not own or not best:
         return False
     return all(
-        bool((widened(true).abs() <= torch.finfo(model.dtype).max / _HEADROOM).all())
+        bool((widened(true).abs() <= torch.finfo(model.dtype).max / HEADROOM).all())
         for model, true in _comparable(own, best)
         if model.is_floating_point() or model.is_complex()
     )

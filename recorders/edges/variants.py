@@ -6,7 +6,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import Run, as_tensor, run_ranks
+from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
 from goldenstore.execution.trees import leaves
@@ -22,7 +23,14 @@ from goldenstore.model.case import GRADIENT_OP, Blob, Layout, Program, Step, row
 from goldenstore.model.expectation import Value
 from goldenstore.model.ranks import rank_prefix
 from goldenstore.model.result import Result
+from goldenstore.recorders.calibration.computation import Computation
+from goldenstore.recorders.calibration.estimate import Estimate
+from goldenstore.recorders.calibration.precision import Precision
+from goldenstore.recorders.calibration.refusal import Refused
+from goldenstore.recorders.calibration.tracing.ensemble import TooLoose
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
+from goldenstore.recorders.calibration.tracing.shadows import Untraceable
+from goldenstore.recorders.calibration.tracing.tracer import trace
 from goldenstore.recorders.drafting.crashes import CrashGuard, FatalCall
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.record_case import reference_operators
@@ -79,6 +87,8 @@ class Parent:
         self._draft, self._seed, self._guard = draft, seed, guard or CrashGuard()
         self.crashes: list[Result] = []
         """A skip for each trial that the reference did not survive."""
+        self.headroom: float | None = None
+        """How far below overflow a variant must keep its intermediates. None if not even the parent's own data does."""
         programs = draft.case.programs
         self._starts = [0, *itertools.accumulate(len(program.views) for program in programs)]
         self.operands = [
@@ -200,6 +210,25 @@ class Parent:
         outcome.outputs.extend(after[number] for number in sorted(outcome.written))
         return outcome
 
+    def simulated(self, variant: Variant, precision: Precision) -> list[Estimate] | None:
+        """A variant's results and operands after a run under `precision.simulation`. None if it cannot be traced."""
+        found: list[Estimate] = []
+
+        def run_traced(programs: Sequence[Program], inputs: Sequence[Sequence[Any]], operators: Operators) -> list[Run]:
+            def computation(_: list[torch.Tensor]) -> list[torch.Tensor]:
+                runs = run_ranks(programs, inputs, operators)
+                everything = leaves([[*run.results, *run.inputs] for run in runs])
+                return [leaf for leaf in everything if isinstance(leaf, torch.Tensor)]
+
+            # The sizes have been checked by now, and recording will trace the fused attention too.
+            torch.backends.cuda.enable_flash_sdp(True)
+            with contextlib.suppress(Untraceable, Refused, TooLoose):
+                found.extend(trace(cast(Computation, computation), [], precision).estimates)
+            return []
+
+        self._attempt(variant, run=run_traced)
+        return found or None
+
     def result_shapes(self, variant: Variant) -> list[torch.Size] | None:
         outcome = self.outcome(variant)
         return [output.shape for output in outcome.outputs] if outcome else None
@@ -277,7 +306,9 @@ class Parent:
             for leaf in leaves(result)
         )
 
-    def _attempt(self, variant: Variant, shapes_only: bool = False) -> list[Run] | None:
+    def _attempt(
+        self, variant: Variant, shapes_only: bool = False, run: Callable[..., list[Run]] = run_ranks
+    ) -> list[Run] | None:
         """Runs the reference on copies of a variant's tensors. None if it rejects them, or crashed on them earlier.
 
         With `shapes_only`, `out=` tensors and gradients are left out, since their shapes are yet to be learnt.
@@ -295,7 +326,7 @@ class Parent:
         with _trial_conditions(), quick_half_products(() if shapes_only else copies):
             try:
                 with self._guard.call(), calling_reference():
-                    return run_ranks(programs, inputs, operators)
+                    return run(programs, inputs, operators)
             except Unsupported:
                 return None
             except FatalCall as fatal:

@@ -62,6 +62,9 @@ def _simulated(call: TracedCall, choices: Choices, simulation: Callable[[TracedC
         with contextlib.suppress(Refused):  # The operator has no float64 form, and is analysed as usual.
             values = [widen(x) for x in simulation(call)]
             if [x.shape for x in values] == [own.shape for own in call.own]:
+                # Zeros, infinities and NaNs have no variance, so the tracer may read them from the tensor itself.
+                for own, value in zip(call.own, values, strict=True):
+                    own.data.copy_(value)
                 return [Estimate(call.precision, x, square(x, _NEXT_TO_NOTHING)) for x in values]
     return [
         x if x.variance is None or x.span is not None else replace(x, variance=x.variance * _NEXT_TO_NOTHING**2)

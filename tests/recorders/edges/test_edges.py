@@ -12,6 +12,7 @@ from goldenstore.execution.operators import Collective
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import to_blob
 from goldenstore.model.case import Case
+from goldenstore.recorders.calibration.marks import computed_in_float32
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 from goldenstore.recorders.edges import derive
@@ -271,3 +272,44 @@ def test_an_id_calls_its_operand_what_export_calls_it(tmp_path):
     golden("export", bundle, "-o", tmp_path / "cases", "--format", "npy")
     with_nan = [file.stem for file in tmp_path.glob("cases/*/input.*.npy") if np.isnan(np.load(file)).any()]
     assert with_nan == ["input.1"]
+
+
+def derived_drafts(reference, *shapes, dtype=torch.float16):
+    """The cases derived from one call on normal data, by their labels."""
+    builder, blobs, generator = ProgramBuilder(), [], torch.Generator().manual_seed(0)
+    builder.step("mine", [torch.randn(shape, generator=generator).to(dtype) for shape in shapes], {})
+    parent = Draft(Case("p", "mine", (builder.finish(blobs),)), blobs, {"mine": reference})
+    return {label(draft): draft for draft in derive(parent, seed=0)}
+
+
+def peak(draft):
+    return max(float(x.abs().max()) for x in inputs(draft))
+
+
+def test_no_derived_attention_case_has_scores_that_overflow():
+    derived = derived_drafts(F.scaled_dot_product_attention, (1, 1, 4, 16), (1, 1, 8, 16), (1, 1, 8, 16))
+    for name, draft in derived.items():
+        query, key, _ = inputs(draft)
+        if query.isfinite().all() and key.isfinite().all():
+            assert (query.float() @ key.float().mT).half().isfinite().all(), name
+    assert peak(derived["inputs=large"]) >= 20
+
+
+def mean_square(x):
+    return (x.float().square().mean(-1) + 1).rsqrt().to(x.dtype)
+
+
+@pytest.mark.parametrize(
+    ("reference", "dtype", "largest"),
+    [
+        (mean_square, torch.float16, 20),
+        (mean_square, torch.bfloat16, 1000),
+        (computed_in_float32(mean_square), torch.float16, 1000),
+        (lambda x: F.layer_norm(x, x.shape[-1:]), torch.float16, 100),
+        (torch.exp, torch.float16, 1000),
+        (lambda x: 1 + 1 / (1 + x.exp()), torch.float16, 1000),
+    ],
+    ids=["float16 squares", "bfloat16 squares", "float32 stage", "variance", "the result overflows", "harmless"],
+)
+def test_values_are_as_large_as_the_intermediates_allow(reference, dtype, largest):
+    assert peak(derived_drafts(reference, (2, 16), dtype=dtype)["input.0=large"]) == largest
