@@ -93,6 +93,23 @@ def test_a_310p_skips_the_910b_cases(seeds):
     assert rotary == {("skipped", "requires Ascend910B")}
     assert set(statuses(report)) == {"passed", "skipped"}, finished.stdout
     assert report["environment"]["overflow"] == "saturates"
+    assert report["environment"]["arithmetic"] == "Ascend310P (overflow saturates)"
+
+
+def test_a_950_may_flush_and_soc_may_not_contradict_a_card(tmp_path):
+    kernel = tmp_path / "flushing.py"
+    kernel.write_text(
+        "def exp(x):\n    y = x.cpu().float().exp()\n    return (y * (y >= 2**-14)).half().to(x.device)\n"
+    )
+    bundle = record(tmp_path, "name: tails, op: torch.exp, args: [{shape: [64], dtype: float16, uniform: [-14, 0]}]")
+    words = (bundle, "--kernel", f"torch.exp={kernel}:exp", *HOST_KERNELS)
+    finished, report = replay(*words, PRETEND_SOC="Ascend950PR_9599")
+    assert statuses(report) == ["passed"], finished.stdout
+    assert "flush subnormals" in report["environment"]["arithmetic"]
+    assert statuses(replay(*words)[1]) == ["failed"]
+    finished = golden("replay", *words, "--soc", "Ascend950")
+    assert finished.returncode == 2
+    assert "contradicts" in finished.stdout
 
 
 def test_a_fault_marks_one_case_and_leaves_the_next_ones_right(tmp_path):
