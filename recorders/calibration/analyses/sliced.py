@@ -41,6 +41,8 @@ def analyse_sliced(subject: Subject, precision: Precision) -> list[Analysed] | N
         part = trace(subject.computation, part_inputs, precision)
         if part.choices.made or part.dice.rolls or not precision.seen.computed:
             return None
+        if any(part.estimates[place].origin is not None for place in subject.places):
+            return None  # Tied indices of a pooling need the keys of their windows, which an envelope cannot hold.
         return [enclose(part.estimates[place], plain[place].dtype, in_full=True) for place in subject.places]
 
     for plan in islice(_plans(inputs, plain), _MOST_PLANS):
