@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from goldenstore.errors import UsageError
@@ -29,9 +29,14 @@ class StoredCase:
     kwargs: dict[str, Any]
     """The keyword arguments of that call."""
     expected: dict[str, Tensor]
-    """The reference's outputs by name, each rounded to the output's dtype."""
+    """The reference's outputs by name, each rounded to the output's dtype. If several are right, this is one."""
     actual: dict[str, Tensor]
     """The outputs that the device gave. Only a bundle from `--save-failures` has them."""
+    unspecified: dict[str, Tensor] = field(default_factory=dict)
+    """For each output that has any, a boolean mask of the elements that have no single right value.
+
+    They are undefined, random, decided by a tie or on a rounding boundary. Leave them out of a comparison.
+    """
 
 
 class OpenBundle(Mapping[str, StoredCase]):
@@ -67,7 +72,8 @@ class OpenBundle(Mapping[str, StoredCase]):
         # These import torch, which a caller who only lists the ids need not wait for.
         from goldenstore.execution.executor import Run
         from goldenstore.execution.placement import place
-        from goldenstore.execution.tensors import load, torch_dtype
+        from goldenstore.execution.tensors import load
+        from goldenstore.export.answers import one_answer, unspecified
 
         case, blobs = self._bundle.read(self._numbers[case_id])
         if not 0 <= self._rank < len(case.programs):
@@ -75,9 +81,11 @@ class OpenBundle(Mapping[str, StoredCase]):
         program = case.programs[self._rank]
         inputs = place(program, blobs).views
         args, kwargs = Run(inputs).call(program.steps[0]) if program.steps else ([], {})
-        expected = {one.name: load(one.expected, blobs).to(torch_dtype(one.dtype)) for one in program.values()}
+        values = program.values()
+        expected = {one.name: tensor for one, tensor in zip(values, one_answer(program, blobs), strict=True)}
+        masks = {one.name: mask for one in values if (mask := unspecified(one, blobs)) is not None}
         actual = {one.name: load(one.actual, blobs) for one in program.values() if one.actual}
-        return StoredCase(case.id, case.op, case.tags, inputs, args, kwargs, expected, actual)
+        return StoredCase(case.id, case.op, case.tags, inputs, args, kwargs, expected, actual, masks)
 
 
 def open_bundle(bundle: Name, *, rank: int = 0) -> OpenBundle:

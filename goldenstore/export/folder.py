@@ -17,7 +17,7 @@ TENSORS = "tensors.safetensors"
 PREVIOUS = "previous"
 """The subfolder for files that a new export has outdated. `judge` does not look into it."""
 
-_EXPORTED_FILE = re.compile(RANK_PREFIX_PATTERN + r"(input|expected)\.\d+\.(bin|npy)|tensors\.safetensors")
+_EXPORTED_FILE = re.compile(RANK_PREFIX_PATTERN + r"(input|expected|unspecified)\.\d+\.(bin|npy)|tensors\.safetensors")
 _OUTPUT = re.compile(RANK_PREFIX_PATTERN + r"actual\.\d+")
 
 

@@ -123,6 +123,8 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
                 continue
             seen.written[number] = actual
             values.append(msgspec.structs.replace(value, of=Input(number)))
+        if len(values) < len(program.values()):
+            values = list(map(_on_its_own, values))
         # Files show only values, so the program is judged without its steps and their side effects.
         verdict = judge.verdict(case, Program(program.buffers, program.views, (), tuple(values)), blobs, seen)
         if verdict.diagnosis:
@@ -143,6 +145,13 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
     if lack and not complaints:
         result.status, result.reason = "skipped", lack
     return result
+
+
+def _on_its_own(value: Value) -> Value:
+    """Drops a rule's links to other outputs. They go by position, which is lost once an output has been left out."""
+    alternatives = value.rule.alternatives and msgspec.structs.replace(value.rule.alternatives, partners=())
+    rule = msgspec.structs.replace(value.rule, alternatives=alternatives, pairing=None)
+    return msgspec.structs.replace(value, rule=rule)
 
 
 def _read_output(folder: Path, name: str, value: Value) -> torch.Tensor | None:

@@ -13,7 +13,8 @@ import torch
 
 from goldenstore.errors import Unsupported, UsageError
 from goldenstore.execution.placement import place
-from goldenstore.execution.tensors import dtype_name, from_blob, load, to_blob, torch_dtype
+from goldenstore.execution.tensors import dtype_name, from_blob, load, to_blob
+from goldenstore.export.answers import one_answer, unspecified
 from goldenstore.export.folder import DESCRIPTION, TENSORS, folder_name, set_other_recording_aside, set_outputs_aside
 from goldenstore.files.atomic import replacing
 from goldenstore.model.case import Recording
@@ -63,9 +64,10 @@ def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str
             if program.buffers[view.buffer].data is not None:
                 layout = {"original_strides": view.steps, "original_offset": view.offset, "npu_format": view.format}
                 yield f"{prefix}input.{number}", tensor.detach(), layout
-        for number, value in enumerate(program.values()):
-            expected = load(value.expected, blobs).to(torch_dtype(value.dtype))
+        for number, (value, expected) in enumerate(zip(program.values(), one_answer(program, blobs), strict=True)):
             yield f"{prefix}expected.{number}", expected, {"name": value.name}
+            if (mask := unspecified(value, blobs)) is not None:
+                yield f"{prefix}unspecified.{number}", mask, {"name": value.name}
             if value.actual:
                 yield f"{prefix}actual.{number}", load(value.actual, blobs), {"name": value.name}
 

@@ -200,6 +200,8 @@ class Distribution(BaseRule, tag="distribution"):
     high: float | None = None
     permutation: bool = False
     """The output holds the expected elements, in another order."""
+    upper_sample: Stored | None = None
+    """Like `sample`, for the elements whose centre is above the median. It shows if an output ignores its centres."""
     permitted: Stored | None = None
     """Set for a part of a complex output that is not random: how far each element may be from the expected one."""
     parts: dict[Literal["imaginary", "sum", "difference"], Distribution] = {}

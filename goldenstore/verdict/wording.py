@@ -19,6 +19,11 @@ _PHRASES = {
     "index-range": "{mismatches:,} of {elements:,} indices are out of range",
     "index-repeated": "{mismatches:,} of {elements:,} indices are chosen more than once",
     "index-not-tied": "{mismatches:,} of {elements:,} indices point at neither the expected value nor one tied with it",
+    "index-outside": "{mismatches:,} of {elements:,} indices point outside their windows",
+    "no-alternative": "{mismatches:,} of {elements:,} elements are wrong however the ties are broken",
+    "other-alternative": "{mismatches:,} of {elements:,} elements come from breaking a tie otherwise than the other "
+    "outputs show",
+    "unpaired": "{mismatches:,} of {elements:,} values are not those that {indices} points at",
     "impossible-draw": "{mismatches:,} of {elements:,} random elements have a value that cannot be drawn",
     "distribution": "the random elements do not fit their distribution, going by {test} (chance under 1e-{digits})",
     "input-changed": "the operator changed an input that it should only read",

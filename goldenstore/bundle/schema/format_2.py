@@ -117,6 +117,7 @@ class Distribution(BaseRule, tag="distribution"):
     low: float | None = None
     high: float | None = None
     permutation: bool = False
+    upper_sample: Stored | None = None
     permitted: Stored | None = None
     parts: dict[Literal["imaginary", "sum", "difference"], Distribution] = {}
 

@@ -9,17 +9,24 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from goldenstore.errors import RuleMisfit
 from goldenstore.execution.tensors import load
 from goldenstore.model.expectation import CoinFlip, Distribution, Draws, Stored, Value
 from goldenstore.model.result import Finding, Number
 from goldenstore.verdict import Context
-from goldenstore.verdict.elements import Array, comparable, element_at, load_shaped, unspecified_mask
-from goldenstore.verdict.floats import agree
+from goldenstore.verdict.elements import Array, element_at, load_shaped, unspecified_mask
+from goldenstore.verdict.floats import agree, widen
 
 _SURPRISE = 21.0
 """The surprise at which a test fails. A correct generator reaches it about once in a billion (e**21) runs."""
+_PART_NAMES = {
+    "real": "real parts",
+    "imaginary": "imaginary parts",
+    "sum": "real plus imaginary parts",
+    "difference": "real minus imaginary parts",
+}
 
 
 def judge_coin_flips(actual: torch.Tensor, value: Value, rule: CoinFlip, context: Context) -> Finding:
@@ -32,7 +39,7 @@ def judge_coin_flips(actual: torch.Tensor, value: Value, rule: CoinFlip, context
         is_heads = (np.abs(given - heads) <= permitted * context.widen) | agree(given, heads)
         is_tails = np.where(tails == 0, given == 0, np.abs(given - tails) <= permitted * context.widen)
         is_tails |= agree(given, tails) | (~np.isfinite(heads) & (given == 0))
-    probability = _doubles(load(rule.probability, context.blobs)) + np.zeros_like(given)
+    probability = _doubles(load(rule.probability, context.blobs)) + np.zeros(given.shape)
     possible = (is_heads & (probability > 0)) | (is_tails & (probability < 1))
     judged = _judged(value, context)
     if not (possible | ~judged).all():
@@ -84,10 +91,30 @@ def judge_draws(actual: torch.Tensor, value: Value, rule: Draws, context: Contex
 
 def judge_distribution(actual: torch.Tensor, value: Value, rule: Distribution, context: Context) -> Finding:
     """Judges an output such as `randn`'s, by comparing its distribution with a recorded sample."""
-    if 0 in rule.sample.shape:
-        raise RuleMisfit("its sample is empty")
-    given, judged = _doubles(actual), _judged(value, context)
-    expected = _doubles(load(value.expected, context.blobs))
+    if rule.parts and not actual.is_complex():
+        raise RuleMisfit("the output has no imaginary part")
+    rules = {"real": rule, **rule.parts}
+    findings = [_judge_part(part, actual, value, one, context) for part, one in rules.items()]
+    return next((finding for finding in findings if finding.problem), max(findings, key=lambda x: x.used or 0.0))
+
+
+def complex_part(tensor: torch.Tensor, part: str) -> torch.Tensor:
+    """One of the real tensors by which a random output is judged (see `Distribution.parts`), in float64."""
+    wide = widen(tensor)
+    if part == "real":
+        return wide.real
+    return wide.imag if part == "imaginary" else wide.real + wide.imag if part == "sum" else wide.real - wide.imag
+
+
+def _judge_part(part: str, actual: torch.Tensor, value: Value, rule: Distribution, context: Context) -> Finding:
+    whole = load(value.expected, context.blobs)
+    given, expected = _doubles(complex_part(actual, part)), _doubles(complex_part(whole, part))
+    judged = _judged(replace(value, rule=rule), context)
+    if rule.permitted is not None:
+        with np.errstate(invalid="ignore"):
+            near = np.abs(given - expected) <= _part(rule.permitted, value, context) * context.widen
+        wrong, passed = ~(near | agree(given, expected)), Finding(value.name, elements=actual.numel(), used=0.0)
+        return _impossible(wrong, actual, value, context) if wrong.any() else passed
     possible = np.isfinite(given) | ~np.isfinite(expected)
     possible &= ~(given < (-math.inf if rule.low is None else rule.low))
     possible &= ~(given > (math.inf if rule.high is None else rule.high))
@@ -98,17 +125,37 @@ def judge_distribution(actual: torch.Tensor, value: Value, rule: Distribution, c
         return _impossible(~possible & judged, actual, value, context)
     if rule.centre is not None and rule.spread is not None:
         given = (given - _part(rule.centre, value, context)) / _part(rule.spread, value, context)
-    sample = np.sort(_doubles(load(rule.sample, context.blobs)), axis=None)
     judged = judged & np.isfinite(given)
-    below, through = np.searchsorted(sample, given, "left"), np.searchsorted(sample, given, "right")
-    uniform = (below + (through - below) * np.random.default_rng(0).random(given.shape)) / len(sample)
     draws = min(rule.independent, int(judged.sum()))
-    # The recorded sample is finite, so it differs from the true distribution too. Allow for that distance.
-    leeway = math.sqrt(_SURPRISE / 2 / len(sample))
+    uniform, leeway = _placed_in(rule.sample, given, context)
     tests = [("the values", _from_uniform(uniform[judged], draws, leeway))]
+    if rule.upper_sample is not None and rule.centre is not None:
+        upper = judged & np.atleast_1d(above_median(load(rule.centre, context.blobs)).numpy())
+        placed, leeway = _placed_in(rule.upper_sample, given[upper], context)
+        share = draws * len(placed) // given.size
+        tests.append(("the values that should be larger", _from_uniform(placed, share, leeway)))
     if draws == given.size and rule.centre is None:
         tests += list(_patterns(uniform - uniform.mean(), np.full(given.shape, 1 / 12)))
-    return _verdict(iter(tests), actual, value)
+    named = f" ({_PART_NAMES[part]})" if actual.is_complex() else ""
+    return _verdict(((test + named, surprise) for test, surprise in tests), actual, value)
+
+
+def above_median(centre: torch.Tensor) -> torch.Tensor:
+    """The elements that `Distribution.upper_sample` describes."""
+    return centre > centre.nanmedian()
+
+
+def _placed_in(stored: Stored, given: Array, context: Context) -> tuple[Array, float]:
+    """The share of a recorded sample that lies below each value, which is uniform on [0, 1] for correct draws.
+
+    Also returns how far the sample's own distribution may be from the true one, since the sample is finite.
+    """
+    if 0 in stored.shape:
+        raise RuleMisfit("its sample is empty")
+    sample = np.sort(_doubles(load(stored, context.blobs)), axis=None)
+    below, through = np.searchsorted(sample, given, "left"), np.searchsorted(sample, given, "right")
+    uniform = (below + (through - below) * np.random.default_rng(0).random(given.shape)) / len(sample)
+    return uniform, math.sqrt(_SURPRISE / 2 / len(sample))
 
 
 def _patterns(excess: Array, variance: Array) -> Iterator[tuple[str, float]]:
@@ -166,8 +213,8 @@ def _impossible(wrong: Array, actual: torch.Tensor, value: Value, context: Conte
 
 
 def _doubles(tensor: torch.Tensor) -> Array:
-    """The elements as a float64 array with at least one axis. Of a complex tensor, only the real parts are kept."""
-    return np.atleast_1d(comparable(tensor).real.astype(np.float64))
+    """The elements as a float64 or complex128 array with at least one axis."""
+    return np.atleast_1d(widen(tensor).numpy())
 
 
 def _part(stored: Stored, value: Value, context: Context) -> Array:

@@ -1,14 +1,17 @@
 """Judges index outputs, such as those of `topk`, `sort` and `argmax`, where ties allow several right answers.
 
 The indices must be in range and distinct, and each must point at a value (a key) that ties with the expected one's.
+Those of a pooling, `cummax` or `cummin` must each lie in its own window, and need not be distinct.
 """
+
+import math
 
 import numpy as np
 import torch
 
 from goldenstore.errors import RuleMisfit
 from goldenstore.execution.tensors import load
-from goldenstore.model.expectation import Selection, Value
+from goldenstore.model.expectation import Selection, Value, Windows
 from goldenstore.model.result import Finding
 from goldenstore.verdict import Context
 from goldenstore.verdict.elements import Array, comparable, element_at, load_shaped, unspecified_mask
@@ -37,7 +40,10 @@ def judge_selection(actual: torch.Tensor, value: Value, rule: Selection, context
     if len(places := tied[~((given >= 0) & (given < keys.shape[1]) & (given == np.floor(given)))]):
         return finding("index-range", places)
     given = given.astype(np.int64)
-    if len(places := tied[_new_repeats(rows * keys.shape[1] + given, rows * keys.shape[1] + wanted)]):
+    if rule.windows is not None:
+        if len(places := tied[~_is_inside(given, tied, rule.windows, rule, context)]):
+            return finding("index-outside", places)
+    elif len(places := tied[_new_repeats(rows * keys.shape[1] + given, rows * keys.shape[1] + wanted)]):
         return finding("index-repeated", places)
     if not rule.ordered:
         order = np.lexsort((keys[rows, given], rows))
@@ -52,6 +58,23 @@ def judge_selection(actual: torch.Tensor, value: Value, rule: Selection, context
     if len(places := tied[~ties]):
         return finding("index-not-tied", places)
     return Finding(value.name, elements=actual.numel(), used=0.0)
+
+
+def _is_inside(given: Array, places: Array, windows: Windows, rule: Selection, context: Context) -> Array:
+    """Whether each of the indices at `places` points at an element of its window."""
+    sizes, steps = windows.extent, windows.dilation
+    if len(sizes) != len(steps) or min((*sizes, *steps), default=0) < 1 or math.prod(sizes) != rule.keys.shape[1]:
+        raise RuleMisfit("its windows do not fit its keys")
+    first, last = (
+        load_shaped(corner, rule.rows.shape, context).reshape(-1).long().numpy()[places]
+        for corner in (windows.first, windows.last)
+    )
+    inside = np.ones(len(given), dtype=bool)
+    for size, step in zip(reversed(sizes), reversed(steps), strict=True):
+        at, start = given % size, first % size
+        inside &= (start <= at) & (at <= last % size) & ((at - start) % step == 0)
+        given, first, last = given // size, first // size, last // size
+    return inside
 
 
 def _new_repeats(given: Array, wanted: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 
 import torch
+from msgspec.structs import replace
 
 from goldenstore.errors import BundleError, RuleMisfit
 from goldenstore.execution.tensors import load
@@ -24,6 +25,7 @@ from goldenstore.verdict.calibrated.exact import judge_exact, judge_interval
 from goldenstore.verdict.calibrated.randomness import judge_coin_flips, judge_distribution, judge_draws
 from goldenstore.verdict.calibrated.selection import judge_selection
 from goldenstore.verdict.calibrated.stated import judge_stated
+from goldenstore.verdict.calibrated.ties import judge_alternatives, judge_pairing
 from goldenstore.verdict.elements import load_shaped
 
 
@@ -59,12 +61,35 @@ def structure_finding(actual: torch.Tensor, value: Value) -> Finding | None:
 
 
 def _apply_rule(actual: torch.Tensor, value: Value, context: Context) -> Finding:
+    """Judges the elements that have one right value, and then whatever ties decide."""
+    value = with_ties_in_force(value, context)
+    rule, ordered = value.rule, in_stored_order(actual, value)
+    finding = _compare(ordered, value, context)
+    if finding.problem is None and rule.alternatives is not None:
+        finding = judge_alternatives(ordered, value, rule.alternatives, context) or finding
+    if finding.problem is None and rule.pairing is not None:
+        finding = judge_pairing(actual, value, rule.pairing, context) or finding
+    return finding
+
+
+def with_ties_in_force(value: Value, context: Context) -> Value:
+    """A matrix unit that rounds its operands brings more keys into ties, which its own budget then describes."""
     rule = value.rule
-    if rule.any_order is not None:
-        axes = max(actual.dim(), 1)
-        if not -axes <= rule.any_order < axes:
-            raise RuleMisfit(f"the output has no axis {rule.any_order}")
-        actual = actual.sort(rule.any_order).values
+    if not isinstance(rule, Budget) or (wider := budget_in_force(rule, context)) is rule or wider.unspecified is None:
+        return value
+    return replace(value, rule=replace(rule, unspecified=wider.unspecified, alternatives=wider.alternatives))
+
+
+def in_stored_order(actual: torch.Tensor, value: Value) -> torch.Tensor:
+    """Sorts an output whose elements may come in any order, since its expected ones are stored sorted."""
+    axis, axes = value.rule.any_order, max(actual.dim(), 1)
+    if axis is not None and not -axes <= axis < axes:
+        raise RuleMisfit(f"the output has no axis {axis}")
+    return actual if axis is None else actual.sort(axis).values
+
+
+def _compare(actual: torch.Tensor, value: Value, context: Context) -> Finding:
+    rule = value.rule
     match rule:
         case Budget():
             return judge_budget(actual, value, rule, context)

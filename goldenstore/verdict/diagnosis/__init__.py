@@ -39,9 +39,12 @@ _PATTERNS: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
 )
 
 _INDEX = Diagnosis("index", "no way of breaking ties gives these indices")
+_APART = Diagnosis("tie", "the values and the indices could each be right, but do not belong together")
 _RANDOM = Diagnosis("random", "the rate, range or independence of the random draws is wrong")
 _BY_PROBLEM = {
-    **dict.fromkeys(("index-range", "index-repeated", "index-not-tied"), _INDEX),
+    **dict.fromkeys(("index-range", "index-repeated", "index-not-tied", "index-outside"), _INDEX),
+    "no-alternative": Diagnosis("tie", "the rows with a tie are wrong, and the others are right"),
+    **dict.fromkeys(("other-alternative", "unpaired"), _APART),
     **dict.fromkeys(("distribution", "impossible-draw"), _RANDOM),
 }
 

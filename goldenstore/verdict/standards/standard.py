@@ -8,7 +8,13 @@ from goldenstore.execution.tensors import load
 from goldenstore.model.expectation import Value
 from goldenstore.model.result import Finding
 from goldenstore.verdict import Context, is_deterministic
-from goldenstore.verdict.calibrated.standard import CalibratedStandard, structure_finding
+from goldenstore.verdict.calibrated.standard import (
+    CalibratedStandard,
+    in_stored_order,
+    structure_finding,
+    with_ties_in_force,
+)
+from goldenstore.verdict.calibrated.ties import closest_answer, judge_pairing
 from goldenstore.verdict.elements import load_shaped
 
 
@@ -33,11 +39,17 @@ class NamedStandard(ABC):
             return CalibratedStandard().judge(actual, value, context._replace(widen=1.0))
         if (finding := structure_finding(actual, value)) is not None:
             return finding
-        actual, expected = actual.detach().resolve_conj().resolve_neg(), load(value.expected, context.blobs)
-        if value.rule.any_order is not None:
-            actual = actual.sort(value.rule.any_order).values
-        if value.rule.unspecified is not None:
-            actual = _forgiven(actual, expected, load_shaped(value.rule.unspecified, actual.shape, context).bool())
+        given, value = actual.detach().resolve_conj().resolve_neg(), with_ties_in_force(value, context)
+        actual, rule = in_stored_order(given, value), value.rule
+        expected = load(value.expected, context.blobs)
+        if rule.unspecified is not None:
+            free = load_shaped(rule.unspecified, actual.shape, context).bool()
+            if rule.alternatives is not None:
+                # Where a tie decides, the reference is the valid answer that the output comes closest to.
+                closest = closest_answer(actual, value, rule.alternatives, context._replace(widen=1.0))
+                expected = _with_elements(expected, closest.places, closest.expected)
+                free = _with_elements(free, closest.places, closest.permitted.isinf())
+            actual = _forgiven(actual, expected, free)
         if context.saturates and self.heeds_saturation and actual.is_floating_point():
             exact, largest = expected.double(), torch.finfo(actual.dtype).max
             at_limit = (exact.abs() > largest) & (actual.double() == exact.sign() * largest)
@@ -47,6 +59,8 @@ class NamedStandard(ABC):
             actual, expected if inexact and not self.rounds else expected.to(actual.dtype), value, context
         )
         finding.name = value.name
+        if finding.problem is None and rule.pairing is not None:
+            return judge_pairing(given, value, rule.pairing, context._replace(widen=1.0)) or finding
         return finding
 
 
@@ -58,3 +72,9 @@ def short_name(op: str) -> str:
 
 def _forgiven(actual: torch.Tensor, expected: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
     return torch.where(where, expected.to(actual.dtype), actual)
+
+
+def _with_elements(tensor: torch.Tensor, places: torch.Tensor, elements: torch.Tensor) -> torch.Tensor:
+    """A copy with other elements at some row-major positions. It goes through their dtype, which torch can index."""
+    flat = tensor.to(elements.dtype).reshape(-1).index_put((places,), elements)
+    return flat.view(tensor.shape).to(tensor.dtype)

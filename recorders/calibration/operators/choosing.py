@@ -114,7 +114,7 @@ def _by_rule(call: TracedCall, choices: Choices) -> list[Estimate] | None:
     if name in RANKINGS and "other" not in call.given:
         return rank(call, choices)
     if name in MONOTONE:
-        return monotone(call)
+        return monotone(call, choices)
     if not any(is_inexact(own.dtype) for own in call.own):
         if call.is_exact():
             return call.as_given()

@@ -9,14 +9,13 @@ from torch import Tensor
 
 from goldenstore.execution.tensors import as_integers, same_bits, store
 from goldenstore.model.case import Blob
-from goldenstore.model.expectation import Budget, Exact, Interval, Rows, Rule
+from goldenstore.model.expectation import Alternatives, Budget, Exact, Interval, Pairing, Rows, Rule
 from goldenstore.recorders.calibration.estimate import MOST_CONSTANTS, Estimate, sample
 from goldenstore.recorders.calibration.precision import (
     FLOAT64,
     REACH,
     Observations,
     is_continuous,
-    is_inexact,
     part_dtype,
     roundoff,
 )
@@ -46,6 +45,9 @@ class Envelope:
     unspecified: Tensor | None = None
     runs: Tensor | None = None
     """Each dithered run's error in 127ths of the permitted error, as int8, with the runs along a new last axis."""
+    alternatives: Alternatives | None = None
+    pairing: Pairing | None = None
+    """These two go into the rule as they are."""
 
 
 def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> Envelope:
@@ -59,8 +61,7 @@ def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> En
     unspecified = None if variance.sum().isfinite() else ~variance.isfinite()
     value = estimate.value
     if unspecified is not None:
-        # Whatever the reference left there must not make two recordings differ.
-        value = torch.where(unspecified, 0, estimate.wide) if is_inexact(dtype) else value * ~unspecified
+        # The reference's own value stays as the expected one. It is not compared, but it is one valid answer.
         variance = variance.masked_fill(unspecified, 0)
     if is_continuous(dtype):
         expected, permitted = _budget(widen(value), variance, dtype)
@@ -136,6 +137,7 @@ def rule_for(envelope: Envelope, dtype: torch.dtype, seen: Observations, blobs: 
         rule = Interval(store(envelope.low, blobs), store(envelope.high, blobs))
     if envelope.unspecified is not None and envelope.unspecified.any():
         rule.unspecified = store(envelope.unspecified, blobs)
+    rule.alternatives, rule.pairing = envelope.alternatives, envelope.pairing
     return rule
 
 

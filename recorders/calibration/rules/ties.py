@@ -1,42 +1,41 @@
-"""Expectations for outputs that hold, or were computed from, a choice among tied keys."""
+"""Rules for outputs that are the very results of a ranking or a pooling: tied indices, and values in any order.
 
-from collections.abc import Callable, Sequence
+What is computed from such results is dealt with in `alternatives.py`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from goldenstore.execution.tensors import store
 from goldenstore.model.case import Blob
-from goldenstore.model.expectation import Selection
-from goldenstore.recorders.calibration.call import widened
-from goldenstore.recorders.calibration.choices import Choices, Ties, Unordered
-from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, square, total
-from goldenstore.recorders.calibration.operators.selections import MOST_TURNS
-from goldenstore.recorders.calibration.precision import is_continuous
+from goldenstore.model.expectation import Pairing, Selection, Stored, Windows
+from goldenstore.recorders.calibration.choices import Choices, Ties, Unordered, WindowTies
+from goldenstore.recorders.calibration.estimate import Estimate
 from goldenstore.recorders.calibration.tracing.tracer import Trace
 from goldenstore.verdict.floats import agree
 
 
-def other_turns(first: Trace, again: Callable[[int], Trace]) -> list[Trace]:
-    """The computation with its ties broken in other ways, if that could change anything but the indices."""
-    size = first.choices.largest_tie
-    copied = [first.choices.behind(x.origin)[0] for x in first.estimates]
-    if size < 2 or not (first.choices.used or any(found and not _are_alike(found) for found in copied)):
-        return []
-    turns = [*range(1, min(size - 1, MOST_TURNS) + 1), *([-1] if size - 1 > MOST_TURNS else [])]
-    return [again(turn) for turn in turns]
+class FreeOrder(NamedTuple):
+    """An output's elements come, along `axis`, in whatever order an unsorted `topk` returned its keys."""
+
+    ranking: int
+    axis: int
 
 
-def _are_alike(found: Sequence[object]) -> bool:
+def are_alike(found: Sequence[object]) -> bool:
+    """Whether one rule can describe an output that holds copies of all these choices."""
     kinds = {(x.keys.shape[1], x.keys.dtype, x.ordered) if isinstance(x, Ties) else id(x) for x in found}
     return len(kinds) == 1
 
 
 def tied_keys(estimate: Estimate, choices: Choices) -> tuple[Ties, Tensor] | None:
-    """The keys that an output's indices point into, and the row of each."""
+    """For an output of a ranking's indices: the keys that they point into, and the row of each, or -1 if untied."""
     found, rows = choices.behind(estimate.origin)
     ties = [x for x in found if isinstance(x, Ties)]
-    if not ties or not _are_alike(found):
+    if not ties or not are_alike(found):
         return None
     slack = None
     if any(x.slack is not None for x in ties):
@@ -45,48 +44,69 @@ def tied_keys(estimate: Estimate, choices: Choices) -> tuple[Ties, Tensor] | Non
 
 
 def free_axis(estimate: Estimate, choices: Choices) -> int | None:
+    """For an output that is the values of an unsorted `topk`: the axis along which they may come in any order."""
     found, rows = choices.behind(estimate.origin)
     if len(found) == 1 and isinstance(found[0], Unordered) and found[0].shape == estimate.shape and (rows >= 0).all():
         return found[0].axis
     return None
 
 
-def allow_for_turns(estimate: Estimate, others: Sequence[Estimate], choices: Choices, dtype: torch.dtype) -> None:
-    """Leaves unspecified what comes out otherwise when a tie is broken otherwise."""
-    if not others or free_axis(estimate, choices) is not None:
-        return
-    changed = torch.zeros(estimate.shape, dtype=torch.bool)
-    shifts = torch.zeros(estimate.shape, dtype=torch.float64)
-    tied = tied_keys(estimate, choices)
-    for other in others:
-        if other.shape != estimate.shape:
-            changed = torch.ones_like(changed)
-            continue
-        differs = ~agree(widened(other), widened(estimate))
-        if tied is not None:
-            differs &= ~_is_as_good(other.wide.long(), estimate.wide.long(), *tied)
-        elif is_continuous(dtype) and estimate.variance is not None:
-            shift = square(other.wide - estimate.wide)
-            differs &= ~((shift <= 4 * estimate.variance) & other.wide.isfinite())
-            shifts = torch.maximum(shifts, shift)
-        changed |= differs if other.variance is None else differs | ~other.variance.isfinite()
-    for axis, length in enumerate(estimate.shape):
-        if length in choices.crowded_lengths and tied is None:
-            changed = changed.any(axis, keepdim=True).expand(estimate.shape)
-    if changed.any() or shifts.any():
-        estimate.variance = total(estimate.variance, shifts.masked_fill(changed, UNSPECIFIED))
+def is_as_good(other: Tensor, first: Tensor, ties: Ties, rows: Tensor, axis: int | None) -> Tensor:
+    """Where the `Selection` rule for the indices `first` accepts the indices `other`.
 
-
-def _is_as_good(other: Tensor, first: Tensor, ties: Ties, rows: Tensor) -> Tensor:
+    `axis` is the one along which indices may come in any order, if they may and it is known.
+    """
     width = ties.keys.shape[1]
     other, first, tied, rows = other.clamp(0, width - 1), first.clamp(0, width - 1), rows >= 0, rows.clamp_min(0)
-    if not ties.ordered:
-        return tied
-    room = 0 if ties.slack is None else 2 * (ties.slack[rows, other] + ties.slack[rows, first])
     keys = ties.keys.double()
-    return tied & ~((keys[rows, other] - keys[rows, first]).abs() > room)
+    if not ties.ordered:
+        if axis is None:
+            return tied
+        other, first = (x.gather(axis, keys[rows, x].argsort(axis)) for x in (other, first))
+    room = 0 if ties.slack is None else ties.slack[rows, other] + ties.slack[rows, first]
+    return tied & (
+        agree(keys[rows, other], keys[rows, first]) | ((keys[rows, other] - keys[rows, first]).abs() <= room)
+    )
 
 
-def selection_rule(ties: Ties, rows: Tensor, blobs: list[Blob]) -> Selection:
-    slack = None if ties.slack is None else store(ties.slack.clamp_max(1e38).float(), blobs)
-    return Selection(store(rows.int(), blobs), store(ties.keys, blobs), slack, ties.ordered)
+def selection_rule(estimate: Estimate, choices: Choices, blobs: list[Blob]) -> Selection | None:
+    """The rule for an output of indices, some of which have ties. None for any other output."""
+    found, rows = choices.behind(estimate.origin)
+    doubtful = None if estimate.variance is None else (estimate.variance != 0).expand(estimate.shape)
+    if (tied := tied_keys(estimate, choices)) is not None:
+        ties, rows = tied
+        rule = Selection(store(rows.int(), blobs), store(ties.keys, blobs), _slack(ties, blobs), ties.ordered)
+    elif len(found) == 1 and isinstance(pool := found[0], WindowTies) and estimate.variance is not None:
+        planes, first, last = (
+            store(x.int(), blobs) for x in pool.windows[rows].where(rows[..., None] >= 0, -1).unbind(-1)
+        )
+        windows = Windows(first, last, pool.extent, pool.dilation)
+        rule = Selection(planes, store(pool.keys, blobs), _slack(pool, blobs), windows=windows)
+        # A tied index has a finite variance because it spans the tied places. The windows say more than that does.
+        doubtful = (estimate.variance != 0) & ~((rows >= 0) & estimate.variance.isfinite())
+    else:
+        return None
+    if doubtful is not None and doubtful.any():
+        rule.unspecified = store(doubtful, blobs)
+    return rule
+
+
+def _slack(ties: Ties | WindowTies, blobs: list[Blob]) -> Stored | None:
+    return None if ties.slack is None else store(ties.slack.clamp_max(1e38).float(), blobs)
+
+
+def pairing(place: int, first: Trace, free: dict[int, FreeOrder], blobs: list[Blob]) -> Pairing | None:
+    """Finds the output of unsorted indices whose order the values at `place` must share, if there is one."""
+    values, order = first.estimates[place], free[place]
+    for other, indices in enumerate(first.estimates):
+        tied = tied_keys(indices, first.choices)
+        if other == place or tied is None or indices.shape != values.shape or (tied[1] < 0).any():
+            continue
+        if free.get(other) != order:
+            continue
+        keys = tied[0].keys[tied[1], indices.wide.long()]
+        if free_axis(values, first.choices) is not None and agree(keys.to(values.value.dtype), values.value).all():
+            return Pairing(other - place)
+        in_order = indices.wide.long().gather(order.axis, values.wide.argsort(dim=order.axis, stable=True))
+        return Pairing(other - place, store(in_order, blobs))
+    return None

@@ -30,6 +30,7 @@ from goldenstore.recorders.calibration.operators.choosing import estimates_for, 
 from goldenstore.recorders.calibration.operators.movement import CASTS, CONSTANTS, EMPTIES, MOVES, OVERWRITES
 from goldenstore.recorders.calibration.operators.random_operators import Dice, drawn, is_random
 from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact, roundoff
+from goldenstore.recorders.calibration.tie_breaking import TieBreaker
 from goldenstore.recorders.calibration.tracing.ensemble import Ensemble, TooLoose, is_loose
 from goldenstore.recorders.calibration.tracing.half_products import rows_by_columns
 from goldenstore.recorders.calibration.tracing.mode import Mode
@@ -55,10 +56,14 @@ class Trace(NamedTuple):
 
 
 def trace(
-    computation: Computation, inputs: list[Tensor], precision: Precision, turn: int = 0, fixed: Tensor | None = None
+    computation: Computation,
+    inputs: list[Tensor],
+    precision: Precision,
+    breaker: TieBreaker | None = None,
+    fixed: Tensor | None = None,
 ) -> Trace:
-    """Traces one run. `turn` picks how ties are broken, and `fixed` replaces the random draws (see `Dice`)."""
-    tracer = Tracer(precision, Choices(turn), Dice(fixed=fixed))
+    """Traces one run. `breaker` picks how ties are broken, and `fixed` replaces the random draws (see `Dice`)."""
+    tracer = Tracer(precision, Choices(breaker or TieBreaker()), Dice(fixed=fixed))
     token = ACTIVE_TRACER.set(tracer)
     try:
         with _Exits(tracer), tracer:
