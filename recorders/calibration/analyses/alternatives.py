@@ -14,7 +14,7 @@ from goldenstore.recorders.calibration.precision import is_continuous, is_inexac
 from goldenstore.recorders.calibration.rules.envelope import enclose
 from goldenstore.recorders.calibration.rules.ties import is_as_good, tied_keys
 from goldenstore.verdict.calibrated.rows import tolerances
-from goldenstore.verdict.floats import widen
+from goldenstore.verdict.floats import agree, widen
 
 
 class Decided(NamedTuple):
@@ -25,6 +25,8 @@ class Decided(NamedTuple):
     listed: Tensor
     """Those of the changed elements for which the search has traced every way."""
     lanes: Tensor
+    switched: Tensor
+    """Those of the changed elements in crowded lanes that each have just two values, and are judged one by one."""
 
 
 def decided(search: TieSearch, place: int) -> Decided:
@@ -35,21 +37,22 @@ def decided(search: TieSearch, place: int) -> Decided:
     changed = seen | by_chance
     nowhere = torch.zeros_like(changed)
     if not changed.any():
-        return Decided(nowhere, nowhere, nowhere.long())
+        return Decided(nowhere, nowhere, nowhere.long(), nowhere)
     if any(x.shape != first.shape for x in (*counted, *shuffled)):
-        return Decided(changed, nowhere, nowhere.long())
+        return Decided(changed, nowhere, nowhere.long(), nowhere)
     for lanes in _layouts(search, len(changed)):
         if all(_is_listed(x, counted, lanes, search.crowded) for x in (first, *shuffled)):
             # In a crowded lane, the ways that were not tried may change any element, unless those that were tried
             # put each key at each rank and the random ones then found nothing new.
             doubtful = search.crowded & (~search.swept | _any_in_lane(by_chance & ~seen, lanes, len(search.crowded)))
-            return Decided(changed | doubtful[lanes], changed & ~search.crowded[lanes], lanes)
+            switched = _switched(search, [first, *counted, *shuffled], changed, lanes) & ~doubtful[lanes]
+            return Decided(changed | doubtful[lanes], changed & ~search.crowded[lanes], lanes, switched)
     # This output mixes the lanes, as a count of the tokens for each expert does, so its answers are too many to list.
     # Sample more of them. If the later ones still change further elements, there is no telling where that ends.
     more = [search.answer(x, place) for x in search.shuffled(times=6)]
     changed |= _changed(more[: len(more) // 2], first, search, place)
     is_settled = not (_changed(more[len(more) // 2 :], first, search, place) & ~changed).any()
-    return Decided(changed if is_settled else ~nowhere, nowhere, nowhere.long())
+    return Decided(changed if is_settled else ~nowhere, nowhere, nowhere.long(), nowhere)
 
 
 def _changed(answers: list[Estimate], first: Estimate, search: TieSearch, place: int) -> Tensor:
@@ -59,6 +62,22 @@ def _changed(answers: list[Estimate], first: Estimate, search: TieSearch, place:
     if place in search.free:  # One other value shifts all those that are sorted after it.
         changed = changed.any(search.free[place].axis, keepdim=True).expand(first.shape)
     return changed.flatten().clone()
+
+
+def _switched(search: TieSearch, answers: list[Estimate], changed: Tensor, lanes: Tensor) -> Tensor:
+    """The changed elements of the crowded lanes in which each tied key just switches elements of its own on or off.
+
+    A mask of the chosen keys is like that. It shows in at least one changed element for each key, none of which has
+    more than two values. Though the lane's answers are too many to list, those of each element are not.
+    """
+    first, count = answers[0], len(search.crowded)
+    second, has_third = first.wide, torch.zeros(first.shape, dtype=torch.bool)
+    for answer in answers[1:]:
+        is_other = ~agree(answer.wide, first.wide)
+        second = torch.where(is_other & agree(second, first.wide), answer.wide, second)
+        has_third |= is_other & ~agree(answer.wide, second)
+    has_enough = torch.bincount(lanes[changed], minlength=count) >= search.longest
+    return changed & (search.crowded & has_enough & ~_any_in_lane(has_third.flatten() & changed, lanes, count))[lanes]
 
 
 def _layouts(search: TieSearch, elements: int) -> list[Tensor]:
@@ -96,7 +115,7 @@ def beyond_selection(search: TieSearch, place: int, found: Decided) -> Decided:
             return found
         refused |= differs(other, first) & ~is_as_good(other.wide.long(), first.wide.long(), *tied, axis)
     kept = _any_in_lane(refused, found.lanes, len(search.crowded))[found.lanes]
-    return Decided(found.changed & kept, found.listed & kept, found.lanes)
+    return Decided(found.changed & kept, found.listed & kept, found.lanes, found.switched & kept)
 
 
 def loosened(search: TieSearch, place: int, first: Estimate, changed: Tensor) -> Tensor | None:
@@ -118,10 +137,13 @@ def alternatives(
     search: TieSearch, place: int, found: Decided, dtypes: list[torch.dtype], blobs: list[Blob]
 ) -> Alternatives | None:
     """The answers that the listed elements of an output may have. `dtypes` are those of all the outputs."""
-    if not found.listed.any():
+    places = (found.listed | found.switched).nonzero()[:, 0]
+    if not len(places):
         return None
-    places = found.listed.nonzero()[:, 0]
-    lanes, groups = found.lanes[places].unique(return_inverse=True)
+    # The listed elements of a lane form one group. Each switched element is a group by itself.
+    lanes, groups = torch.where(found.listed[places], found.lanes[places], len(search.crowded) + places).unique(
+        return_inverse=True
+    )
     answers = [_with_tolerances(search.answer(trace, place), dtypes[place], places) for trace in search.counted]
     expected, permitted = (store(torch.stack(parts), blobs) for parts in zip(*answers, strict=True))
     others = (at for at, dtype in enumerate(dtypes) if at != place and not is_inexact(dtype))

@@ -48,6 +48,8 @@ class TieSearch:
         self.swept = torch.tensor([True])
         """For each lane, whether each tied key has at least been tried at each of its ranks, in the only ranking
         that has a tie there."""
+        self.longest = torch.ones(1)
+        """For each lane, the length of its longest run."""
         self.inners: list[int] = [1]
         """How many lanes may lie side by side in memory, going by the axes that the rankings worked along."""
         met = first.choices.breaker.met
@@ -155,7 +157,7 @@ class TieSearch:
             if len(self.counted) >= torch.where(self.crowded, longest, ways).max().clamp_max(self._most_ways):
                 break
             self.counted.append(self._traced(way=len(self.counted), crowded=self.crowded))
-        self.swept = (rows <= 1) & (longest <= len(self.counted))
+        self.swept, self.longest = (rows <= 1) & (longest <= len(self.counted)), longest
 
 
 def differs(other: Estimate, first: Estimate) -> Tensor:

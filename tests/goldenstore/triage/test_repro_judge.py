@@ -81,6 +81,15 @@ def dtype_cases():
             yield f"product {name}", record_call("torch.mul", x, y), [right, *wrong]
 
 
+def looked_up(keys, table):
+    best = keys.argmax(1)
+    return table.gather(1, best[:, None])[:, 0] * 3, best
+
+
+def shifted(x):
+    return x + torch.randn(x.shape)
+
+
 def rule_cases():
     """Cases of the remaining rules, and of the branches that the cases above do not reach."""
     torch.manual_seed(0)
@@ -100,6 +109,21 @@ def rule_cases():
     for ordered in (True, False):
         chosen = [(tied.topk(2)[0], torch.tensor([pair])) for pair in ([4, 1], [1, 1], [0, 1], [1, 5])]
         yield f"ties {ordered}", record_call("torch.topk", tied, 2, sorted=ordered), chosen
+    values, indices = torch.tensor([[2.0, 3]]), torch.tensor([[1, 0]])
+    pairs = [(values, indices), (values.flip(1), indices)]
+    yield "pairing", record_call("torch.topk", torch.tensor([[3.0, 2, 1]]), 2, sorted=False), pairs
+    peaks = [(tied.cummax(1)[0], torch.tensor([[0, 1, 1, at, 4]])) for at in (2, 3, 4)]
+    yield "windows", record_call("torch.cummax", tied, 1), peaks
+    table = torch.tensor([[0.1, 0.2, 0.3, 0.4, 0.5]])
+    lookups = [(table[:, at] * 3, torch.tensor([shown])) for at, shown in ((4, 4), (2, 4), (0, 4))]
+    yield "alternatives", record_call("torch.mul", tied, table, reference=looked_up), lookups
+    noise = torch.randn(2000, dtype=torch.complex64)
+    yield "complex noise", record_call("torch.randn_like", noise), [noise, noise.real + 0j]
+    yield (
+        "complex shift",
+        record_call("torch.neg", noise, reference=shifted),
+        [shifted(noise), shifted(noise).conj().resolve_conj()],
+    )
     dropout = torch.nn.functional.dropout
     masks = [dropout(ones, 0.5), (torch.rand(20, 50) < 0.8) * 2.0, dropout(ones[0], 0.5).repeat(20, 1), ones]
     yield "dropout", record_call("torch.nn.functional.dropout", ones, 0.5), masks
@@ -135,7 +159,7 @@ JUDGINGS = {
     "atol": {"atol": 1e-7, "standards": ("atb",)},
     "widen": {"widenings": (Widening("torch.*", (), 8.0, "accepted"),)},
 }
-SLOW_CASES = {"large", "draws True", "draws False", "normal", "permutation"}
+SLOW_CASES = {"large", "draws True", "draws False", "normal", "permutation", "complex noise", "complex shift"}
 
 
 def numpy_names():

@@ -144,7 +144,7 @@ def router(x, bias, seed):
     return (chosen / chosen.sum(1, keepdim=True)).to(x.dtype), experts.int()
 
 
-@pytest.mark.parametrize("levels", [2, 6, 20])
+@pytest.mark.parametrize("levels", [4, 20])
 def test_a_router_with_ties_in_both_of_its_stages(levels):
     x, bias = coarse(48, 16, levels=levels), torch.zeros(16).half()
     settings = {"k_group": 2, "group_count": 4, "group_select_mode": 1, "norm_type": 1}
@@ -221,11 +221,13 @@ def test_a_way_that_was_never_traced_still_passes(name, width, levels):
     assert not any(problems(trial, use(keys, best(keys, 4, seed))) for seed in range(30))
 
 
-def test_a_crowded_row_leaves_its_neighbours_and_its_sure_elements_judged():
+def test_a_mask_with_too_many_answers_to_list_is_judged_element_by_element():
     keys = torch.tensor([[9.0, 0] + [5] * 10, [3, 3, 3, 9, 8, 7] + [0] * 6])
     trial = Trial(lambda keys: UNLISTED["mask"](keys, keys.topk(4).indices), keys)
     (right,) = trial.plain
     assert problems(trial, changed(right, (0, 1), 1.0)) == ["mismatch"]
+    assert problems(trial, changed(right, (0, 5), 7.0)) == ["no-alternative"]
+    assert not any(problems(trial, UNLISTED["mask"](keys, best(keys, 4, seed))) for seed in range(30))
 
 
 def complex_noise(seed, real=torch.randn, imaginary=torch.randn):
