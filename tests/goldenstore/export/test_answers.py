@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import goldenstore
-from goldenstore.bundle import Bundle
 from goldenstore.execution.tensors import load, torch_dtype
+from goldenstore.remote.opening import open_anywhere
 from tests.support import golden, record_call, write_bundle
 
 KEYS = torch.tensor([[5.0, 1, 5, 4], [1, 2, 3, 4]])
@@ -70,7 +70,7 @@ def test_the_mask_is_exported_and_does_not_get_in_the_way(tmp_path, file_format)
 
 def test_a_format_1_bundle_keeps_its_values_and_gains_masks():
     path, masked = Path(__file__).parents[2] / "fixtures/format-1.h5", 0
-    with goldenstore.open_bundle(path) as cases, Bundle.open(path) as bundle:
+    with goldenstore.open_bundle(path) as cases, open_anywhere(str(path)) as bundle:
         for number, case in enumerate(cases.values()):
             recording = bundle.read(number)
             for value in recording.case.programs[0].values():
