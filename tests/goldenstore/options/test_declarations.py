@@ -30,6 +30,7 @@ EVERY_OPTION = {
     "rtol": 0.0,
     "atol": 1e-7,
     "widen": "w.yaml",
+    "soc": "Ascend950",
 }
 
 
