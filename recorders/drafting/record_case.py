@@ -24,6 +24,7 @@ from goldenstore.model.ranks import rank_prefix
 from goldenstore.recorders.calibration import calibrate
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.drafting.intermediates import with_stated_intermediates
 from goldenstore.recorders.drafting.refusals import is_mistake
 from goldenstore.recorders.references import all_references
 from goldenstore.verdict import Context
@@ -96,7 +97,8 @@ def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf) -> Re
     if any(program.values() for program in case.programs):
         return Recording(case, draft.blobs)
     torch.default_generator.manual_seed(xxhash.xxh3_64_intdigest(f"{seed} {case.id}".encode()) >> 1)
-    computation = _Computation(case.programs, draft.blobs, reference_operators(draft.references))
+    operators = with_stated_intermediates(reference_operators(draft.references), case)
+    computation = _Computation(case.programs, draft.blobs, operators)
     if any(program.raises for program in case.programs):
         return _with_error(draft, computation)
 

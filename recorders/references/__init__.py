@@ -13,7 +13,9 @@ import importlib
 import pkgutil
 from collections.abc import Callable
 from importlib.metadata import entry_points
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
+
+from goldenstore.recorders.calibration import computed_in_float32
 
 Reference = Callable[..., Any]
 Function = TypeVar("Function", bound=Reference)
@@ -21,7 +23,9 @@ Function = TypeVar("Function", bound=Reference)
 _built_in: dict[str, Reference] = {}
 
 
-def reference(op: str) -> Callable[[Function], Function]:
+def reference(
+    op: str, *, intermediates: Literal["any", "float32", "float32 forward"] = "any"
+) -> Callable[[Function], Function]:
     """Returns a decorator that registers a function as the CPU reference of an operator.
 
     The function has the device operator's signature, and takes and returns tensors in the operator's own dtypes. The
@@ -33,6 +37,9 @@ def reference(op: str) -> Callable[[Function], Function]:
 
     Args:
         op: The operator's full name as a program calls it, such as `torch_npu.npu_rms_norm`.
+        intermediates: How the real kernel computes. With `any`, it may round every step to the output's dtype. With
+            `float32`, it rounds to 16 bits only where the function casts. `float32 forward` says that of the forward
+            kernel alone, for an operator whose backward kernel rounds in other places or reads a rounded result.
 
     Example:
         @reference("torch_npu.npu_fast_gelu")
@@ -42,7 +49,8 @@ def reference(op: str) -> Callable[[Function], Function]:
     """
 
     def register(function: Function) -> Function:
-        _built_in[op] = function
+        fused = computed_in_float32(function, gradient=intermediates == "float32")
+        _built_in[op] = function if intermediates == "any" else fused
         return function
 
     return register

@@ -13,6 +13,7 @@ from goldenstore.recorders.references.atb.rules.drawing import Drawing
 from goldenstore.recorders.references.atb.rules.parameters import REQUIRED
 from goldenstore.recorders.references.atb.rules.row import CHIPS
 from goldenstore.recorders.references.atb.rules.statements import Rules
+from goldenstore.recorders.references.maths.rounding import in_float32_if
 
 __all__ = ["REQUIRED", "AcceptedCall", "Data", "Drawing", "Inputs", "Operand", "Operation", "Rules"]
 
@@ -46,6 +47,11 @@ class Operation(ABC):
 
     List those that ATB's own case generator overwrites for this operation.
     """
+    float32_chips: ClassVar[Sequence[str]] = ()
+    """The SoC families whose kernels are known to compute in float32, and round only where `reference` casts.
+
+    On the others, every step may be rounded to the output's dtype. Override `is_float32` if it depends on the mode too.
+    """
 
     reference: Callable[..., torch.Tensor | Sequence[torch.Tensor]]
     """The method that computes the expected results, without changing its arguments.
@@ -75,6 +81,10 @@ class Operation(ABC):
         """
         return {}
 
+    def is_float32(self, call: AcceptedCall) -> bool:
+        """Whether the kernel for this call rounds to 16 bits only where `reference` casts."""
+        return call.chip in self.float32_chips
+
     def make_inputs(self, call: AcceptedCall, seed: str) -> list[torch.Tensor]:
         """Returns all the input tensors in order. The same call and seed give the same values."""
         data = Data(seed)
@@ -87,9 +97,9 @@ class Operation(ABC):
     def compute(self, call: AcceptedCall, inputs: Sequence[Any]) -> list[torch.Tensor]:
         """Runs `reference` on the inputs, checks each result's shape, and converts it to the dtype in the rules."""
         pairs = zip(call.inputs.values(), inputs, strict=True)
-        returned = self.reference(
-            call, **{operand.name: tensor if operand.numel else None for operand, tensor in pairs}
-        )
+        named = {operand.name: tensor if operand.numel else None for operand, tensor in pairs}
+        with in_float32_if(self.is_float32(call)):
+            returned = self.reference(call, **named)
         results = []
         for operand, tensor in zip(call.results, [returned] if torch.is_tensor(returned) else returned, strict=True):
             if tensor.shape != operand.shape:

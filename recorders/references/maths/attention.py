@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.maths import widen
+from goldenstore.recorders.references.maths.rounding import rounded_to
 
 
 class Attention(NamedTuple):
@@ -43,11 +44,17 @@ def score(query: Tensor, key: Tensor, scale: float) -> Tensor:
 
 
 def weigh(
-    scores: Tensor, value: Tensor, *, hidden: Tensor | None = None, operand_dtype: torch.dtype | None = None
+    scores: Tensor,
+    value: Tensor,
+    *,
+    hidden: Tensor | None = None,
+    operand_dtype: torch.dtype | None = None,
+    float16_tile: int = 0,
 ) -> Attention:
     """Returns `softmax(scores) @ value`. This is the second half of `attend`, for operators that alter their scores.
 
     `hidden` is true for the keys to leave out. The weights are rounded to `operand_dtype` before the product.
+    `float16_tile` is for kernels that keep their running output in float16: it is how many keys they take at a time.
     """
     if hidden is not None:
         scores = scores.masked_fill(hidden, -math.inf)
@@ -60,9 +67,23 @@ def weigh(
     row_sum = weights.sum(-1, keepdim=True)
     if operand_dtype is not None and operand_dtype.is_floating_point:
         # The matrix unit takes both operands in the input's dtype, so every kernel rounds the weights.
-        weights = widen(weights.to(operand_dtype))
-    output = weights @ widen(share_heads(value, scores.shape[-3])) / row_sum.masked_fill(blind, 1)
-    return Attention(output, row_max, row_sum)
+        weights = rounded_to(operand_dtype, weights)
+    value, divisor = widen(share_heads(value, scores.shape[-3])), row_sum.masked_fill(blind, 1)
+    if float16_tile:
+        return Attention(_summed_in_float16(weights, value, divisor, float16_tile), row_max, row_sum)
+    return Attention(weights @ value / divisor, row_max, row_sum)
+
+
+def _summed_in_float16(weights: Tensor, value: Tensor, divisor: Tensor, tile: int) -> Tensor:
+    """Returns `weights @ value / divisor`, rounding the running sum twice for each tile of keys after the first.
+
+    A kernel rescales that sum to the new maximum and then adds to it, and both steps round.
+    """
+    tiles = zip(weights.split(tile, dim=-1), value.split(tile, dim=-2), strict=True)
+    total, *later = (some_weights @ some_values for some_weights, some_values in tiles)
+    for part in later:
+        total = rounded_to(torch.float16, rounded_to(torch.float16, total) + part)
+    return total / divisor
 
 
 def share_heads(x: Tensor, heads: int) -> Tensor:

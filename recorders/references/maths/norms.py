@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.maths import widen
+from goldenstore.recorders.references.maths.rounding import rounded_to
 
 
 class RmsNorm(NamedTuple):
@@ -22,10 +23,14 @@ class LayerNorm(NamedTuple):
     rstd: Tensor
 
 
-def rms_norm(x: Tensor, gamma: Tensor, epsilon: float, *, dims: int = 1) -> RmsNorm:
+def rms_norm(
+    x: Tensor, gamma: Tensor, epsilon: float, *, dims: int = 1, rounds_to: torch.dtype | None = None
+) -> RmsNorm:
+    """`rounds_to` is for kernels that round the normalised values before they multiply them by gamma."""
     x = widen(x)
     rstd = torch.rsqrt((x * x).mean(tuple(range(-dims, 0)), keepdim=True) + epsilon)
-    return RmsNorm(x * rstd * widen(gamma), rstd)
+    normalised = x * rstd if rounds_to is None else rounded_to(rounds_to, x * rstd)
+    return RmsNorm(normalised * widen(gamma), rstd)
 
 
 def layer_norm(x: Tensor, gamma: Tensor | None, beta: Tensor | None, epsilon: float, *, dims: int = 1) -> LayerNorm:

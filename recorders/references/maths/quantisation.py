@@ -4,26 +4,33 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.maths import widen
+from goldenstore.recorders.references.maths.rounding import rounded_to
 
 
-def saturate(x: Tensor, low: int = -128, high: int = 127, dtype: torch.dtype = torch.int8) -> Tensor:
-    """Rounds half to even and clamps."""
-    return torch.round(widen(x)).clamp(low, high).to(dtype)
+def saturate(
+    x: Tensor, low: int = -128, high: int = 127, dtype: torch.dtype = torch.int8, *, via_float16: bool = False
+) -> Tensor:
+    """Rounds half to even and clamps.
+
+    The vector unit converts to int8 only from float16. Kernels that do not round to a wider integer first therefore
+    round twice, which `via_float16` allows.
+    """
+    return torch.round(rounded_to(torch.float16, x) if via_float16 else widen(x)).clamp(low, high).to(dtype)
 
 
 def quantise(
-    x: Tensor, scale: Tensor, offset: Tensor | None = None, *, divide: bool = True, low: int = -128, high: int = 127
+    x: Tensor, scale: Tensor, offset: Tensor | None = None, *, divide: bool = True, via_float16: bool = False
 ) -> Tensor:
     """`x / scale + offset`, or `x * scale + offset`, as int8."""
     scaled = widen(x) / widen(scale) if divide else widen(x) * widen(scale)
-    return saturate(scaled if offset is None else scaled + widen(offset), low, high)
+    return saturate(scaled if offset is None else scaled + widen(offset), via_float16=via_float16)
 
 
-def dynamic_quantise(x: Tensor, *, high: int = 127) -> tuple[Tensor, Tensor]:
+def dynamic_quantise(x: Tensor, *, high: int = 127, via_float16: bool = False) -> tuple[Tensor, Tensor]:
     """Symmetric int8 values, and the scale of each row. A row of zeros has scale 0 and stays zero."""
     x = widen(x)
     scale = x.abs().amax(-1, keepdim=True) / high
-    return saturate(x / _nonzero(scale), -high - 1, high), scale.squeeze(-1)
+    return saturate(x / _nonzero(scale), -high - 1, high, via_float16=via_float16), scale.squeeze(-1)
 
 
 def dynamic_quantise_asymmetric(x: Tensor, *, low: int = -128, high: int = 127) -> tuple[Tensor, Tensor, Tensor]:

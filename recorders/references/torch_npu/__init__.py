@@ -3,6 +3,6 @@
 `golden ops` shows each reference's docstring: a summary, then the optional paragraphs `Modes:` and `Refuses:`. Where
 chips differ, the limits are those of Atlas A2 and A3.
 
-A reference casts an intermediate value to the input's dtype wherever a correct kernel may round it. Calibration sees
-that cast, and widens the tolerance by its rounding error.
+A reference with `intermediates="float32"` allows a 16-bit rounding only where it casts, so it casts wherever any of
+CANN's kernels for the operator rounds. docs/reference/rounding.md lists those places, with their sources.
 """

@@ -8,6 +8,7 @@ from torch import Tensor
 from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import activations, quantisation, widen
+from goldenstore.recorders.references.maths.rounding import in_float32_if
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
@@ -64,8 +65,11 @@ def npu_gelu_mul(input: Tensor, *, approximate: str = "none") -> Tensor:
     require_rank(2, 8, input=input)
     _require_halves(input, -1)
     require(input.shape[-1] <= 1024, "the last dimension must be at most 1024")
-    left, right = input.chunk(2, dim=-1)
-    return npu_gelu(left, approximate=approximate) * right
+    require_dtype(FLOATS, input=input)
+    require_choice("approximate", approximate, ["none", "tanh"])
+    # The kernel's erf is a polynomial that is less accurate than float32 in the negative tail.
+    with in_float32_if(approximate == "tanh"):
+        return activations.gated(input, partial(activations.gelu, approximate=approximate)).to(input.dtype)
 
 
 @reference("torch_npu.npu_geglu")
@@ -81,7 +85,7 @@ def npu_geglu(input: Tensor, dim: int = -1, approximate: int = 1, activate_left:
     return gate * (right if activate_left else left), gate.detach()
 
 
-@reference("torch_npu.npu_swiglu")
+@reference("torch_npu.npu_swiglu", intermediates="float32")
 def npu_swiglu(input: Tensor, dim: int = -1) -> Tensor:
     """SiLU of the first half times the second half.
 
@@ -92,7 +96,7 @@ def npu_swiglu(input: Tensor, dim: int = -1) -> Tensor:
     return activations.swiglu(input, dim).to(input.dtype)
 
 
-@reference("torch_npu.npu_clipped_swiglu")
+@reference("torch_npu.npu_clipped_swiglu", intermediates="float32")
 def npu_clipped_swiglu(
     x: Tensor,
     *,
@@ -123,7 +127,7 @@ def _by_group(name: str, table: Tensor, sizes: list[int]) -> Tensor:
     return table.reshape(len(sizes), -1)[row_groups(sizes)]
 
 
-@reference("torch_npu.npu_swiglu_quant")
+@reference("torch_npu.npu_swiglu_quant", intermediates="float32")
 def npu_swiglu_quant(
     x: Tensor,
     *,
@@ -163,7 +167,7 @@ def npu_swiglu_quant(
     return pad_rows(values, tokens).reshape(*x.shape[:-1], -1), scale.reshape(x.shape[:-1])
 
 
-@reference("torch_npu.npu_dequant_swiglu_quant")
+@reference("torch_npu.npu_dequant_swiglu_quant", intermediates="float32")
 def npu_dequant_swiglu_quant(
     x: Tensor,
     *,

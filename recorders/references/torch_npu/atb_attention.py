@@ -9,6 +9,7 @@ from torch import Tensor
 from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import attention, widen
+from goldenstore.recorders.references.maths.rounding import in_float32_if, rounded_to
 from goldenstore.recorders.references.torch_npu.attention_inputs import require_heads
 from goldenstore.recorders.references.torch_npu.caches import read_blocks
 from goldenstore.recorders.references.torch_npu.constraints import (
@@ -22,16 +23,21 @@ from goldenstore.recorders.references.torch_npu.constraints import (
 from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_rows, split_rows
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, heads: int, mask: Tensor | None = None) -> Tensor:
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    scale: float,
+    heads: int,
+    mask: Tensor | None = None,
+    score_dtype: torch.dtype = torch.float32,
+) -> Tensor:
     """Computes attention for one sequence. The inputs and the result have the shape (tokens, heads, head size)."""
     require_dtype(HALVES, query=query)
     require_dtype([query.dtype], key=key, value=value, mask=mask)
     query, key, value = (x.transpose(0, 1) for x in (query, key, value))
     require_heads(query, key, value, heads)
-    scores = attention.score(query, key, scale)
-    if query.dtype == torch.float16:
-        # ATB's default kernels keep float16 scores.
-        scores = widen(scores.half())
+    scores = rounded_to(score_dtype, attention.score(query, key, scale))
     hidden = None
     if mask is not None and mask.dtype == torch.float16:
         scores = scores + widen(mask)
@@ -43,7 +49,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, heads: int,
     return output.transpose(0, 1).to(query.dtype)
 
 
-@reference("torch_npu._npu_paged_attention")
+@reference("torch_npu._npu_paged_attention", intermediates="float32")
 def _npu_paged_attention(
     query: Tensor,
     key_cache: Tensor,
@@ -78,7 +84,7 @@ def _npu_paged_attention(
     out.copy_(torch.cat(rows))
 
 
-@reference("torch_npu._npu_paged_attention_mla")
+@reference("torch_npu._npu_paged_attention_mla", intermediates="float32")
 def _npu_paged_attention_mla(
     query: Tensor,
     key_cache: Tensor,
@@ -119,10 +125,13 @@ def _prefill(
         split_rows(x.reshape(len(query), count, -1), lengths)
         for x, count in ((query, heads), (key, key_heads), (value, key_heads))
     )
-    outputs = [
-        _attend(q, k, v, scale, heads, None if mask is None else mask[: len(q), : len(q)])
-        for q, k, v in zip(*parts, strict=True)
-    ]
+    # The float16 kernel keeps its scores in float16, and also subtracts their maximum and divides in it.
+    score_dtype = torch.float16 if query.dtype == torch.float16 else torch.float32
+    with in_float32_if(score_dtype == torch.float32):
+        outputs = [
+            _attend(q, k, v, scale, heads, None if mask is None else mask[: len(q), : len(q)], score_dtype)
+            for q, k, v in zip(*parts, strict=True)
+        ]
     out.copy_(pad_rows(torch.cat(outputs), len(query)).reshape(out.shape))
 
 

@@ -32,21 +32,25 @@ def _outside_best_groups(scores: Tensor, groups: int, kept: int, summed: int) ->
     return dropped.repeat_interleave(grouped.shape[2], dim=1)
 
 
-def _best_experts(x: Tensor, k: int, finished: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Returns the k experts with the highest logits, then those experts as the operator reports them.
-
-    For a `finished` row it reports the number of experts, which is one past the last valid index.
-    """
+def _require_logits(x: Tensor, k: int, finished: Tensor | None) -> None:
     require_dtype(FLOATS, x=x)
     require_dtype([torch.bool], finished=finished)
     require_rank(2, 3, x=x)
     require_shape(x.shape[:-1], finished=finished)
     require(0 < k <= min(x.shape[-1], 1024), "k must be at least 1, and at most 1024 and the number of experts")
-    experts = x.sort(descending=True, stable=True).indices[..., :k]
-    return experts, (experts if finished is None else experts.masked_fill(finished.unsqueeze(-1), x.shape[-1])).int()
 
 
-@reference("torch_npu.npu_moe_gating_top_k_softmax")
+def _best_experts(merit: Tensor, k: int, finished: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Returns the k experts of the highest merit, then those experts as the operator reports them.
+
+    For a `finished` row it reports the number of experts, which is one past the last valid index.
+    """
+    experts = merit.sort(descending=True, stable=True).indices[..., :k]
+    reported = experts if finished is None else experts.masked_fill(finished.unsqueeze(-1), merit.shape[-1])
+    return experts, reported.int()
+
+
+@reference("torch_npu.npu_moe_gating_top_k_softmax", intermediates="float32")
 def npu_moe_gating_top_k_softmax(
     x: Tensor, finished: Tensor | None = None, k: int = 1
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -54,12 +58,17 @@ def npu_moe_gating_top_k_softmax(
 
     Modes: finished rows; a batch dimension.
     """
+    _require_logits(x, k, finished)
+    weights = widen(x).softmax(-1).to(x.dtype)
     experts, reported = _best_experts(x, k, finished)
+    if x.dtype == torch.float16:
+        # This kernel ranks the weights after rounding them, so it may swap two experts whose logits differ.
+        _, reported = _best_experts(weights, k, finished)
     rows = torch.arange(experts.numel(), dtype=torch.int32).reshape(k, -1).T.reshape(experts.shape).contiguous()
-    return widen(x).softmax(-1).gather(-1, experts).to(x.dtype), reported, rows
+    return weights.gather(-1, experts), reported, rows
 
 
-@reference("torch_npu.npu_moe_gating_top_k_softmax_v2")
+@reference("torch_npu.npu_moe_gating_top_k_softmax_v2", intermediates="float32")
 def npu_moe_gating_top_k_softmax_v2(
     x: Tensor,
     *,
@@ -73,6 +82,7 @@ def npu_moe_gating_top_k_softmax_v2(
     Modes: softmax before or after the choice; finished rows; output_softmax.
     """
     require_choice("renorm", renorm, [None, 0, 1])
+    _require_logits(x, k, finished)
     experts, reported = _best_experts(x, k, finished)
     if renorm:
         return widen(x).gather(-1, experts).softmax(-1).to(x.dtype), reported, torch.zeros(0)
@@ -80,7 +90,7 @@ def npu_moe_gating_top_k_softmax_v2(
     return weights.gather(-1, experts).to(x.dtype), reported, weights if output_softmax else torch.zeros(0)
 
 
-@reference("torch_npu.npu_moe_gating_top_k")
+@reference("torch_npu.npu_moe_gating_top_k", intermediates="float32 forward")
 def npu_moe_gating_top_k(
     x: Tensor,
     k: int,

@@ -40,7 +40,7 @@ _ACTIVATIONS: dict[int, Callable[[Tensor], Tensor]] = {
 _SPLIT_K = 2
 
 
-@reference("torch_npu.npu_grouped_matmul")
+@reference("torch_npu.npu_grouped_matmul", intermediates="float32")
 def npu_grouped_matmul(
     x: Sequence[Tensor],
     weight: Sequence[Tensor],
@@ -132,7 +132,7 @@ def npu_grouped_matmul(
     return [pad_rows(torch.cat(outputs), sum(map(len, x)))] if split_item in (2, 3) else outputs
 
 
-@reference("torch_npu.npu_grouped_matmul_swiglu_quant")
+@reference("torch_npu.npu_grouped_matmul_swiglu_quant", intermediates="float32")
 def npu_grouped_matmul_swiglu_quant(
     x: Tensor,
     weight: Tensor,
@@ -158,5 +158,5 @@ def npu_grouped_matmul_swiglu_quant(
     sizes = group_sizes("group_list", group_list, len(x), cumulative=True)
     groups = zip(split_rows(x, sizes), weight, weight_scale, split_rows(x_scale, sizes), strict=True)
     product = torch.cat([scaled_product(*group, None, torch.float32) for group in groups])
-    values, scale = quantisation.dynamic_quantise(activations.swiglu(product))
+    values, scale = quantisation.dynamic_quantise(activations.swiglu(product), via_float16=True)
     return pad_rows(values, len(x)), pad_rows(scale, len(x)), unspecified(torch.zeros(()))

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references.maths import attention, quantisation, widen
+from goldenstore.recorders.references.maths.rounding import in_float32_if, rounded_to
 from goldenstore.recorders.references.torch_npu.attention_inputs import (
     Masking,
     batch_lengths,
@@ -37,6 +38,9 @@ LAYOUTS = (
     *("BSH", "BSND", "BNSD", "TND", "NTD"),
     *("BNSD_BSND", "BSH_BNSD", "BSND_BNSD", "BSH_NBSD", "BSND_NBSD", "BNSD_NBSD", "TND_NTD", "NTD_TND"),
 )
+
+# The fewest keys that the float16 prompt kernel is taken to sum at a time. Shorter tiles round more often.
+_FLOAT16_TILE = 256
 
 
 class Scaling(NamedTuple):
@@ -143,7 +147,7 @@ def infer(
         masking: Which keys each query may not see.
         bias: What is added to the scaled scores.
         query_lengths, key_lengths: Each sequence's length, or running totals for a tensor in a packed layout.
-        inner_precise: torch_npu's precision mode. Odd modes round the scores of float16 inputs to float16.
+        inner_precise: torch_npu's precision mode. With float16 inputs, odd modes trade accuracy for speed.
         block_table, block_size: With a table, `key` and `value` are paged caches with blocks of this size.
         query_rope, key_rope: The rotary parts of latent attention, which are appended to each head.
         key_scaling, value_scaling: How to dequantise int8 keys and values.
@@ -180,18 +184,24 @@ def infer(
         queries = [torch.cat(parts, dim=-1) for parts in zip(queries, of_queries(query_rope), strict=True)]
         keys = [torch.cat(parts, dim=-1) for parts in zip(keys, of_keys(key_rope), strict=True)]
 
+    # The high-performance mode keeps its scores in float16 and, for a prompt, its running output too.
+    is_fast = inner_precise % 2 == 1 and query.dtype == torch.float16
+    float16_tile = _FLOAT16_TILE if is_fast and tokens > 1 else 0
+    # The kernels for int8 caches restore them in 16 bits, or split the other operand into int8 terms.
+    is_float32 = not float16_tile and key_scaling.scale is None and value_scaling.scale is None
     outputs, log_sum_exps = [], []
     for index, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
         require_heads(q, k, v, heads)
         size = q.shape[1], k.shape[1]
-        scores = attention.score(q, k, scale)
-        if inner_precise % 2 and query.dtype == torch.float16:
-            # The high-performance mode keeps its scores in float16.
-            scores = widen(scores.half())
-        if bias is not None:
-            scores = scores + widen(corner(bias, index, *size))
-        part = attention.weigh(scores, v, hidden=masking.hidden(index, *size), operand_dtype=query.dtype)
-        output, log_sum_exp, blind = part.output, part.log_sum_exp, part.row_sum == 0
+        with in_float32_if(is_float32):
+            scores = attention.score(q, k, scale)
+            if is_fast:
+                scores = rounded_to(torch.float16, scores)
+            if bias is not None:
+                scores = scores + widen(corner(bias, index, *size))
+            hidden = masking.hidden(index, *size)
+            part = attention.weigh(scores, v, hidden=hidden, operand_dtype=query.dtype, float16_tile=float16_tile)
+            output, log_sum_exp, blind = part.output, part.log_sum_exp, part.row_sum == 0
         if sink is not None:
             # A sink is one more score in each row, with no value.
             output = output * torch.sigmoid(log_sum_exp - widen(sink).reshape(heads, 1, 1))

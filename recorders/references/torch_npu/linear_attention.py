@@ -18,7 +18,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
 from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_rows
 
 
-@reference("torch_npu.npu_recurrent_gated_delta_rule")
+@reference("torch_npu.npu_recurrent_gated_delta_rule", intermediates="float32")
 def npu_recurrent_gated_delta_rule(
     query: Tensor,
     key: Tensor,

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import activations, quantisation, widen
+from goldenstore.recorders.references.maths.rounding import in_float32_if
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
@@ -47,8 +48,11 @@ def dequantised_weight(weight: Tensor, scale: Tensor, offset: Tensor | None, gro
         scale, offset = scale[rows], None if offset is None else offset[rows]
     else:
         require(scale.numel() in (1, weight.shape[1]), "antiquant_scale must have one value, or one per channel")
-    shifted = weight.to(dtype) if offset is None else weight.to(dtype) + offset
-    return (shifted * scale).to(dtype)
+    shifted = widen(weight) if offset is None else widen(weight) + widen(offset)
+    if dtype == torch.float16:
+        # The float16 kernel also adds the offset in float16. The bfloat16 one widens first.
+        shifted = shifted.half()
+    return (widen(shifted) * widen(scale)).to(dtype)
 
 
 def scaled_product(
@@ -81,7 +85,7 @@ def narrowed(x: Tensor, dtype: torch.dtype) -> Tensor:
     return quantisation.saturate(x) if dtype == torch.int8 else x.to(dtype)
 
 
-@reference("torch_npu.npu_quant_matmul")
+@reference("torch_npu.npu_quant_matmul", intermediates="float32")
 def npu_quant_matmul(
     x1: Tensor,
     x2: Tensor,
@@ -136,7 +140,7 @@ def npu_quant_matmul_reduce_sum(
     return sum(products.bfloat16().unbind()[1:], start=products[0].bfloat16())
 
 
-@reference("torch_npu.npu_weight_quant_batchmatmul")
+@reference("torch_npu.npu_weight_quant_batchmatmul", intermediates="float32")
 def npu_weight_quant_batchmatmul(
     x: Tensor,
     weight: Tensor,
@@ -174,7 +178,7 @@ def npu_weight_quant_batchmatmul(
     return quantisation.quantise(product, quantisation.unpack_scale(packed), _packed_offset(packed), divide=False)
 
 
-@reference("torch_npu.npu_transpose_batchmatmul")
+@reference("torch_npu.npu_transpose_batchmatmul", intermediates="float32")
 def npu_transpose_batchmatmul(
     input: Tensor,
     weight: Tensor,
@@ -207,7 +211,7 @@ def npu_transpose_batchmatmul(
     return product.to(input.dtype).contiguous()
 
 
-@reference("torch_npu._npu_matmul_add_fp32")
+@reference("torch_npu._npu_matmul_add_fp32", intermediates="float32")
 def _npu_matmul_add_fp32(x: Tensor, weight: Tensor, C: Tensor) -> None:
     """Adds x.T @ weight to a float32 matrix in place, as when a weight's gradient is accumulated."""
     require_dtype(HALVES, x=x)
@@ -273,10 +277,14 @@ def npu_ffn(
     def layer(tokens: Tensor, weight: Tensor, bias: Tensor | None, expert: int) -> Tensor:
         if experts:
             weight, bias = weight[expert], None if bias is None else bias[expert]
-        return linear(tokens, weight, bias).to(x.dtype)
+        return linear(tokens, weight, bias)
 
-    outputs = [
-        layer(_FFN_ACTIVATIONS[activation](layer(tokens, weight1, bias1, expert)).to(x.dtype), weight2, bias2, expert)
-        for expert, tokens in enumerate(rows.split(sizes))
-    ]
+    # The gated units and the float16 high-performance mode activate a 16-bit product. GELU is an approximation.
+    is_float32 = activation in ("relu", "silu", "fastgelu") and not (x.dtype == torch.float16 and inner_precise == 1)
+    outputs = []
+    with in_float32_if(is_float32):
+        for expert, tokens in enumerate(rows.split(sizes)):
+            product = layer(tokens, weight1, bias1, expert)
+            hidden = _FFN_ACTIVATIONS[activation](product if is_float32 else product.to(x.dtype))
+            outputs.append(layer(hidden.to(x.dtype), weight2, bias2, expert).to(x.dtype))
     return torch.cat(outputs).reshape(x.shape)

@@ -8,6 +8,7 @@ from torch import Tensor
 from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import activations, norms, quantisation, widen
+from goldenstore.recorders.references.maths.rounding import rounded_to
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
@@ -35,20 +36,21 @@ def _residual_sum(x1: Tensor, x2: Tensor, gamma: Tensor) -> Tensor:
     require_like(x1, x2=x2)
     require_dtype([x1.dtype], gamma=gamma)
     require(x1.numel(), "x1 must not be empty")
-    return x1 + x2
+    return widen(x1) + widen(x2)
 
 
-@reference("torch_npu.npu_rms_norm")
+@reference("torch_npu.npu_rms_norm", intermediates="float32")
 def npu_rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """RMS norm over gamma's dimensions, and the reciprocal of the RMS.
 
     Modes: gamma in the input's dtype or float32; gradients.
     """
-    output, rstd = norms.rms_norm(input, gamma, epsilon, dims=_normalised_dims(input, gamma))
+    # Some tilings, and those of npu_add_rms_norm, round the normalised values to gamma's dtype before multiplying.
+    output, rstd = norms.rms_norm(input, gamma, epsilon, dims=_normalised_dims(input, gamma), rounds_to=gamma.dtype)
     return output.to(input.dtype), rstd.detach()
 
 
-@reference("torch_npu.npu_gemma_rms_norm")
+@reference("torch_npu.npu_gemma_rms_norm", intermediates="float32")
 def npu_gemma_rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """RMS norm that scales by 1 + gamma."""
     require_dtype([input.dtype], gamma=gamma)
@@ -57,14 +59,14 @@ def npu_gemma_rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> t
     return output.to(input.dtype), rstd
 
 
-@reference("torch_npu.npu_add_rms_norm")
+@reference("torch_npu.npu_add_rms_norm", intermediates="float32")
 def npu_add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor, Tensor]:
     """RMS norm of a residual sum, the reciprocal of the RMS, and the sum."""
-    x = _residual_sum(x1, x2, gamma)
+    x = _residual_sum(x1, x2, gamma).to(x1.dtype)
     return *npu_rms_norm(x, gamma, epsilon), x
 
 
-@reference("torch_npu.npu_add_rms_norm_cast")
+@reference("torch_npu.npu_add_rms_norm_cast", intermediates="float32")
 def npu_add_rms_norm_cast(
     x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -74,7 +76,7 @@ def npu_add_rms_norm_cast(
     return output.float(), output, rstd, x
 
 
-@reference("torch_npu.npu_rms_norm_quant")
+@reference("torch_npu.npu_rms_norm_quant", intermediates="float32")
 def npu_rms_norm_quant(
     x: Tensor,
     gamma: Tensor,
@@ -96,10 +98,10 @@ def npu_rms_norm_quant(
     require_shape([1], scale=scale, offset=offset)
     normalised = norms.rms_norm(x, gamma.flatten(), epsilon).output + widen(beta.flatten())
     # The operator's page says that it multiplies, but CANN's kernel and op-plugin's test both divide.
-    return quantisation.quantise(normalised, scale, offset)
+    return quantisation.quantise(normalised, scale, offset, via_float16=True)
 
 
-@reference("torch_npu.npu_add_rms_norm_quant")
+@reference("torch_npu.npu_add_rms_norm_quant", intermediates="float32")
 def npu_add_rms_norm_quant(
     x1: Tensor,
     x2: Tensor,
@@ -126,17 +128,20 @@ def npu_add_rms_norm_quant(
     require_shape(
         gamma.shape, scales1=scales1, zero_points1=zero_points1, beta=beta, scales2=scales2, zero_points2=zero_points2
     )
-    x = _residual_sum(x1, x2, gamma)
-    normalised = norms.rms_norm(x, gamma, epsilon, dims=_normalised_dims(x, gamma)).output
+    x = _residual_sum(x1, x2, gamma).to(x1.dtype)
+    # The float16 kernel multiplies by gamma in float16. The bfloat16 one stays in float32.
+    working = torch.float16 if x.dtype == torch.float16 else torch.float32
+    normalised = norms.rms_norm(x, gamma, epsilon, dims=_normalised_dims(x, gamma), rounds_to=working).output
+    normalised = rounded_to(working, normalised)
     if beta is not None:
         normalised = normalised + widen(beta)
-    first = quantisation.quantise(normalised, scales1, zero_points1, divide=div_mode)
+    first = quantisation.quantise(normalised, scales1, zero_points1, divide=div_mode, via_float16=True)
     if scales2 is None:
         return first, unspecified(torch.zeros(x.shape, dtype=torch.int8)), x
-    return first, quantisation.quantise(normalised, scales2, zero_points2, divide=div_mode), x
+    return first, quantisation.quantise(normalised, scales2, zero_points2, divide=div_mode, via_float16=True), x
 
 
-@reference("torch_npu.npu_add_rms_norm_dynamic_quant")
+@reference("torch_npu.npu_add_rms_norm_dynamic_quant", intermediates="float32")
 def npu_add_rms_norm_dynamic_quant(
     x1: Tensor,
     x2: Tensor,
@@ -171,13 +176,14 @@ def npu_add_rms_norm_dynamic_quant(
         if not is_wanted:
             require(smooth is None, "a smoothing scale was given for a result that is not asked for")
             return unspecified(torch.zeros((), dtype=torch.int8)), unspecified(torch.zeros(()))
-        return quantisation.dynamic_quantise(normalised if smooth is None else normalised * widen(smooth))
+        smoothed = normalised if smooth is None else normalised * widen(smooth)
+        return quantisation.dynamic_quantise(smoothed, via_float16=True)
 
     (y1, scale1), (y2, scale2) = quantised(smooth_scale1, wanted[0]), quantised(smooth_scale2, wanted[1])
-    return y1, y2, x, scale1, scale2
+    return y1, y2, x.to(x1.dtype), scale1, scale2
 
 
-@reference("torch_npu.npu_add_layer_norm")
+@reference("torch_npu.npu_add_layer_norm", intermediates="float32")
 def npu_add_layer_norm(
     x1: Tensor, x2: Tensor, gamma: Tensor, beta: Tensor, epsilon: float = 1e-5, additional_output: bool = False
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -191,13 +197,14 @@ def npu_add_layer_norm(
     require_dtype(FLOATS, x1=x1, x2=x2)
     require_shape(x1.shape, x2=x2)
     require_like(gamma, beta=beta)
-    x = x1 + x2
-    require_shape(x.shape[-1:], gamma=gamma)
-    output, mean, rstd = norms.layer_norm(x, gamma, beta, epsilon)
+    require_shape(x1.shape[-1:], gamma=gamma)
+    total = widen(x1) + widen(x2)
+    output, mean, rstd = norms.layer_norm(total, gamma, beta, epsilon)
+    x = total.to(torch.promote_types(x1.dtype, x2.dtype))
     return output.to(x.dtype), mean.detach(), rstd.detach(), x if additional_output else unspecified(x.detach().clone())
 
 
-@reference("torch_npu.npu_deep_norm")
+@reference("torch_npu.npu_deep_norm", intermediates="float32")
 def npu_deep_norm(
     x: Tensor, gx: Tensor, beta: Tensor, gamma: Tensor, alpha: float = 0.3, epsilon: float = 1e-6
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -236,10 +243,11 @@ def npu_group_norm_silu(
     input: Tensor, weight: Tensor | None, bias: Tensor | None, group: int, eps: float = 1e-5
 ) -> tuple[Tensor, Tensor, Tensor]:
     """SiLU of a group norm, with each group's mean and reciprocal deviation."""
+    # The kernel's one-pass variance loses float32 digits on data with a mean, so it keeps the room of 16-bit steps.
     return _group_norm_swish(input, group, weight, bias, eps, 1)
 
 
-@reference("torch_npu.npu_group_norm_swish")
+@reference("torch_npu.npu_group_norm_swish", intermediates="float32 forward")
 def npu_group_norm_swish(
     input: Tensor,
     num_groups: int,

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import quantisation, widen
+from goldenstore.recorders.references.maths.rounding import in_float32_if
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
@@ -75,11 +76,14 @@ def npu_quantize(
         require(x.numel() in (1, input.shape[axis]), "scales and zero_points must have one value, or one per channel")
         return widen(x).reshape(-1, *[1] * (input.dim() - 1 - axis % input.dim()))
 
-    scaled = widen(input) / along_axis(scales) if div_mode else widen(input) * along_axis(scales)
-    return _rounded(scaled if zero_points is None else scaled + along_axis(zero_points), _STORAGE.get(dtype, dtype))
+    # Dividing and multiplying are different kernels, and only the second is known to work in float32.
+    with in_float32_if(not div_mode):
+        scaled = widen(input) / along_axis(scales) if div_mode else widen(input) * along_axis(scales)
+        shifted = scaled if zero_points is None else scaled + along_axis(zero_points)
+        return _rounded(shifted, _STORAGE.get(dtype, dtype))
 
 
-@reference("torch_npu.npu_group_quant")
+@reference("torch_npu.npu_group_quant", intermediates="float32")
 def npu_group_quant(
     x: Tensor, scale: Tensor, group_index: Tensor, *, offset: Tensor | None = None, dst_dtype: DtypeArgument = None
 ) -> Tensor:
@@ -110,7 +114,7 @@ def _smoothed(x: Tensor, scales: Tensor | None, group_index: Tensor | None, mode
     return widen(x) * widen(scales)
 
 
-@reference("torch_npu.npu_dynamic_quant")
+@reference("torch_npu.npu_dynamic_quant", intermediates="float32")
 def npu_dynamic_quant(
     input: Tensor,
     *,
@@ -132,7 +136,7 @@ def npu_dynamic_quant(
     return _packed(values, dtype), scale
 
 
-@reference("torch_npu.npu_dynamic_quant_asymmetric")
+@reference("torch_npu.npu_dynamic_quant_asymmetric", intermediates="float32")
 def npu_dynamic_quant_asymmetric(
     input: Tensor,
     *,
@@ -155,7 +159,7 @@ def npu_dynamic_quant_asymmetric(
     return _packed(values, dtype), scale, offset
 
 
-@reference("torch_npu.npu_anti_quant")
+@reference("torch_npu.npu_anti_quant", intermediates="float32")
 def npu_anti_quant(
     x: Tensor,
     scale: Tensor,

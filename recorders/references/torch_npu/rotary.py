@@ -8,6 +8,7 @@ from torch import Tensor
 from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import norms, paged_cache, quantisation, rotary
+from goldenstore.recorders.references.maths.rounding import in_float32_if
 from goldenstore.recorders.references.torch_npu.caches import write_slots
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
@@ -62,12 +63,14 @@ def npu_apply_rotary_pos_emb(
     require_like(cos, sin=sin)
     require_rank(len(layout), len(layout), query=query, key=key, cos=cos)
     require(cos.shape[layout.index("N")] == 1, "cos and sin must have one head")
-    for x in (query, key):
-        x.copy_(_turn(x, cos, sin, rotary_mode == "interleave"))
+    # The float16 kernel rounds both products and their sum.
+    with in_float32_if(query.dtype != torch.float16):
+        for x in (query, key):
+            x.copy_(_turn(x, cos, sin, rotary_mode == "interleave"))
     return query, key
 
 
-@reference("torch_npu.npu_interleave_rope")
+@reference("torch_npu.npu_interleave_rope", intermediates="float32")
 def npu_interleave_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """DeepSeek's rotary embedding, which takes interleaved pairs and returns split halves.
 
@@ -81,7 +84,7 @@ def npu_interleave_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return _turn(rotary.deinterleave(x), cos, sin)
 
 
-@reference("torch_npu.npu_mrope")
+@reference("torch_npu.npu_mrope", intermediates="float32")
 def npu_mrope(
     positions: Tensor,
     query: Tensor,
@@ -138,8 +141,10 @@ def _npu_rotary_embedding(
     require_within("positions", positions, 0, len(cos_sin_cache))
     refuse(**{"a partial rotary size": cos_sin_cache.shape[-1] != head_size})
     cos_sin = cos_sin_cache[positions.flatten().long()]
-    for x in (query, key):
-        x.copy_(_turn_tokens(x, head_size, cos_sin, not is_neox_style))
+    # The float16 kernel rounds both products and their sum.
+    with in_float32_if(query.dtype != torch.float16):
+        for x in (query, key):
+            x.copy_(_turn_tokens(x, head_size, cos_sin, not is_neox_style))
 
 
 def _latent_slots(index: Tensor, batch: int, length: int, cache: Tensor, cache_mode: str) -> Tensor:
@@ -159,7 +164,12 @@ def _latent_slots(index: Tensor, batch: int, length: int, cache: Tensor, cache_m
     return (starts + positions % block_size).masked_fill(starts < 0, -1).flatten()
 
 
-@reference("torch_npu.npu_kv_rmsnorm_rope_cache")
+def _int8_entries(tokens: Tensor, scale: Tensor) -> Tensor:
+    """Where the kernels for int8 caches round is not known, so there is room both before the scale and after it."""
+    return quantisation.quantise(tokens.half(), scale, divide=False, via_float16=True)
+
+
+@reference("torch_npu.npu_kv_rmsnorm_rope_cache", intermediates="float32")
 def npu_kv_rmsnorm_rope_cache(
     kv: Tensor,
     gamma: Tensor,
@@ -206,7 +216,7 @@ def npu_kv_rmsnorm_rope_cache(
 
     slots = _latent_slots(index, batch, length, k_cache, cache_mode)
     for cache, tokens, scale in ((k_cache, turned, k_rope_scale), (ckv_cache, latent, c_kv_scale)):
-        tokens = tokens.to(kv.dtype) if scale is None else quantisation.quantise(tokens, scale, divide=False)
+        tokens = tokens.to(kv.dtype) if scale is None else _int8_entries(tokens, scale)
         if cache_mode == "Norm":
             cache = cache.transpose(1, 2)
         elif cache_mode.endswith("NZ"):

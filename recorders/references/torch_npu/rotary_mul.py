@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
+from goldenstore.recorders.calibration import in_float32
 from goldenstore.recorders.references import reference
-from goldenstore.recorders.references.maths.rotary import rotate_half, rotate_interleaved
+from goldenstore.recorders.references.maths.rotary import embed
 
 
 @reference("torch_npu.npu_rotary_mul")
@@ -21,8 +22,9 @@ def npu_rotary_mul(
         )
         if not fits or table.shape[-1] != input.shape[-1]:
             raise RuntimeError("r1 and r2 must broadcast to the input's shape, and have its last dimension")
+    cos, sin = r1.to(input.dtype), r2.to(input.dtype)
     if rotate is not None:
-        rotated = input @ rotate
-    else:
-        rotated = rotate_half(input) if rotary_mode == "half" else rotate_interleaved(input)
-    return input * r1.to(input.dtype) + rotated * r2.to(input.dtype)
+        # Where this kernel rounds is not known, so it may round at every step.
+        return input * cos + input @ rotate * sin
+    with in_float32():
+        return embed(input, cos, sin, interleaved=rotary_mode == "interleave").to(input.dtype)

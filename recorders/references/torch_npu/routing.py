@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration import unspecified
+from goldenstore.recorders.calibration import in_float32, unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import quantisation, widen
+from goldenstore.recorders.references.maths.rounding import in_float32_if
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
@@ -128,7 +129,8 @@ def npu_moe_init_routing_v2(
         tokens = quantisation.saturate(tokens.half() * scale.half() + offset.half())
     elif quant_mode == 1:
         smooth = torch.ones(1) if scale is None or not len(x) else scale if len(scale) == 1 else scale[experts[kept]]
-        tokens, scales = quantisation.dynamic_quantise(widen(tokens) * smooth)
+        with in_float32():
+            tokens, scales = quantisation.dynamic_quantise(widen(tokens) * smooth, via_float16=True)
     elif scale is not None:
         require_shape([len(x)], scale=scale)
         scales = scale[order // k]
@@ -184,7 +186,7 @@ def npu_moe_re_routing(
     return tokens[order], scales, order.int(), counts.sum(0).to(counts.dtype)
 
 
-@reference("torch_npu.npu_moe_token_permute")
+@reference("torch_npu.npu_moe_token_permute", intermediates="float32")
 def npu_moe_token_permute(
     tokens: Tensor, indices: Tensor, num_out_tokens: int | None = None, padded_mode: bool = False
 ) -> tuple[Tensor, Tensor]:
@@ -205,7 +207,7 @@ def npu_moe_token_permute(
     return tokens[order[: num_out_tokens or None] // k], _places(order, len(order))
 
 
-@reference("torch_npu.npu_moe_token_unpermute")
+@reference("torch_npu.npu_moe_token_unpermute", intermediates="float32")
 def npu_moe_token_unpermute(
     permuted_tokens: Tensor,
     sorted_indices: Tensor,
@@ -264,15 +266,18 @@ def npu_moe_finalize_routing(
     places = places.reshape(-1, k) if by_row else places.reshape(k, -1).T
     require_shape(places.shape, scales=scales, expert_for_source_row=experts)
     require_shape([len(places), rows.shape[1]], skip1=skip1, skip2=skip2)
-    copies = _rows_or_zeros(rows, places)
     if bias is not None:
         require(experts is not None, "bias needs expert_for_source_row")
         assert experts is not None
         refuse(**{"a bias for dropped copies": bool((places < 0).any())})
         require_within("expert_for_source_row", experts, 0, len(bias))
-        copies = copies + bias[experts.long()]
-    if scales is not None:
-        copies = (copies * scales.unsqueeze(-1)).to(rows.dtype)
-    # The float16 kernel does not widen its running sum.
-    terms = [*(skip for skip in (skip1, skip2) if skip is not None), *copies.unbind(1)]
-    return sum(terms[1:], start=terms[0])
+    # The float16 kernel rounds every sum and product. The bfloat16 one works in float32.
+    working = torch.float32 if rows.dtype == torch.bfloat16 else rows.dtype
+    with in_float32_if(working == torch.float32):
+        copies = _rows_or_zeros(rows, places).to(working)
+        if bias is not None and experts is not None:
+            copies = copies + bias[experts.long()]
+        if scales is not None:
+            copies = (copies * scales.unsqueeze(-1)).to(working)
+        terms = [*(skip.to(working) for skip in (skip1, skip2) if skip is not None), *copies.unbind(1)]
+        return sum(terms[1:], start=terms[0]).to(rows.dtype)

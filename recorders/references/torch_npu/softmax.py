@@ -1,12 +1,15 @@
 """References for operators built on a softmax over logits: masking, loss and sampling."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from goldenstore.recorders.calibration import in_float32
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import sampling, widen
+from goldenstore.recorders.references.maths.rounding import in_float32_if
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     refuse,
@@ -35,10 +38,30 @@ def npu_scaled_masked_softmax(x: Tensor, mask: Tensor, scale: float = 1, fixed_t
         all(32 <= size <= 4096 and size % 32 == 0 for size in x.shape[2:]),
         "the last two dimensions must be multiples of 32, at most 4096",
     )
-    return (x * scale).masked_fill(mask.expand(x.shape), -10000).softmax(-1)
+    # The float16 kernel rounds the scale and the product. The backward kernel reads the rounded result.
+    with in_float32_if(x.dtype != torch.float16):
+        scores = widen(x * scale) if x.dtype == torch.float16 else widen(x) * scale
+    with in_float32(gradient=False):
+        return scores.masked_fill(mask.expand(x.shape), -10000).softmax(-1).to(x.dtype)
 
 
-@reference("torch_npu.npu_cross_entropy_loss")
+class _LogProbabilities(torch.autograd.Function):
+    """A float32 log softmax whose gradient, like the backward kernel's, reads the result rounded to 16 bits."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor) -> Tensor:
+        # The kernel adds the maximum to the logarithm before it subtracts, so a large maximum costs it digits.
+        log_prob = widen(logits) - widen(logits).logsumexp(-1, keepdim=True)
+        context.save_for_backward(log_prob.to(logits.dtype))
+        return log_prob
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> Tensor:
+        (log_prob,) = context.saved_tensors
+        return (upstream - widen(log_prob).exp() * upstream.sum(-1, keepdim=True)).to(log_prob.dtype)
+
+
+@reference("torch_npu.npu_cross_entropy_loss", intermediates="float32")
 def npu_cross_entropy_loss(
     input: Tensor,
     target: Tensor,
@@ -70,20 +93,19 @@ def npu_cross_entropy_loss(
     target = target.masked_fill(ignored, 0)
     require_within("target", target, 0, classes)
 
-    # The backward kernel reads the log probabilities as they were returned, so they are rounded before their use.
-    log_prob = widen(input).log_softmax(-1).to(input.dtype)
+    log_prob = _LogProbabilities.apply(input)
     class_weight = torch.ones(classes) if weight is None else weight.detach()
     row_weight = class_weight[target].masked_fill(ignored, 0)
-    loss = -widen(log_prob).gather(1, target.unsqueeze(1)).squeeze(1) * row_weight
+    loss = -log_prob.gather(1, target.unsqueeze(1)).squeeze(1) * row_weight
     if label_smoothing:
-        spread = -(widen(log_prob) * class_weight).mean(-1).masked_fill(ignored, 0)
+        spread = -(log_prob * class_weight).mean(-1).masked_fill(ignored, 0)
         loss = (1 - label_smoothing) * loss + label_smoothing * spread
     if reduction != "none":
         loss = loss.sum(0, keepdim=True) / (row_weight.sum() if reduction == "mean" else 1)
-    return loss.to(input.dtype), log_prob.detach(), input.new_zeros(0), input.new_zeros(0)
+    return loss.to(input.dtype), log_prob.detach().to(input.dtype), input.new_zeros(0), input.new_zeros(0)
 
 
-@reference("torch_npu.npu_top_k_top_p")
+@reference("torch_npu.npu_top_k_top_p", intermediates="float32")
 def npu_top_k_top_p(logits: Tensor, p: Tensor | None = None, k: Tensor | None = None) -> Tensor:
     """Sets to -inf the logits outside the top k, and then those outside the top p.
 

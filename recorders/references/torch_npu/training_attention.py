@@ -39,7 +39,7 @@ def _packed_lengths(name: str, totals: Sequence[int] | None, tokens: int) -> lis
     return lengths
 
 
-@reference("torch_npu.npu_fusion_attention")
+@reference("torch_npu.npu_fusion_attention", intermediates="float32 forward")
 def npu_fusion_attention(
     query: Tensor,
     key: Tensor,
@@ -122,7 +122,7 @@ def npu_fusion_attention(
     return output, statistic(maxima), statistic(sums), query.new_zeros(0), *random_state, scores
 
 
-@reference("torch_npu.npu_attention_update")
+@reference("torch_npu.npu_attention_update", intermediates="float32")
 def npu_attention_update(
     lse: Sequence[Tensor], local_out: Sequence[Tensor], update_type: int
 ) -> tuple[Tensor, Tensor | None]:
@@ -141,7 +141,7 @@ def npu_attention_update(
     return output.to(local_out[0].dtype), total if update_type else None
 
 
-@reference("torch_npu.npu_ring_attention_update")
+@reference("torch_npu.npu_ring_attention_update", intermediates="float32")
 def npu_ring_attention_update(
     prev_attn_out: Tensor,
     prev_softmax_max: Tensor,

@@ -16,6 +16,7 @@ from goldenstore.model.expectation import SameBits
 from goldenstore.plugins import did_you_mean
 from goldenstore.recorders.drafting.device_arguments import on_target
 from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.drafting.intermediates import INTERMEDIATES_NOTE
 from goldenstore.recorders.drafting.operator_names import short_name
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder, differentiable
 from goldenstore.recorders.drafting.record_case import reference_operators, run_reference
@@ -84,7 +85,8 @@ def draft_case(spec: CaseSpec, seed: int) -> Draft:
             builder.checks.append(SameBits(Output(result.step, leaf), Output(plain.step, leaf)))
 
     blobs: list[Blob] = []
-    case = Case(spec.id, spec.op, (builder.finish(blobs),), spec.tags, spec.requires, spec.settings)
+    notes = {INTERMEDIATES_NOTE: spec.intermediates} if spec.intermediates != "any" else {}
+    case = Case(spec.id, spec.op, (builder.finish(blobs),), spec.tags, spec.requires, spec.settings, notes)
     return Draft(case, blobs, _own_references(spec), spec.edges)
 
 

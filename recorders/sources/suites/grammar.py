@@ -16,7 +16,7 @@ from goldenstore.files import limits
 from goldenstore.files.yaml_file import Section, load_yaml
 from goldenstore.model.case import Requirements
 from goldenstore.model.device_kinds import known_kind
-from goldenstore.model.dtypes import tensor_bytes
+from goldenstore.model.dtypes import canonical_dtype, tensor_bytes
 from goldenstore.model.expectation import Raises
 from goldenstore.model.settings import canonical_settings
 from goldenstore.model.soc import known_family
@@ -28,10 +28,11 @@ from goldenstore.recorders.sources.suites.tensor_spec import (
     read_flag,
 )
 
-SHARED_KEYS = ("op", "reference", "requires", "settings", "tags")
+SHARED_KEYS = ("op", "reference", "intermediates", "requires", "settings", "tags")
 """Keys that may also stand at the top of a suite, as the default for each of its cases."""
 CASE_KEYS = ("name", *SHARED_KEYS, "matrix", "args", "kwargs", "forms", "agree", "grad", "edges", "raises")
 FORMS = ("call", "out", "inplace")
+INTERMEDIATES = ("any", "float32")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class CaseSpec:
     edges: bool
     raises: Raises | None
     reference: str | None
+    intermediates: str
+    """`float32` if the kernel may round to 16 bits only where the reference casts, and otherwise `any`."""
     requires: Requirements
     settings: dict[str, bool | int | str]
     tags: tuple[str, ...]
@@ -146,6 +149,7 @@ def _read_case(entry: Section, labels: list[str], path: Path, file_id: str) -> I
             edges=read_flag(entry, "edges"),
             raises=_raises(entry),
             reference=_reference(entry, path),
+            intermediates=_intermediates(entry),
             requires=_requirements(entry),
             settings=_settings(entry),
             tags=tuple(entry.words("tags")),
@@ -234,6 +238,14 @@ def _reference(entry: Section, suite: Path) -> str | None:
     if location.endswith(".py"):
         location = os.path.normpath(suite.absolute().parent / location.replace("\\", "/"))
     return f"{location}:{function}"
+
+
+def _intermediates(entry: Section) -> str:
+    written = entry.get("intermediates")
+    word = "any" if written is None else str(written).strip().lower()
+    if word != "any" and canonical_dtype(word) != "float32":
+        raise entry.error("intermediates", f"'intermediates' is {' or '.join(INTERMEDIATES)}, not '{written}'")
+    return "any" if word == "any" else "float32"
 
 
 def _requirements(entry: Section) -> Requirements:

@@ -11,7 +11,7 @@ from goldenstore.model.settings import CHOICES
 from goldenstore.model.soc import FAMILIES
 from goldenstore.model.versions import PARTS
 from goldenstore.recorders.drafting.npu_formats import FORMATS
-from goldenstore.recorders.sources.suites.grammar import CASE_KEYS, FORMS, SHARED_KEYS
+from goldenstore.recorders.sources.suites.grammar import CASE_KEYS, FORMS, INTERMEDIATES, SHARED_KEYS
 from goldenstore.recorders.sources.suites.patterns import PATTERNS
 from goldenstore.recorders.sources.suites.tensor_spec import TENSOR_KEYS
 
@@ -51,6 +51,7 @@ def _case_keys() -> dict[str, Schema]:
         "name": _key("Unique in the file, with the matrix values.", type=["string", "number"]),
         "op": _key("The operator, such as torch.addmm.", type="string"),
         "reference": _key("FILE.py:FUNC, the CPU reference of your own operator.", type="string"),
+        "intermediates": _key("float32: the kernel rounds only where the reference casts.", enum=list(INTERMEDIATES)),
         "requires": _key("What a host needs, or it skips the case.", **_mapping(requires | versions)),
         "settings": _key("Device options.", properties={name: {"examples": list(x)} for name, x in CHOICES.items()}),
         "tags": _words("Words that reports show.", []),

@@ -9,11 +9,11 @@ import math
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration import in_float32
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Operand, Rules
 from goldenstore.recorders.references.atb.rules.row import NZ, Declared
 from goldenstore.recorders.references.atb.rules.shapes import divisors
 from goldenstore.recorders.references.atb.tiling import from_nz, to_nz
+from goldenstore.recorders.references.maths.rounding import in_float32_if
 
 BLOCKED = -10000.0
 """What an additive mask adds to a score to hide its key."""
@@ -54,7 +54,7 @@ def from_planes(planes: Tensor, mask: Operand) -> Tensor:
 
 def score_precision(query: Tensor) -> contextlib.AbstractContextManager[None]:
     """Some float16 kernels form their scores in float16. All the others do it in float32."""
-    return contextlib.nullcontext() if query.dtype == torch.float16 else in_float32()
+    return in_float32_if(query.dtype != torch.float16)
 
 
 def alibi_slopes(heads: int) -> Tensor:

@@ -1,11 +1,13 @@
 """The rules, input data and quantisation that RmsNorm and LayerNorm share."""
 
+import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operand, Rules
 from goldenstore.recorders.references.atb.rules.row import I8
 from goldenstore.recorders.references.atb.rules.shapes import Axes, Pattern, Size
 from goldenstore.recorders.references.maths import quantisation, widen
+from goldenstore.recorders.references.maths.rounding import rounded_to
 
 NORM, PRE_NORM, POST_NORM = 1, 2, 3
 SECTIONS = {NORM: "normParam", PRE_NORM: "preNormParam", POST_NORM: "postNormParam"}
@@ -53,10 +55,13 @@ def quantised(y: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
 
 
 def dynamically_quantised(y: Tensor) -> tuple[Tensor, Tensor]:
-    """Int8 values, and each row's scale. The vector unit converts to int8 only from float16."""
-    scale = widen(y).abs().amax(-1, keepdim=True) / 127
-    return quantisation.saturate(_in_half(widen(y) / scale.masked_fill(scale == 0, 1))), scale.squeeze(-1)
+    """Returns int8 values, and each row's scale. The kernels round `y`, the multiplier and the product to float16."""
+    y = _in_half(y)
+    scale = y.abs().amax(-1, keepdim=True) / 127
+    scaled = y / scale.masked_fill(scale == 0, 1)
+    # A tiny row's multiplier would overflow float16, so its rounding is applied to the product.
+    return quantisation.saturate(_in_half(scaled), via_float16=True), scale.squeeze(-1)
 
 
 def _in_half(x: Tensor) -> Tensor:
-    return widen(x.half())
+    return rounded_to(torch.float16, x)

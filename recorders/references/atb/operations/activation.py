@@ -17,6 +17,7 @@ _DTYPES = {RELU: (F32, BF16), FAST_GELU: HALVES, SWISH: HALVES, SIGMOID: HALVES}
 
 class Activation(Operation):
     repairs = ("dtype", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         kind = c.integer("activationType", 0, [GELU, SWISH, SWIGLU, SIGMOID] if c.chip == A5 else range(1, 10))
@@ -36,6 +37,13 @@ class Activation(Operation):
         else:
             x = c.input("x", dtypes, [Axes()], firm=True, bounds=(0.1, 100) if kind == LOG else None)
             c.output("y", x.dtype, x.shape)
+
+    def is_float32(self, call: AcceptedCall) -> bool:
+        # Faster GELU uses an approximate reciprocal and erf is a polynomial. The other kinds' kernels are not known.
+        kind = call["activationType"]
+        return super().is_float32(call) and (
+            kind in (SWIGLU, SWIGLU_BACKWARD) or (kind == GELU and not call["geluMode"])
+        )
 
     def reference(self, call: AcceptedCall, x: Tensor, dy: Tensor | None = None) -> Tensor:
         if dy is not None:
@@ -58,6 +66,7 @@ class Activation(Operation):
 
 class SwigluQuant(Operation):
     chips = (A2, A5)
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         c.integer("quantType", REQUIRED, [0])

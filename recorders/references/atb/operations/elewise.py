@@ -179,7 +179,7 @@ def _quantised(call: AcceptedCall, x: Tensor) -> Tensor | Sequence[Tensor]:
             return quantisation.saturate(scaled)
         return scaled.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)
     if dtype == torch.int8:
-        return quantisation.dynamic_quantise(x)
+        return quantisation.dynamic_quantise(x, via_float16=True)
     largest = torch.finfo(dtype).max
     scale = x.abs().amax(-1, keepdim=True) / largest
     return (x / scale).clamp(-largest, largest), scale.squeeze(-1)

@@ -11,6 +11,7 @@ from goldenstore.recorders.references.maths import attention
 class FaUpdate(Operation):
     chips = (A2,)
     repairs = ("shape",)
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         c.integer("faUpdateType", 0, [0])

@@ -42,6 +42,7 @@ class GroupedMatmulInplaceAdd(Operation):
 class GroupedMatmulWithRouting(Operation):
     chips = (A2,)
     repairs = ("dtype", "format", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         down = c.integer("groupedMatmulType", UP, [UP, DOWN]) == DOWN

@@ -12,6 +12,7 @@ from goldenstore.recorders.references.maths import norms, widen
 
 class LayerNorm(Operation):
     repairs = ("dtype", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         kinds = [NORM] if c.chip == A5 else [NORM, PRE_NORM, POST_NORM]
@@ -59,6 +60,10 @@ class LayerNorm(Operation):
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return shared.usable_scale(call, data)
 
+    def is_float32(self, call: AcceptedCall) -> bool:
+        # ATB does not publish the kernel of the plain form.
+        return super().is_float32(call) and (call["layerType"] != NORM or call.outputs["y"].dtype == I8)
+
     def reference(
         self,
         call: AcceptedCall,
@@ -83,6 +88,7 @@ class LayerNorm(Operation):
 class CohereLayerNorm(Operation):
     chips = (A2,)
     repairs = ("dtype", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         c.number("epsilon", 1e-5, low=shared.SMALLEST_EPSILON, positive=True, draw=(1e-5, 1e-6, 1e-2, 0.5))

@@ -31,6 +31,7 @@ _EITHER = (False, True)
 
 class Linear(Operation):
     repairs = ("dtype", "format", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         self._parameters(c)

@@ -35,6 +35,7 @@ class FastSoftMax(Operation):
 class FastSoftMaxGrad(Operation):
     chips = (A2,)
     repairs = ("shape",)
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         y = c.input("y", F16, [_score_count(c)], bounds=(0, 1))

@@ -24,7 +24,7 @@ from goldenstore.recorders.references.atb.operations._paged_attention_rules impo
     state_tensors,
 )
 from goldenstore.recorders.references.atb.operations.linear import drawn_scale, scale_values
-from goldenstore.recorders.references.atb.rules.row import A1, A2, A5, P310
+from goldenstore.recorders.references.atb.rules.row import A1, A2, A5, F16, P310
 from goldenstore.recorders.references.maths import attention, paged_cache, quantisation, widen
 
 # Generated sequences stop at this length, because a block table often spans far more tokens than its cache holds.
@@ -35,6 +35,7 @@ _MASK_FREE_BLOCKED = -60000.0
 class PagedAttention(Operation):
     chips = (A2, P310, A1, A5)
     repairs = ("dtype", "format", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         state_parameters(c)
@@ -48,6 +49,12 @@ class PagedAttention(Operation):
         if "mask" in call.inputs:
             made["mask"] = shared.from_planes(_mask_planes(call, data, made), call.inputs["mask"])
         return made
+
+    def is_float32(self, call: AcceptedCall) -> bool:
+        # With several queries to a sequence, the float16 kernel keeps its scores in float16 and divides in it.
+        # The int8 kernels restore their operands in 16 bits.
+        has_float16_scores = call["calcType"] and call.inputs["query"].dtype == F16
+        return super().is_float32(call) and not (has_float16_scores or call["quantType"])
 
     def reference(
         self, call: AcceptedCall, query: Tensor, block_tables: Tensor, lengths: Tensor, **tensors: Tensor

@@ -9,10 +9,12 @@ from goldenstore.recorders.references.atb.operations._norms import INT8, NORM, P
 from goldenstore.recorders.references.atb.rules.row import A1, A2, B310, F16, F32, HALVES, I8
 from goldenstore.recorders.references.atb.rules.shapes import Axes, OneOf, Size
 from goldenstore.recorders.references.maths import norms, widen
+from goldenstore.recorders.references.maths.rounding import rounded_to
 
 
 class RmsNorm(Operation):
     repairs = ("dtype", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         kinds = [NORM] if c.chip in (A1, B310) else [NORM, PRE_NORM, POST_NORM]
@@ -94,9 +96,8 @@ class RmsNorm(Operation):
         if call["rstd"]:
             return list(norms.rms_norm(total, gamma, call["epsilon"], dims=gamma.dim()))
         gain = widen(gamma).flatten()
-        normalised, rstd = norms.rms_norm(total, gain + 1 if call["gemma"] else gain, call["epsilon"])
-        if call["fast"]:
-            normalised = widen((total * rstd).to(x.dtype)) * gain
+        gain = gain + 1 if call["gemma"] else gain
+        normalised = norms.rms_norm(total, gain, call["epsilon"], rounds_to=x.dtype if call["fast"] else None).output
         y = normalised if beta is None else normalised + widen(beta).flatten()
         if "row_scale" in call.outputs:
             return list(shared.dynamically_quantised(y))
@@ -110,6 +111,7 @@ class RmsNorm(Operation):
 class RmsNormBackward(Operation):
     chips = (A2,)
     repairs = ("dtype", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         dy = c.input("dy", [*HALVES, F32], [Axes()])
@@ -128,9 +130,12 @@ class RmsNormBackward(Operation):
         return {"x": x, "rstd": norms.rms_norm(x, torch.ones(()), 1e-6, dims=call.inputs["gamma"].rank).rstd}
 
     def reference(self, call: AcceptedCall, dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> list[Tensor]:
-        upstream, normalised = widen(dy) * widen(gamma), widen(x) * rstd
+        upstream, normalised = rounded_to(dy.dtype, widen(dy) * widen(gamma)), widen(x) * rstd
         projection = (upstream * normalised).mean(tuple(range(-gamma.dim(), 0)), keepdim=True)
-        dgamma = (widen(dy) * widen(normalised.to(gamma.dtype))).reshape(-1, *gamma.shape).sum(0)
+        terms = widen(dy) * rounded_to(dy.dtype, normalised)
+        if dy.dtype == torch.float16:
+            terms = rounded_to(torch.float16, terms)
+        dgamma = terms.reshape(-1, *gamma.shape).sum(0)
         return [(upstream - normalised * projection) * rstd, dgamma]
 
 

@@ -23,6 +23,7 @@ _FEW = Size(draw=(1, 2, 3, 4, 7, 17))
 
 class Rope(Operation):
     repairs = ("dtype", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         if c.chip != A5:
@@ -85,6 +86,7 @@ class Rope(Operation):
 class RopeQConcat(Operation):
     chips = (A2,)
     repairs = ("dtype", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         c.statuses(rank="TENSOR_DIM")
@@ -107,6 +109,7 @@ class RopeGrad(Operation):
 
     chips = (A2,)
     repairs = ("shape",)
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         def few_lengths(drawing: Drawing) -> list[int]:

@@ -30,6 +30,7 @@ _OPTIONS_NOT_MODELLED = ("quantType", "scaleType", "mlaVHeadSize", "inputLayout"
 class SelfAttention(Operation):
     chips = (A2, P310, A1, A5)
     repairs = ("dtype", "format", "shape")
+    float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         modes.state_parameters(c)
@@ -54,6 +55,11 @@ class SelfAttention(Operation):
         if "mask" in call.inputs:
             made["mask"] = shared.from_planes(_mask_planes(call, data), call.inputs["mask"])
         return made
+
+    def is_float32(self, call: AcceptedCall) -> bool:
+        # In float16, the default kernel keeps its scores in float16, and it and the decoder's divide in float16.
+        is_high_precision = call["kernelType"] == modes.HIGH_PRECISION and call["calcType"] == PA_ENCODER
+        return super().is_float32(call) and (call.inputs["q"].dtype != F16 or is_high_precision)
 
     def reference(self, call: AcceptedCall, q: Tensor, lengths: Tensor, **tensors: Tensor) -> list[Tensor]:
         if mode := _not_modelled(call):

@@ -39,7 +39,8 @@ def assert_agrees(actual, expected, roundoff, label):
         return
     defined = ~expected.isnan()
     scale = max(expected.nan_to_num(0, 0, 0).abs().max().item(), 1e-3)
-    tolerance = 3 * roundoff * scale + (0 if actual.is_floating_point() else 0.5)
+    # A quantiser may round to float16 first, which moves a value below 128 by up to 1/32.
+    tolerance = 3 * roundoff * scale + (0 if actual.is_floating_point() else 0.5 + 1 / 32)
     torch.testing.assert_close(
         actual.double()[defined], expected[defined], rtol=0, atol=tolerance, msg=lambda text: f"{label}: {text}"
     )

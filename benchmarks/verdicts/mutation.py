@@ -1,0 +1,113 @@
+"""Multiplies each floating output of the built-in cases by a small gain, and lists the cases that still pass.
+
+Each output is spoilt on its own, so a sharp output cannot hide a blunt one. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from goldenstore.execution.executor import as_tensor, run_ranks
+from goldenstore.execution.placement import place
+from goldenstore.execution.tensors import load
+from goldenstore.model.case import Recording
+from goldenstore.model.expectation import Value
+from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
+from goldenstore.recorders.drafting.draft import SourceOptions
+from goldenstore.recorders.drafting.record_case import reference_operators
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.plan_recording import record_plan
+from goldenstore.recorders.sources.listing import list_plans
+from goldenstore.verdict import STANDARDS, Context, is_deterministic
+from tests.support import replay_case
+
+GAINS = (1.01, 1.02, 2.0)
+ENOUGH_ELEMENTS = 64
+"""With fewer elements than this, a small gain can look like honest rounding. Such outputs face only the gain of 2."""
+
+
+@dataclass
+class Outcome:
+    id: str
+    status: str
+    """The status of the reference's own outputs, which should be `passed`."""
+    has_enough_elements: bool
+    missed: dict[float, list[str]]
+    """For each gain, the names of the outputs that pass it."""
+
+
+def _outputs(recording: Recording) -> Iterator[tuple[Value, Tensor]]:
+    """Yields each deterministic floating output of 16 bits or more, as the CPU reference computes it."""
+    programs = recording.case.programs
+    inputs = [place(program, recording.blobs).views for program in programs]
+    with quick_half_products(view for views in inputs for view in views):
+        runs = run_ranks(programs, inputs, reference_operators({}))
+    for program, run in zip(programs, runs, strict=True):
+        for value in filter(is_deterministic, program.values()):
+            output = as_tensor(run.value(value.of))
+            if output is not None and output.is_floating_point() and output.element_size() > 1:
+                yield value, output.detach()
+
+
+def mutate(recording: Recording) -> Outcome:
+    case, standard = recording.case, STANDARDS.load("calibrated")()
+    outcome = Outcome(case.id, replay_case(recording).status, False, {gain: [] for gain in GAINS})
+    if not any(program.values() for program in case.programs):
+        return outcome
+    for value, output in _outputs(recording):
+        changeable = output.isfinite() & (output != 0)
+        if value.rule.unspecified is not None:
+            changeable &= ~load(value.rule.unspecified, recording.blobs).bool()
+        count = int(changeable.sum())
+        outcome.has_enough_elements |= count >= ENOUGH_ELEMENTS
+        for gain in GAINS if count >= ENOUGH_ELEMENTS else GAINS[-1:] if count else ():
+            spoilt = (output.double() * gain).to(output.dtype)
+            if standard.judge(spoilt, value, Context(recording.blobs, case.op)).problem:
+                break  # A larger gain fails too.
+            outcome.missed[gain].append(value.name)
+    return outcome
+
+
+def sweep(sources: Sequence[str], max_case_bytes: int, seed: int = 0, containing: str = "") -> Iterator[Outcome]:
+    """Records and mutates the cases of `sources`, leaving out those over `max_case_bytes`."""
+    options = RecordOptions(SourceOptions(seed), max_case_bytes=max_case_bytes)
+    for plan in list_plans(sources, options.source):
+        for recorded in record_plan(plan, options) if containing in plan.id else ():
+            if isinstance(recorded, Recording):
+                yield mutate(recorded)
+            elif recorded.status != "skipped":
+                yield Outcome(recorded.id, recorded.status, False, {gain: [] for gain in GAINS})
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="*", default=["builtin:*"])
+    parser.add_argument("--max-case-bytes", type=int, default=1_000_000, help="of inputs and outputs together")
+    parser.add_argument("--all-sizes", action="store_const", const=sys.maxsize, dest="max_case_bytes")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("-k", default="", help="only the cases whose id contains this")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    outcomes = []
+    for outcome in sweep(options.sources, options.max_case_bytes, options.seed, options.k):
+        outcomes.append(outcome)
+        if outcome.status != "passed":
+            print(f"{outcome.status}: {outcome.id}", flush=True)
+        if gain := max((gain for gain in GAINS if outcome.missed[gain]), default=None):
+            print(f"passes a gain of {gain}: {outcome.id}: {', '.join(outcome.missed[gain])}", flush=True)
+
+    counted = sum(outcome.has_enough_elements for outcome in outcomes)
+    misses = {gain: sum(bool(outcome.missed[gain]) for outcome in outcomes) for gain in GAINS}
+    unsound = sum(outcome.status not in ("passed", "skipped") for outcome in outcomes)
+    print(f"\n{len(outcomes)} cases, of which {counted} have an output with {ENOUGH_ELEMENTS} or more elements.\n")
+    print("| Gain | Cases that pass |\n|---|--:|", *(f"| {gain} | {misses[gain]} |" for gain in GAINS), sep="\n")
+    print(f"\n{unsound} cases are inconclusive, or fail with their own reference.")
+    return 1 if not outcomes or unsound or misses[1.02] or misses[1.01] > counted / 100 else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
