@@ -5,8 +5,9 @@ Each output is spoilt on its own, so a sharp output cannot hide a blunt one. Exi
 
 import argparse
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from torch import Tensor
 from goldenstore.execution.executor import as_tensor, run_ranks
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load
-from goldenstore.model.case import Recording
+from goldenstore.model.case import Case, Recording
 from goldenstore.model.expectation import Value
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import SourceOptions
@@ -23,7 +24,8 @@ from goldenstore.recorders.pipeline.options import RecordOptions
 from goldenstore.recorders.pipeline.plan_recording import record_plan
 from goldenstore.recorders.sources.listing import list_plans
 from goldenstore.verdict import STANDARDS, Context, is_deterministic
-from tests.support import replay_case
+from goldenstore.verdict.calibrated.power import power_of
+from goldenstore.verdict.inconclusive import is_about_values, why_no_value_is_judged, why_too_loose
 
 GAINS = (1.01, 1.02, 2.0)
 ENOUGH_ELEMENTS = 64
@@ -33,40 +35,57 @@ ENOUGH_ELEMENTS = 64
 @dataclass
 class Outcome:
     id: str
-    status: str
+    status: str = "passed"
     """The status of the reference's own outputs, which should be `passed`."""
-    has_enough_elements: bool
-    missed: dict[float, list[str]]
+    has_enough_elements: bool = False
+    missed: dict[float, list[str]] = field(default_factory=lambda: {gain: [] for gain in GAINS})
     """For each gain, the names of the outputs that pass it."""
 
 
 def _outputs(recording: Recording) -> Iterator[tuple[Value, Tensor]]:
-    """Yields each deterministic floating output of 16 bits or more, as the CPU reference computes it."""
+    """Yields each judged output of each rank, as the CPU reference computes it."""
     programs = recording.case.programs
     inputs = [place(program, recording.blobs).views for program in programs]
-    with quick_half_products(view for views in inputs for view in views):
+    with quick_half_products(view for views in inputs for view in views), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Some cases resize their `out` on purpose.
         runs = run_ranks(programs, inputs, reference_operators({}))
     for program, run in zip(programs, runs, strict=True):
-        for value in filter(is_deterministic, program.values()):
-            output = as_tensor(run.value(value.of))
-            if output is not None and output.is_floating_point() and output.element_size() > 1:
+        for value in program.values():
+            if (output := as_tensor(run.value(value.of))) is not None:
                 yield value, output.detach()
 
 
+def _changeable_elements(value: Value, output: Tensor, recording: Recording) -> int:
+    """Counts the finite, non-zero, deterministic floating elements of 16 bits or more that are judged."""
+    if not (is_deterministic(value) and output.is_floating_point() and output.element_size() > 1):
+        return 0
+    changeable = output.isfinite() & (output != 0)
+    if value.rule.unspecified is not None:
+        changeable &= ~load(value.rule.unspecified, recording.blobs).bool()
+    return int(changeable.sum())
+
+
+def _is_inconclusive(case: Case, context: Context) -> bool:
+    values = [value for program in case.programs for value in program.values()]
+    too_loose = any(why_too_loose(case, value, power_of(value, context).detects, 1.0) for value in values)
+    return too_loose or bool(why_no_value_is_judged(case, context, lambda value: power_of(value, context).judged))
+
+
 def mutate(recording: Recording) -> Outcome:
+    """Judges a case's own outputs, and then each floating one times each gain."""
     case, standard = recording.case, STANDARDS.load("calibrated")()
-    outcome = Outcome(case.id, replay_case(recording).status, False, {gain: [] for gain in GAINS})
-    if not any(program.values() for program in case.programs):
+    outcome, context = Outcome(case.id), Context(recording.blobs, case.op)
+    if not is_about_values(case):
         return outcome
+    if _is_inconclusive(case, context):
+        outcome.status = "inconclusive"
     for value, output in _outputs(recording):
-        changeable = output.isfinite() & (output != 0)
-        if value.rule.unspecified is not None:
-            changeable &= ~load(value.rule.unspecified, recording.blobs).bool()
-        count = int(changeable.sum())
+        if standard.judge(output, value, context).problem:
+            outcome.status = "failed"
+        count = _changeable_elements(value, output, recording)
         outcome.has_enough_elements |= count >= ENOUGH_ELEMENTS
         for gain in GAINS if count >= ENOUGH_ELEMENTS else GAINS[-1:] if count else ():
-            spoilt = (output.double() * gain).to(output.dtype)
-            if standard.judge(spoilt, value, Context(recording.blobs, case.op)).problem:
+            if standard.judge((output.double() * gain).to(output.dtype), value, context).problem:
                 break  # A larger gain fails too.
             outcome.missed[gain].append(value.name)
     return outcome
@@ -80,7 +99,7 @@ def sweep(sources: Sequence[str], max_case_bytes: int, seed: int = 0, containing
             if isinstance(recorded, Recording):
                 yield mutate(recorded)
             elif recorded.status != "skipped":
-                yield Outcome(recorded.id, recorded.status, False, {gain: [] for gain in GAINS})
+                yield Outcome(recorded.id, recorded.status)
 
 
 def main() -> int:
@@ -102,11 +121,11 @@ def main() -> int:
 
     counted = sum(outcome.has_enough_elements for outcome in outcomes)
     misses = {gain: sum(bool(outcome.missed[gain]) for outcome in outcomes) for gain in GAINS}
-    unsound = sum(outcome.status not in ("passed", "skipped") for outcome in outcomes)
+    unsound = sum(outcome.status != "passed" for outcome in outcomes)
     print(f"\n{len(outcomes)} cases, of which {counted} have an output with {ENOUGH_ELEMENTS} or more elements.\n")
     print("| Gain | Cases that pass |\n|---|--:|", *(f"| {gain} | {misses[gain]} |" for gain in GAINS), sep="\n")
     print(f"\n{unsound} cases are inconclusive, or fail with their own reference.")
-    return 1 if not outcomes or unsound or misses[1.02] or misses[1.01] > counted / 100 else 0
+    return 1 if not outcomes or unsound or misses[2.0] or misses[1.02] or misses[1.01] > counted / 100 else 0
 
 
 if __name__ == "__main__":

@@ -78,7 +78,8 @@ cases:
     args:
       - {shape: $layout.query, dtype: bfloat16, normal: [0, 1]}
       - {shape: $layout.key, dtype: bfloat16, normal: [0, 1]}
-      - {shape: $layout.key, dtype: bfloat16, normal: [0, 1]}
+      # Values with a mean do not cancel, so a wrong scale stands out from bfloat16's rounding.
+      - {shape: $layout.key, dtype: bfloat16, normal: [1, 1]}
     kwargs:
       input_layout: $layout.name
       num_heads: 2

@@ -39,7 +39,8 @@ cases:
     args:
       - {shape: [2, 4, 1, 32], dtype: $dtype, normal: [0, 1]}
       - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [0, 1]}
-      - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [0, 1]}
+      # Values with a mean do not cancel, so a wrong scale stands out from bfloat16's rounding.
+      - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [1, 1]}
     kwargs:
       input_layout: BNSD
       num_query_heads: 4

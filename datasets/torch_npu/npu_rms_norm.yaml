@@ -39,4 +39,5 @@ cases:
     args:
       - {shape: [5, 48], dtype: float16, normal: [0, 1]}
       - {shape: [48], dtype: float16, normal: [0, 1]}
+      - 1.0e-9  # The default epsilon would swamp subnormal inputs, and leave outputs of only a few bits.
     edges: true

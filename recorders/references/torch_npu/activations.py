@@ -1,5 +1,6 @@
 """References for activations and gated units, alone or fused with quantisation."""
 
+import math
 from functools import partial
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import activations, quantisation, widen
-from goldenstore.recorders.references.maths.rounding import in_float32_if
+from goldenstore.recorders.references.maths.rounding import in_float32_if, rounded_to
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
@@ -35,6 +36,20 @@ def _clipped_swiglu(gate: Tensor, linear: Tensor, alpha: float, limit: float, bi
     return activations.swish(widen(gate).clamp(max=limit), alpha) * (widen(linear).clamp(-limit, limit) + bias)
 
 
+def _gelu_by_polynomial(x: Tensor) -> Tensor:
+    """GELU with the room for an erf that is only as accurate as float16, which matters in the negative tail."""
+    return x / 2 * (1 + rounded_to(torch.float16, torch.erf(x / math.sqrt(2))))
+
+
+def _is_float32(x: Tensor, approximate: str = "tanh") -> bool:
+    """Whether every chip computes a GELU of `x` to the accuracy of float32.
+
+    CANN publishes only the Ascend950's kernels, which do. The Atlas A2 must widen bfloat16, for which its vector unit
+    has no arithmetic, but it could work in float16, and its erf is a polynomial of unknown accuracy.
+    """
+    return x.dtype == torch.bfloat16 and approximate == "tanh"
+
+
 @reference("torch_npu.npu_fast_gelu")
 def npu_fast_gelu(input: Tensor) -> Tensor:
     """x * sigmoid(1.702 x).
@@ -42,7 +57,8 @@ def npu_fast_gelu(input: Tensor) -> Tensor:
     Modes: gradients.
     """
     require_dtype(FLOATS, input=input)
-    return activations.fast_gelu(input).to(input.dtype)
+    with in_float32_if(_is_float32(input)):
+        return activations.fast_gelu(input).to(input.dtype)
 
 
 @reference("torch_npu.npu_gelu")
@@ -53,10 +69,11 @@ def npu_gelu(input: Tensor, *, approximate: str = "none") -> Tensor:
     """
     require_dtype(FLOATS, input=input)
     require_choice("approximate", approximate, ["none", "tanh"])
-    return activations.gelu(input, approximate).to(input.dtype)
+    with in_float32_if(_is_float32(input, approximate)):
+        return activations.gelu(input, approximate).to(input.dtype)
 
 
-@reference("torch_npu.npu_gelu_mul")
+@reference("torch_npu.npu_gelu_mul", intermediates="float32")
 def npu_gelu_mul(input: Tensor, *, approximate: str = "none") -> Tensor:
     """GELU of the left half times the right half.
 
@@ -67,9 +84,8 @@ def npu_gelu_mul(input: Tensor, *, approximate: str = "none") -> Tensor:
     require(input.shape[-1] <= 1024, "the last dimension must be at most 1024")
     require_dtype(FLOATS, input=input)
     require_choice("approximate", approximate, ["none", "tanh"])
-    # The kernel's erf is a polynomial that is less accurate than float32 in the negative tail.
-    with in_float32_if(approximate == "tanh"):
-        return activations.gated(input, partial(activations.gelu, approximate=approximate)).to(input.dtype)
+    gelu = partial(activations.gelu, approximate="tanh") if approximate == "tanh" else _gelu_by_polynomial
+    return activations.gated(input, gelu).to(input.dtype)
 
 
 @reference("torch_npu.npu_geglu")
@@ -81,8 +97,11 @@ def npu_geglu(input: Tensor, dim: int = -1, approximate: int = 1, activate_left:
     _require_halves(input, dim)
     require_choice("approximate", approximate, [0, 1])
     left, right = input.chunk(2, dim=dim)
-    gate = npu_gelu(left if activate_left else right, approximate="tanh" if approximate else "none")
-    return gate * (right if activate_left else left), gate.detach()
+    formula = "tanh" if approximate else "none"
+    # The GELU is rounded before the product, as the float16 kernel and both backward kernels read it.
+    gate = npu_gelu(left if activate_left else right, approximate=formula)
+    with in_float32_if(_is_float32(input, formula)):
+        return (widen(gate) * widen(right if activate_left else left)).to(input.dtype), gate.detach()
 
 
 @reference("torch_npu.npu_swiglu", intermediates="float32")

@@ -1,6 +1,6 @@
 """References for RMS, layer and group normalisation, alone or fused with a residual sum or quantisation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -72,7 +72,13 @@ def npu_add_rms_norm_cast(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """`npu_add_rms_norm` with a float32 copy of the result in front."""
     require_dtype(HALVES, x1=x1)
-    output, rstd, x = npu_add_rms_norm(x1, x2, gamma, epsilon)
+    if x1.dtype == torch.float16:
+        output, rstd, x = npu_add_rms_norm(x1, x2, gamma, epsilon)
+    else:
+        # Unlike that of npu_add_rms_norm, this bfloat16 kernel rounds nothing in between.
+        total = _residual_sum(x1, x2, gamma)
+        output, rstd = norms.rms_norm(total, gamma, epsilon, dims=_normalised_dims(x1, gamma))
+        output, x = output.to(x1.dtype), total.to(x1.dtype)
     return output.float(), output, rstd, x
 
 
@@ -219,8 +225,25 @@ def npu_deep_norm(
     return mean.detach(), rstd.detach(), output.to(x.dtype)
 
 
+def _norm_in_one_pass(x: Tensor, epsilon: float) -> norms.LayerNorm:
+    """Takes the variance as the mean square less the squared mean, which loses digits on data far from zero."""
+    mean = x.mean(-1, keepdim=True)
+    rstd = torch.rsqrt(((x * x).mean(-1, keepdim=True) - mean * mean).clamp(min=0) + epsilon)
+    return norms.LayerNorm(x * rstd - mean * rstd, mean, rstd)
+
+
+def _norm_in_two_passes(x: Tensor, epsilon: float) -> norms.LayerNorm:
+    return norms.layer_norm(x, None, None, epsilon)
+
+
 def _group_norm_swish(
-    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, epsilon: float, beta: float
+    x: Tensor,
+    groups: int,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+    beta: float,
+    normalise: Callable[[Tensor, float], norms.LayerNorm],
 ) -> tuple[Tensor, Tensor, Tensor]:
     require_dtype(FLOATS, input=x)
     require_rank(2, 8, input=x)
@@ -228,7 +251,7 @@ def _group_norm_swish(
         x.numel() and groups > 0 and x.shape[1] % groups == 0, "the groups must divide a non-empty input's channels"
     )
     require_shape(x.shape[1:2], weight=weight, bias=bias)
-    output, mean, rstd = norms.layer_norm(x.reshape(len(x), groups, -1), None, None, epsilon)
+    output, mean, rstd = normalise(widen(x).reshape(len(x), groups, -1), epsilon)
     output = output.reshape(*x.shape[:2], -1)
     if weight is not None:
         output = output * widen(weight).unsqueeze(-1)
@@ -238,13 +261,12 @@ def _group_norm_swish(
     return output.to(x.dtype), mean.detach().squeeze(-1).to(x.dtype), rstd.detach().squeeze(-1).to(x.dtype)
 
 
-@reference("torch_npu.npu_group_norm_silu")
+@reference("torch_npu.npu_group_norm_silu", intermediates="float32")
 def npu_group_norm_silu(
     input: Tensor, weight: Tensor | None, bias: Tensor | None, group: int, eps: float = 1e-5
 ) -> tuple[Tensor, Tensor, Tensor]:
     """SiLU of a group norm, with each group's mean and reciprocal deviation."""
-    # The kernel's one-pass variance loses float32 digits on data with a mean, so it keeps the room of 16-bit steps.
-    return _group_norm_swish(input, group, weight, bias, eps, 1)
+    return _group_norm_swish(input, group, weight, bias, eps, 1, _norm_in_one_pass)
 
 
 @reference("torch_npu.npu_group_norm_swish", intermediates="float32 forward")
@@ -262,4 +284,4 @@ def npu_group_norm_swish(
     """
     require_dtype([input.dtype], weight=weight, bias=bias)
     epsilon, beta = 1e-5 if eps is None else eps, 1 if swish_scale is None else swish_scale
-    return _group_norm_swish(input, num_groups, weight, bias, epsilon, beta)
+    return _group_norm_swish(input, num_groups, weight, bias, epsilon, beta, _norm_in_two_passes)

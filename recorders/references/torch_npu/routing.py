@@ -204,7 +204,9 @@ def npu_moe_token_permute(
     k = indices.shape[1:].numel()
     require(len(indices) == len(tokens) and 1 <= k <= 512, "indices must name 1 to 512 experts for each token")
     order = indices.flatten().argsort(stable=True)
-    return tokens[order[: num_out_tokens or None] // k], _places(order, len(order))
+    # The backward kernel adds up the gradients of a token's copies in float32.
+    copies = (widen(tokens) if tokens.requires_grad else tokens)[order[: num_out_tokens or None] // k]
+    return copies.to(tokens.dtype), _places(order, len(order))
 
 
 @reference("torch_npu.npu_moe_token_unpermute", intermediates="float32")

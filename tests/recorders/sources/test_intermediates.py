@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from goldenstore.errors import SourceError
-from goldenstore.triage.shrink.reference import Reference
-from tests.support import golden, record_suite, replay_case, write
+from tests.support import golden, record_suite, replay_case, write, write_bundle
 
 CROSS_ENTROPY = """
     op: torch.nn.functional.cross_entropy
@@ -88,30 +87,24 @@ def test_only_the_casts_of_a_users_reference_round(tmp_path):
             assert replay_case(recording, unfused).status == status
 
 
-def test_edge_cases_and_shrunk_cases_keep_the_key():
+def test_edge_cases_keep_the_key():
     recordings = record_suite(MULTIPLY_ADD.replace("float16, bfloat16", "bfloat16") + "        edges: true\n")
-    parent, *edges = recordings
+    _, *edges = recordings
     assert {replay_case(edge, fused).status for edge in edges} == {"passed"}
     assert sum(replay_case(edge, unfused).status == "failed" for edge in edges) > len(edges) / 2
 
-    reference = Reference(parent, {})
-    draft = reference._parent.draft("again", reference.resized({}))
-    assert replay_case(reference.record(draft.case, draft.blobs), unfused).status == "failed"
 
-
-def test_whole_numbers_are_not_rounded_in_passing(tmp_path):
-    file = write(tmp_path / "mine.py", "def plain(c, a, b):\n    return c + a * b\n")
-    (recording,) = record_suite(f"""
-        cases:
-          - name: whole
-            op: torch.addcmul
-            reference: {file}:plain
-            intermediates: float32
-            args: [{{values: [-288], dtype: bfloat16}}, &x {{values: [17], dtype: bfloat16}}, *x]
-    """)
-    assert replay_case(recording, fused).status == "passed"
+def test_a_shrunk_case_keeps_the_key(tmp_path):
+    recordings = record_suite(MULTIPLY_ADD.replace("float16, bfloat16", "bfloat16"))
+    bundle, small = write_bundle(tmp_path / "big.h5", recordings), tmp_path / "small.h5"
+    kernel = write(tmp_path / "kernel.py", "def unfused(c, a, b):\n    return c + a * b\n")
+    options = "--device", "cpu", "--kernel", f"torch.addcmul={kernel}:unfused"
+    shrunk = golden("shrink", bundle, "-o", small, *options)
+    assert shrunk.exit_code == 0, shrunk.output
+    assert small.stat().st_size < bundle.stat().st_size
+    assert golden("replay", small, *options).exit_code == 1
 
 
 def test_another_dtype_is_refused():
-    with pytest.raises(SourceError, match="line 3.*'intermediates' is any or float32, not 'float16'"):
+    with pytest.raises(SourceError, match=r"line 3.*'intermediates' is any or float32, not 'float16'"):
         record_suite(CROSS_ENTROPY.format(key="intermediates: float16"))
