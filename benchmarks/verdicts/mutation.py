@@ -46,8 +46,7 @@ def _outputs(recording: Recording) -> Iterator[tuple[Value, Tensor]]:
     """Yields each judged output of each rank, as the CPU reference computes it."""
     programs = recording.case.programs
     inputs = [place(program, recording.blobs).views for program in programs]
-    with quick_half_products(view for views in inputs for view in views), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Some cases resize their `out` on purpose.
+    with quick_half_products(view for views in inputs for view in views):
         runs = run_ranks(programs, inputs, reference_operators({}))
     for program, run in zip(programs, runs, strict=True):
         for value in program.values():
@@ -111,6 +110,7 @@ def main() -> int:
     parser.add_argument("-k", default="", help="only the cases whose id contains this")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "An output with one or more elements was resized")  # Some cases ask for that.
     outcomes = []
     for outcome in sweep(options.sources, options.max_case_bytes, options.seed, options.k):
         outcomes.append(outcome)

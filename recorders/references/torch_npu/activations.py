@@ -84,7 +84,8 @@ def npu_gelu_mul(input: Tensor, *, approximate: str = "none") -> Tensor:
     require(input.shape[-1] <= 1024, "the last dimension must be at most 1024")
     require_dtype(FLOATS, input=input)
     require_choice("approximate", approximate, ["none", "tanh"])
-    gelu = partial(activations.gelu, approximate="tanh") if approximate == "tanh" else _gelu_by_polynomial
+    has_coarse_erf = approximate == "none" and input.dtype in HALVES
+    gelu = _gelu_by_polynomial if has_coarse_erf else partial(activations.gelu, approximate=approximate)
     return activations.gated(input, gelu).to(input.dtype)
 
 

@@ -219,7 +219,7 @@ def test_the_manuals_suites_record(tmp_path):
     write(tmp_path / "my_reference.py", re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     suites = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     ids = [[one.case.id for one in record_source(write(tmp_path / "my_ops.yaml", text))] for text in suites]
-    assert [len(found) for found in ids] == [9, 2, 2]
+    assert [len(found) for found in ids] == [9, 2, 2, 1]
     assert "my_ops/basic[dtype=float16,form=out]" in ids[0]
 
 
