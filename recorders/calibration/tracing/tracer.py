@@ -4,14 +4,16 @@ The reference runs in its own dtypes, so it takes the same paths as in an ordina
 variances live in `shadows`, out of its sight.
 """
 
+import contextlib
 import os
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.errors import Unsupported
 from goldenstore.recorders.calibration.call import (
@@ -29,12 +31,13 @@ from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
 from goldenstore.recorders.calibration.operators.choosing import estimates_for, is_move
 from goldenstore.recorders.calibration.operators.movement import CASTS, CONSTANTS, EMPTIES, MOVES, OVERWRITES
 from goldenstore.recorders.calibration.operators.random_operators import Dice, drawn, is_random
+from goldenstore.recorders.calibration.outside.exits import Exits
 from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact, roundoff
 from goldenstore.recorders.calibration.tie_breaking import TieBreaker
 from goldenstore.recorders.calibration.tracing.ensemble import Ensemble, TooLoose, is_loose
 from goldenstore.recorders.calibration.tracing.half_products import rows_by_columns
 from goldenstore.recorders.calibration.tracing.mode import Mode
-from goldenstore.recorders.calibration.tracing.shadows import Shadows, Untraceable, key
+from goldenstore.recorders.calibration.tracing.shadows import Shadows, key
 from goldenstore.recorders.calibration.tracing.unfused import UNFUSED
 from goldenstore.recorders.calibration.tracing.working_precision import WorkingPrecision
 
@@ -63,10 +66,10 @@ def trace(
     fixed: Tensor | None = None,
 ) -> Trace:
     """Traces one run. `breaker` picks how ties are broken, and `fixed` replaces the random draws (see `Dice`)."""
-    tracer = Tracer(precision, Choices(breaker or TieBreaker()), Dice(fixed=fixed))
+    tracer = Tracer(precision, Choices(breaker or TieBreaker()), Dice(fixed=fixed), inputs)
     token = ACTIVE_TRACER.set(tracer)
     try:
-        with _Exits(tracer), tracer:
+        with tracer.exits.watching(), tracer:
             outputs = computation(inputs)
     finally:
         ACTIVE_TRACER.reset(token)
@@ -88,21 +91,37 @@ class Rolling(Mode):
 
 
 class Tracer(Mode):
-    def __init__(self, precision: Precision, choices: Choices, dice: Dice) -> None:
+    """Sees every operator that the reference calls, and hands error estimates from its operands to its results."""
+
+    def __init__(self, precision: Precision, choices: Choices, dice: Dice, inputs: list[Tensor]) -> None:
         super().__init__()
         self.precision, self.choices, self.dice = WorkingPrecision(precision), choices, dice
         self.shadows = Shadows()
         self._unrounded: set[object] = set()
         """The storages of 16-bit tensors whose rounding was left out, because a float32 stage computed them."""
         self._ensemble = Ensemble(precision.runs, precision.unit) if precision.runs else None
-        self.floats_left = 0
-        """How many floating values have been turned into Python numbers."""
+        self.exits = Exits(self, inputs)
         self.busy = False
+        """True while an operator is being followed. Calls of torch are then the analysis's, not the reference's."""
+        self.is_analysing = False
+        """True while an operator's error is worked out. An exception leaves it set, which marks a bug of ours."""
         self._random: set[object] = set()
-        self._all_random = False
+        """The storages whose values depend on a random draw."""
+        self.all_random = False
+        """Set once a random value has left torch, since anything computed afterwards may depend on it."""
+
+    @contextlib.contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """Lets the analysis call torch between two of the reference's operators without being traced itself."""
+        was_busy, self.busy = self.busy, True
+        try:
+            with _disable_current_modes():
+                yield
+        finally:
+            self.busy = was_busy
 
     def is_random(self, tensor: Tensor) -> bool:
-        return self._all_random or (bool(self._random) and key(tensor) in self._random)
+        return self.all_random or (bool(self._random) and key(tensor) in self._random)
 
     def round_result(self, tensor: Tensor) -> None:
         """Gives a float32 stage's result the rounding of its dtype, which a later step or a gradient will see."""
@@ -110,17 +129,9 @@ class Tracer(Mode):
         if key(tensor) in self._unrounded and not is_expanded:
             tensor.data.copy_(_at_least_float32(tensor.data))
 
-    def note_exit(self, tensor: Tensor) -> None:
-        self._all_random = self.is_random(tensor)
-        if is_inexact(tensor.dtype):
-            self.floats_left += tensor.numel() * (2 if self.shadows.has(tensor) else 1)
-
     def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
         form = signature(operator)
-        # Floats that left torch and come back were computed on out of our sight. In a backward pass we cannot see
-        # them leave, so there any tensor made from a NumPy array counts.
-        if _brings_floats(form.name, given) and (self.floats_left > 1 or _is_from_numpy_in_backward(given)):
-            raise Untraceable("arithmetic on Python numbers")
+        self.exits.check_return(form.name, given)
         if form.name == "_local_scalar_dense":
             return self._item(args[0])
         if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "CompositeImplicitAutograd"):
@@ -146,12 +157,15 @@ class Tracer(Mode):
         return results
 
     def _item(self, tensor: Tensor) -> Any:
-        self.note_exit(tensor)
+        """The true value as a Python number, so that the reference branches as it would without rounding."""
+        self.exits.note(tensor)
         estimate = self.shadows.read(tensor, self.precision.output)
         self.choices.used |= estimate.origin is not None
         return estimate.value.item()
 
     def _follow(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
+        """Runs one operator, and stores an estimate for each tensor that it returns or writes to."""
+        self.is_analysing = True
         form = signature(operator)
         name, random = form.name, is_random(operator, given)
         written = [given.get(x) for x in written_names(operator, given)]
@@ -175,7 +189,9 @@ class Tracer(Mode):
             if name == "fill":
                 operands["self"] = Estimate(precision, given["self"].detach())
 
+        self.is_analysing = False
         result = self.dice.roll(operator, args, kwargs, given) if random else _run(operator, args, kwargs, read)
+        self.is_analysing = True
         outputs = outputs_of(result, written)
         seen = precision.seen
         seen.computed |= not (is_move(name, given) or name in CASTS | CONSTANTS | EMPTIES)
@@ -204,28 +220,17 @@ class Tracer(Mode):
             self.shadows.write(output, found, fresh=not written)
             if is_random_now:
                 self._random.add(key(output))
+        self.is_analysing = False
         return result
 
     def _measured(self, call: TracedCall, estimates: list[Estimate]) -> list[Estimate]:
+        """The estimates as the ensemble corrects them. Without one, raises `TooLoose` if they need it."""
         if self._ensemble is not None:
             return self._ensemble.follow(call, estimates)
         unit = max(self.precision.output.unit, call.precision.unit)
         if not call.is_exact() and call.name not in CASTS | MOVES and any(is_loose(x, unit) for x in estimates):
             raise TooLoose
         return estimates
-
-
-def _brings_floats(name: str, given: dict[str, Any]) -> bool:
-    """Whether an operator turns Python floats into a tensor."""
-    if name == "lift_fresh":
-        return is_inexact(given["self"].dtype)
-    number = given.get("fill_value", given.get("value"))
-    return name in ("fill", "full", "full_like", "new_full") and isinstance(number, float) and number % 1 > 0
-
-
-def _is_from_numpy_in_backward(given: dict[str, Any]) -> bool:
-    tensor = given.get("self")
-    return torch._C._current_graph_task_id() != -1 and tensor is not None and not tensor.untyped_storage().resizable()
 
 
 def _is_trivial(name: str, given: dict[str, Any], read: list[Tensor]) -> bool:
@@ -241,25 +246,9 @@ def _at_least_float32(tensor: Tensor) -> Tensor:
 
 
 def _run(operator: Operator, args: Any, kwargs: dict[str, Any], read: list[Tensor]) -> Any:
+    """Calls the operator. Large 16-bit products are done in float32, where the CPU is many times faster."""
     form = signature(operator)
     slow = form.name in _SLOW_IN_16_BITS and not form.written and read[0].dtype in (torch.float16, torch.bfloat16)
     if slow and sum(x.numel() for x in read) > 1 << 12:
         return operator(*map_tensors(args, Tensor.float), **kwargs).to(read[0].dtype)
     return operator(*rows_by_columns(operator, args), **kwargs)
-
-
-class _Exits(TorchFunctionMode):
-    """Notices `numpy()`, `tolist()` and their kin, which take values out of torch without a dispatcher call."""
-
-    def __init__(self, tracer: Tracer) -> None:
-        super().__init__()
-        self._tracer = tracer
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name in ("numpy", "__array__", "__dlpack__", "tolist") and not self._tracer.busy:
-            if name != "tolist" and is_inexact(args[0].dtype):
-                raise Untraceable("arithmetic in NumPy")
-            self._tracer.note_exit(args[0])
-            self._tracer.choices.used |= self._tracer.shadows.has(args[0])
-        return func(*args, **(kwargs or {}))
