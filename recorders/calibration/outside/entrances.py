@@ -2,10 +2,11 @@
 
 `np.zeros` has no array among its arguments, yet a reference goes on to fill its result with followed values, and
 `torch.from_numpy` takes nothing but a real array. While a reference is traced, its own code sees the stand-ins under
-those names. Other threads, and the code of NumPy, torch and golden, see the real functions throughout.
+those names. Other threads, compiled code, and NumPy, torch and golden see the real functions throughout.
 """
 
 import contextlib
+import dis
 import functools
 import math
 import sys
@@ -33,6 +34,17 @@ def is_users(frame: FrameType) -> bool:
     return frame.f_globals.get("__name__", "").partition(".")[0] not in ("goldenstore", "numpy", "torch")
 
 
+def _looks_up(frame: FrameType, name: str) -> bool:
+    """Whether a user's Python code is itself reading this attribute.
+
+    Compiled code has no frame, so its look-ups seem to come from its caller. It must get the real function: `np.random`
+    calls `np.empty` and writes into the result's memory without checking its type.
+    """
+    code = frame.f_code
+    is_attribute = dis.opname[code.co_code[frame.f_lasti]] in ("LOAD_ATTR", "LOAD_METHOD")
+    return is_attribute and name in code.co_names and is_users(frame)
+
+
 @contextlib.contextmanager
 def standing_in() -> Iterator[None]:
     before = [(module, type(module)) for module in _STAND_INS]
@@ -52,7 +64,7 @@ def _with_stand_ins(module: ModuleType, kind: type) -> Any:
     def chooser(name: str, make: Callable[[Any], Any]) -> property:
         def choose(_: ModuleType) -> Any:
             real = vars(module)[name]
-            is_followed = getattr(FOLLOWER.get(None), "is_following", False) and is_users(sys._getframe(1))
+            is_followed = getattr(FOLLOWER.get(None), "is_following", False) and _looks_up(sys._getframe(1), name)
             return make(real) if is_followed else real
 
         return property(choose, lambda _, value: vars(module).__setitem__(name, value))

@@ -43,6 +43,7 @@ x * int(x.max())
 """
 STATEMENTS = [
     "x += y",
+    "x += np.random.default_rng(0).random(4, dtype=np.float32) + np.random.RandomState(0).rand(3, 4)",
     "x[0] = 1",
     "x[x > 0] = 0",
     "x[x > 0] = y[x > 0]",
@@ -103,7 +104,7 @@ def test_a_followed_array_behaves_as_a_real_one(code):
         "x = x * float(x.sum())",
         "x[::-1][0] = 1",
         "z = np.random.rand(2, 3, 4); z[:] = x * 3; x = z",
-        "x = vars(np)['asarray'](x) * 3",
+        "from numpy import asarray; x = asarray(x) * 3",
         "x = np.frombuffer(x.tobytes(), np.float32) * 3",
         "x = np.frombuffer(x, np.float32) * 3",
         "x = np.fft.fft(i).real",
