@@ -142,12 +142,13 @@ def _require_smooth(run: Function, subject: Subject, unit: float, cause: object)
     for place, (origin, excesses, sizes) in enumerate(zip(start, beyond, slopes, strict=True)):
         excess, slope = torch.stack(excesses), torch.stack(sizes)
         honest = slope.median(0).values + origin.abs().nan_to_num(0.0, 0.0) * reach / 4
+        is_float = is_continuous(subject.plain[subject.places[place]].dtype)
         is_rough = (excess > honest / 8).any(0)
-        if is_rough.sum() > max(0.25 * origin.numel(), 0.5):
+        if is_float and is_rough.sum() > max(0.25 * origin.numel(), 0.5):
             refuse(_JUMPS_OR_ROUNDS if bool((origin == origin.round()).all()) else _ROUNDS)
-        if (excess > 2 * (honest + slope)).any():
-            refuse(_JUMPS)
-        if is_continuous(subject.plain[subject.places[place]].dtype) and not slope.any():
+        if (excess > 2 * (honest + slope)).any() or (not is_float and (excess.any() or slope.any())):
+            refuse(_JUMPS_OR_ROUNDS if is_float else _JUMPS)
+        if is_float and not slope.any():
             # An output that follows its inputs only over long distances is a staircase, or a sum that has stuck
             # because its accumulator no longer notices a term.
             shrunk = at([torch.ones_like(way) for way in ways[0]], -0.7 / reach)[place]
