@@ -11,6 +11,7 @@ from goldenstore.execution.executor import as_tensor
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.trees import leaves
 from goldenstore.model.case import Blob, Case
+from goldenstore.recorders.calibration.outside.results import as_tensor_if_array
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 from goldenstore.recorders.drafting.record_case import record_draft
@@ -27,8 +28,9 @@ def assert_calibrated(actual: Any, reference: Callable[..., Any], /, *args: Any,
     `golden replay`.
 
     Args:
-        actual: What your kernel returned: a tensor on any device, or a tuple or list of them.
-        reference: A function that computes the same with torch on the CPU. It must not write to its arguments.
+        actual: What your kernel returned: a tensor on any device or a NumPy array, or a tuple or list of them.
+        reference: A function that computes the same with torch or NumPy on the CPU. It must not write to its
+            arguments.
         *args: The arguments, as they were before your kernel ran. The reference gets host copies of the tensors, in
             their own dtypes.
         **kwargs: The keyword arguments, which are treated in the same way.
@@ -36,7 +38,7 @@ def assert_calibrated(actual: Any, reference: Callable[..., Any], /, *args: Any,
     Raises:
         AssertionError: The result is wrong. The message says where, and by how much.
         GoldenError: The check is inconclusive, since a result twice as large would pass too or no value is judged. Or
-            the reference writes to an argument.
+            the reference writes to an argument, or computes outside torch in a way that cannot be judged.
 
     Example:
         x = torch.randn(64, 1000, dtype=torch.float16)
@@ -60,7 +62,7 @@ def _verdict(actual: Any, reference: Callable[..., Any], args: Sequence[Any], kw
     (program,) = case.programs
     if program.writes:
         raise UsageError("the reference writes to an argument; give one that returns its result")
-    seen = Observation(results={0: [_on_host(as_tensor(leaf)) for leaf in leaves(actual)]})
+    seen = Observation(results={0: [_on_host(as_tensor(as_tensor_if_array(leaf))) for leaf in leaves(actual)]})
     return Judge(Judging()).verdict(case, program, recorded, seen)
 
 

@@ -122,10 +122,10 @@ def _analyse(subject: Subject, precision: Precision) -> list[Analysed]:
         # A small output has few elements to pool, so it needs more runs.
         is_small = sum(x.numel() for x in subject.inputs) < 1 << 14
         return _analyse(subject, precision._replace(runs=16 if is_small else 8))
-    except (Untraceable, Refused):
+    except (Untraceable, Refused) as cause:
         _LOG.debug("%s is analysed from outside", subject.computation.ops, exc_info=True)
         del subject.blobs[stored:]
-        return analyse_untraced(subject, precision)
+        return analyse_untraced(subject, precision, cause)
 
 
 def _add_modes(subject: Subject, rules: Sequence[Rule], precision: Precision) -> None:

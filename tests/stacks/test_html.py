@@ -136,6 +136,6 @@ def test_inconclusive_cases_are_counted_apart_and_each_case_shows_its_power(show
     page = show(Report("replay", [sharp, loose]))
     assert page.inner_text("h1") == "1 passed, 1 inconclusive"
     assert page.inner_text("#grid button") == "1 of 2 inconclusive"
-    assert page.locator(".power").all_inner_texts() == ["detects 1200%", "detects 0.4%"]
+    assert page.locator(".power").all_inner_texts() == ["detects 1230%", "detects 0.4%"]
     page.select_option("#status", "inconclusive")
     assert page.locator(".case .id").all_inner_texts() == ["a/loose"]

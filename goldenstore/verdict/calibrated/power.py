@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from goldenstore.errors import RuleMisfit
-from goldenstore.execution.tensors import from_blob, load, torch_dtype
+from goldenstore.execution.tensors import from_blob, load, store, torch_dtype
 from goldenstore.model.case import blob_part
 from goldenstore.model.dtypes import is_complex, is_packed, tensor_bytes
 from goldenstore.model.expectation import (
@@ -38,6 +39,8 @@ from goldenstore.verdict.floats import agree, widen
 
 # The cap on a gain, since JSON cannot hold infinity.
 _LARGEST_GAIN = 1e30
+# How many elements of a large random output are tried, since its statistical tests are slow.
+_MOST_DRAWS = 8192
 
 # Where terms cancel exactly, the float64 reference leaves a residue such as 1e-17 in the place of zero. float64 is
 # 2**29 times as precise as float32, so a residue is a tiny share of its tolerance. But so is a real value under a
@@ -96,7 +99,9 @@ def _of_rule(value: Value, context: Context) -> Power:
             return _of_selection(value, rule, context)
         case CoinFlip():
             return _of_coin_flips(value, rule, context)
-        case Distribution() | AsStated():
+        case Distribution():
+            return _of_distribution(value, rule, context)
+        case AsStated():
             return _by_trial(value, context)
         case Draws():  # Each element names one of several outcomes, which a gain does not describe.
             return Power()
@@ -267,6 +272,30 @@ def _of_coin_flips(value: Value, rule: CoinFlip, context: Context) -> Power:
         for outcome in (heads.real, tails.real):
             gain = min(gain, _least((permitted.real / outcome.abs())[_scalable(outcome)]))
     return Power(None if gain == math.inf else gain)
+
+
+def _of_distribution(value: Value, rule: Distribution, context: Context) -> Power:
+    """Tries a large output on some of its elements. All of them show more, so the figure then errs on the high side."""
+    count = math.prod(value.expected.shape)
+    if count <= 2 * _MOST_DRAWS:
+        return _by_trial(value, context)
+    blobs = list(context.blobs)
+
+    def thinned(stored: Stored) -> Stored:
+        return store(load_shaped(stored, value.expected.shape, context).reshape(-1)[:: count // _MOST_DRAWS | 1], blobs)
+
+    def thinned_rule(whole: Distribution) -> Distribution:
+        by_element = {name: getattr(whole, name) for name in ("unspecified", "centre", "spread", "permitted")}
+        return replace(
+            whole,
+            parts={name: thinned_rule(part) for name, part in whole.parts.items()},
+            any_order=None,
+            alternatives=None,
+            **{name: stored and thinned(stored) for name, stored in by_element.items()},
+        )
+
+    power = _by_trial(replace(value, expected=thinned(value.expected), rule=thinned_rule(rule)), Context(blobs))
+    return power if power.detects is not None and power.detects < 1 else _by_trial(value, context)
 
 
 def _by_trial(value: Value, context: Context) -> Power:

@@ -121,6 +121,14 @@ def test_other_rules_have_a_figure_too(reference, low, high):
     assert result.status == "passed" and low <= result.outputs[0].detects <= high
 
 
+@pytest.mark.parametrize("reference", [torch.randn_like, lambda x: torch.normal(x, 2.0), torch.rand_like])
+def test_the_figure_of_a_large_random_output_is_a_gain_that_fails(reference):
+    recording = recorded(reference, normal(100, 200))
+    value = only_value(recording)
+    assert 0.8 < value.rule.detects / smallest_failing_gain(value, Context(recording.blobs)) < 20
+    assert value.rule.detects < 0.5
+
+
 def test_a_failed_output_reports_its_figure():
     recording = recorded(torch.exp, normal(100))
     for kernel in (torch.neg, lambda x: x[:5]):
@@ -243,3 +251,5 @@ def test_the_assertion_raises_an_error_that_is_no_assertion_error():
         goldenstore.assert_calibrated(x, cancelling, x)
     with pytest.raises(AssertionError):
         goldenstore.assert_calibrated(x + 100, cancelling, x)
+    with pytest.raises(goldenstore.GoldenError, match="inconclusive"):
+        goldenstore.assert_calibrated(x.numpy(), cancelling, x)

@@ -185,7 +185,7 @@ def accumulate(x, y):
 )
 def test_without_a_reference_the_tests_own_rule_decides(cases, name, sound, faulty):
     recording = cases[f"Fused.test_private_{name}"]
-    assert replay_case(recording, sound).status == "passed"
+    assert replay_case(recording, sound).status == ("inconclusive" if name == "shape[0]" else "passed")
     assert replay_case(recording, faulty).status == "failed"
 
 
