@@ -38,7 +38,7 @@ def add_flushed_values(
         if not (changes := [(values, changed) for values, changed in changes if changed.any()]):
             continue
         mask = torch.stack([changed for _, changed in changes]).any(0)
-        dtype = changes[0][0].dtype if isinstance(rule, Budget) else torch.float64
+        dtype = true.envelope.expected.dtype if isinstance(rule, Budget) else torch.float64
         rows = torch.stack([values.to(dtype)[mask] for values, _ in changes])
         rule.flushed = Flushed(store(mask, subject.blobs), store(rows, subject.blobs))
 
