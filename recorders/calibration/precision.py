@@ -95,12 +95,15 @@ class Precision(NamedTuple):
     """Whole numbers up to this are exact, where that is further than `unit` implies."""
     runs: int = 0
     """How many dithered runs measure the error beside the analysis. With 0, the analysis stands alone."""
+    stored_unit: float = 0.0
+    """In a float32 stage, the roundoff of the 16-bit dtype in which the reference may hold an intermediate."""
     simulation: Callable[[Any], list[torch.Tensor]] | None = None
     """Gives the float64 results of a `TracedCall` in another arithmetic. Only values are then traced, and no errors."""
 
     @property
     def largest_whole(self) -> float:
-        return max(1 / self.unit, self.counts_to)
+        # A float32 stage keeps larger whole numbers than its 16-bit tensors or casts do, so those are not exact.
+        return max(1 / max(self.unit, self.stored_unit), self.counts_to)
 
     @property
     def accumulator(self) -> float:

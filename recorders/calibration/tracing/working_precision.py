@@ -64,7 +64,9 @@ class WorkingPrecision:
         allowed = min(self.output.unit, FLOAT32 if self.is_fused else max(FLOAT32, self._narrowest_ancestor(read)))
         unit = max(allowed, self._least_unit, min(own, FLOAT32) if self.is_fused and not is_cast else own)
         counts = self.output.counts_to or own <= 2**-53
-        return self.output._replace(unit=unit, counts_to=(1 / own if own else 2.0**53) if counts else 0.0)
+        counts_to = (1 / own if own else 2.0**53) if counts else 0.0
+        stored_unit = self._narrowest_ancestor(read) if self.is_fused else 0.0
+        return self.output._replace(unit=unit, counts_to=counts_to, stored_unit=stored_unit)
 
     def note_results(self, results: list[Tensor], read: list[Tensor]) -> None:
         if self.output.unit > FLOAT32:
