@@ -102,7 +102,8 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
         return result
     complaints: list[str] = []
     headlines: dict[int, str] = {}  # For each complaint that has a diagnosis, its text without that.
-    diagnoses, doubts, lack = [], [], ""
+    doubts: list[str] = []
+    diagnoses, lack = [], ""
     for rank, program in enumerate(case.programs):
         prefix = rank_prefix(rank, len(case.programs))
         values, seen = [], Observation()

@@ -27,7 +27,7 @@ class Ranking(NamedTuple):
     rows: int
     inner: int
     """The number of elements in the axes after the ranked one."""
-    count: int
+    picked: int
     """How many keys it picks from each row."""
     ordered: bool
     from_top: bool

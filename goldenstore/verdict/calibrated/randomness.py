@@ -93,8 +93,8 @@ def judge_distribution(actual: torch.Tensor, value: Value, rule: Distribution, c
     """Judges an output such as `randn`'s, by comparing its distribution with a recorded sample."""
     if rule.parts and not actual.is_complex():
         raise RuleMisfit("the output has no imaginary part")
-    rules = {"real": rule, **rule.parts}
-    findings = [_judge_part(part, actual, value, one, context) for part, one in rules.items()]
+    rules = [("real", rule), *rule.parts.items()]
+    findings = [_judge_part(part, actual, value, one, context) for part, one in rules]
     return next((finding for finding in findings if finding.problem), max(findings, key=lambda x: x.used or 0.0))
 
 

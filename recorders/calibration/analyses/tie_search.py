@@ -101,13 +101,13 @@ class TieSearch:
 
     def _find_followers(self, ranking: Ranking, plain: Trace) -> None:
         """Notes the outputs that move round along an axis when an unsorted ranking's results do."""
-        moved = self._probed(Probe(ranking.number, 0, ranking.count - 1))
+        moved = self._probed(Probe(ranking.number, 0, ranking.picked - 1))
         for place, (before, after) in enumerate(zip(plain.estimates, moved.estimates if moved else (), strict=False)):
             if plain.random[place] or before.value.is_complex() or before.shape != after.shape:
                 continue
             if not differs(after, before).any():
                 continue
-            for axis in (axis for axis, size in enumerate(before.shape) if size == ranking.count):
+            for axis in (axis for axis, size in enumerate(before.shape) if size == ranking.picked):
                 if not differs(replace(after, value=after.value.roll(-1, axis), variance=None), before).any():
                     self.free[place] = FreeOrder(ranking.number, axis)
 
@@ -129,10 +129,10 @@ class TieSearch:
             places = range(len(plain.estimates))
             return moved is None or any(differs(self.answer(moved, at), self.answer(plain, at)).any() for at in places)
 
-        if not has_cut(0, ranking.count):  # This takes in the first key that is not picked. The indices go unused.
-            return set(range(ranking.count))
+        if not has_cut(0, ranking.picked):  # This takes in the first key that is not picked. The indices go unused.
+            return set(range(ranking.picked))
         uncut: set[int] = set()
-        ranges = [(0, ranking.count - 1)] if ranking.count > 1 else []
+        ranges = [(0, ranking.picked - 1)] if ranking.picked > 1 else []
         while 0 < len(ranges) <= 4:
             halves = []
             for first, last in ranges:
@@ -154,7 +154,10 @@ class TieSearch:
             figures = figures.maximum(_per_lane(self.counted[-1].choices.breaker.met, lanes))
             ways, longest, rows = figures
             self.crowded = ways > self._most_ways
-            if len(self.counted) >= torch.where(self.crowded, longest, ways).max().clamp_max(self._most_ways):
+            # A crowded lane is worth many traces only if they can sweep it, or if each may add an outcome to a draw.
+            is_worth_it = ((rows <= 1) & (longest <= self._most_ways)) | bool(plain.dice.rolls)
+            wanted = torch.where(self.crowded, torch.where(is_worth_it, longest, 2), ways)
+            if len(self.counted) >= wanted.max().clamp_max(self._most_ways):
                 break
             self.counted.append(self._traced(way=len(self.counted), crowded=self.crowded))
         self.swept, self.longest = (rows <= 1) & (longest <= len(self.counted)), longest

@@ -188,9 +188,9 @@ def rank(call: TracedCall, choices: Choices) -> list[Estimate] | None:
 
 def _any_order(ranking: Ranking, breaker: TieBreaker) -> Tensor:
     """The order in which an unsorted `topk` returns the keys that it picked: all of them form one run."""
-    if (probed := breaker.probed(ranking, ranking.count)) is not None:
+    if (probed := breaker.probed(ranking, ranking.picked)) is not None:
         return probed.expand(ranking.rows, -1)
-    cuts = breaker.cuts(ranking, torch.arange(ranking.count).expand(ranking.rows, -1), ranking.count)
+    cuts = breaker.cuts(ranking, torch.arange(ranking.picked).expand(ranking.rows, -1), ranking.picked)
     return breaker.arrange(ranking, torch.arange(ranking.rows), torch.ones_like(cuts), cuts)
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from goldenstore.recorders.references.atb.operations.ranking import GroupTopk
 from goldenstore.recorders.references.torch_npu import gating
 from goldenstore.verdict import BUILT_IN_STANDARDS
 from tests.trial_kernels.trial import Trial
@@ -253,3 +254,13 @@ def test_the_imaginary_part_of_a_random_output_is_judged(reference, kernel):
     real, imaginary = kernel(x, 0).real, kernel(x, 0).imag
     for wrong in (imaginary * 0, imaginary * 3, imaginary + 1, real, imaginary * nan):
         assert problems(trial, torch.complex(real, wrong))
+
+
+def test_atbs_group_topk_fails_garbage_after_a_near_tie():
+    scores = torch.tensor([[0.9, 0.3, 0.5, 0.7, 0.1, 0.2]]).half()
+    reference, call = GroupTopk().reference, {"groupNum": 3, "k": 1, "best": 2}
+    trial = Trial(lambda x: reference(call, x, None), scores)
+    for kept in ([1, 1, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0]):
+        assert not problems(trial, scores * torch.tensor(kept))
+    for wrong in ([1, 1, 1, 1, 0, 0], [1, 0, 0, 1, 0, 0], [0] * 6, [5, 5, 5, 5, 0, 0]):
+        assert problems(trial, scores * torch.tensor(wrong)) == ["no-alternative"]
