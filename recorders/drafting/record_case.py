@@ -22,6 +22,7 @@ from goldenstore.model.case import Blob, Program, Recording
 from goldenstore.model.expectation import Budget, Check, SameTensor, Value
 from goldenstore.model.ranks import rank_prefix
 from goldenstore.recorders.calibration import calibrate
+from goldenstore.recorders.calibration.outside.results import returning_tensors
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.intermediates import with_stated_intermediates
@@ -71,7 +72,7 @@ class _Computation:
 
 def reference_operators(own: Mapping[str, Operator]) -> Operators:
     """The operators to compute expected outputs with: a case's `own`, then registered references, then torch's."""
-    return Operators({op: with_out_form(function) for op, function in own.items()}, all_references())
+    return Operators({op: with_out_form(returning_tensors(function)) for op, function in own.items()}, all_references())
 
 
 def run_reference(program: Program, blobs: Sequence[Blob], own: Mapping[str, Operator]) -> Run:

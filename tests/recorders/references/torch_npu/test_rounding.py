@@ -100,3 +100,24 @@ def test_cross_entropy_keeps_a_confident_rows_gradient():
     log_prob, chosen = logits.float().log_softmax(-1), functional.one_hot(target, 2)
     assert trial.findings((log_prob.bfloat16().float().exp() - chosen).bfloat16())[0].problem is None
     assert trial.findings(log_prob.exp().bfloat16() - chosen)[0].problem
+
+
+@pytest.mark.parametrize(
+    ("inner_precise", "tile", "value_mean", "expected"),
+    [(1, 128, 0, "passed"), (1, 128, 3, "passed"), (1, 512, 3, "passed"), (0, 128, 0, "failed"), (0, 128, 3, "failed")],
+)
+def test_only_the_high_performance_mode_may_sum_a_prompt_in_float16(inner_precise, tile, value_mean, expected):
+    def kernel(query, key, value, scale, **_):
+        largest, total, output = torch.tensor(-6e4), torch.tensor(0.0), torch.tensor(0.0).half()
+        for keys, values in zip(key.split(tile, 2), value.split(tile, 2), strict=True):
+            scores = ((query.float() @ keys.float().mT).half() * torch.tensor(scale).half()).float()
+            previous, largest = largest, torch.maximum(largest, scores.amax(-1, keepdim=True))
+            weights, decay = (scores - largest).exp(), (previous - largest).exp()
+            total = total * decay + weights.sum(-1, keepdim=True)
+            output = output * decay.half() + (weights.half().float() @ values.float()).half()
+        return output / total.half(), torch.zeros(0)
+
+    query, key = normal(torch.half, 1, 1, 16, 64), normal(torch.half, 1, 1, 4096, 64, seed=1)
+    value = normal(torch.half, 1, 1, 4096, 64, seed=2) + value_mean
+    options = {"input_layout": "BNSD", "scale": 0.1, "inner_precise": inner_precise}
+    assert status("npu_fused_infer_attention_score", kernel, query, key, value, **options) == expected
