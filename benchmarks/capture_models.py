@@ -17,6 +17,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.commands import golden
+from goldenstore.model.result import PASSING_STATUSES
 
 PROMPT = "The bundle holds every input, so the host that replays it needs no model."
 
@@ -78,7 +79,7 @@ def measure(name, folder):
     kernel = f"{op}={__file__}:{fault.__name__}"
     faulty = golden(report.with_suffix(".faulty.json"), "replay", bundle, "--device", "cpu", "--kernel", kernel)
 
-    unpassed = [case for case in sound if case["status"] != "passed"]
+    unpassed = [case for case in sound if case["status"] not in PASSING_STATUSES]
     changed = [after for before, after in zip(sound, faulty, strict=True) if before["status"] != after["status"]]
     modules = sorted({case.get("notes", {}).get("module", "") for case in changed})
     backward = sum("backward" in case.get("tags", ()) for case in sound)

@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from benchmarks.commands import golden
+from goldenstore.model.result import PASSING_STATUSES
 from goldenstore.recorders.sources.opinfo.entries import cpu_dtypes, entries
 
 DTYPES = ("float32", "float16", "bfloat16")
@@ -37,7 +38,7 @@ def main():
         recorded = golden(folder / "record.json", "record", *words)
         replayed = golden(folder / "replay.json", "replay", bundle, "--device", "cpu", *jobs)
 
-    bad = [case for case in replayed if case["status"] != "passed"]
+    bad = [case for case in replayed if case["status"] not in PASSING_STATUSES]
     inaccurate = [case for case in bad if "cpu-inaccurate" in case.get("tags", ())]
     unexplained = [case for case in bad if case not in inaccurate] + [x for x in recorded if x["status"] == "error"]
     print("| | Entries the CPU supports | Entries recorded | Cases | Pass | `cpu-inaccurate` | Other |")

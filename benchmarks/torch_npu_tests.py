@@ -111,7 +111,7 @@ def report(folder, files, total):
     checks = Counter(row.get("self_check", "too large to calibrate here") for row in rows if "kind" in row)
     print(f"  self-check: {dict(checks)}")
     for row in rows:
-        if row.get("self_check") not in (None, "passed", "skipped"):
+        if row.get("self_check") not in (None, "passed", "inconclusive", "skipped"):
             print(f"    {row['self_check']} {row['id']} {list(row['tags'])}: {row['why'][:160]}")
         if "disagreement" in row.get("notes", {}):
             print(f"    disagrees {row['id']}: {row['notes']['disagreement'][:200]}")
