@@ -17,7 +17,7 @@ class Refused(Exception):
 
 
 class NotCovered(Exception):
-    """A formula does not describe this call of its operator."""
+    """A formula does not describe this call of its operator, or a NumPy call has no translation into torch."""
 
 
 @contextlib.contextmanager

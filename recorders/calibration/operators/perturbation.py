@@ -1,4 +1,9 @@
-"""The error of a function that we cannot look inside, from how it answers to disturbed inputs."""
+"""The error of a function that we cannot look inside, from how it answers to disturbed inputs.
+
+It serves operators that have no formula, and whole references that cannot be traced. The function is run in float64 for
+its true value, and then several times with noise on its inputs as large as their rounding. How far the results move
+stands for the error of the roundings inside an honest kernel.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -21,8 +26,9 @@ _LEAST_STEP = 2.0**-36
 def probe(
     function: Function, operands: Sequence[Estimate], own: Sequence[Tensor], precision: Precision
 ) -> list[Estimate]:
-    """`own` is what the function gave in the operands' own dtypes."""
+    """An estimate of each of the function's results. `own` is what it gave in the operands' own dtypes."""
     precision.seen.computed = precision.seen.leans = True
+    # The true values come from float64, or from float32 if the function refuses that. `wide` is None for neither.
     runs = [(wide, _attempt(function, [_cast(x.value, wide) for x in operands], own)) for wide in (True, False)]
     wide, values = next(((wide, run) for wide, run in runs if run is not None), (None, list(own)))
     narrow = runs[1][1] if wide else None
@@ -61,11 +67,13 @@ def probe(
             estimate = spanning(precision, value.to(own[place].dtype), corners[place], None)
         else:
             variance = changes[place] * (2 / max(done, 1))
+            # The error of a float32 run shows digits that are lost inside, which disturbing the inputs does not.
             if narrow is not None and precision.unit >= FLOAT32:
                 variance += square(widen(narrow[place]) - widen(value), 2.0)
             # A few draws can all be small by chance, so a small variance is raised toward the typical one.
             if (telling := variance[variance > 0]).numel():
                 variance += (variance * 32).clamp_max_(sample(telling, 1024).median())
+            # A function with far more inputs than results probably sums them, so it gets room for an accumulator.
             fan_in = max(operand.value.numel() for operand in operands) / max(value.numel(), 1) if operands else 1
             variance += (square(widen(value), precision.accumulator) + variance * _ratio(precision)) * (fan_in / 3)
             estimate = Estimate(precision, widen(value), variance + rounding(widen(value), precision, 2.0))
@@ -85,6 +93,7 @@ def _cast(tensor: Tensor, wide: bool) -> Tensor:
 
 
 def _attempt(function: Function, arguments: list[Tensor], own: Sequence[Tensor]) -> list[Tensor] | None:
+    """The results, or None if the function refuses these arguments or answers in other shapes."""
     try:
         results = [result.detach() for result in function(arguments)]
     except Refused:
@@ -93,6 +102,7 @@ def _attempt(function: Function, arguments: list[Tensor], own: Sequence[Tensor])
 
 
 def _disturb(operand: Estimate, unit: float, generator: torch.Generator) -> Tensor:
+    """Floats get noise for their own error and one more rounding. A doubtful integer goes to an end of its range."""
     if not is_continuous(operand.value.dtype):
         if operand.span is None:
             return operand.value
@@ -126,7 +136,7 @@ def _agree(own: Tensor, value: Tensor) -> bool:
 def _tainted(
     function: Function, operands: Sequence[Estimate], own: Sequence[Tensor], place: int, value: Tensor
 ) -> Tensor:
-    """NaN where an output depends on an unspecified element."""
+    """A variance of NaN where an output depends on an unspecified element, found by setting those to NaN."""
     poisoned = [_cast(operand.value, True) for operand in operands]
     for tensor, operand in zip(poisoned, operands, strict=True):
         if operand.variance is not None:

@@ -23,6 +23,9 @@ class Follower(Protocol):
     def call(self, function: Any, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
         """Does what a NumPy function, or a method of a ufunc, would."""
 
+    def hand_out(self, tensor: Tensor) -> FollowedArray:
+        """What `Tensor.numpy` returns."""
+
     def release(self, tensor: Tensor, use: str) -> np.ndarray:
         """The real array, for code that cannot be followed. Raises `Untraceable` if that would hide arithmetic."""
 

@@ -47,7 +47,7 @@ def _looks_up(frame: FrameType, name: str) -> bool:
 
 @contextlib.contextmanager
 def standing_in() -> Iterator[None]:
-    before = [(module, type(module)) for module in _STAND_INS]
+    before: list[tuple[ModuleType, Any]] = [(module, type(module)) for module in _STAND_INS]
     for module, kind in before:
         module.__class__ = _with_stand_ins(module, kind)
     try:
@@ -109,7 +109,7 @@ def _converter(real: Any) -> Any:
         if not (holds_followed(source) or isinstance(source, torch.Tensor)):
             array = real(source, dtype, **kwargs)
             return _adopted(array) if array is not source and array.base is None else array
-        tensor = tensor_of(source.numpy() if isinstance(source, torch.Tensor) else source)
+        tensor = tensor_of(FOLLOWER.get().hand_out(source) if isinstance(source, torch.Tensor) else source)
         copies = bool(kwargs.get("copy", real is np.array))
         tensor = tensor.to(tensor.dtype if dtype is None else torch_dtype(dtype), copy=copies)
         if real is np.ascontiguousarray:

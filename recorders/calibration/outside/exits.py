@@ -77,8 +77,7 @@ class Exits(TorchFunctionMode):
             return _new_tensor(args[0], kwargs.get("dtype"), copies=name == "tensor")
         if name in ("numpy", "item", "tolist", "__float__") and is_users(sys._getframe(1)):
             if name == "numpy":
-                self._has_handed_out = True
-                return FollowedArray(args[0].detach())
+                return self.hand_out(args[0])
             if name == "__float__":
                 return float(self.number(args[0]))
             return self.python_values(args[0].detach().reshape(()) if name == "item" else args[0].detach())
@@ -98,6 +97,10 @@ class Exits(TorchFunctionMode):
             name = function.__name__ + ("" if method == "__call__" else f".{method}")
             args, kwargs = replaced((args, kwargs), lambda x: self.release(x.tensor, f"this call of NumPy's {name}"))
             return getattr(function, method)(*args, **kwargs)
+
+    def hand_out(self, tensor: Tensor) -> FollowedArray:
+        self._has_handed_out = True
+        return FollowedArray(tensor.detach())
 
     def release(self, tensor: Tensor, use: str) -> np.ndarray:
         if self._has_handed_out:

@@ -43,6 +43,7 @@ x * int(x.max())
 """
 STATEMENTS = [
     "x += y",
+    "import torch; x = np.asarray(torch.from_numpy(y) * 3) + np.array(torch.tensor(x), np.float64)",
     "x += np.random.default_rng(0).random(4, dtype=np.float32) + np.random.RandomState(0).rand(3, 4)",
     "x[0] = 1",
     "x[x > 0] = 0",
