@@ -7,6 +7,7 @@ inputs gives that slice of the ordinary run's outputs, bit for bit.
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -89,7 +90,7 @@ class _Slices:
         return not alike and self._agrees(last)
 
     def joined(self, places: list[int], analyse: Analysis) -> list[Envelope] | None:
-        wholes: list[dict[str, Tensor]] = [{} for _ in places]
+        wholes: list[dict[str, Any]] = [{} for _ in places]
         for start in range(0, self._size, self.step):
             if not self._agrees(start) or (parts := analyse(self._cut(start))) is None:
                 return None
