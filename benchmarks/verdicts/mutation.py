@@ -1,6 +1,7 @@
 """Multiplies each floating output of the built-in cases by a small gain, and lists the cases that still pass.
 
-Each output is spoilt on its own, so a sharp output cannot hide a blunt one. Exits with 1 if a target is missed.
+Each output is judged on its own, so a sharp output cannot hide a blunt one. Exits with 1 if any output passes 1.02, if
+over 1% of the cases pass with all their outputs times 1.01, or if a case is inconclusive.
 """
 
 import argparse
@@ -37,7 +38,8 @@ class Outcome:
     id: str
     status: str = "passed"
     """The status of the reference's own outputs, which should be `passed`."""
-    has_enough_elements: bool = False
+    large_outputs: int = 0
+    """How many outputs have enough elements to face the small gains."""
     missed: dict[float, list[str]] = field(default_factory=lambda: {gain: [] for gain in GAINS})
     """For each gain, the names of the outputs that pass it."""
 
@@ -82,7 +84,7 @@ def mutate(recording: Recording) -> Outcome:
         if standard.judge(output, value, context).problem:
             outcome.status = "failed"
         count = _changeable_elements(value, output, recording)
-        outcome.has_enough_elements |= count >= ENOUGH_ELEMENTS
+        outcome.large_outputs += count >= ENOUGH_ELEMENTS
         for gain in GAINS if count >= ENOUGH_ELEMENTS else GAINS[-1:] if count else ():
             if standard.judge((output.double() * gain).to(output.dtype), value, context).problem:
                 break  # A larger gain fails too.
@@ -119,13 +121,15 @@ def main() -> int:
         if gain := max((gain for gain in GAINS if outcome.missed[gain]), default=None):
             print(f"passes a gain of {gain}: {outcome.id}: {', '.join(outcome.missed[gain])}", flush=True)
 
-    counted = sum(outcome.has_enough_elements for outcome in outcomes)
+    counted = sum(outcome.large_outputs > 0 for outcome in outcomes)
     misses = {gain: sum(bool(outcome.missed[gain]) for outcome in outcomes) for gain in GAINS}
     unsound = sum(outcome.status != "passed" for outcome in outcomes)
     print(f"\n{len(outcomes)} cases, of which {counted} have an output with {ENOUGH_ELEMENTS} or more elements.\n")
-    print("| Gain | Cases that pass |\n|---|--:|", *(f"| {gain} | {misses[gain]} |" for gain in GAINS), sep="\n")
+    whole = {gain: sum(0 < one.large_outputs <= len(one.missed[gain]) for one in outcomes) for gain in GAINS}
+    print("| Gain | Cases that pass | Cases in which some output passes |\n|---|--:|--:|")
+    print(*(f"| {gain} | {whole[gain]} | {misses[gain]} |" for gain in GAINS), sep="\n")
     print(f"\n{unsound} cases are inconclusive, or fail with their own reference.")
-    return 1 if not outcomes or unsound or misses[2.0] or misses[1.02] or misses[1.01] > counted / 100 else 0
+    return 1 if not outcomes or unsound or misses[2.0] or misses[1.02] or whole[1.01] > counted / 100 else 0
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ SUITES = ["npu_swiglu", "npu_rms_norm", "npu_fusion_attention", "npu_incre_flash
 @pytest.mark.parametrize("suite", SUITES)
 def test_no_built_in_case_passes_a_gain_of_two_per_cent(suite):
     outcomes = list(sweep([f"builtin:{suite}"], max_case_bytes=100_000))
-    assert any(outcome.has_enough_elements for outcome in outcomes)
+    assert any(outcome.large_outputs for outcome in outcomes)
     assert [one.id for one in outcomes if one.status != "passed" or one.missed[1.02]] == []
 
 

@@ -202,9 +202,9 @@ def infer(
             hidden = masking.hidden(index, *size)
             part = attention.weigh(scores, v, hidden=hidden, operand_dtype=query.dtype, float16_tile=float16_tile)
             output, log_sum_exp, blind = part.output, part.log_sum_exp, part.row_sum == 0
-        if sink is not None:
-            # A sink is one more score in each row, with no value.
-            output = output * torch.sigmoid(log_sum_exp - widen(sink).reshape(heads, 1, 1))
+            if sink is not None:
+                # A sink is one more score in each row, with no value.
+                output = output * torch.sigmoid(log_sum_exp - widen(sink).reshape(heads, 1, 1))
         if output_scaling.scale is None:
             output = output.to(query.dtype)
         else:
