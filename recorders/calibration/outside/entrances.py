@@ -110,7 +110,8 @@ def _converter(real: Any) -> Any:
             array = real(source, dtype, **kwargs)
             return _adopted(array) if array is not source and array.base is None else array
         tensor = tensor_of(FOLLOWER.get().hand_out(source) if isinstance(source, torch.Tensor) else source)
-        copies = bool(kwargs.get("copy", real is np.array))
+        copy = kwargs.get("copy", real is np.array)
+        copies = copy is True or getattr(copy, "name", "") == "ALWAYS"  # SciPy passes a member of an enumeration.
         tensor = tensor.to(tensor.dtype if dtype is None else torch_dtype(dtype), copy=copies)
         if real is np.ascontiguousarray:
             tensor = torch.atleast_1d(tensor).contiguous()

@@ -183,7 +183,10 @@ def test_bfloat16_given_to_numpy_is_explained():
 
 def test_a_reference_may_return_bare_arrays():
     x = HALF.normal(8, 50)
-    reference = returning_tensors(lambda x: (np.exp(x.numpy())[::-1], x.numpy().max()))
+
+    def reference(x):
+        return np.exp(x.numpy())[::-1], x.numpy().max()
+
     assert_calibrated((x.float().exp().half().flip(0), x.max()), reference, x)
     with pytest.raises(AssertionError):
         assert_calibrated((x.float().exp().half().flip(0) * 1.01, x.max()), reference, x)
