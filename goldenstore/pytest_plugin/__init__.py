@@ -77,8 +77,9 @@ class _FailIfAllSkipped:
 @pytest.hookimpl(tryfirst=True)
 def pytest_report_teststatus(report: pytest.TestReport | pytest.CollectReport) -> tuple[str, str, str] | None:
     """Counts inconclusive cases apart from skips, which is what they are to the rest of pytest."""
-    is_case = report.when == "call" and report.skipped and report.location[0].endswith(".h5")
-    if is_case and INCONCLUSIVE in dict(getattr(report, "user_properties", ())):
+    if not isinstance(report, pytest.TestReport) or not report.location[0].endswith(".h5"):
+        return None
+    if report.when == "call" and report.skipped and INCONCLUSIVE in dict(report.user_properties):
         return INCONCLUSIVE, "?", "INCONCLUSIVE"
     return None
 

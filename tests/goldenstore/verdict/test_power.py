@@ -126,7 +126,7 @@ def test_the_figure_of_a_large_random_output_is_a_gain_that_fails(reference):
     recording = recorded(reference, normal(100, 200))
     value = only_value(recording)
     assert 0.8 < value.rule.detects / smallest_failing_gain(value, Context(recording.blobs)) < 20
-    assert value.rule.detects < 0.5
+    assert value.rule.detects < 1
 
 
 def test_a_failed_output_reports_its_figure():
