@@ -86,7 +86,7 @@ class Operators:
 def with_out_form(reference: Operator) -> Operator:
     """Adds `out=` to a reference that only returns its result."""
     if isinstance(reference, Collective) or (
-        inspect.isfunction(reference) and "out" in inspect.signature(reference).parameters
+        inspect.isfunction(inspect.unwrap(reference)) and "out" in inspect.signature(reference).parameters
     ):
         return reference
 
