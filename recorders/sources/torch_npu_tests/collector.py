@@ -24,9 +24,16 @@ from goldenstore.model.expectation import AsStated, Exact, Raises, Rule, Stated,
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.device_arguments import HOST
 from goldenstore.recorders.sources.torch_npu_tests import roles
-from goldenstore.recorders.sources.torch_npu_tests.findings import NO_EXPECTATION, NO_REFERENCE, SHAPE_ONLY, Found
+from goldenstore.recorders.sources.torch_npu_tests.findings import (
+    DISCARDED,
+    NO_EXPECTATION,
+    NO_REFERENCE,
+    SHAPE_ONLY,
+    Found,
+)
 from goldenstore.recorders.sources.torch_npu_tests.graph import Made, Node, Use, history
 from goldenstore.recorders.sources.torch_npu_tests.protocols import Traced
+from goldenstore.recorders.sources.torch_npu_tests.reading import Discarded
 from goldenstore.recorders.sources.torch_npu_tests.slicing import cut, without_trimmings
 from goldenstore.recorders.sources.torch_npu_tests.tracer import Tracer
 from goldenstore.recorders.sources.torch_npu_tests.values import GUESSED, Anything, Downloaded, Unknown
@@ -49,6 +56,9 @@ class Method:
     name: str
     requires: Requirements = field(default_factory=Requirements)
     tags: tuple[str, ...] = ()
+    notes: dict[str, str] = field(default_factory=dict)
+    discarded: Sequence[Discarded] = ()
+    """The statements of its file that throw a comparison away."""
 
 
 @dataclass(frozen=True)
@@ -263,7 +273,7 @@ class Collector:
             earlier = [use for step in program.steps[:-1] for use in step.references()]
             program = replace(program, writes=tuple({use.view for use in earlier if isinstance(use, Input)}))
         case = self._case(nodes, program, npu_only=not confirmed)
-        return Found(replace(case, notes={"test": refusal.line}), blobs)
+        return Found(replace(case, notes={**case.notes, "test": refusal.line}), blobs)
 
     def finish(self, completed: bool) -> None:
         """Ends the test.
@@ -291,7 +301,10 @@ class Collector:
         subject = max(reversed(nodes), key=lambda node: (self._standing(node), not node.on_host))
         method, line = self.method, self._line()
         requires = replace(method.requires, devices=("npu",)) if npu_only else method.requires
-        notes = {"test": f"{method.file}.py:{line}"} if line else {}
+        notes = method.notes | ({"test": f"{method.file}.py:{line}"} if line else {})
+        if not program.raises and (discarded := self._discarded_lines()):
+            tags = (*tags, DISCARDED)
+            notes["discarded"] = ", ".join(f"{method.file}.py:{number}" for number in discarded)
         return Case(
             f"{method.id}[{self._count}]",
             subject.op,
@@ -302,13 +315,27 @@ class Collector:
             notes,
         )
 
+    def _discarded_lines(self) -> list[int]:
+        """The line of the running comparison, if the test throws its result away.
+
+        Once the test has ended, the lines of all such comparisons in it, since none of them gave a case.
+        """
+        running, discarded = self._lines(), self.method.discarded
+        if running:
+            return sorted({one.lines.start for one in discarded if any(line in one.lines for line in running)})
+        return sorted({one.lines.start for one in discarded if one.function == self.method.name.partition("[")[0]})
+
     def _attempt(self, make: Callable[[], Found]) -> None:
+        self._stop_if_enough()  # A test goes on after a subtest has been stopped.
         try:
             self._emit(make())
             self.cases += 1
         except (Unsupported, MemoryError) as error:
             self._emit(Result(f"{self.method.id}[{self._count}]", "", "skipped", str(error) or "not enough memory"))
         self._count += 1
+        self._stop_if_enough()
+
+    def _stop_if_enough(self) -> None:
         if self.most is not None and self._count >= self.most:
             raise Enough
 
@@ -318,7 +345,10 @@ class Collector:
 
     def _line(self) -> int:
         """The innermost line of the test file that is running."""
-        return next((line for frame, line in traceback.walk_stack(None) if frame.f_code.co_filename == self._path), 0)
+        return next(iter(self._lines()), 0)
+
+    def _lines(self) -> list[int]:
+        return [line for frame, line in traceback.walk_stack(None) if frame.f_code.co_filename == self._path]
 
 
 def _unlisted(side: Any) -> Any:

@@ -18,6 +18,7 @@ from goldenstore.verdict.wording import describe
 NO_REFERENCE = "no-reference"
 NO_EXPECTATION = "no-test-expectation"
 SHAPE_ONLY = "weak-shape-only"
+DISCARDED = "comparison-discarded"
 TEST_DISAGREES = "test-disagrees"
 
 

@@ -1,6 +1,7 @@
 """Runs a test file in a forked process, in a scratch folder and with a time limit."""
 
 import functools
+import gc
 import importlib
 import os
 import sys
@@ -17,7 +18,7 @@ from goldenstore.recorders.drafting.draft import Draft, SourceOptions
 from goldenstore.recorders.drafting.operator_names import public_name
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.torch_npu_tests.findings import Found
-from goldenstore.recorders.sources.torch_npu_tests.running import FileRun, Finished, Listed
+from goldenstore.recorders.sources.torch_npu_tests.running import Ended, FileRun, Finished, Listed
 from goldenstore.workers.forked import ForkedProcess, Send
 from goldenstore.workers.supervision import with_messages
 
@@ -31,12 +32,12 @@ def drafts_of(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draf
     remaining = options.file_timeout
     done: set[str] = set()
     while True:
-        waiting, death = [file_id], ""
+        waiting, death, ended = [file_id], "", False
         with (
             tempfile.TemporaryDirectory(prefix="golden-test-", ignore_cleanup_errors=True) as scratch,
             ForkedProcess(functools.partial(_run_file, path, file_id, options, done, scratch)) as process,
         ):
-            while waiting and remaining > 0:
+            while not ended and remaining > 0:
                 # Only the wait counts against the file's limit, and not the time that calibrating a case takes.
                 started = time.monotonic()
                 if not with_messages([process], started + remaining):
@@ -48,11 +49,13 @@ def drafts_of(path: Path, file_id: str, options: SourceOptions) -> Iterator[Draf
                     break
                 if isinstance(message, Listed):
                     waiting = message.tests
+                elif isinstance(message, Ended):
+                    ended = True
                 elif isinstance(message, Finished):
                     done.add(waiting.pop(0))
                 else:
                     yield message.draft() if isinstance(message, Found) else message
-        if not waiting:
+        if ended or not waiting:
             return
         if remaining <= 0 or not death:
             reason = f"the file ran past its time limit of {options.file_timeout:g} s; --file-timeout raises it"
@@ -69,16 +72,20 @@ def _load_ahead(path: Path) -> None:
     all_references()
     public_name(torch.add)
     importlib.import_module("numpy.testing")
-    if b"backward" in path.read_bytes():
+    text = path.read_bytes()
+    if b"pytest" in text:
+        importlib.import_module("pytest")
+    if b"backward" in text:
         importlib.import_module("torch.fx.experimental.symbolic_shapes")
 
 
 def _run_file(path: Path, file_id: str, options: SourceOptions, done: set[str], scratch: str, send: Send) -> None:
     """Runs in the forked process, where the tests can neither print into the report nor litter the user's folder."""
-    os.chdir(scratch)
+    # Garbage is collected after every test, which is slow if it has to go through all of torch's objects.
+    gc.freeze()
     sys.dont_write_bytecode = True
     warnings.simplefilter("ignore")
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, 1)
     sys.stdout = os.fdopen(silence, "w")
-    FileRun(path, file_id, options, send).run(done)
+    FileRun(path, file_id, options, send).run(done, scratch)

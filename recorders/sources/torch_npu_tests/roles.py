@@ -26,6 +26,10 @@ FACTORIES = BLANKS | _words(
     "zeros ones full rand randn randint randperm arange linspace eye zeros_like ones_like full_like rand_like "
     "randn_like randint_like new_zeros new_ones new_full new_tensor"
 )
+ON_DEFAULT_DEVICE = _words(
+    "empty empty_strided zeros ones full rand randn randint randperm arange linspace logspace eye tensor as_tensor"
+)
+"""The functions whose result is on torch's default device, unless the call names another."""
 FILLS = _words("uniform_ normal_ random_ bernoulli_ exponential_ fill_ zero_ copy_ __setitem__")
 
 NEUTRAL = CASTS | COPIES | RESHAPES
@@ -42,7 +46,7 @@ _LOSSES = _words("sum mean")
 
 
 def is_custom(op: str) -> bool:
-    return op.startswith(("torch_npu.", *NPU_LIBRARIES))
+    return op.startswith(("torch_npu.", "torch.ops._C_ascend.", *NPU_LIBRARIES))
 
 
 def step_name(function: Any) -> str | None:

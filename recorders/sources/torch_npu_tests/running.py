@@ -3,16 +3,17 @@
 This patches torch and unittest for good, so it must be done in a process that is thrown away afterwards.
 """
 
+import ast
 import contextlib
+import functools
 import gc
-import importlib.util
-import inspect
+import itertools
+import os
 import sys
 import traceback
 import unittest
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
@@ -25,11 +26,12 @@ from goldenstore.model.case import Requirements
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.draft import SourceOptions
 from goldenstore.recorders.drafting.seeding import seed_global_streams
+from goldenstore.recorders.sources.torch_npu_tests import reading
 from goldenstore.recorders.sources.torch_npu_tests.collector import Collector, Enough, Method
 from goldenstore.recorders.sources.torch_npu_tests.findings import Found
+from goldenstore.recorders.sources.torch_npu_tests.runners import Test, with_unittest
 from goldenstore.recorders.sources.torch_npu_tests.stand_in import modules
 from goldenstore.recorders.sources.torch_npu_tests.stand_in.assertions import TestCase
-from goldenstore.recorders.sources.torch_npu_tests.stand_in.decorators import marks_of
 from goldenstore.recorders.sources.torch_npu_tests.tracer import BrokenReference, Tracer
 from goldenstore.recorders.sources.torch_npu_tests.values import is_out_of_memory
 
@@ -49,7 +51,11 @@ class Finished(NamedTuple):
     test: str
 
 
-Message = Listed | Finished | Found | Result
+class Ended(NamedTuple):
+    """Nothing more will be sent for this file."""
+
+
+Message = Listed | Finished | Ended | Found | Result
 
 
 class FileRun:
@@ -61,44 +67,64 @@ class FileRun:
         self._options = options
         self._send = send
         self._tracer = Tracer()
-        self._ready: set[type] = set()
+        self._start = Path.cwd()
+        self._discarded: list[reading.Discarded] = []
 
-    def run(self, done: set[str]) -> None:
-        """Runs every test but those whose ids are in `done`, which an earlier process has dealt with."""
+    def run(self, done: set[str], scratch: str) -> None:
+        """Runs the tests in the folder `scratch`, but for those in `done`, which an earlier process has dealt with."""
+        os.chdir(scratch)
+        sys.path.insert(0, str(self._path.parent))
+        sys.argv[:] = [str(self._path)]
         torch.set_num_threads(1)
         modules.install(self._tracer, self._family)
         self._begin(Method(self._id, self._path.stem, ""), lambda _: None)
         with self._tracer:
             try:
-                tests = {test: found for test, found in self._tests(self._import()) if test not in done}
+                self._collect(functools.partial(self._run_tests, done))
             except (Exception, SystemExit, BrokenReference) as error:  # The user's file may raise anything.
                 self._send(self._failure(self._id, error, "importing the file"))
-                tests = {}
+        self._send(Ended())
+
+    def _collect(self, run: Callable[[list[Test]], None]) -> None:
+        """Finds the file's tests with the runner that they are written for, and passes them to `run`."""
+        tree = ast.parse(self._path.read_bytes(), str(self._path))
+        if framework := reading.other_framework(tree):
+            raise Unsupported(
+                f"the file tests {framework}, and golden runs only tests of torch and torch_npu; "
+                "a suite can state the same cases"
+            )
+        self._discarded = reading.discarded_comparisons(tree)
+        if not reading.needs_pytest(tree):
+            return run(list(with_unittest.tests_of(self._path)))
+        from goldenstore.recorders.sources.torch_npu_tests.runners import with_pytest
+
+        # Where a project has no configuration file, pytest looks for `conftest.py` up to the folder it is started in.
+        starts = [folder for folder in (self._start, self._options.folder) if folder]
+        inside = (path for folder in starts if self._path.is_relative_to(path := (self._start / folder).resolve()))
+        return with_pytest.run_session(self._path, next(inside, self._path.parent), run)
+
+    def _run_tests(self, done: set[str], found: list[Test]) -> None:
+        if not found:
+            self._send(Result(self._id, "", "skipped", "the file has no test that unittest or pytest would run"))
+        tests = {test_id: test for test in found if (test_id := f"{self._id}/{test.title}") not in done}
+        self._send(Listed(list(tests)))
+        refusals = {test_id: self._refusal(test_id, test) for test_id, test in tests.items()}
+        following = dict(itertools.pairwise(test for test_id, test in tests.items() if not refusals[test_id]))
+        for test_id, test in tests.items():
+            if refusal := refusals[test_id]:
+                self._send(refusal)
             else:
-                if not tests and not done:
-                    self._send(Result(self._id, "", "skipped", "the file has no unittest.TestCase with a test method"))
-            self._send(Listed(list(tests)))
-            for test, (owner, name) in tests.items():
-                self._run_test(test, owner, name)
-                self._send(Finished(test))
-                gc.collect()
+                self._run_test(test_id, test, following.get(test))
+            self._send(Finished(test_id))
+            gc.collect()
 
-    def _import(self) -> ModuleType:
-        sys.path.insert(0, str(self._path.parent))
-        sys.argv[:] = [str(self._path)]
-        loader = importlib.machinery.SourceFileLoader(self._path.stem, str(self._path))
-        spec = importlib.util.spec_from_file_location(self._path.stem, self._path, loader=loader)
-        assert spec is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        loader.exec_module(module)
-        return module
-
-    def _tests(self, module: ModuleType) -> Iterator[tuple[str, tuple[Any, str]]]:
-        for title, owner in list(vars(module).items()):
-            if inspect.isclass(owner) and issubclass(owner, unittest.TestCase):
-                # In unittest's order, since a setting that one test leaves on applies to the next.
-                for name in unittest.defaultTestLoader.getTestCaseNames(owner):
-                    yield f"{self._id}/{title}.{name}", (owner, name)
+    def _refusal(self, test_id: str, test: Test) -> Result | None:
+        """The result for a test whose marks keep it from running."""
+        if test.marks.get("devices", 1) > 1:
+            return Result(test_id, "", "skipped", SEVERAL_DEVICES)
+        if "skipped" in test.marks and not self._options.include_skipped:
+            return Result(test_id, "", "skipped", SKIPPED_UPSTREAM, notes={"skip": str(test.marks["skipped"])})
+        return None
 
     def _begin(self, method: Method, emit: Callable[[Found | Result], None]) -> Collector:
         collector = TestCase.collector = self._tracer.listener = Collector(self._tracer, method, str(self._path), emit)
@@ -114,44 +140,28 @@ class FileRun:
         method.requires = replace(method.requires, soc=(family,))
         return family
 
-    def _run_test(self, test: str, owner: Any, name: str) -> None:
-        marks = marks_of(owner, getattr(owner, name))
-        if marks.get("devices", 1) > 1:
-            return self._send(Result(test, "", "skipped", SEVERAL_DEVICES))
-        if "skipped" in marks and not self._options.include_skipped:
-            return self._send(Result(test, "", "skipped", SKIPPED_UPSTREAM, notes={"skip": str(marks["skipped"])}))
+    def _run_test(self, test_id: str, test: Test, following: Test | None) -> None:
+        marks = test.marks
         requires = Requirements(marks.get("soc", ()), {key: marks[key] for key in ("cann", "driver") if key in marks})
-        method = Method(test, self._path.stem, name, requires, ("skipped-upstream",) * ("skipped" in marks))
+        tags = ("skipped-upstream",) * ("skipped" in marks)
+        method = Method(test_id, self._path.stem, test.name, requires, tags, test.notes, self._discarded)
         collector = self._begin(method, self._send)
         collector.most = self._options.max_comparisons
         failure = None
         with contextlib.suppress(Enough):
             try:
-                self._call(owner, name)
+                test.call(following)
             except (Exception, SystemExit, BrokenReference) as error:  # The user's test may raise anything.
-                failure = self._failure(test, error, "the test")
+                failure = self._failure(test_id, error, "the test")
             try:
                 with torch._C.DisableTorchFunction():
                     collector.finish(completed=failure is None)
             except SlowPattern as error:
-                failure = self._failure(test, error, "the test")
+                failure = self._failure(test_id, error, "the test")
         if failure:
             self._send(failure)
         elif not collector.reported:
-            self._send(Result(test, "", "skipped", collector.reason or "the test runs no operator on the device"))
-        return None
-
-    def _call(self, owner: Any, name: str) -> None:
-        if owner not in self._ready:
-            owner.setUpClass()
-            self._ready.add(owner)
-        case = owner(name)
-        case.setUp()
-        try:
-            getattr(case, name)()
-        finally:
-            case.tearDown()
-            case.doCleanups()
+            self._send(Result(test_id, "", "skipped", collector.reason or "the test runs no operator on the device"))
 
     def _failure(self, test: str, error: BaseException, doing: str) -> Result:
         """The result for an exception that stopped a test or the import. `doing` says which of the two it was."""
@@ -164,6 +174,8 @@ class FileRun:
             reason = f"the test skipped itself: {error}"
         elif isinstance(error, ImportError) and str(error.name).startswith("torch_npu"):
             reason = f"the stand-in for torch_npu lacks something: {str(error).removesuffix(' (unknown location)')}"
+        elif isinstance(error, ImportError) and modules.is_imitated(str(error.name).partition(".")[0]):
+            reason = "the file needs more of vllm_ascend than its operators, and vllm is not installed"
         elif isinstance(error, ModuleNotFoundError):
             reason = f"{error.name} is not installed"
         elif is_out_of_memory(error):

@@ -55,6 +55,8 @@ class Tracer(TorchFunctionMode):
         super().__init__()
         self.ledger = Ledger()
         self.settings: dict[str, Setting] = {}
+        self.npu_is_default = False
+        """The test has made the NPU torch's default device."""
         self._backward = Backward(self)
 
     def __torch_function__(self, func: Any, types: Any, args: Arguments = (), kwargs: Keywords | None = None) -> Any:
@@ -77,6 +79,8 @@ class Tracer(TorchFunctionMode):
             return _parse_device(func, args, kwargs)
         if name in ("to", "cpu", "type_as") and isinstance(args[0], Tensor | Unknown):
             return self._move(name, args[0], args[1:], kwargs)
+        if self.npu_is_default and name in roles.ON_DEFAULT_DEVICE and kwargs.get("device") is None:
+            kwargs = {**kwargs, "device": "npu"}
         tensors = found_in((*args, *kwargs.values()), _TENSORS)
         unknown = Unknown in map(type, tensors)
         if not (unknown or is_npu(kwargs.get("device")) or any(map(self.ledger.memory, tensors))):

@@ -262,7 +262,7 @@ def test_a_hang_costs_the_rest_of_its_file(tmp_path):
         ("import no_such_package", "skipped", "no_such_package is not installed"),
         ("from torch_npu.contrib.module import Mish", "skipped", "the stand-in for torch_npu lacks"),
         ("from torch_npu.testing.common_utils import get_cycles", "skipped", "the stand-in for torch_npu lacks"),
-        ("\ufeffx = 1\r\n", "skipped", "the file has no unittest.TestCase"),
+        ("\ufeffx = 1\r\n", "skipped", "the file has no test"),
     ],
 )
 def test_a_file_that_cannot_be_run_says_why(tmp_path, text, status, reason):

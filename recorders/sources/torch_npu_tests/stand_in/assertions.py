@@ -1,4 +1,4 @@
-"""Imitates torch_npu's `TestCase`, and wraps the comparison functions of torch and NumPy.
+"""Imitates torch_npu's `TestCase` and `pytest.raises`, and wraps the comparison functions of torch and NumPy.
 
 A comparison of a device result is not evaluated here. It is passed to the collector, which makes a case of it.
 """
@@ -69,6 +69,16 @@ class TestCase(unittest.TestCase):
         return None
 
 
+def raises(kind: Any, *call: Any, **kwargs: Any) -> Any:
+    """Replaces `pytest.raises`, as a block or as a call."""
+    if not call:
+        pattern = kwargs.get("match") or ""
+        return _ExpectedError(TestCase.collector, kind, getattr(pattern, "pattern", pattern))
+    with _ExpectedError(TestCase.collector, kind, "") as block:
+        call[0](*call[1:], **kwargs)
+    return block
+
+
 class _Message(str):
     """The message of an error that only the device can raise.
 
@@ -99,6 +109,19 @@ class _ExpectedError:
     def __enter__(self) -> "_ExpectedError":
         self._refusal = self._collector.expect_error(self._raises)
         return self
+
+    @property
+    def value(self) -> BaseException | None:
+        """pytest's name for the exception."""
+        return self.exception
+
+    @property
+    def type(self) -> Any:
+        return self._kind
+
+    def match(self, pattern: Any) -> bool:
+        self._raises.match = self._raises.match or getattr(pattern, "pattern", pattern)
+        return True
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> bool:
         from_device = error is None or error is self._refusal.error
@@ -134,6 +157,10 @@ def _watch(module: Any, name: str, tolerance: Callable[..., Tolerance], answer: 
     original = getattr(module, name)
 
     def watched(*args: Any, **kwargs: Any) -> Any:
+        if not args and "actual" in kwargs:
+            args = (kwargs.pop("actual"),)
+        if len(args) == 1:
+            args += tuple(kwargs.pop(key) for key in ("expected", "desired") if key in kwargs)
         if len(args) > 1 and TestCase.collector.compare(args[0], args[1], tolerance(*args, **kwargs)):
             return answer
         return original(*args, **kwargs)

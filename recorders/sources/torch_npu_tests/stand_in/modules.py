@@ -2,6 +2,7 @@
 
 import enum
 import importlib.machinery
+import importlib.util
 import sys
 import unittest
 from collections.abc import Callable
@@ -14,10 +15,10 @@ from goldenstore.errors import Unsupported
 from goldenstore.recorders.drafting.npu_formats import FORMATS, UNDEFINED
 from goldenstore.recorders.drafting.operator_names import reference_name
 from goldenstore.recorders.sources.torch_npu_tests.roles import FORMAT_CAST
-from goldenstore.recorders.sources.torch_npu_tests.stand_in import assertions, decorators, inputs
+from goldenstore.recorders.sources.torch_npu_tests.stand_in import assertions, decorators, inputs, vllm_ascend
 from goldenstore.recorders.sources.torch_npu_tests.stand_in.runtime import Runtime
 from goldenstore.recorders.sources.torch_npu_tests.tracer import Tracer
-from goldenstore.recorders.sources.torch_npu_tests.values import Downloaded, Unknown
+from goldenstore.recorders.sources.torch_npu_tests.values import Downloaded, Unknown, is_npu
 
 _DTYPE_CODES = {
     "float32": 256, "float16": 257, "int8": 258, "int32": 259, "uint8": 260, "int16": 262, "uint16": 263, "uint32": 264,
@@ -45,7 +46,8 @@ class _Module(ModuleType):
         operator = vars(self)["_operator"]
         if operator and name.lstrip("_")[:1].islower():
             return operator(name)
-        raise _Missing(f"the stand-in for torch_npu has no {self.__name__}.{name}")
+        package = "vllm_ascend" if self.__name__.startswith("vllm_ascend") else "torch_npu"
+        raise _Missing(f"the stand-in for {package} has no {self.__name__}.{name}")
 
 
 class _Missing(Unsupported, AttributeError):
@@ -98,12 +100,20 @@ def install(tracer: Tracer, family: Callable[[], str]) -> None:
         "testing.decorator": _public(decorators),
     }.items():
         _add(_Module(f"torch_npu.{name}", members))
-    for library in ("npu", "atb"):
+    # The real package cannot be imported without vllm.
+    if not importlib.util.find_spec("vllm"):
+        for name, members in vllm_ascend.MODULES.items():
+            _add(_Module(name, members))
+    for library in ("npu", "atb", vllm_ascend.LIBRARY):
         setattr(torch.ops, library, _Module(f"torch.ops.{library}", {}, operators(f"torch.ops.{library}")))
     _extend_torch(tracer)
     assertions.watch_library_comparisons()
     for module in (unittest, unittest.case):
         vars(module)["skip"] = decorators.skip
+
+
+def is_imitated(module: str) -> bool:
+    return isinstance(sys.modules.get(module), _Module)
 
 
 def _add(module: ModuleType) -> None:
@@ -125,6 +135,9 @@ def _extend_torch(tracer: Tracer) -> None:
             return array
         return array.tensor if isinstance(array, Downloaded) and array.tensor is not None else from_numpy(array)
 
+    def set_default_device(device: Any) -> None:
+        tracer.npu_is_default = is_npu(device)
+
     class HostGenerator(generator):  # type: ignore[misc, valid-type]
         def __new__(cls, device: Any = None) -> Any:
             return generator()
@@ -135,6 +148,7 @@ def _extend_torch(tracer: Tracer) -> None:
         (torch, "from_numpy", tied_from_numpy),
         # The one factory that torch does not show to a function mode.
         (torch, "range", lambda *args, **kwargs: tracer.call(inclusive_range, args, kwargs)),
+        (torch, "set_default_device", set_default_device),
         (torch, "Generator", HostGenerator),
         # A program is recorded as it runs eagerly. Whether it is compiled is a choice at replay.
         (torch, "compile", lambda model=None, **_: model if model is not None else lambda function: function),
