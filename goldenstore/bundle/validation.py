@@ -9,6 +9,7 @@ import msgspec
 from goldenstore.files import limits
 from goldenstore.model.arguments import Argument, Constant, Fields, Input, Items, Output
 from goldenstore.model.case import Case, Layout, Program
+from goldenstore.model.contract_use import check_contract
 from goldenstore.model.dtypes import ITEM_SIZES, is_packed, tensor_bytes
 from goldenstore.model.expectation import Facts, Nearest, SameBits, SameTensor, Stored
 
@@ -39,6 +40,8 @@ def validate(case: Case, blob_sizes: Sequence[int]) -> None:
                 packed = is_packed(check.dtype) or is_packed(check.expected.dtype)
                 _require(not packed or check.dtype == check.expected.dtype, "packed float4 has no other width")
             _check_arguments(mentioned, program, len(program.steps))
+    if case.contract:
+        check_contract(case.contract, case.op, case.programs[0])
 
 
 def _require(holds: bool, otherwise: str) -> None:

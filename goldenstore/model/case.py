@@ -14,6 +14,7 @@ import numpy as np
 import xxhash
 
 from goldenstore.model.arguments import Argument, Input, Model, Output, references
+from goldenstore.model.contract import Contract
 from goldenstore.model.dtypes import tensor_bytes
 from goldenstore.model.expectation import Check, Raises, Value
 
@@ -162,6 +163,8 @@ class Case(Model):
     """Device options, such as `cube_math_type`."""
     notes: dict[str, str] = {}
     """Facts from the source, such as the module that made the call."""
+    contract: Contract | None = None
+    """What the kernel's author says about the calls that it takes, which derived and shrunk cases keep to."""
     migrated_from: int | None = None
     """The format version in which the case was recorded, if it is an older one. Such a case lacks the newer fields."""
 

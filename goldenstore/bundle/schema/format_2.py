@@ -182,6 +182,29 @@ class Program(Record):
     writes: tuple[int, ...] = ()
 
 
+class Dim(Record):
+    size: int
+    min: int = 0
+    max: int | None = None
+    multiple_of: int = 1
+
+
+class IndexRule(Record):
+    kind: Literal["indices", "distinct", "bounded", "lengths", "ends", "offsets"]
+    bound: str
+    least: int = 0
+    padding: int | None = None
+
+
+class Contract(Record):
+    dims: dict[str, Dim] = {}
+    shapes: dict[str, tuple[str | None, ...]] = {}
+    integers: dict[str, str] = {}
+    indices: dict[str, IndexRule] = {}
+    overwritten: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+
+
 class Case(Record):
     id: str
     op: str
@@ -190,6 +213,7 @@ class Case(Record):
     requires: Requirements = msgspec.field(default_factory=Requirements)
     settings: dict[str, bool | int | str] = {}
     notes: dict[str, str] = {}
+    contract: Contract | None = None
     migrated_from: int | None = None
 
 
