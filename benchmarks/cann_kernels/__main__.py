@@ -1,7 +1,9 @@
 """Judges CANN's restated kernels on ordinary data. Exits with 1 if one that is not known to be inaccurate fails."""
 
 import argparse
+import itertools
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +11,7 @@ import torch
 
 from benchmarks.cann_kernels.catalogue import ENTRIES
 from benchmarks.cann_kernels.entry import Data, Entry
+from benchmarks.cann_kernels.faults import FAULTS
 from goldenstore.model.arguments import Output
 from goldenstore.model.case import Case, Recording
 from goldenstore.model.result import Result
@@ -16,6 +19,8 @@ from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 from goldenstore.recorders.drafting.record_case import record_draft
 from tests.support import record_call, replay_case
+
+STANDARDS = ("calibrated", "assert-close", "torch-npu")
 
 
 def record(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any], seed: int) -> Recording:
@@ -73,15 +78,39 @@ def score(entries: list[Entry], seeds: int) -> int:
     return alarmed
 
 
+def score_with_faults(entries: list[Entry], seeds: int) -> None:
+    """Prints each standard's false alarms, and the planted faults that pass all of a kernel's calls on some seed."""
+    alarms, misses = defaultdict(set), defaultdict(set)
+    for entry, seed in itertools.product(entries, range(seeds)):
+        caught = set()
+        for dtype in entry.dtypes:
+            for args, kwargs in entry.calls(dtype, seed):
+                recording = record(entry, args, kwargs, seed)
+                for fault in (None, *FAULTS):
+                    result = replay_case(recording, fault(entry.run) if fault else entry.run, standards=STANDARDS)
+                    assert result.status in ("passed", "failed"), f"{entry.name}: {result.reason}"
+                    caught |= {(name, fault) for name, passed in result.standards.items() if not passed}
+        for name in STANDARDS:
+            alarms[name] |= {entry.name} if (name, None) in caught else set()
+            misses[name] |= {f"{entry.name}, {fault.__name__}" for fault in FAULTS if (name, fault) not in caught}
+    print(f"| Standard | Kernels failed, of {len(entries)} | Faults missed, of {len(entries) * len(FAULTS)} |")
+    print("|---|--:|--:|", *(f"| `{x}` | {len(alarms[x])} | {len(misses[x])} |" for x in STANDARDS), sep="\n")
+    print(*(f"missed by calibrated: {miss}" for miss in sorted(misses["calibrated"])), sep="\n")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--held-out", action="store_true", help="run the held-out kernels in place of the others")
+    parser.add_argument("--faults", action="store_true", help="also plant faults, and compare with other standards")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("-k", default="", help="only the kernels whose name contains this")
     options = parser.parse_args()
     entries = [entry for entry in ENTRIES if entry.held_out == options.held_out and options.k in entry.name]
     if not entries or options.seeds < 1:
         parser.error("nothing to run: -k must match a kernel, and --seeds must be at least 1")
+    if options.faults:
+        score_with_faults(entries, options.seeds)
+        return 0
     return 1 if score(entries, options.seeds) else 0
 
 

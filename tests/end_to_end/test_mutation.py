@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from benchmarks.verdicts.mutation import mutate, sweep
 from tests.support import record_call
+from tests.trial_kernels.mutation import mutate, sweep
 
 SUITES = ["npu_swiglu", "npu_rms_norm", "npu_fusion_attention", "npu_incre_flash_attention", "npu_cross_entropy_loss"]
 

@@ -108,3 +108,16 @@ def test_a_shrunk_case_keeps_the_key(tmp_path):
 def test_another_dtype_is_refused():
     with pytest.raises(SourceError, match=r"line 3.*'intermediates' is any or float32, not 'float16'"):
         record_suite(CROSS_ENTROPY.format(key="intermediates: float16"))
+
+
+def test_whole_numbers_are_not_rounded_in_passing(tmp_path):
+    file = write(tmp_path / "mine.py", "def plain(c, a, b):\n    return c + a * b\n")
+    (recording,) = record_suite(f"""
+        cases:
+          - name: whole
+            op: torch.addcmul
+            reference: {file}:plain
+            intermediates: float32
+            args: [{{values: [-288], dtype: bfloat16}}, &x {{values: [17], dtype: bfloat16}}, *x]
+    """)
+    assert replay_case(recording, fused).status == "passed"
