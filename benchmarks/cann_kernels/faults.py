@@ -21,7 +21,13 @@ def _with_first_operand(kernel, change):
 
 
 def two_per_cent_gain(kernel):
-    return lambda *args, **kwargs: mapped(kernel(*args, **kwargs), lambda x: x * 1.02 if _is_float(x) else x)
+    def faulty(*args, **kwargs):
+        result = kernel(*args, **kwargs)
+        if result is None:  # ATB's attention writes its result into its last argument.
+            [*args, *kwargs.values()][-1].mul_(1.02)
+        return mapped(result, lambda x: x * 1.02 if _is_float(x) else x)
+
+    return faulty
 
 
 def short_operand(kernel):

@@ -119,8 +119,8 @@ class Ensemble:
                 results = call.run_with(smooth, [x.wide + x.errors[run] for x in smooth if x.errors])
                 if [x.shape for x in results] != [x.shape for x in estimates]:
                     return None
-                for found, result, value in zip(errors, results, true, strict=True):
-                    found.append((widen(result) - value).nan_to_num_(0.0, 0.0, 0.0))
+                for found, disturbed, value in zip(errors, results, true, strict=True):
+                    found.append((widen(disturbed) - value).nan_to_num_(0.0, 0.0, 0.0))
         except Refused:
             return None
         return errors
