@@ -15,6 +15,7 @@ from goldenstore.errors import BundleError, GoldenError
 from goldenstore.model.compact_list import CompactList
 from goldenstore.model.progress import Progress
 from goldenstore.model.result import BAD_STATUSES, Report, Result
+from goldenstore.model.selection import inclusions
 from goldenstore.replay.known_failures.waivers import Waivers
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.scheduling.saved_failures import save_failures
@@ -70,7 +71,7 @@ def replay(
         session = open_session(options, folder)
         report = Report("replay", results, session.environment, coverage=[coverage])
         # With -k, only the selected cases of a URL are fetched, and a waiver may be meant for one of the others.
-        if not (options.patterns and any(options.name_of(path) != path for path in bundles)):
+        if not (inclusions(options.patterns) and any(options.name_of(path) != path for path in bundles)):
             report.unmatched_waivers = waivers.unmatched(ticket.id for ticket in listed)
         try:
             progress.begin(ticket.bytes for ticket in tickets)

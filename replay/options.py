@@ -23,7 +23,7 @@ class ReplayOptions(RunningOptions):
     references: KernelTable | None = None
     """Loads the functions that the CPU device runs for operators that only accelerators have. A worker calls it."""
     patterns: tuple[str, ...] = ()
-    """The texts of `-k`. With none, every case is selected."""
+    """The patterns of `-k` and `--exclude`. With none, every case is selected."""
     shard: tuple[int, int] = (1, 1)
     """I and N of `--shard I/N`."""
     jobs: int = 1

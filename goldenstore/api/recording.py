@@ -8,6 +8,7 @@ from pathlib import Path
 from goldenstore.api.outcome import concluded, errors_without_credentials
 from goldenstore.errors import UsageError
 from goldenstore.model.result import Report
+from goldenstore.model.selection import with_exclusions
 from goldenstore.model.soc import known_family
 from goldenstore.options.kinds import Name, one_or_more
 from goldenstore.outputs import BUNDLE, require_replaceable
@@ -23,6 +24,7 @@ def record_bundle(
     *,
     seed: int = 0,
     select: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
     soc: str | None = None,
     max_case_bytes: int = RecordOptions.max_case_bytes,
     imports: Name | Sequence[Name] = (),
@@ -38,6 +40,7 @@ def record_bundle(
         output: The bundle to write.
         seed: Seeds the inputs that are drawn at random.
         select: Records only the cases whose id contains one of these texts, as `-k` does. Each must match a case.
+        exclude: Leaves out the cases whose id contains one of these texts, as `--exclude` does.
         soc: The SoC family that ATB rows are taken for, such as `Ascend910B`.
         max_case_bytes: Skips a case whose inputs and outputs are larger than this.
         imports: Modules or `.py` files to import first, so that they can register operators.
@@ -62,5 +65,6 @@ def record_bundle(
     if jobs < 1:
         raise UsageError("jobs must be at least 1")
     require_replaceable(Path(output), BUNDLE, "record", force)
-    asked = RecordOptions(source, one_or_more(select), max_case_bytes, one_or_more(imports), edges, jobs)
+    patterns = with_exclusions(one_or_more(select), one_or_more(exclude))
+    asked = RecordOptions(source, patterns, max_case_bytes, one_or_more(imports), edges, jobs)
     return concluded(record(one_or_more(sources), Path(output), asked))

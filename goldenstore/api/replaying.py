@@ -8,6 +8,7 @@ from pathlib import Path
 
 from goldenstore.api.outcome import concluded, errors_without_credentials
 from goldenstore.model.result import Report
+from goldenstore.model.selection import with_exclusions
 from goldenstore.options.kinds import Name, one_or_more
 from goldenstore.recorders.references import all_references
 from goldenstore.remote.opening import local_copies
@@ -21,6 +22,7 @@ def replay_bundle(
     bundles: Name | Sequence[Name],
     *,
     select: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
     device: str = ReplayOptions.device,
     device_defaults: bool = False,
     atb_route: str | None = None,
@@ -42,6 +44,7 @@ def replay_bundle(
     Args:
         bundles: The path or URL of a bundle, or several.
         select: Replays only the cases whose id contains one of these texts, as `-k` does. Each must match a case.
+        exclude: Leaves out the cases whose id contains one of these texts, as `--exclude` does.
         device: `npu:N`, `npu:0,npu:1`, `npu:all`, `cuda`, `paddle:PLACE`, or `cpu` for a self-check.
         device_defaults: Leaves HF32 and the other precision settings as the host has them, instead of pinning them.
         atb_route: How an NPU runs ATB cases: `test-library`, `torch_atb` or `torch_npu`. By default, the first of
@@ -76,6 +79,7 @@ def replay_bundle(
     """
     # This comes first, while `locals()` holds just the arguments, so that each declared option is passed on by name.
     asked = ReplayOptions.from_user(locals(), all_references)
-    asked = replace(asked, patterns=one_or_more(select), waivers=load_waivers(Path(waivers)) if waivers else ())
+    patterns = with_exclusions(one_or_more(select), one_or_more(exclude))
+    asked = replace(asked, patterns=patterns, waivers=load_waivers(Path(waivers)) if waivers else ())
     with local_copies(one_or_more(bundles), asked.patterns) as names:
         return concluded(replay(list(names), replace(asked, names=names)))

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import click
-
 from goldenstore.bundle.listing import selected
+from goldenstore.cli import options
 from goldenstore.errors import UsageError
 from goldenstore.model.case import Recording
 from goldenstore.remote.opening import open_anywhere
@@ -15,9 +14,7 @@ from goldenstore.reports.text import printable
 
 _MOST_IDS_LISTED = 5
 
-case_pattern = click.option(
-    "-k", "patterns", multiple=True, metavar="PATTERN", help="Selects one case, unless the bundle has no other."
-)
+case_pattern = options.selection("Selects one case, unless the bundle has no other.")
 
 
 class OneCase(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from goldenstore.files.sizes import parse_size
+from goldenstore.model.selection import with_exclusions
 from goldenstore.model.soc import known_family
 from goldenstore.options import kinds
 from goldenstore.options.declarations import OutcomeOptions, RunningOptions
@@ -189,19 +190,28 @@ def report_files(command: Command) -> Command:
     return with_options(with_files, flags)
 
 
+def selection(help: str) -> Callable[[Command], Command]:
+    """Adds -k, with this text for `--help`, and --exclude. The command receives both together as `patterns`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_patterns(patterns: tuple[str, ...], excludes: tuple[str, ...], **arguments: Any) -> None:
+            command(patterns=with_exclusions(patterns, excludes), **arguments)
+
+        option = functools.partial(click.option, multiple=True, metavar="PATTERN")
+        leave_out = option("--exclude", "excludes", help="Leave out the cases that this matches, as in -k. Repeats.")
+        return with_options(with_patterns, [option("-k", "patterns", help=help), leave_out])
+
+    return decorate
+
+
 bundle_output = output_option("-o", "--output", required=True, type=Output(".h5"), help="The bundle to write.")
 folder_output = output_option(
     "-o", "--output", required=True, type=_LocalPath(file_okay=False, path_type=Path), help="The folder to fill."
 )
 strict = declared_option(OutcomeOptions, "strict")
 waivers = declared_option(OutcomeOptions, "waivers")
-patterns = click.option(
-    "-k",
-    "patterns",
-    multiple=True,
-    metavar="PATTERN",
-    help="Only cases whose id contains this; * is a wildcard. Repeats.",
-)
+patterns = selection("Only cases whose id contains this; * is a wildcard. Repeats.")
 json_file = output_option("--json", "json_file", type=Output(".json"), help=FORMATS["json"].help)
 jobs = click.option("--jobs", type=Count(), default=1, show_default=True, help="Worker processes on the CPU.")
 seed = click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Seed of what is drawn.")

@@ -38,6 +38,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
                 "metavar": declared.metavar or word.upper(),
             }
         group.addoption(f"--golden-{word}", help=f"As `golden replay {declared.flag}`.", **form)
+    group.addoption("--golden-exclude", action="append", metavar="PATTERN", help="As `golden replay --exclude`.")
 
 
 def given_options(config: pytest.Config) -> dict[str, Any]:
@@ -91,9 +92,10 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if _MET_A_BUNDLE in config.stash:
-        from goldenstore.pytest_plugin.items import check_collection
+        from goldenstore.pytest_plugin.items import check_collection, deselect_excluded
 
         check_collection(config, items)
+        deselect_excluded(config, items)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from goldenstore.errors import GoldenError
+from goldenstore.model.selection import matcher, with_exclusions
 from goldenstore.pytest_plugin import INCONCLUSIVE, given_options
 from goldenstore.pytest_plugin.keywords import unmatched_words
 from goldenstore.recorders.references import all_references
@@ -103,6 +104,15 @@ def check_collection(config: pytest.Config, items: Sequence[pytest.Item]) -> Non
         # An error here would crash a process of pytest-xdist, so there each case fails with the message instead.
         if not hasattr(config, "workerinput"):
             raise pytest.UsageError(config.stash[_REFUSAL])
+
+
+def deselect_excluded(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Takes the cases that `--golden-exclude` matches out of `items`."""
+    cases = [item for item in items if isinstance(item, CaseItem)]
+    selects = matcher(with_exclusions((), config.getoption("golden_exclude") or ()), (x.ticket.id for x in cases))
+    if excluded := {item for item in cases if not selects(item.ticket.id)}:
+        config.hook.pytest_deselected(items=[item for item in cases if item in excluded])
+        items[:] = [item for item in items if item not in excluded]
 
 
 def _session(config: pytest.Config, items: Sequence[pytest.Item]) -> Session:

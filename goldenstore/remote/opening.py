@@ -8,7 +8,7 @@ from pathlib import Path
 from goldenstore.bundle import Bundle
 from goldenstore.bundle.merging import merge
 from goldenstore.model.progress import Transfer
-from goldenstore.model.selection import matcher
+from goldenstore.model.selection import inclusions, matcher
 from goldenstore.remote.pull import pull
 from goldenstore.remote.ranged import open_ranged
 from goldenstore.remote.remote import Remote, is_remote
@@ -47,6 +47,8 @@ def local_copies(
         patterns: The `-k` patterns. Where it can be done, only the cases that they select are fetched.
         progress: Is told of each whole download.
     """
+    # Excluded cases are fetched too. Without them, a pattern that is one's whole id would match other cases.
+    patterns = inclusions(patterns)
     names = {}
     with tempfile.TemporaryDirectory(prefix="golden-") as folder:
         for number, source in enumerate(dict.fromkeys(sources)):

@@ -7,7 +7,7 @@ from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
 from goldenstore.model.compact_list import CompactList
 from goldenstore.model.result import Coverage, digest_of_cases
-from goldenstore.model.selection import matcher, nothing_matches, require_each_matches
+from goldenstore.model.selection import inclusions, matcher, nothing_matches, require_each_matches
 from goldenstore.plugins import did_you_mean
 from goldenstore.replay.known_failures.rerun import Rerun
 from goldenstore.replay.options import ReplayOptions
@@ -65,7 +65,10 @@ def require_any_called(replaced: Collection[str], selected_ops: Iterable[str]) -
 
 
 def select_cases(listed: Sequence[Ticket], options: ReplayOptions, where: str) -> Sequence[Ticket]:
-    """Applies `-k`, `--shard` and `--failed-from`, and renumbers the tickets. `where` names the bundles in errors."""
+    """Applies `-k`, `--exclude`, `--shard` and `--failed-from`, and renumbers the tickets.
+
+    `where` names the bundles in errors.
+    """
     if not listed:
         raise nothing_matches(options.patterns, where)
     require_each_matches(options.patterns, (ticket.id for ticket in listed), where)
@@ -88,12 +91,20 @@ def coverage_of(bundles: Sequence[str], listed: Sequence[Ticket], options: Repla
     """Records what this replay sets out to run, so that `golden report` can check that shards belong together."""
     names = tuple(dict.fromkeys(map(options.name_of, bundles)))
     digest = digest_of_cases((ticket.id, ticket.digest) for ticket in _matching(listed, options.patterns))
-    return Coverage(names, options.patterns, digest, *options.shard, rerun=options.rerun is not None)
+    return Coverage(names, inclusions(options.patterns), digest, *options.shard, rerun=options.rerun is not None)
 
 
 def _matching(listed: Sequence[Ticket], patterns: Sequence[str]) -> Sequence[Ticket]:
+    if not patterns:
+        return listed
     selects = matcher(patterns, (ticket.id for ticket in listed))
-    return _numbered(ticket for ticket in listed if selects(ticket.id)) if patterns else listed
+    selected = _numbered(ticket for ticket in listed if selects(ticket.id))
+    # Cases that are all named by their whole ids run in the order given. A rerun needs that when a case fails only
+    # after another.
+    places = {pattern: place for place, pattern in enumerate(dict.fromkeys(inclusions(patterns)))}
+    if len(places) > 1 and all(ticket.id in places for ticket in selected):
+        return _numbered(sorted(selected, key=lambda ticket: places[ticket.id]))
+    return selected
 
 
 def _require_rerun_cases(rerun: Rerun, selected: Sequence[Ticket], patterns: Sequence[str], where: str) -> None:
