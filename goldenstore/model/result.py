@@ -12,6 +12,7 @@ import msgspec
 import xxhash
 
 from goldenstore.errors import Unsupported
+from goldenstore.model import run_order
 
 if TYPE_CHECKING:
     from goldenstore.model.case import Program
@@ -91,6 +92,8 @@ class Finding(msgspec.Struct, omit_defaults=True):
     detects: float | None = None
     """The smallest relative error of the whole output that `calibrated` would fail. None where there is no such figure.
     """
+    hash: str = ""
+    """The xxh3-64 hash of the output's elements in row-major order. A random output has none."""
 
     def budget_multiple(self) -> float | None:
         """How many times its budget the error is. None where the problem or the standard has no such measure."""
@@ -124,6 +127,13 @@ class Waived(msgspec.Struct):
     """The status that the case would have had."""
     failure: str
     """The reason that the case would have had."""
+
+
+class NonFinite(msgspec.Struct, frozen=True):
+    """Which of `nan`, `inf` and `-inf` a call took in, and which it gave out."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
 
 
 class Result(msgspec.Struct, omit_defaults=True):
@@ -165,6 +175,24 @@ class Result(msgspec.Struct, omit_defaults=True):
     waiver: Waived | None = None
     run_with: tuple[str, ...] = ()
     """The options that changed how this case was run or judged, such as `--kernel torch.neg=k.py:neg`."""
+    module: str | None = None
+    """The path of the module that the call belongs to, as `named_modules` gives it. The outermost module's is empty."""
+    step: int | None = None
+    """Which call of the outermost module this was part of, from 0. In generation, 0 is the prefill."""
+    call: int | None = None
+    """The call's position in its run, from 0."""
+    non_finite: NonFinite | None = None
+    """Set for a call of a run that took in or gave out NaN or infinity."""
+    drift: float | None = None
+    """The relative error that had built up in this module's output when the whole model ran on its own values."""
+    honest_drift: float | None = None
+    """How much of such error rounding alone explains."""
+
+    def __post_init__(self) -> None:
+        if self.notes and self.module is self.step is self.call is None:
+            self.module = self.notes.get(run_order.MODULE_NOTE)
+            self.step = run_order.noted_number(self.notes, run_order.STEP_NOTE)
+            self.call = run_order.noted_number(self.notes, run_order.CALL_NOTE)
 
     def set_inputs(self, program: "Program") -> None:
         """Describes a program's inputs, both as text and as data."""
@@ -258,6 +286,18 @@ class Report(msgspec.Struct):
     """One entry for a replay, and one for each part of a joined report. Version 1.0.0 wrote none."""
     unmatched_waivers: list[str] = []
     """The patterns of `--waivers` that cover no case of the bundles."""
+    left_out: dict[str, int] = {}
+    """For each reason, how many calls a capture saw and did not list."""
+
+    @property
+    def first_bad(self) -> Result | None:
+        """The earliest bad result. Cases from a running program are in the order in which they ran."""
+        return next((result for result in self.cases if result.is_bad()), None)
+
+    @property
+    def first_non_finite(self) -> Result | None:
+        """The call at which NaN or infinity first came out of finite inputs and stayed, even if that call passed."""
+        return run_order.first_non_finite(self.cases)
 
     @property
     def summary(self) -> dict[str, int]:

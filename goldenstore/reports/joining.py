@@ -20,7 +20,7 @@ def join_reports(reports: Sequence[Report]) -> Report:
     Args:
         reports: In the order in which they were run, since a later result can replace an earlier one.
     """
-    cases = _standing_results(reports)
+    cases = _in_execution_order(_standing_results(reports))
     coverage = [part for report in reports for part in _coverage(report)]
     runs: dict[str, list[Coverage]] = defaultdict(list)
     for part in coverage:
@@ -46,6 +46,11 @@ def join_reports(reports: Sequence[Report]) -> Report:
         coverage=coverage,
         unmatched_waivers=[pattern for pattern in reports[0].unmatched_waivers if pattern in unmatched],
     )
+
+
+def _in_execution_order(results: list[Result]) -> list[Result]:
+    """Sorts the calls of each captured run, which sharding deals out. Other results keep their order, and come first."""
+    return sorted(results, key=lambda result: ("", -1) if result.call is None else (result.bundle, result.call))
 
 
 def _standing_results(reports: Sequence[Report]) -> list[Result]:

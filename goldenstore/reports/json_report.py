@@ -9,6 +9,7 @@ from goldenstore.errors import UsageError
 from goldenstore.model.result import Report
 from goldenstore.reports.grouping import JUDGING, group_failures
 from goldenstore.reports.old_reports import upgrade
+from goldenstore.reports.run_summary import pointer
 
 
 def write_json(report: Report, path: Path) -> None:
@@ -25,9 +26,12 @@ def dump_json(report: Report, file: BinaryIO) -> None:
         del fields["reused"], fields["dropped"]
     if report.command != "replay":
         del fields["unmatched_waivers"]
+    if report.command != "capture":
+        del fields["left_out"]
     if not report.coverage:
         del fields["coverage"]
     if report.command in JUDGING:
+        fields |= {"first_bad": pointer(report.first_bad), "first_non_finite": pointer(report.first_non_finite)}
         fields["groups"] = [group.fields() for group in group_failures(report)]
     file.write(msgspec.json.format(msgspec.json.encode(fields), indent=1).removesuffix(b"\n}") + b',\n "cases": [')
     for number, result in enumerate(report.cases):

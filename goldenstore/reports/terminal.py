@@ -9,7 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from goldenstore.model.result import BAD_STATUSES, Report, Result
+from goldenstore.model.run_order import CHANGED_NOTE, UNSEEN_NOTE
 from goldenstore.reports.grouping import Group, group_failures
+from goldenstore.reports.run_summary import coverage_warning, non_finite_words, place_words
 from goldenstore.reports.text import counted, printable
 
 _RECORDING = ("record", "capture")
@@ -37,6 +39,7 @@ _WARNINGS = {
 def print_report(report: Report, stderr: bool = False, last_word: str = "") -> None:
     """Prints a report to standard output, or to standard error. `last_word` is added to the closing line."""
     console = Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    _print_firsts(console, report)
     bad, groups = report.bad(), group_failures(report)
     if groups and len(bad) > _FEW:
         _print_grouped(console, groups)
@@ -52,6 +55,9 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
         console.print(_operator_table(report), soft_wrap=False)
     _print_inconclusive(console, report)
     _print_counts(console, "Skipped", Counter(report.skips))
+    _print_counts(console, "Calls left out", Counter(report.left_out))
+    _print_inputs(console, report, CHANGED_NOTE, "Tensors that changed between their producer and their consumer")
+    _print_inputs(console, report, UNSEEN_NOTE, "Tensors made by code that the capture could not see")
     _print_counts(console, "Other standards disagree", Counter(_disagreements(report)))
     _print_counts(console, "Noted", Counter(_remarks(report)))
     _print_counts(console, "Waived", Counter(_waiver_reasons(report)))
@@ -67,12 +73,38 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
         console.print(
             printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim"
         )
+    if warning := coverage_warning(report):
+        console.print(warning, style="yellow")
     if report.reused or report.dropped:
         console.print(f"Of the old bundle's cases, {report.reused:,} reused and {report.dropped:,} dropped.")
     totals = Text(", ").join(Text(f"{count:,} {status}", _colour(status)) for status, count in report.summary.items())
     busy = "" if report.device_busy is None else f", with the device busy for {report.device_busy:.0%} of the replay"
     ending = f" in {report.seconds:.1f} s{busy}" + ("." if report.complete else "; INCOMPLETE.")
     console.print(Text.assemble(totals or "No case ran", ending, f" {last_word}".rstrip(), style="bold"))
+
+
+def _print_firsts(console: Console, report: Report) -> None:
+    """Prints where a run first went wrong. The cases of a suite never ran as one program, so they have no such place."""
+    bad, non_finite = report.first_bad, report.first_non_finite
+    firsts = []
+    if bad and (bad.call is not None or bad.module is not None):
+        firsts.append(("First bad", bad, bad.short_reason()))
+    if non_finite:
+        firsts.append(("First non-finite", non_finite, non_finite_words(non_finite)))
+    for title, result, words in firsts:
+        console.print(Text.assemble((f"{title}: ", "bold red"), (printable(place_words(result)), "bold")))
+        console.print(f"  {printable(result.id)}: {printable(words)}\n")
+
+
+def _print_inputs(console: Console, report: Report, note: str, title: str) -> None:
+    """Lists the calls that have a note about where their inputs came from."""
+    noted = [result for result in report.cases if note in result.notes]
+    if noted:
+        console.print(f"\n{title}:", style="yellow")
+    for result in noted[:_FEW]:
+        console.print(Text.assemble("  ", (printable(result.id), "bold"), f": {printable(result.notes[note])}"))
+    if len(noted) > _FEW:
+        console.print(f"  and {len(noted) - _FEW:,} more; --json has them all")
 
 
 def _colour(status: str) -> str:
