@@ -42,6 +42,7 @@ $(STACKS)/.installed: pyproject.toml constraints.txt
 	rm -rf $(STACKS)
 	$(PYTHON) -m venv $(STACKS)/new
 	$(STACKS)/new/bin/pip install --quiet --no-compile -c constraints.txt -e '.[dev,paddle,ray,s3]' datasets playwright
+	$(STACKS)/new/bin/pip install --quiet --no-compile --no-deps -c constraints.txt triton liger-kernel
 	micromamba create -q -y -p $(abspath $(STACKS))/s3 -c conda-forge seaweedfs
 	micromamba create -q -y -p $(abspath $(STACKS))/old -c conda-forge python=3.10 'pytorch=2.1.2=cpu*' 'numpy<2' pip
 	$(STACKS)/old/bin/pip install --quiet --no-compile -e '.[s3]' 'numpy<2'
