@@ -116,6 +116,8 @@ class InputTensor(msgspec.Struct, omit_defaults=True, frozen=True):
     """A `torch_npu.Format` number, if the case asks for one."""
     host: bool = False
     """Whether the tensor stays on the CPU, whatever the device."""
+    magnitude: float | None = None
+    """The largest finite absolute value of a floating input. Only a replay of a user's kernel measures it."""
 
 
 class Waived(msgspec.Struct):
@@ -253,6 +255,8 @@ class Coverage(msgspec.Struct):
     stopped_by: str = ""
     not_run: dict[str, list[str]] = {}
     """For each bundle, the ids of the cases that had no result when the replay was cut short."""
+    excludes: tuple[str, ...] = ()
+    """The texts of `--exclude`, whose cases `digest` leaves out."""
 
 
 def digest_of_cases(cases: Iterable[tuple[str, str]]) -> str:

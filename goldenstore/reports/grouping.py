@@ -87,7 +87,12 @@ def group_failures(report: Report) -> list[Group]:
 
 
 def _groups(results: Sequence[Result]) -> Iterator[Group]:
-    symptoms = _cases_by_symptom(results)
+    # Neither sizes nor dtypes explain the failure of a case that passes when it runs alone.
+    if dependent := bits(np.array(["fails_after" in result.notes for result in results])):
+        for members in _cases_by_symptom(results):
+            if members & dependent:
+                yield _group(results, members & dependent, "cases that fail only after an earlier case")
+    symptoms = [members & ~dependent for members in _cases_by_symptom(results) if members & ~dependent]
     passing = bits(np.array([result.status == "passed" for result in results]))
     known = traits(results) if symptoms and passing else []
     for failing in symptoms:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldenstore.model.result import Coverage, Report, Result, digest_of_cases
-from goldenstore.model.selection import matcher
+from goldenstore.model.selection import matcher, with_exclusions
 
 _MOST_NAMED_SHARDS = 10
 
@@ -49,7 +49,7 @@ def join_reports(reports: Sequence[Report]) -> Report:
 
 
 def _in_execution_order(results: list[Result]) -> list[Result]:
-    """Sorts the calls of each captured run, which sharding deals out. Other results keep their order, and come first."""
+    """Sorts the calls of each captured run, which sharding deals out. Other results keep their order."""
     return sorted(results, key=lambda result: ("", -1) if result.call is None else (result.bundle, result.call))
 
 
@@ -135,5 +135,5 @@ def _all_have_results(parts: Sequence[Coverage], results: Collection[Result]) ->
     """Whether the results are exactly those of the cases that these replays selected, going by their digest."""
     bundles = {name for part in parts for name in part.bundles}
     own = [result for result in results if result.bundle in bundles]
-    selects = matcher(parts[0].patterns, (result.id for result in own))
+    selects = matcher(with_exclusions(parts[0].patterns, parts[0].excludes), (result.id for result in own))
     return parts[0].digest == digest_of_cases((result.id, result.digest) for result in own if selects(result.id))

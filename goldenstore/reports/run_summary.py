@@ -39,4 +39,4 @@ def coverage_warning(report: Report) -> str:
     made = sum(calls.values())
     if covered >= made:
         return ""
-    return f"These cases cover {covered:,} of the run's {made:,} calls, and say nothing of the {made - covered:,} left out."
+    return f"These cases cover {covered:,} of the run's {made:,} calls; {made - covered:,} were left out."

@@ -28,6 +28,7 @@ _COLOURS = {
     "waived": "cyan",
 }
 _WARNINGS = {
+    "comparison-discarded": "the test throws this comparison's result away, so it could never fail there",
     "cpu-inaccurate": "torch's own CPU kernel is outside the budget, so the self-check rightly fails",
     "device-only-error": "the CPU reference does not raise the expected error, so the self-check fails",
     "no-reference": "there is no CPU reference, so the test's own expectation and tolerance decide",
@@ -84,7 +85,7 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
 
 
 def _print_firsts(console: Console, report: Report) -> None:
-    """Prints where a run first went wrong. The cases of a suite never ran as one program, so they have no such place."""
+    """Prints where a run first went wrong. A suite's cases never ran as one program, so it has no such place."""
     bad, non_finite = report.first_bad, report.first_non_finite
     firsts = []
     if bad and (bad.call is not None or bad.module is not None):
@@ -151,6 +152,8 @@ def _print_failure(console: Console, result: Result) -> None:
     console.print(f"  {printable(result.headline if result.diagnosis else result.reason)}")
     if result.diagnosis:
         console.print(f"  diagnosis: {printable(result.diagnosis)}", style="cyan")
+    if "raised_at" in result.notes:
+        console.print(f"  raised at {printable(result.notes['raised_at'])}", style="cyan")
     if "not_waived" in result.notes:
         console.print(f"  not waived: {printable(result.notes['not_waived'])}", style="cyan")
     if "module" in result.notes:
@@ -251,3 +254,6 @@ def _print_warnings(console: Console, report: Report) -> None:
             if tag.startswith(prefix):
                 console.print(f"\n{len(ids):,} tagged {printable(tag)} ({meaning}):", style="yellow")
                 console.print("  " + printable(", ".join(ids[:5])) + (", ..." if len(ids) > 5 else ""))
+    if discarded := dict.fromkeys(one.notes["discarded"] for one in report.cases if "discarded" in one.notes):
+        console.print("\nComparisons whose result the test throws away:", style="yellow")
+        console.print("  " + printable(", ".join(discarded)))

@@ -1,4 +1,4 @@
-"""Lists the traits that may explain why some of an operator's cases fail: dtypes, sizes, layouts and tags.
+"""Lists the traits that may explain why some of an operator's cases fail: dtypes, sizes, magnitudes, layouts and tags.
 
 Traits come from the results alone, so that a saved report can be grouped without its bundles.
 """
@@ -52,7 +52,9 @@ def traits(results: Sequence[Result]) -> list[Trait]:
     """
     inputs = [result.input_tensors[:_MOST_INPUTS] for result in results]
     found: dict[int, Trait] = {}
-    everything = itertools.chain(_of_dtypes(results), _of_sizes(inputs), _of_labels(results, inputs))
+    everything = itertools.chain(
+        _of_dtypes(results), _of_sizes(inputs), _of_magnitudes(inputs), _of_labels(results, inputs)
+    )
     for trait in sorted(everything, key=lambda trait: trait.cost):
         found.setdefault(trait.cases, trait)
     return [trait for cases, trait in found.items() if 0 < cases.bit_count() < len(results)]
@@ -116,6 +118,16 @@ def _of_size(sizes: Column, name: str, extra: float) -> Iterator[Trait]:
     for power in range(int(sizes.max(initial=0)).bit_length() + 1):
         yield trait(f"over {2**power:,}", sizes > 2**power, 3.5 - power / 100)
         yield trait(f"under {2**power:,}", sizes < 2**power, 4 + power / 100)
+
+
+def _of_magnitudes(inputs: Sequence[Sequence[InputTensor]]) -> Iterator[Trait]:
+    """Whether the largest input value is over or under each power of ten that tells some of the cases apart."""
+    # A case whose inputs were not measured, or are all zero, has none of these traits.
+    largest = np.array([max((tensor.magnitude or 0 for tensor in own), default=0) or np.nan for own in inputs])
+    for power in np.unique(np.floor(np.log10(largest[np.isfinite(largest)])).clip(-300, 300)):
+        low, high = 10.0**power, 10.0 ** (power + 1)
+        yield Trait(f"an input value of {low:g} or more in magnitude", bits(largest >= low), 2.0)
+        yield Trait(f"every input value under {high:g} in magnitude", bits(largest < high), 2.1)
 
 
 def _of_labels(results: Sequence[Result], inputs: Sequence[Sequence[InputTensor]]) -> Iterator[Trait]:
