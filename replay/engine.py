@@ -80,18 +80,24 @@ def replay(
                     waivers.apply(result, session.environment)
                     result.digest = ticket.digest
                     result.run_with = options.conditions(ticket.ops)
-                    results.put(ticket.position, result)
                     finished[ticket.position] = True
-                    if target and result.status in BAD_STATUSES and not result.damaged:
-                        bad[ticket] = result
+                    if result.status in BAD_STATUSES and not result.damaged:
+                        bad[ticket] = result  # It joins the others once it has been looked into.
+                    else:
+                        results.put(ticket.position, result)
                     progress.saw(result)
                     progress.advance(ticket.bytes)
+            if isinstance(session, Session):
+                for ticket in sorted(bad):
+                    session.isolate(ticket, bad[ticket])
         except KeyboardInterrupt:
             report.complete, report.stopped_by = False, "interrupted"
         except GoldenError as error:
-            if not results:
+            if not any(finished):
                 raise
             report.complete, report.stopped_by = False, str(error)
+        for ticket, result in bad.items():
+            results.put(ticket.position, result)
         for ticket in tickets if not all(finished) else ():
             if not finished[ticket.position]:
                 coverage.not_run.setdefault(options.name_of(ticket.bundle), []).append(ticket.id)

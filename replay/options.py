@@ -1,11 +1,12 @@
 """Everything that one replay was asked to do, as the engine and its workers receive it."""
 
 import shlex
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from goldenstore.model.selection import exclusions, inclusions
 from goldenstore.options.declarations import RunningOptions
 from goldenstore.options.option import accepted_values, flags_of
 from goldenstore.replay.known_failures.rerun import Rerun
@@ -63,9 +64,15 @@ class ReplayOptions(RunningOptions):
 
     def rerun_command(self, bundle: str, case_id: str) -> str:
         """The shell command that replays one case as this run did. It names the device even if that is the default."""
+        return self.replay_command([bundle], [case_id])
+
+    def replay_command(self, bundles: Sequence[str], patterns: Sequence[str]) -> str:
+        """The shell command that replays, as this run did, the cases of `bundles` that `patterns` select."""
+        selection = [word for text in inclusions(patterns) for word in ("-k", text)]
+        selection += [word for text in exclusions(patterns) for word in ("--exclude", text)]
         others = replace(self, device=RunningOptions.device)
         flags = [word for words in (*flags_of(self.judging), *flags_of(others)) for word in words]
-        return shlex.join(["golden", "replay", bundle, "-k", case_id, "--device", self.device, *flags])
+        return shlex.join(["golden", "replay", *bundles, *selection, "--device", self.device, *flags])
 
     def conditions(self, ops: Collection[str]) -> tuple[str, ...]:
         """The options that change how a case with these operators is run or judged, for `Result.run_with`."""

@@ -18,20 +18,28 @@ from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
 from goldenstore.files.private_paths import without_folders
 from goldenstore.model.case import Blob, Case, FreshBlobs, Program, Recording
-from goldenstore.model.result import PASSING_STATUSES, Result, Status
+from goldenstore.model.result import PASSING_STATUSES, Diagnosis, Finding, Result, Status
 from goldenstore.model.testable import can_fail
 from goldenstore.replay.devices import Device, NotOnDevice
 from goldenstore.replay.devices.base import program_bytes
 from goldenstore.replay.guards import GUARDED, guarded_variants
+from goldenstore.replay.watching.replacements import ReplacedOperators
+from goldenstore.replay.watching.source_lines import describe_line, raised_at
+from goldenstore.replay.watching.watch import Watch
 from goldenstore.verdict import is_deterministic
 from goldenstore.verdict.judge import Judge
+
+_REHEARSED_BYTES = 256 << 10
+_NOT_RESIZABLE = "not resizable"
+_NOT_REACHED = "it reached none of the kernels that --import put in the place of torch's, so only torch's own ran"
+_CACHED = "the kernel gave the same bits for other data in the same memory, as when it caches by shape or pointer"
 
 
 class CaseRunner:
     """Executes cases on one device, judges them, and tracks whether the device can still be trusted.
 
     Each case runs `repeat` times, to find flaky kernels. A passing case with `out=` tensors runs again with guard cells
-    around them. With `timed`, passing cases are also timed.
+    around them. With `timed`, passing cases are also timed. The user's kernels run under a `Watch`.
     """
 
     def __init__(
@@ -61,7 +69,7 @@ class CaseRunner:
             result = self.run(recording)
             return lambda: result
         started = time.perf_counter()
-        seen = self._execute(case, program, blobs)
+        seen = self._execute(case, program, blobs, is_first_run=True)
         seconds = time.perf_counter() - started
 
         def finish() -> Result:
@@ -102,7 +110,7 @@ class CaseRunner:
         results: list[Result] = []
         outputs = set()
         while len(results) < self._repeat and self._may_go_on() and not (results and results[-1].status == "skipped"):
-            result, seen = self._attempt(case, program, blobs)
+            result, seen = self._attempt(case, program, blobs, is_first_run=not results)
             results.append(result)
             if self._repeat > 1 and seen and not seen.error:
                 with contextlib.suppress(MemoryError):
@@ -147,12 +155,54 @@ class CaseRunner:
             plain.notes["unchecked"] = "stray writes went unchecked: the kernel refused every guard layout"
         return plain
 
-    def _attempt(self, case: Case, program: Program, blobs: Sequence[Blob]) -> tuple[Result, Observation | None]:
-        seen = self._execute(case, program, blobs)
+    def _attempt(
+        self, case: Case, program: Program, blobs: Sequence[Blob], is_first_run: bool = False
+    ) -> tuple[Result, Observation | None]:
+        seen = self._execute(case, program, blobs, is_first_run)
         return (seen, None) if isinstance(seen, Result) else (self._conclude(case, program, blobs, seen), seen)
 
-    def _execute(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Observation | Result:
-        """Returns what the device did or, if the case could not be run at all, its final result."""
+    def _execute(self, case: Case, program: Program, blobs: Sequence[Blob], is_first_run: bool) -> Observation | Result:
+        """Returns what the device did or, if there is nothing to judge, the case's final result."""
+        operators = self._operators
+        if isinstance(operators, ReplacedOperators):
+            operators.replacements.reached.clear()
+        if operators.kernels and any(map(operators.has_kernel_for, program.steps)):
+            seen = self._watched(case, program, blobs, is_first_run and self._may_rehearse(case, program))
+        else:
+            seen = self._observe(case, program, blobs)
+        if isinstance(operators, ReplacedOperators) and isinstance(seen, Observation):
+            seen.reached = tuple(operators.replacements.reached)
+            if not (seen.reached or seen.faulted or operators.calls_users_own(program)):
+                return _result(case, "skipped", _NOT_REACHED)
+        return seen
+
+    def _may_rehearse(self, case: Case, program: Program) -> bool:
+        if len(case.programs) > 1 or program.raises or program_bytes(program) > _REHEARSED_BYTES:
+            return False
+        # Autograd refuses a backward through a step whose tensors the rehearsal of a later step has written to.
+        has_gradients = any(view.requires_grad for view in program.views)
+        return not (has_gradients and any(map(self._operators.has_kernel_for, program.steps[1:])))
+
+    def _watched(
+        self, case: Case, program: Program, blobs: Sequence[Blob], rehearses: bool, guards: bool = True
+    ) -> Observation | Result:
+        """Runs a case that calls a user's kernel, and fails it if the kernel wrote outside its own allocations."""
+        watch = Watch(guards, rehearses)
+        with watch.kept():
+            seen = self._observe(case, program, blobs)
+        if isinstance(seen, Result) or not self.trusted:
+            return seen
+        if overrun := watch.allocations.overrun():
+            result = _result(case, "failed", overrun)
+            result.outputs = (Finding("allocation", "stray-write"),)
+            return result
+        if guards and seen.error and _NOT_RESIZABLE in str(seen.error) and len(case.programs) == 1:
+            # The kernel enlarges a tensor of its own, which guard cells prevent.
+            return self._watched(case, program, blobs, rehearses, guards=False)
+        seen.repeated_rehearsal = watch.repeated_rehearsal
+        return seen
+
+    def _observe(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Observation | Result:
         try:
             seen = self._device.execute(case, program, blobs, self._operators)
         except BundleError:
@@ -170,6 +220,19 @@ class CaseRunner:
         return seen
 
     def _conclude(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Result:
+        """Judges a run, and adds what was seen of the user's code."""
+        result = self._judged(case, program, blobs, seen)
+        if seen.reached:
+            result.notes["reached"] = ", ".join(seen.reached)
+        if seen.repeated_rehearsal and result.status == "failed":
+            result.notes["cached"] = result.diagnosis = _CACHED
+            result.headline = result.short_reason()
+            result.reason = f"{result.headline}. Diagnosis: {_CACHED}"
+            for finding in (finding for finding in result.outputs if finding.problem):
+                finding.diagnosis = Diagnosis("cached", _CACHED)
+        return result
+
+    def _judged(self, case: Case, program: Program, blobs: Sequence[Blob], seen: Observation) -> Result:
         """Checks that an error was raised exactly if one was expected, and then judges the outputs."""
         raises = program.raises
         wanted = raises and raises.type + (f" matching '{raises.match}'" if raises.match else "")
@@ -230,6 +293,8 @@ def _skipped(case: Case, skip: Unsupported) -> Result:
 def _raised(case: Case, reason: str, error: BaseException, status: Status = "error") -> Result:
     result = _result(case, status, reason)
     result.traceback = format_traceback(error)
+    if place := raised_at(error):
+        result.notes["raised_at"] = describe_line(place)
     return result
 
 

@@ -23,8 +23,8 @@ from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.listing import list_plans
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
-from goldenstore.replay.kernels import with_dirty_allocations
 from goldenstore.replay.runner import CaseRunner
+from goldenstore.replay.watching.watch import watched
 from goldenstore.verdict.judge import Judge
 from goldenstore.verdict.judging import Judging
 
@@ -61,7 +61,7 @@ def record_call(op, *args, reference=None, case_id="call", **kwargs):
 
 def replay_case(recording, kernel=None, repeat=1, standards=(), **judging):
     """The CPU self-check's `Result`, with `kernel` in the place of the case's operator if one is given."""
-    kernels = {recording.case.op: with_dirty_allocations(kernel)} if kernel else {}
+    kernels = {recording.case.op: watched(kernel)} if kernel else {}
     with CpuDevice(DeviceSpec("cpu")) as device:
         operators = Operators(kernels, all_references(), device.operator)
         return CaseRunner(device, operators, Judge(Judging(tuple(standards), **judging)), repeat).run(recording)

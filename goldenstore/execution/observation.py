@@ -37,6 +37,10 @@ class Observation:
     """The device turns an overflow into the largest finite value, and not into infinity."""
     soc: str | None = None
     """The family of the Ascend chip that ran the program, whose documented arithmetic the judge allows for."""
+    reached: tuple[str, ...] = ()
+    """The kernels of an imported library that ran in the place of torch's."""
+    repeated_rehearsal: bool = False
+    """A user's kernel gave the same result as it had just given for other data in the same memory."""
 
     def tensor(self, of: Input | Output) -> torch.Tensor | None:
         """The observed value of an input or output. It is None where the operator returned no tensor."""

@@ -70,6 +70,7 @@ class CaseItem(pytest.Item):
         if _REFUSAL in stash:
             pytest.fail(stash[_REFUSAL], pytrace=False)
         self._waivers.apply(result, session.environment)
+        session.isolate(self.ticket, result)
         self.user_properties.append(("device", session.environment.get("device", "")))
         reason = printable(result.reason)
         if result.is_bad(self.config.getoption("golden_strict")):

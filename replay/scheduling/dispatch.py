@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from goldenstore.errors import UsageError
+from goldenstore.model.compact_list import CompactList
 from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.scheduling.batches import Batch, BatchWorker, Ended, make_batches
+from goldenstore.replay.scheduling.isolation import Past
 from goldenstore.replay.scheduling.tickets import Ticket
 from goldenstore.workers import Done, Gone, Lost, Pool, Ready, Sent, threads
 
@@ -19,7 +21,7 @@ class Dispatcher:
     """Keeps a pool of workers, one for each card or CPU job, supplied with batches of cases.
 
     `greet` is called with each worker's environment once its device is ready. `retired` lists the cards that went out
-    of use, with the reason.
+    of use, with the reason. `pasts` has, for each bad case that was not its worker's first, what ran before it.
     """
 
     def __init__(
@@ -36,6 +38,9 @@ class Dispatcher:
         self._greet = greet
         self.operator_seconds = self._seat_seconds = 0.0
         self.retired: dict[DeviceSpec, str] = {}
+        self.pasts: dict[Ticket, Past] = {}
+        self._histories: dict[int, CompactList[Ticket]] = {}
+        self._last_batches: dict[int, Batch] = {}
         variables = threads.sharing_cores(len(self._specs)) if len(self._specs) > 1 else {}
         openers = [functools.partial(BatchWorker, spec, options, failures) for spec in self._specs]
         self.pool = Pool[Batch](openers, options.timeout, variables, self._several_cards)
@@ -65,6 +70,7 @@ class Dispatcher:
             ended = None
             if isinstance(event, Ready):
                 self._greet(event.greeting)
+                self._histories[event.seat] = CompactList(Ticket)
                 yield from filter(None, [suspects.pop(event.seat, None)])
             elif isinstance(event, Gone):
                 self.retired[self._specs[event.seat]] = event.reason
@@ -74,8 +80,10 @@ class Dispatcher:
                     self.pool.put_first([ticket])
             elif isinstance(event, Sent):
                 ended = event.reply
+                self._remember(event.seat, event.task, ended)
             elif isinstance(event, Lost):
                 ended = _crash(event, waiting)
+                self._remember(event.seat, event.task, ended)
             if ended:
                 self.operator_seconds += ended.operator_seconds
                 outcome = waiting.pop(ended.position), ended.result
@@ -91,6 +99,18 @@ class Dispatcher:
                 runs = itertools.groupby(event.task, lambda ticket: ticket.position in waiting)
                 for rest in reversed([list(run) for unanswered, run in runs if unanswered]):
                     self.pool.put_first(rest)
+
+    def _remember(self, seat: int, batch: Batch, ended: Ended | None) -> None:
+        """Adds a batch to its worker's history when it is first heard of, and notes the past of a bad case."""
+        history = self._histories[seat]
+        if self._last_batches.get(seat) is not batch:
+            self._last_batches[seat] = batch
+            for position, ticket in enumerate(batch, len(history)):
+                history.put(position, ticket)
+        if ended and ended.result.status in BAD_STATUSES:
+            place = [ticket.position for ticket in batch].index(ended.position)
+            if earlier := len(history) - len(batch) + place:
+                self.pasts[batch[place]] = Past(self._specs[seat], history, earlier)
 
 
 def _crash(lost: Lost[Batch], waiting: dict[int, Ticket]) -> Ended | None:

@@ -14,6 +14,7 @@ from goldenstore.replay.devices import ROUTE_SUFFIX, parse_devices
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.scheduling.cards import each_card
 from goldenstore.replay.scheduling.dispatch import Dispatcher
+from goldenstore.replay.scheduling.isolation import Isolator
 from goldenstore.replay.scheduling.ranks.groups import Groups
 from goldenstore.replay.scheduling.tickets import Ticket
 from goldenstore.verdict import STANDARDS
@@ -42,6 +43,7 @@ class Session:
             parse_devices(options.device, options.device_defaults, options.atb_route, options.judging.soc)
         )
         self._dispatcher = Dispatcher(specs, options, failures, self._greet)
+        self._isolator = Isolator(options)
         specs *= options.jobs
         self._groups = Groups(specs, options, self._greet)
 
@@ -73,6 +75,14 @@ class Session:
             if result.status in BAD_STATUSES:
                 result.rerun = self._options.for_ops(ticket.ops).rerun_command(result.bundle, ticket.id)
             yield ticket, result
+
+    def isolate(self, ticket: Ticket, result: Result) -> None:
+        """Runs a bad case again in new workers. If it fails only after an earlier case, amends its result to say so.
+
+        This may be called after the session has been left, when its own workers no longer hold the devices.
+        """
+        if past := self._dispatcher.pasts.pop(ticket, None):
+            self._isolator.examine(ticket, result, past)
 
     def _results(self, tickets: Sequence[Ticket]) -> Iterator[tuple[Ticket, Result]]:
         yield from self._dispatcher.run(CompactList(Ticket, (ticket for ticket in tickets if ticket.ranks == 1)))

@@ -63,7 +63,9 @@ class ReplayWorker:
         self._device = self._held.enter_context(DEVICES.load(self._spec.kind)(self._spec))
         self._runner = self._make_runner()
         if not self._device.healthy():
-            raise UnfitDevice(f"{self._spec} cannot add two small tensors. `golden doctor` may say why.")
+            cause = getattr(self._device, "ailment", "")  # A plug-in's device need not give one.
+            why = f" ({cause}). `golden doctor` may say more." if cause else ". `golden doctor` may say why."
+            raise UnfitDevice(f"{self._spec} cannot add two small tensors{why}")
         return self
 
     def __exit__(self, *exception: object) -> None:

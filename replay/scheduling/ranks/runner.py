@@ -38,7 +38,9 @@ class RankRunner(CaseRunner):
             plain.notes["unchecked"] = "stray writes went unchecked: a case of several ranks gets no guard cells"
         return plain
 
-    def _attempt(self, case: Case, program: Program, blobs: Sequence[Blob]) -> tuple[Result, Observation | None]:
-        result, seen = super()._attempt(case, program, blobs)
+    def _attempt(
+        self, case: Case, program: Program, blobs: Sequence[Blob], is_first_run: bool = False
+    ) -> tuple[Result, Observation | None]:
+        result, seen = super()._attempt(case, program, blobs, is_first_run)
         self.broke_off = seen is None or (seen.error is not None and result.status not in PASSING_STATUSES)
         return result, seen
