@@ -12,6 +12,15 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+@pytest.fixture(autouse=True)
+def no_runs_alone(monkeypatch):
+    """Spares each test of a failing replay the seconds that new workers take to run its bad cases again.
+
+    A module that tests those runs overrides this fixture.
+    """
+    monkeypatch.setattr("goldenstore.replay.scheduling.isolation.Isolator.examine", lambda *arguments: None)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of third-party case files and dumps, which the project does not ship."""

@@ -19,7 +19,9 @@ from goldenstore.verdict.diagnosis.evidence import Evidence, Inputs, is_comparab
 
 # The first pattern that fits is reported, so a specific one comes before any that it could be mistaken for.
 _PATTERNS: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
+    contents.gap_read,
     contents.unwritten,
+    contents.saturation,
     places.confined,
     contents.non_finite,
     movement.transposed,

@@ -1,13 +1,58 @@
-"""Diagnoses a failure by the values that the wrong elements hold: unwritten memory, NaN, infinity or zero."""
+"""Diagnoses a failure by the values that the wrong elements hold: unwritten memory, NaN, a limit or zero."""
 
 import numpy as np
 import torch
 
 from goldenstore.execution.placement import DIRTY_BYTE
 from goldenstore.execution.tensors import as_integers
+from goldenstore.model.case import Layout
 from goldenstore.model.result import Diagnosis
 from goldenstore.verdict.diagnosis.evidence import Evidence
 from goldenstore.verdict.diagnosis.places import wrong_part
+
+
+def gap_read(evidence: Evidence) -> Diagnosis | None:
+    """Detects NaN that may have come from between the elements of a strided input.
+
+    Those gaps hold the same bits as unwritten memory, and arithmetic hands a NaN's bits on, so the output alone cannot
+    tell the two apart. Where the NaN also lies as unwritten memory would, both causes are named.
+    """
+    faults = evidence.faults
+    gained = np.isnan(faults.actual) & np.isfinite(faults.expected)
+    if not evidence.floating or not gained.any():
+        return None
+    name = next((name for name, tensor in evidence.inputs.items() if _has_nan_in_gaps(tensor)), None)
+    if name is None:
+        return None
+    text = f"NaN was read from the gaps between the elements of {name}, as when its strides or offset are ignored"
+    if _is_dirty(evidence) and (wrong_part(evidence) or evidence.count == evidence.wrong.size):
+        return Diagnosis("gap-read", f"either {text}, or these elements were left unwritten")
+    return Diagnosis("gap-read", text)
+
+
+def _has_nan_in_gaps(tensor: torch.Tensor) -> bool:
+    """Whether a tensor without NaN has some in the memory from its buffer's start to its own last element."""
+    extent = Layout(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())).extent
+    return bool(tensor.as_strided([extent], [1], 0).isnan().any()) and not tensor.isnan().any()
+
+
+def saturation(evidence: Evidence) -> Diagnosis | None:
+    """Detects values that stop at the end of some dtype's range, where larger ones are expected."""
+    faults = evidence.faults
+    if not evidence.count or evidence.dtype.is_complex or evidence.dtype == torch.bool:
+        return None
+    is_beyond = np.abs(faults.expected) > np.abs(faults.actual)
+    is_beyond &= np.sign(faults.expected) == np.sign(faults.actual)
+    for dtype in (evidence.dtype, torch.float16 if evidence.floating else torch.int32):
+        limits = torch.finfo(dtype) if evidence.floating else torch.iinfo(dtype)
+        # A wider output holds the limit exactly, but bfloat16 rounds that of float16.
+        ends = torch.tensor([limits.min, limits.max], dtype=torch.float64)
+        ends = ends.to(evidence.dtype).double() if evidence.dtype == torch.bfloat16 else ends
+        if np.mean(np.isin(faults.actual, ends.numpy()) & is_beyond) >= 0.9:
+            name, largest = str(dtype).removeprefix("torch."), np.abs(faults.expected[is_beyond]).max()
+            text = f"values saturate at the limit of {name}, {limits.max:,.10g}, where up to {largest:.3g} is expected"
+            return Diagnosis("saturation", text)
+    return None
 
 
 def unwritten(evidence: Evidence) -> Diagnosis | None:

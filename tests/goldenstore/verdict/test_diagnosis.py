@@ -160,3 +160,18 @@ def test_an_output_that_dwarfs_the_expected_one_can_be_examined():
 def test_a_short_sum_names_every_block_size_that_fits():
     result = replay_case(record_call("torch.sum", normal(20, 35), 1), lambda x, dim: x[:, :32].sum(dim))
     assert result.reason.endswith("last 3 of its 35 terms left out, past the last whole block of 4, 8, 16 or 32")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_saturation_is_not_called_a_rounding_bias(dtype):
+    a = (normal(8, 40) * 2e4).clamp(-6e4, 6e4).to(dtype)
+    result = replay_case(record_call("torch.mul", a, a), lambda a, b: (a * b).clamp(max=65504))
+    assert diagnosed(result).kind == "saturation" and "limit of float16, 65,504" in result.reason
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_nan_from_the_gaps_of_an_input_is_not_called_unwritten(dtype):
+    memory = torch.full((8, 80), -1, dtype=torch.int32).view(dtype)[:, :80].contiguous()
+    gapped = memory[:, ::2].copy_(normal(8, 40, dtype=dtype))
+    result = replay_case(record_call("torch.neg", gapped), lambda x: -x.as_strided(x.shape, (40, 1)))
+    assert diagnosed(result).kind == "gap-read" and "Diagnosis: NaN was read from the gaps" in result.reason

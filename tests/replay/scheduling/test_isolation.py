@@ -17,6 +17,11 @@ from tests.support import golden, record_call, write, write_bundle
 TICKETS = [Ticket(n, "b.h5", n, f"s/{n}", "op", 4, 1) for n in range(101)]
 
 
+@pytest.fixture(autouse=True)
+def no_runs_alone():
+    """Leaves them on, which tests/conftest.py does not."""
+
+
 def test_a_cache_that_leaves_a_scalar_out_of_its_key(tmp_path):
     calls = {"half": (4, 0.5), "twice": (4, 2.0)}
     cases = [record_call("torch.mul", torch.ones(size), gain, case_id=name) for name, (size, gain) in calls.items()]
