@@ -18,9 +18,17 @@ from goldenstore.model.result import BAD_STATUSES, Report, Result
 from goldenstore.model.selection import inclusions
 from goldenstore.replay.known_failures.waivers import Waivers
 from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.scheduling.magnitudes import with_magnitudes
 from goldenstore.replay.scheduling.saved_failures import save_failures
 from goldenstore.replay.scheduling.session import Session
-from goldenstore.replay.scheduling.tickets import Ticket, coverage_of, list_cases, require_called, select_cases
+from goldenstore.replay.scheduling.tickets import (
+    Ticket,
+    coverage_of,
+    list_cases,
+    require_called,
+    select_cases,
+    with_suite_kernels,
+)
 
 
 class Replayer(Protocol):
@@ -59,6 +67,7 @@ def replay(
     progress = progress or Progress()
     listed, ops = list_cases(bundles)
     where = ", ".join(map(options.name_of, bundles))
+    options = with_suite_kernels(options, ops, where)
     require_called(options.kernels, ops, where)
     tickets = select_cases(listed, options, where)
     waivers = Waivers(options.waivers, (ticket.id for ticket in listed))
@@ -103,6 +112,9 @@ def replay(
                 coverage.not_run.setdefault(options.name_of(ticket.bundle), []).append(ticket.id)
         if coverage.not_run and report.complete:
             report.complete, report.stopped_by = False, "some cases were given no result"
+        if bad and report.complete:
+            with contextlib.suppress(KeyboardInterrupt):  # The report is whole without them.
+                report.cases = with_magnitudes(results, tickets, {ticket.op for ticket in bad})
         report.device_busy = session.busy
         if target and folder:
             sources = tuple(Path(options.name_of(path)).name for path in bundles)

@@ -25,6 +25,8 @@ class ReplayOptions(RunningOptions):
     """Loads the functions that the CPU device runs for operators that only accelerators have. A worker calls it."""
     patterns: tuple[str, ...] = ()
     """The patterns of `-k` and `--exclude`. With none, every case is selected."""
+    suite_kernels: Mapping[str, str] = field(default_factory=dict)
+    """From `--kernels-from`. Those for operators that the bundles call join `kernels` when the replay starts."""
     shard: tuple[int, int] = (1, 1)
     """I and N of `--shard I/N`."""
     jobs: int = 1

@@ -32,7 +32,7 @@ from goldenstore.verdict.judge import Judge
 _REHEARSED_BYTES = 256 << 10
 _NOT_RESIZABLE = "not resizable"
 _NOT_REACHED = "it reached none of the kernels that --import put in the place of torch's, so only torch's own ran"
-_CACHED = "the kernel gave the same bits for other data in the same memory, as when it caches by shape or pointer"
+_CACHED = "other data in the same memory gave the same bits, as when a kernel caches by shape or pointer"
 
 
 class CaseRunner:

@@ -8,11 +8,14 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import BundleError
 from goldenstore.model.case import Blob, Buffer, blob_part
+from goldenstore.model.compact_list import CompactList
 from goldenstore.model.dtypes import ITEM_SIZES
+from goldenstore.model.result import Result
 from goldenstore.replay.scheduling.tickets import Ticket
 
 _MOST_CASES = 5000
@@ -21,7 +24,21 @@ _SAMPLE_BYTES = 1 << 20
 _MEASURED_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 
-def input_magnitudes(tickets: Sequence[Ticket], ops: Collection[str]) -> dict[int, list[float | None]]:
+def with_magnitudes(results: Sequence[Result], tickets: Sequence[Ticket], ops: Collection[str]) -> Sequence[Result]:
+    """The results of `tickets`, one for each and in their order, with the inputs of these operators measured."""
+    magnitudes = _input_magnitudes(tickets, ops)
+
+    def measured(ticket: Ticket, result: Result) -> Result:
+        largest = magnitudes.get(ticket.position, ())
+        if len(largest) == len(result.input_tensors):
+            pairs = zip(result.input_tensors, largest, strict=True)
+            result.input_tensors = tuple(replace(tensor, magnitude=magnitude) for tensor, magnitude in pairs)
+        return result
+
+    return CompactList(Result, map(measured, tickets, results)) if magnitudes else results
+
+
+def _input_magnitudes(tickets: Sequence[Ticket], ops: Collection[str]) -> dict[int, list[float | None]]:
     """By the position of each case of these operators, the largest finite absolute value of each of its inputs."""
     counts = Counter(ticket.op for ticket in tickets if ticket.op in ops)
     magnitudes = {}

@@ -1,13 +1,14 @@
 """Chooses the cases to replay from the bundles' listings, without reading any tensor."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
 from goldenstore.model.compact_list import CompactList
 from goldenstore.model.result import Coverage, digest_of_cases
-from goldenstore.model.selection import inclusions, matcher, nothing_matches, require_each_matches
+from goldenstore.model.selection import exclusions, inclusions, matcher, nothing_matches, require_each_matches
 from goldenstore.plugins import did_you_mean
 from goldenstore.replay.known_failures.rerun import Rerun
 from goldenstore.replay.options import ReplayOptions
@@ -46,6 +47,17 @@ def list_cases(bundles: Sequence[str]) -> tuple[Sequence[Ticket], set[str]]:
                 listed.put(ticket.position, ticket)
                 ops.update(ticket.ops)
     return listed, ops
+
+
+def with_suite_kernels(options: ReplayOptions, ops: set[str], where: str) -> ReplayOptions:
+    """Adds to the options' kernels those of `--kernels-from` for these operators. A `--kernel` comes first.
+
+    A bundle may hold only part of a suite, so some of the suite's kernels may go unused, but not all.
+    """
+    called = {op: target for op, target in options.suite_kernels.items() if op in ops}
+    if options.suite_kernels and not called:
+        raise UsageError(f"--kernels-from: no case in {where} calls {' or '.join(options.suite_kernels)}")
+    return replace(options, kernels={**called, **options.kernels}, suite_kernels={})
 
 
 def require_called(replaced: Iterable[str], ops: set[str], where: str) -> None:
@@ -91,7 +103,8 @@ def coverage_of(bundles: Sequence[str], listed: Sequence[Ticket], options: Repla
     """Records what this replay sets out to run, so that `golden report` can check that shards belong together."""
     names = tuple(dict.fromkeys(map(options.name_of, bundles)))
     digest = digest_of_cases((ticket.id, ticket.digest) for ticket in _matching(listed, options.patterns))
-    return Coverage(names, inclusions(options.patterns), digest, *options.shard, rerun=options.rerun is not None)
+    wanted, excluded = inclusions(options.patterns), exclusions(options.patterns)
+    return Coverage(names, wanted, digest, *options.shard, rerun=options.rerun is not None, excludes=excluded)
 
 
 def _matching(listed: Sequence[Ticket], patterns: Sequence[str]) -> Sequence[Ticket]:

@@ -113,7 +113,7 @@ def test_a_numerical_fault_is_named(op, args, kwargs, kernel, kind):
 @pytest.mark.parametrize(
     "kernel",
     [
-        lambda a, b: normal(8, 100, seed=5),
+        lambda a, b: normal(8, 100, seed=5) + a * b,
         lambda a, b: a + b + normal(8, 100, seed=5) * (normal(8, 100, seed=6) > 1),
         lambda a, b: a + b + normal(8, 100, seed=5) / 4,
         lambda a, b: a * b,
