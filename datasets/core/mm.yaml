@@ -1,7 +1,8 @@
 op: torch.mm
 
 anchors:
-  - &has_out_dtype {torch: "2.8"}
+  # torch_npu has a kernel for out_dtype from these releases on. Before them it falls back to the CPU.
+  - &has_out_dtype {torch: "2.9", cann: "9.1"}
   - &narrow_left {shape: [3, 4], dtype: bfloat16, normal: [0, 1]}
   - &narrow_right {shape: [4, 5], dtype: bfloat16, normal: [0, 1]}
 

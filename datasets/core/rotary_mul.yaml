@@ -1,5 +1,5 @@
 op: torch_npu.npu_rotary_mul
-requires: {soc: [Ascend910B]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 
 cases:
   - name: half
@@ -25,7 +25,9 @@ cases:
     args: *operands
     kwargs: {rotary_mode: interleave}
 
+  # Three dimensions have been taken since CANN 8.5.
   - name: half-3d
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "8.5"}
     matrix:
       shape:
         - {name: 2x2x4, x: [2, 2, 4], table: [2, 2, 4]}
@@ -39,6 +41,7 @@ cases:
     args: *operands
 
   - name: interleave-3d
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "8.5"}
     matrix:
       shape:
         - {name: 1x1x2, x: [1, 1, 2], table: [1, 1, 2]}
@@ -53,6 +56,7 @@ cases:
     kwargs: {rotary_mode: interleave}
 
   - name: rotate-matrix
+    requires: {soc: [Ascend910B, Ascend910_93], cann: "9.0"}
     matrix:
       shape:
         - {name: 2x24x28800x128, x: [2, 24, 28800, 128], table: [1, 1, 28800, 128]}
@@ -84,3 +88,12 @@ cases:
       - {shape: [1, 2, 1, 128], dtype: float32, uniform: [0, 1]}
       - quarter
     raises: {type: RuntimeError, match: should be half or interleave}
+
+  # The older chips take only the half mode, four dimensions and heads of 128.
+  - name: older-chips
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P, Ascend910A]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [2, 16, 4, 128], dtype: $dtype, normal: [0, 1]}
+      - {shape: [1, 16, 1, 128], dtype: $dtype, uniform: [-1, 1]}
+      - {shape: [1, 16, 1, 128], dtype: $dtype, uniform: [-1, 1]}

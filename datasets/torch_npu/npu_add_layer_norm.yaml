@@ -1,5 +1,5 @@
 op: torch_npu.npu_add_layer_norm
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:

@@ -1,5 +1,5 @@
 op: torch_npu.npu_add_rms_norm_dynamic_quant
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: deepseek-v3, hidden: 7168}], dtype: [float16, bfloat16]}
@@ -7,6 +7,7 @@ cases:
       - {shape: [16, $model.hidden], dtype: $dtype, normal: [0, 1]}
       - {shape: [16, $model.hidden], dtype: $dtype, normal: [0, 1]}
       - {shape: [$model.hidden], dtype: $dtype, uniform: [0.5, 1.5]}
+    kwargs: {output_mask: [true, false]}
   - name: two-results
     matrix: {dtype: [float16, bfloat16]}
     args: &operands
@@ -18,7 +19,9 @@ cases:
       smooth_scale2: {shape: [33], dtype: $dtype, uniform: [0.5, 2]}
       beta: {shape: [33], dtype: $dtype, normal: [0, 1]}
       epsilon: 0.01
+      output_mask: [true, true]
   - name: one-result
+    requires: {soc: [Ascend910B, Ascend910_93]}
     matrix: {dtype: [float16], mask: [[true, false], [false, true]]}
     args: *operands
     kwargs: {output_mask: $mask}

@@ -18,3 +18,8 @@ cases:
       - {shape: [5, 3], dtype: int32, uniform: [-2147483648, 2147483648]}
       - {shape: [24], dtype: float32, uniform: [0.1, 0.5]}
     kwargs: {src_dtype: 16}  # torch.quint4x2
+  - name: float16-result
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend310P]}
+    args:
+      - {shape: [5, 64], dtype: int8, uniform: [-128, 128]}
+      - {shape: [64], dtype: float32, uniform: [0.01, 0.05]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_apply_rotary_pos_emb
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:
@@ -10,14 +10,19 @@ cases:
       - {shape: [1, 16, $model.kv, 128], dtype: $dtype, normal: [0, 1]}
       - {shape: [1, 16, 1, 128], dtype: $dtype, uniform: [-1, 1]}
       - {shape: [1, 16, 1, 128], dtype: $dtype, uniform: [-1, 1]}
+      - BSND
+  # Heads of 64, and the TND layout, came with CANN 8.5.
   - name: awkward
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "8.5"}
     matrix: {dtype: [float16, bfloat16, float32]}
     args:
       - {shape: [2, 3, 5, 64], dtype: $dtype, normal: [0, 1]}
       - {shape: [2, 3, 1, 64], dtype: $dtype, normal: [0, 1]}
       - {shape: [2, 3, 1, 64], dtype: $dtype, uniform: [-1, 1]}
       - {shape: [2, 3, 1, 64], dtype: $dtype, uniform: [-1, 1]}
+      - BSND
   - name: packed
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "8.5"}
     args:
       - {shape: [7, 3, 64], dtype: float16, normal: [0, 1]}
       - {shape: [7, 1, 64], dtype: float16, normal: [0, 1]}
@@ -25,7 +30,7 @@ cases:
       - {shape: [7, 1, 64], dtype: float16, uniform: [-1, 1]}
       - TND
   - name: partial
-    requires: {soc: [Ascend950]}
+    requires: {soc: [Ascend950], cann: "9.0"}
     matrix: {mode: [half, interleave]}
     args:
       - {shape: [2, 3, 5, 64], dtype: float16, normal: [0, 1]}
@@ -43,3 +48,12 @@ cases:
       - BSND
       - third
     raises: {type: RuntimeError, match: should be half/quarter/interleave}
+  - name: older-chips
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [2, 3, 4, 128], dtype: $dtype, normal: [0, 1]}
+      - {shape: [2, 3, 1, 128], dtype: $dtype, normal: [0, 1]}
+      - {shape: [2, 3, 1, 128], dtype: $dtype, uniform: [-1, 1]}
+      - {shape: [2, 3, 1, 128], dtype: $dtype, uniform: [-1, 1]}
+      - BSND

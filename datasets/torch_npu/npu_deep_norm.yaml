@@ -17,3 +17,12 @@ cases:
       - {shape: $gamma, dtype: $dtype, normal: [0, 1]}
       - {shape: $gamma, dtype: $dtype, normal: [0, 1]}
     grad: true
+  # The 310P has no bfloat16, and takes only rows of whole blocks.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend310P]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [3, 5, 48], dtype: $dtype, normal: [0, 1]}
+      - {shape: [3, 5, 48], dtype: $dtype, normal: [0, 1]}
+      - {shape: [48], dtype: $dtype, normal: [0, 1]}
+      - {shape: [48], dtype: $dtype, normal: [0, 1]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_dequant_swiglu_quant
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:
@@ -13,8 +13,8 @@ cases:
       activate_left: true
       quant_mode: 1
   - name: groups-leave-rows-over
-    matrix: {swiglu: [0, 1, 2], left: [false, true]}
-    args: [{shape: [9, 128], dtype: int32, uniform: [-2000, 2000]}]
+    matrix: {swiglu: [0, 1], left: [false, true]}
+    args: &nine [{shape: [9, 128], dtype: int32, uniform: [-2000, 2000]}]
     kwargs:
       weight_scale: {shape: [3, 128], dtype: float32, uniform: [0.05, 0.1]}
       activation_scale: {shape: [9, 1], dtype: float32, uniform: [0.02, 0.08]}
@@ -25,7 +25,23 @@ cases:
       clamp_limit: 5.0
       glu_alpha: 1.3
       glu_bias: 0.5
+  # No release up to CANN 9.1 takes this mode.
+  - name: clamped-halves
+    requires: {soc: [Ascend910B, Ascend910_93], cann: "9.2"}
+    matrix: {left: [false, true]}
+    args: *nine
+    kwargs:
+      weight_scale: {shape: [3, 128], dtype: float32, uniform: [0.05, 0.1]}
+      activation_scale: {shape: [9, 1], dtype: float32, uniform: [0.02, 0.08]}
+      group_index: {values: [2, 0, 5], dtype: int64}
+      activate_left: $left
+      quant_mode: 1
+      swiglu_mode: 2
+      clamp_limit: 5.0
+      glu_alpha: 1.3
+      glu_bias: 0.5
   - name: static-with-bias
+    requires: {soc: [Ascend910B, Ascend910_93]}
     args: [{shape: [5, 66], dtype: int32, uniform: [-2000, 2000]}]
     kwargs:
       weight_scale: {shape: [1, 66], dtype: float32, uniform: [0.01, 0.03]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_dynamic_quant_asymmetric
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: llama3-8b, hidden: 4096}], dtype: [float16, bfloat16]}

@@ -52,12 +52,14 @@ cases:
       actual_seq_lengths_kv: [6, 23]
       softmax_lse_flag: true
   - name: long-context
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     args:
       - {shape: [1, 4, 1, 64], dtype: float16, normal: [0, 1]}
       - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1]}
       - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1]}
     kwargs: {input_layout: BNSD, num_heads: 4, num_key_value_heads: 1, scale: 0.4, softmax_lse_flag: true}
   - name: layouts
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix:
       dtype: [float16, bfloat16]
       layout:
@@ -134,7 +136,9 @@ cases:
       scale: 0.18
       quant_scale2: {values: [90], dtype: float32}
       quant_offset2: {values: [-7], dtype: float32}
+  # An NZ cache needed blocks of 128 before CANN 8.5.
   - name: paged-nz
+    requires: {soc: [Ascend910B, Ascend910_93], cann: "8.5"}
     args:
       - {shape: [1, 1, 2, 512], dtype: float16, normal: [0, 1]}
       - {shape: [2, 1, 32, 16, 16], dtype: float16, normal: [0, 1], buffer: latent}

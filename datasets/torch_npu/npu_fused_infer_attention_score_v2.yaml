@@ -1,7 +1,9 @@
 op: torch_npu.npu_fused_infer_attention_score_v2
 requires: {soc: [Ascend910B, Ascend910_93]}
 cases:
+  # CANN 9.1 is the first to state that the TND layout takes heads of 64.
   - name: models
+    requires: {soc: [Ascend910B, Ascend910_93], cann: "9.1"}
     matrix: {model: [{name: gpt-oss, heads: 64, kv: 8}]}
     args:
       - {shape: [40, $model.heads, 64], dtype: bfloat16, normal: [0, 1]}
@@ -35,6 +37,7 @@ cases:
       actual_seq_kvlen: [4, 21]
       learnable_sink: {shape: [4], dtype: bfloat16, normal: [0, 1]}
   - name: paged
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix: {dtype: [float16, bfloat16]}
     args:
       - {shape: [2, 4, 1, 32], dtype: $dtype, normal: [0, 1]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_fusion_attention
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: llama3-8b, heads: 32, kv: 8}, {name: qwen2.5-7b, heads: 28, kv: 4}]}

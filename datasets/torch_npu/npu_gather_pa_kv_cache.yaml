@@ -1,5 +1,5 @@
 op: torch_npu.npu_gather_pa_kv_cache
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.0"}
 cases:
   - name: models
     matrix: {model: [deepseek-v3]}

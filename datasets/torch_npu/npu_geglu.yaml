@@ -1,5 +1,5 @@
 op: torch_npu.npu_geglu
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:
@@ -11,3 +11,9 @@ cases:
     matrix: {dtype: [float16, float32], dim: [0, -1], tanh: [0, 1], left: [false, true]}
     args: [{shape: [6, 34], dtype: $dtype, uniform: [-4, 4]}, $dim, $tanh, $left]
     grad: true
+  # The 310P has no bfloat16, and takes only rows of whole blocks.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [5, 192], dtype: $dtype, uniform: [-4, 4]}

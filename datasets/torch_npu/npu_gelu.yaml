@@ -11,3 +11,10 @@ cases:
     args: [{shape: [3, 17], dtype: $dtype, uniform: [-4, 4]}]
     kwargs: {approximate: $approximate}
     grad: true
+  # The older chips have no bfloat16.
+  - name: older-chips
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend310P, Ascend910A]}
+    matrix: {dtype: [float16, float32], approximate: [none, tanh]}
+    args:
+      - {shape: [3, 33], dtype: $dtype, uniform: [-4, 4]}
+    kwargs: {approximate: $approximate}

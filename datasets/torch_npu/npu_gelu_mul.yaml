@@ -1,5 +1,5 @@
 op: torch_npu.npu_gelu_mul
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "8.5"}
 cases:
   - name: widest
     matrix: {dtype: [float16, bfloat16, float32], approximate: [none, tanh]}

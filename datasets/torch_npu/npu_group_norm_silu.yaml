@@ -1,5 +1,5 @@
 op: torch_npu.npu_group_norm_silu
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: stable-diffusion, channels: 320}], dtype: [float16, bfloat16, float32]}
@@ -18,3 +18,12 @@ cases:
       - 0.01
   - name: no-weights
     args: [{shape: [3, 8, 9], dtype: float32, normal: [0, 1]}, null, null, 2]
+  # The 310P has no bfloat16, and takes only rows of whole blocks.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [2, 32, 4, 8], dtype: $dtype, normal: [0, 1]}
+      - {shape: [32], dtype: $dtype, normal: [0, 1]}
+      - {shape: [32], dtype: $dtype, normal: [0, 1]}
+      - 4

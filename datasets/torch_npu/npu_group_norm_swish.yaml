@@ -24,3 +24,11 @@ cases:
       - {shape: [6], dtype: float32, normal: [0, 1]}
       - {shape: [6], dtype: float32, normal: [0, 1]}
     grad: true
+  - name: ascend950
+    requires: {soc: [Ascend950], cann: "9.1"}
+    matrix: {dtype: [float16, bfloat16, float32]}
+    args:
+      - {shape: [2, 6, 5, 7], dtype: $dtype, normal: [0, 1]}
+      - 3
+      - {shape: [6], dtype: $dtype, normal: [0, 1]}
+      - {shape: [6], dtype: $dtype, normal: [0, 1]}

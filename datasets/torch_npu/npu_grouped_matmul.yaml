@@ -2,6 +2,7 @@ op: torch_npu.npu_grouped_matmul
 requires: {soc: [Ascend910B, Ascend910_93]}
 cases:
   - name: models
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix: {model: [{name: qwen3-30b-experts, k: 2048, n: 192}], dtype: [float16, bfloat16]}
     args:
       - [{shape: [24, $model.k], dtype: $dtype, normal: [0, 1]}]
@@ -21,6 +22,7 @@ cases:
       group_type: 0
       output_dtype: bfloat16
   - name: empty-expert
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix:
       types: [{name: float16, bias: float16}, {name: bfloat16, bias: float32}, {name: float32, bias: float32}]
       groups: [{name: totals, type: 0, list: [2, 2, 7]}, {name: counts, type: 1, list: [2, 0, 5]}]

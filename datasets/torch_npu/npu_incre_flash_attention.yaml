@@ -59,3 +59,11 @@ cases:
       actual_seq_lengths: [33, 7]
       antiquant_scale: {shape: [2, 2, 1, 32], dtype: float16, uniform: [0.005, 0.02]}
       antiquant_offset: {shape: [2, 2, 1, 32], dtype: float16, uniform: [-9, 9]}
+  # The 310P takes only float16 queries, and no bias.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend310P]}
+    args:
+      - {shape: [2, 2, 1, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [2, 2, 128, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [2, 2, 128, 64], dtype: float16, normal: [0, 1]}
+    kwargs: {num_heads: 2, scale_value: 0.125, input_layout: BNSD}

@@ -35,6 +35,7 @@ cases:
       - {shape: [2, 16, 1, 512], dtype: $stored.dtype, uniform: [-9, 9]}
     kwargs: {cache_mode: $cache.name, is_output_kv: true, k_rope_scale: $stored.k, c_kv_scale: $stored.ckv}
   - name: unpaged
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     args:
       - {shape: [2, 1, 3, 576], dtype: float16, normal: [0, 0.03]}
       - {shape: [512], dtype: float16, normal: [0, 1]}
@@ -44,7 +45,9 @@ cases:
       - {shape: [2, 1, 5, 64], dtype: float16, normal: [0, 1]}
       - {shape: [2, 1, 5, 512], dtype: float16, normal: [0, 1]}
     kwargs: {epsilon: 0.001}
+  # torch_npu had the argument v at CANN 8.5, but the kernel has taken it only since 9.0.
   - name: separate-values
+    requires: {soc: [Ascend910B, Ascend910_93], cann: "9.0"}
     args:
       - {shape: [2, 1, 3, 192], dtype: float16, normal: [0, 1]}
       - {shape: [192], dtype: float16, normal: [0, 1]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_moe_compute_expert_tokens
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: deepseek-v3, experts: 256}]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_moe_finalize_routing
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: deepseek-v3, hidden: 7168}], dtype: [float16, bfloat16]}
@@ -24,6 +24,7 @@ cases:
       - {shape: [5, 3], dtype: int32, uniform: [0, 4]}
       - $mode
   - name: dropped-copies
+    requires: {soc: [Ascend910B, Ascend910_93]}
     matrix: {mode: [1, 3]}
     args:
       - {shape: [3, 2, 17], dtype: float32, normal: [0, 1]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_moe_gating_top_k
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:
@@ -24,7 +24,9 @@ cases:
       norm_type: $norm
       out_flag: true
       routed_scaling_factor: 1.5
+  # The operator has had a derivative since CANN 9.1.
   - name: gradients
+    requires: {soc: [Ascend910B, Ascend910_93], cann: "9.1"}
     args: [{shape: [7, 32], dtype: float32, normal: [0, 1]}, 4]
     kwargs: {norm_type: 1, out_flag: true, routed_scaling_factor: 2.5}
     grad: true

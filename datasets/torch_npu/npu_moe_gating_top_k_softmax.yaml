@@ -1,5 +1,5 @@
 op: torch_npu.npu_moe_gating_top_k_softmax
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:

@@ -1,5 +1,5 @@
 op: torch_npu.npu_moe_gating_top_k_softmax_v2
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.0"}
 cases:
   - name: models
     matrix: {model: [{name: qwen3-235b, experts: 128, k: 8}], dtype: [float16, bfloat16, float32], renorm: [0, 1]}

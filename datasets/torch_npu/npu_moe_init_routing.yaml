@@ -1,5 +1,5 @@
 op: torch_npu.npu_moe_init_routing
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: qwen3-30b, hidden: 2048, experts: 128, k: 8}], dtype: [float16, bfloat16]}

@@ -1,19 +1,23 @@
 op: torch_npu.npu_mrope
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:
-      model:
-        - {name: qwen2-vl-7b, query: 3584, key: 512, sections: [16, 24, 24], cache: default}
-        - {name: qwen3-vl-8b, query: 4096, key: 1024, sections: [24, 20, 20], cache: interleave}
+      model: [{name: qwen2-vl-7b, query: 3584, key: 512}]
       dtype: [float16, bfloat16]
-    args:
+    args: &model
       - {shape: [3, 16], dtype: int64, uniform: [0, 512]}
       - {shape: [16, $model.query], dtype: $dtype, normal: [0, 1]}
       - {shape: [16, $model.key], dtype: $dtype, normal: [0, 1]}
       - {shape: [512, 128], dtype: $dtype, uniform: [-1, 1]}
       - 128
-    kwargs: {mrope_section: $model.sections, cache_mode: $model.cache}
+    kwargs: {mrope_section: [16, 24, 24]}
+  # cache_mode, and sections other than [16, 24, 24], came with CANN 9.0.
+  - name: models-interleaved
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.0"}
+    matrix: {model: [{name: qwen3-vl-8b, query: 4096, key: 1024}], dtype: [float16, bfloat16]}
+    args: *model
+    kwargs: {mrope_section: [24, 20, 20], cache_mode: interleave}
   - name: one-position
     matrix: {dtype: [float16, bfloat16, float32], mode: [half, interleave], rotary: [32, 64]}
     args:
@@ -24,6 +28,7 @@ cases:
       - 64
     kwargs: {rotary_mode: $mode}
   - name: sections
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.0"}
     matrix:
       sections:
         - {name: runs, count: 3, sizes: [16, 24, 24], cache: default}

@@ -12,6 +12,7 @@ cases:
       num_key_value_heads: $model.kv
       scale_value: 0.0884
       input_layout: BNSD
+      pre_tokens: &unlimited 2147483647  # The default was smaller before CANN 8.5.
       atten_mask: {shape: [48, 48], dtype: bool, pattern: causal}
   - name: layouts
     matrix:
@@ -24,7 +25,8 @@ cases:
       - {shape: $layout.query, dtype: $dtype, normal: [0, 1]}
       - {shape: $layout.key, dtype: $dtype, normal: [0, 1]}
       - {shape: $layout.key, dtype: $dtype, normal: [0, 1]}
-    kwargs: {num_heads: 4, num_key_value_heads: 2, scale_value: 0.25, input_layout: $layout.name}
+    kwargs:
+      {num_heads: 4, num_key_value_heads: 2, scale_value: 0.25, input_layout: $layout.name, pre_tokens: *unlimited}
   - name: lengths
     matrix: {sparse_mode: [2, 3, 4]}
     args: &small
@@ -41,11 +43,24 @@ cases:
       actual_seq_lengths_kv: [20, 33]
   - name: bias
     args: *small
-    kwargs: {num_heads: 3, scale_value: 0.18, pse_shift: {shape: [1, 3, 17, 33], dtype: float16, normal: [0, 1]}}
+    kwargs:
+      num_heads: 3
+      scale_value: 0.18
+      pre_tokens: *unlimited
+      pse_shift: {shape: [1, 3, 17, 33], dtype: float16, normal: [0, 1]}
   - name: int8-result
     args: *small
     kwargs:
       num_heads: 3
       scale_value: 0.18
+      pre_tokens: *unlimited
       quant_scale2: {shape: [96], dtype: float32, uniform: [50, 100]}
       quant_offset2: {shape: [96], dtype: float32, uniform: [-5, 5]}
+  # The 310P takes only float16, and no lengths, bias or sparse mode.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend310P]}
+    args:
+      - {shape: [1, 2, 128, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [1, 2, 128, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [1, 2, 128, 64], dtype: float16, normal: [0, 1]}
+    kwargs: {num_heads: 2, scale_value: 0.125, input_layout: BNSD, pre_tokens: *unlimited, next_tokens: *unlimited}

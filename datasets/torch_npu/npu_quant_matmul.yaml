@@ -11,6 +11,7 @@ cases:
       - {shape: [$model.n], dtype: bfloat16, uniform: [0.0005, 0.001]}
     kwargs: {pertoken_scale: {shape: [16], dtype: float32, uniform: [0.01, 0.03]}, output_dtype: bfloat16}
   - name: integer-bias
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix: {dtype: [int8, int32, float16, bfloat16], scales: [1, 19]}
     args:
       - {shape: [2, 5, 33], dtype: int8, uniform: [-128, 128]}
@@ -18,6 +19,7 @@ cases:
       - {shape: [$scales], dtype: float32, uniform: [0.001, 0.003]}
     kwargs: {bias: {shape: [19], dtype: int32, uniform: [-9000, 9000]}, output_dtype: $dtype}
   - name: floating-bias
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix: {dtype: [float16, bfloat16]}
     args:
       - {shape: [5, 33], dtype: int8, uniform: [-128, 128]}
@@ -28,6 +30,7 @@ cases:
       bias: {shape: [19], dtype: float32, normal: [0, 1]}
       output_dtype: $dtype
   - name: offset
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     args:
       - {shape: [5, 33], dtype: int8, uniform: [-128, 128]}
       - {shape: [33, 19], dtype: int8, uniform: [-128, 128]}
@@ -41,3 +44,12 @@ cases:
       - {shape: $weight.shape, strides: $weight.strides, dtype: int32, uniform: [-2147483648, 2147483648]}
       - {shape: [16], dtype: float32, uniform: [0.01, 0.03]}
     kwargs: {output_dtype: float16}
+  # The 310P takes no scale by token, and gives only these dtypes.
+  - name: packed-scale
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
+    matrix: {dtype: [int8, float16]}
+    args:
+      - {shape: [16, 64], dtype: int8, uniform: [-128, 128]}
+      - {shape: [64, 32], dtype: int8, uniform: [-128, 128]}
+      - {shape: [32], dtype: float32, uniform: [0.001, 0.003]}
+    kwargs: {bias: {shape: [32], dtype: int32, uniform: [-9000, 9000]}, output_dtype: $dtype}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_quantize
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: qwen3-32b, hidden: 5120}], dtype: [float16, bfloat16]}
@@ -35,4 +35,14 @@ cases:
       - null
       - 16  # torch.quint4x2
       - -2
+      - false
+  # The 310P has no bfloat16, and takes only rows of whole blocks.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
+    args:
+      - {shape: [5, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [64], dtype: float16, uniform: [20, 50]}
+      - null
+      - *qint8
+      - -1
       - false

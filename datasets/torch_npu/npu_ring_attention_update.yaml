@@ -1,5 +1,5 @@
 op: torch_npu.npu_ring_attention_update
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93], cann: "9.1"}
 cases:
   - name: models
     matrix: {model: [llama3-8b]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_rms_norm
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:
@@ -41,3 +41,10 @@ cases:
       - {shape: [48], dtype: float16, normal: [0, 1]}
       - 1.0e-9  # The default epsilon would swamp subnormal inputs, and leave outputs of only a few bits.
     edges: true
+  # The older chips have no bfloat16, and take only rows of whole blocks.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P, Ascend910A]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [3, 5, 48], dtype: $dtype, normal: [0, 1]}
+      - {shape: [48], dtype: $dtype, normal: [0, 1]}

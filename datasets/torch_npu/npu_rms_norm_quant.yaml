@@ -18,3 +18,12 @@ cases:
       - {values: [0.015], dtype: $dtype}
       - {values: [9], dtype: int8}
       - 0.01
+  # The older chips have no bfloat16, and take only rows of whole blocks.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend310P, Ascend310B]}
+    args:
+      - {shape: [3, 5, 96], dtype: float16, normal: [0, 1]}
+      - {shape: [96], dtype: float16, normal: [0, 1]}
+      - {shape: [96], dtype: float16, normal: [0, 1]}
+      - {values: [0.03], dtype: float16}
+      - {values: [9], dtype: int8}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_scaled_masked_softmax
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: gpt2, heads: 12, scale: 0.125}], dtype: [float16, bfloat16]}

@@ -13,3 +13,11 @@ cases:
       - {shape: [5, 3, 7], dtype: $dtype, uniform: [-99, 99]}
       - {values: [[4], [1]], dtype: int32}
       - {shape: [2, 3, 7], dtype: $dtype, uniform: [-99, 99]}
+  # The older chips take neither bfloat16 nor integers.
+  - name: rows
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend310P, Ascend910A]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [5, 16], dtype: $dtype, normal: [0, 1]}
+      - {values: [[4], [1]], dtype: int32}
+      - {shape: [2, 16], dtype: $dtype, normal: [0, 1]}

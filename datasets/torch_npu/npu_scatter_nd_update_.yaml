@@ -18,3 +18,11 @@ cases:
       - {shape: [3, 5], dtype: float32, normal: [0, 1]}
       - {values: [[[2, 4], [0, 1]], [[1, 0], [0, 2]]], dtype: int32}
       - {shape: [2, 2], dtype: float32, normal: [0, 1]}
+  # The older chips take neither bfloat16 nor integers.
+  - name: rows
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend310P, Ascend910A]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [5, 16], dtype: $dtype, normal: [0, 1]}
+      - {values: [[4], [1]], dtype: int32}
+      - {shape: [2, 16], dtype: $dtype, normal: [0, 1]}

@@ -1,5 +1,6 @@
 op: torch_npu.npu_scatter_pa_kv_cache
-requires: {soc: [Ascend910B, Ascend910_93]}
+# cache_mode came with CANN 9.0. Before it, every cache was PA_NZ.
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.0"}
 cases:
   - name: models
     matrix:
@@ -26,3 +27,11 @@ cases:
       - {shape: $cache.shape, dtype: $cache.dtype, uniform: [-99, 99]}
       - {values: [47, 15, 0, 16, 33], dtype: $slots}
     kwargs: {cache_mode: $cache.mode}
+  - name: nz-format
+    requires: {soc: [Ascend910B, Ascend910_93]}
+    args:
+      - {shape: [5, 3, 32], dtype: float16, normal: [0, 1]}
+      - {shape: [5, 3, 32], dtype: float16, normal: [0, 1]}
+      - {shape: [3, 6, 16, 16], dtype: float16, normal: [0, 1], format: FRACTAL_NZ}
+      - {shape: [3, 6, 16, 16], dtype: float16, normal: [0, 1], format: FRACTAL_NZ}
+      - {values: [47, 15, 0, 16, 33], dtype: int32}

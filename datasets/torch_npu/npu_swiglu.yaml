@@ -1,5 +1,5 @@
 op: torch_npu.npu_swiglu
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix:
@@ -17,3 +17,9 @@ cases:
   - name: exponential-overflows
     matrix: {dtype: [float16, bfloat16, float32]}
     args: [{values: [[-200, -12, 12, 200, 1, 2, 3, 4]], dtype: $dtype}]
+  # The 310P has no bfloat16, and takes only rows of whole blocks.
+  - name: whole-blocks
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
+    matrix: {dtype: [float16, float32]}
+    args:
+      - {shape: [3, 5, 192], dtype: $dtype, uniform: [-8, 8]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_swiglu_quant
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: deepseek-v3-expert, width: 4096, half: 2048}], dtype: [float16, bfloat16]}

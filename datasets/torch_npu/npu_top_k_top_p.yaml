@@ -1,5 +1,5 @@
 op: torch_npu.npu_top_k_top_p
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: llama2, vocabulary: 32000}, {name: qwen3, vocabulary: 151936}]}

@@ -1,5 +1,5 @@
 op: torch_npu.npu_trans_quant_param
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
 cases:
   - name: models
     matrix: {model: [{name: llama3-8b, hidden: 4096}]}

@@ -2,6 +2,7 @@ op: torch_npu.npu_weight_quant_batchmatmul
 requires: {soc: [Ascend910B, Ascend910_93]}
 cases:
   - name: models
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix: {model: [{name: qwen2.5-7b-kv, k: 3584, n: 512}], dtype: [float16, bfloat16]}
     args:
       - {shape: [8, $model.k], dtype: $dtype, normal: [0, 1]}

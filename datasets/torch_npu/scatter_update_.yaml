@@ -1,5 +1,5 @@
 op: torch_npu.scatter_update_
-requires: {soc: [Ascend910B, Ascend910_93]}
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: llama3-8b, heads: 8}], dtype: [float16, bfloat16]}
@@ -9,6 +9,7 @@ cases:
       - {shape: [2, $model.heads, 1, 128], dtype: $dtype, normal: [0, 1]}
       - -2
   - name: awkward
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend910A]}
     matrix:
       dtype: [float16, float32, int8]
       indices: [{name: starts, list: [4, 0]}, {name: pairs, list: [[1, 4], [1, 0]]}]

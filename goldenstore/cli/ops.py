@@ -18,6 +18,14 @@ from goldenstore.plugins import did_you_mean
 from goldenstore.reports.text import counted
 
 
+class Chip(msgspec.Struct):
+    """How many of an operator's built-in cases are for a chip, and the first CANN that runs any and all of them."""
+
+    cases: int
+    oldest_cann: str
+    cann_for_all: str
+
+
 class Operator(msgspec.Struct):
     """One entry of the listing. Its fields are those of `--json`."""
 
@@ -28,35 +36,50 @@ class Operator(msgspec.Struct):
     refuses: list[str]
     suites: dict[str, int]
     """The number of cases that each built-in suite lists, not counting those that recording derives from them."""
+    chips: dict[str, Chip]
+    """By SoC family. A chip that has no built-in case is left out."""
 
 
-def describe(op: str, reference: Callable[..., Any] | None, suites: dict[str, int]) -> Operator:
+def describe(op: str, reference: Callable[..., Any] | None, suites: dict[str, int], chips: dict[str, Chip]) -> Operator:
     """Builds an entry from the reference's docstring: its first paragraph, and its `Modes:` and `Refuses:` ones."""
     if not inspect.isfunction(reference):
-        return Operator(op, "", [], [], [], suites)
+        return Operator(op, "", [], [], [], suites, chips)
     summary, *rest = (" ".join(paragraph.split()) for paragraph in (reference.__doc__ or "").split("\n\n"))
     labelled = {label: text.rstrip(".").split("; ") for label, _, text in (part.partition(": ") for part in rest)}
     parameters = [str(one.replace(annotation=one.empty)) for one in inspect.signature(reference).parameters.values()]
-    return Operator(op, summary, parameters, labelled.get("Modes", []), labelled.get("Refuses", []), suites)
+    return Operator(op, summary, parameters, labelled.get("Modes", []), labelled.get("Refuses", []), suites, chips)
 
 
 def catalogue(words: tuple[str, ...]) -> list[Operator]:
     """The operators whose name contains one of the words, or all of them if there are no words."""
-    from goldenstore.recorders.drafting.draft import SourceOptions
     from goldenstore.recorders.references import all_references
-    from goldenstore.recorders.sources.listing import list_plans
+    from goldenstore.recorders.sources.builtin_coverage import builtin_cases, coverage_by_chip
 
-    suites: dict[str, Counter[str]] = defaultdict(Counter)
-    for plan in list_plans(["builtin:*"], SourceOptions()):
-        suites[plan.op][f"builtin:{plan.id.partition('/')[0]}"] += 1
+    cases = defaultdict(list)
+    for case in builtin_cases():
+        cases[case.op].append(case)
     references = all_references()
-    names = sorted({*references, *suites})
+    names = sorted({*references, *cases})
     for word in words:
         if not any(word.lower() in name.lower() for name in names):
             hint = did_you_mean(word, [name.rpartition(".")[2] for name in names])
             raise UsageError(f"no operator with a reference or a built-in suite has '{word}' in its name{hint}")
     chosen = [name for name in names if not words or any(word.lower() in name.lower() for word in words)]
-    return [describe(name, references.get(name), dict(suites[name])) for name in chosen]
+    operators = []
+    for name in chosen:
+        suites = Counter(f"builtin:{case.suite}" for case in cases[name])
+        chips = {family: Chip(*coverage) for family, coverage in coverage_by_chip(cases[name]).items()}
+        operators.append(describe(name, references.get(name), dict(suites), chips))
+    return operators
+
+
+def describe_chips(chips: dict[str, Chip]) -> str:
+    """The chips in words. Those with the same figures are named together."""
+    families = defaultdict(list)
+    for family, chip in chips.items():
+        later = "" if chip.cann_for_all == chip.oldest_cann else f", all from {chip.cann_for_all}"
+        families[f"{counted(chip.cases, 'case')} from CANN {chip.oldest_cann}{later}"].append(family)
+    return "; ".join(f"{', '.join(names)} ({figures})" for figures, names in families.items())
 
 
 def print_operator(operator: Operator, long: bool) -> None:
@@ -65,6 +88,7 @@ def print_operator(operator: Operator, long: bool) -> None:
     details = {
         "": operator.summary if long else "",
         "takes: ": ", ".join(operator.parameters) if long else "",
+        "chips: ": describe_chips(operator.chips),
         "modes: ": "; ".join(operator.modes),
         "refuses: ": "; ".join(operator.refuses),
     }

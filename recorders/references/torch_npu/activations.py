@@ -20,6 +20,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require,
     require_choice,
     require_dtype,
+    require_like,
     require_rank,
 )
 from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_rows, row_groups
@@ -81,6 +82,7 @@ def npu_gelu_mul(input: Tensor, *, approximate: str = "none") -> Tensor:
     """
     require_rank(2, 8, input=input)
     _require_halves(input, -1)
+    require(input.shape[:-1].numel() <= 200_000, "there may be at most 200000 rows")
     require(input.shape[-1] <= 1024, "the last dimension must be at most 1024")
     require_dtype(FLOATS, input=input)
     require_choice("approximate", approximate, ["none", "tanh"])
@@ -133,6 +135,9 @@ def npu_clipped_swiglu(
     """
     require_dtype(FLOATS, x=x)
     _require_halves(x, dim)
+    if group_index is not None:
+        require_dtype([torch.int64], group_index=group_index)
+        require_rank(1, 1, group_index=group_index)
     dim %= x.dim()
     rows = x.reshape(x.shape[:dim].numel(), -1)
     count = len(rows) if group_index is None else min(len(rows), int(group_index.sum()))
@@ -172,6 +177,8 @@ def npu_swiglu_quant(
     require(x.shape[-1] <= 8192, "the last dimension must be at most 8192")
     require_choice("quant_mode", quant_mode, [0, 1])
     require_choice("group_list_type", group_list_type, [0, 1])
+    require_dtype([torch.float32], smooth_scales=smooth_scales, offsets=offsets)
+    require_dtype([torch.int32], group_index=group_index)
     tokens = x.shape[:-1].numel()
     groups = [tokens] if group_index is None else group_index
     sizes = group_sizes("group_index", groups, tokens, cumulative=group_list_type == 0)
@@ -221,12 +228,23 @@ def npu_dequant_swiglu_quant(
     _require_halves(x, -1)
     require_choice("quant_mode", quant_mode, [0, 1])
     require_choice("swiglu_mode", swiglu_mode, [0, 1, 2])
+    require_dtype([torch.float32], weight_scale=weight_scale, activation_scale=activation_scale)
+    require_dtype(FLOATS, quant_scale=quant_scale)
+    if quant_scale is not None:
+        require_like(quant_scale, quant_offset=quant_offset)
+    if group_index is not None:
+        require_dtype([torch.int64], group_index=group_index)
+        require_rank(1, 1, group_index=group_index)
+        require(x.shape[-1] % 64 == 0, "with group_index, the last dimension must be a multiple of 64")
     tokens = x.shape[:-1].numel()
     sizes = group_sizes("group_index", [tokens] if group_index is None else group_index, tokens, cumulative=False)
     by_group = partial(_by_group, sizes=sizes)
     y = x.flatten(0, -2)[: sum(sizes)]
     if x.dtype == torch.int32:
         refuse(**{"a floating bias": bias is not None and bias.is_floating_point()})
+        require_dtype([torch.int32], bias=bias)
+        for name, table in (("weight_scale", weight_scale), ("bias", bias)):
+            require(table is None or table.shape[-1:] == x.shape[-1:], f"{name} must have a value for each channel")
         y = widen(y if bias is None else y + by_group("bias", bias))
         if weight_scale is not None:
             y = y * by_group("weight_scale", weight_scale)

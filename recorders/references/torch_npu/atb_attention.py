@@ -16,7 +16,9 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     HALVES,
     refuse,
     require,
+    require_alike_except,
     require_dtype,
+    require_elements,
     require_rank,
     require_shape,
 )
@@ -76,6 +78,10 @@ def _npu_paged_attention(
     require_shape(query.shape[:1], context_lens=context_lens)
     require_shape([*query.shape[:2], value_cache.shape[3]], out=out)
     require(len(block_table) == len(query), "block_table must have a row for each sequence")
+    require_rank(2, 2, block_table=block_table)
+    require_alike_except([3], key_cache=key_cache, value_cache=value_cache)
+    require_dtype([query.dtype], out=out)
+    require_elements(query=query, key_cache=key_cache, value_cache=value_cache, block_table=block_table)
     rows = []
     for token, blocks, length in zip(query.split(1), block_table, context_lens.tolist(), strict=True):
         key, value = read_blocks(key_cache, blocks, length), read_blocks(value_cache, blocks, length)
@@ -117,6 +123,15 @@ def _prefill(
     out: Tensor,
 ) -> None:
     require_dtype([torch.int32], seq_len=seq_len)
+    require_rank(1, 1, seq_len=seq_len)
+    require_dtype([query.dtype], out=out)
+    require_elements(query=query, key=key, value=value, seq_len=seq_len)
+    for name, x, count in (("query", query, heads), ("key", key, key_heads), ("value", value, key_heads)):
+        require_rank(2, 3, **{name: x})
+        require(len(x) == len(query), f"{name} must have as many tokens as query, which has {len(query)}")
+        require(count > 0 and x.shape[1] % count == 0, f"{name} must have {count} heads")
+        require(x.dim() == 2 or x.shape[1] == count, f"{name} must have {count} heads")
+    require(len(out) == len(query), "out must have a row for each token")
     lengths = group_sizes("seq_len", seq_len, len(query), cumulative=False)
     if mask is not None:
         refuse(**{"a mask for each sequence or head": mask.dim() != 2})

@@ -56,10 +56,17 @@ def batch_lengths(name: str, lengths: Sequence[int] | None, batch: int, longest:
     return given
 
 
+def require_batch(name: str, x: Tensor | None, batch: int, heads: int) -> None:
+    """Checks the leading dimensions of a mask or bias that `corner` will cut."""
+    if x is not None:
+        require_rank(4, 4, **{name: x})
+        require(len(x) in (1, batch), f"{name} must have one batch, or one for each of the {batch} sequences")
+        require(x.shape[1] in (1, heads), f"{name} must have one head or {heads}")
+
+
 def corner(x: Tensor, sequence: int, queries: int, keys: int) -> Tensor:
     """One sequence's part of a mask or bias of shape (batch or 1, heads or 1, queries or 1, keys), maybe padded."""
     require(x.shape[-1] >= keys and (x.shape[-2] >= queries or x.shape[-2] == 1), "a mask or bias is too small")
-    require(len(x) == 1 or sequence < len(x), "a mask or bias must have one batch, or one for each sequence")
     return x[sequence if len(x) > 1 else 0, :, :queries, :keys]
 
 

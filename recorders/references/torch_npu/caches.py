@@ -13,9 +13,11 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     refuse,
     refuse_unless,
     require,
+    require_alike_except,
     require_choice,
     require_distinct,
     require_dtype,
+    require_elements,
     require_rank,
     require_shape,
     require_within,
@@ -29,6 +31,7 @@ def write_slots(cache: Tensor, slots: Tensor, tokens: Tensor) -> None:
     require_dtype(INDICES, slots=slots)
     require_shape(tokens.shape[:1], slots=slots)
     require(cache.shape[2:].numel() == tokens.shape[1:].numel(), "a token must be the size of a slot of its cache")
+    require(len(tokens) <= cache.shape[0] * cache.shape[1], "there must be no more tokens than slots")
     require((slots < cache.shape[0] * cache.shape[1]).all(), "a slot lies beyond the cache")
     require_distinct("the list of slots", slots[slots >= 0])
     paged_cache.scatter_(cache, slots, tokens)
@@ -52,6 +55,11 @@ def _npu_reshape_and_cache(
 
     Refuses: NZ caches.
     """
+    require_dtype([key.dtype], value=value)
+    require_alike_except([2], key=key, value=value)
+    # An NZ cache has its heads and head size in dimension 1, and is refused below.
+    if key_cache.shape[2:] == key.shape[1:]:
+        require_alike_except([3], key_cache=key_cache, value_cache=value_cache)
     _npu_reshape_and_cache_siso(key, key_cache, slot_indices)
     _npu_reshape_and_cache_siso(value, value_cache, slot_indices)
 
@@ -67,6 +75,7 @@ def _npu_reshape_and_cache_siso(key: Tensor, key_cache: Tensor, slot_indices: Te
     require_dtype([*HALVES, torch.int8], key=key)
     require_dtype([torch.int32], slot_indices=slot_indices)
     require_rank(3, 3, key=key)
+    require_elements(key=key, key_cache=key_cache)
     refuse(**{"an NZ cache": key_cache.shape[2:] != key.shape[1:]})
     write_slots(key_cache, slot_indices, key)
 
@@ -94,6 +103,12 @@ def npu_scatter_pa_kv_cache(
     require_choice("cache_mode", cache_mode, [None, "Norm", "PA_NZ"])
     require_rank(3, 3, key=key, value=value)
     require_rank(4, 4, key_cache=key_cache, value_cache=value_cache)
+    require_dtype([key.dtype], value=value)
+    require_elements(key=key, value=value)
+    require_alike_except([2], key=key, value=value)
+    require_alike_except([1 if cache_mode == "PA_NZ" else 3], key_cache=key_cache, value_cache=value_cache)
+    if cache_mode == "PA_NZ":
+        require(key_cache.shape[3] * key_cache.element_size() == 32, "an NZ cache's last dimension must be 32 bytes")
     for cache, tokens in ((key_cache, key), (value_cache, value)):
         write_slots(paged_cache.from_nz(cache) if cache_mode == "PA_NZ" else cache, slot_mapping, tokens)
 
@@ -118,6 +133,12 @@ def npu_gather_pa_kv_cache(
     """
     require_rank(4, 4, key_cache=key_cache, value_cache=value_cache)
     require_dtype(INDICES, block_tables=block_tables, seq_lens=seq_lens, seq_offset=seq_offset)
+    require_rank(2, 2, block_tables=block_tables)
+    require_dtype([block_tables.dtype], seq_lens=seq_lens, seq_offset=seq_offset)
+    require_shape([len(block_tables)], seq_offset=seq_offset)
+    require(len(key) == len(value), "key and value must have the same number of tokens")
+    if key_cache.shape[2:] == key.shape[1:]:
+        require_alike_except([2, 3], key_cache=key_cache, value_cache=value_cache)
     lengths = group_sizes("seq_lens", seq_lens.diff() if is_seq_lens_cumsum else seq_lens, len(key), cumulative=False)
     require(len(lengths) == len(block_tables), "block_tables must have a row for each sequence")
     skipped = [0] * len(lengths) if seq_offset is None else (seq_offset // key_cache.shape[1]).tolist()
@@ -166,6 +187,7 @@ def scatter_update_(input: Tensor, indices: Tensor, updates: Tensor, axis: int) 
     require_dtype([input.dtype], updates=updates)
     require_dtype(INDICES, indices=indices)
     require_rank(2, 8, input=input)
+    require_elements(input=input, updates=updates)
     require(-input.dim() < axis < input.dim() and axis != 0, "axis must be a dimension other than the batch")
     require(
         indices.shape in ((len(updates),), (len(updates), 2)), "indices must have one or two numbers for each update"
@@ -214,6 +236,11 @@ def npu_quant_scatter(
     require_choice("quant_axis", quant_axis, [-1, updates.dim() - 1])
     require_dtype([torch.int8], input=input)
     require_rank(3, 8, input=input)
+    require_dtype(HALVES, updates=updates)
+    is_float16 = updates.dtype == torch.float16
+    require_dtype([torch.float32 if is_float16 else updates.dtype], quant_scales=quant_scales)
+    require_dtype([torch.int32 if is_float16 else updates.dtype], quant_zero_points=quant_zero_points)
+    require(axis not in (-1, input.dim() - 1), "axis must not be the last dimension")
     require(updates.shape[-1] % 32 == 0, "the last dimension must be a multiple of 32")
     offset = None if quant_zero_points is None else quant_zero_points.flatten()
     require_shape(updates.shape[-1:], quant_scales=quant_scales.flatten(), quant_zero_points=offset)

@@ -72,6 +72,18 @@ def require_like(model: Tensor, **tensors: Tensor | None) -> None:
     require_shape(model.shape, **tensors)
 
 
+def require_elements(**tensors: Tensor) -> None:
+    for name, tensor in tensors.items():
+        require(tensor.numel(), f"{name} must not be empty")
+
+
+def require_alike_except(axes: Collection[int], **tensors: Tensor) -> None:
+    """Checks that the tensors have one shape, apart from their sizes on `axes`, which count from 0."""
+    shapes = {tuple(-1 if axis in axes else size for axis, size in enumerate(x.shape)) for x in tensors.values()}
+    given = " and ".join(f"{name} {list(x.shape)}" for name, x in tensors.items())
+    require(len(shapes) == 1, f"{given} may differ only in dimension {' or '.join(map(str, axes))}")
+
+
 def require_within(name: str, indices: Tensor, low: int, end: int) -> None:
     require(((indices >= low) & (indices < end)).all(), f"{name} must lie in [{low}, {end})")
 

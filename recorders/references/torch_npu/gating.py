@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import widen
 from goldenstore.recorders.references.torch_npu.constraints import (
@@ -16,9 +15,11 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require,
     require_choice,
     require_dtype,
+    require_elements,
     require_rank,
     require_shape,
 )
+from goldenstore.recorders.references.unrequested import unrequested
 
 
 def _outside_best_groups(scores: Tensor, groups: int, kept: int, summed: int) -> Tensor:
@@ -59,6 +60,7 @@ def npu_moe_gating_top_k_softmax(
     Modes: finished rows; a batch dimension.
     """
     _require_logits(x, k, finished)
+    require_elements(x=x)
     weights = widen(x).softmax(-1).to(x.dtype)
     experts, reported = _best_experts(x, k, finished)
     if x.dtype == torch.float16:
@@ -85,9 +87,9 @@ def npu_moe_gating_top_k_softmax_v2(
     _require_logits(x, k, finished)
     experts, reported = _best_experts(x, k, finished)
     if renorm:
-        return widen(x).gather(-1, experts).softmax(-1).to(x.dtype), reported, torch.zeros(0)
+        return widen(x).gather(-1, experts).softmax(-1).to(x.dtype), reported, unrequested(torch.zeros(0))
     weights = widen(x).softmax(-1)
-    return weights.gather(-1, experts).to(x.dtype), reported, weights if output_softmax else torch.zeros(0)
+    return weights.gather(-1, experts).to(x.dtype), reported, weights if output_softmax else unrequested(torch.zeros(0))
 
 
 @reference("torch_npu.npu_moe_gating_top_k", intermediates="float32 forward")
@@ -123,6 +125,10 @@ def npu_moe_gating_top_k(
     require_shape(x.shape[1:], bias=bias)
     require(x.shape[1] <= 2048, "there may be at most 2048 experts")
     require(k >= 1 and k * group_count <= x.shape[1] * k_group, "the kept groups must hold at least k experts")
+    require(1 <= k_group <= group_count, "between one and all of the groups must be kept")
+    if k_group != group_count != x.shape[1]:
+        padded = -(-x.shape[1] // group_count // 32) * 32
+        require(group_count * padded <= 2048, "the groups, each padded to a multiple of 32, may hold at most 2048")
     weights = torch.sigmoid(widen(x)) if norm_type else widen(x).softmax(-1)
     merit = (weights if bias is None else weights + widen(bias)).detach()
     if group_count != 1:
@@ -131,7 +137,7 @@ def npu_moe_gating_top_k(
     chosen = weights.gather(1, experts)
     if norm_type:
         chosen = chosen / (chosen.sum(-1, keepdim=True) + eps)
-    everything = weights.detach() if out_flag else unspecified(torch.zeros(x.shape))
+    everything = weights.detach() if out_flag else unrequested(torch.zeros(x.shape))
     return (chosen * routed_scaling_factor).to(x.dtype), experts.int(), everything
 
 

@@ -6,7 +6,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import activations, quantisation
 from goldenstore.recorders.references.torch_npu.constraints import (
@@ -30,6 +29,7 @@ from goldenstore.recorders.references.torch_npu.matmul import (
     narrowed,
     scaled_product,
 )
+from goldenstore.recorders.references.unrequested import unrequested
 
 _ACTIVATIONS: dict[int, Callable[[Tensor], Tensor]] = {
     1: torch.relu,
@@ -84,6 +84,8 @@ def npu_grouped_matmul(
         require(group_type is not None, "Requires manual passing group_type, current is None.")
     require_choice("group_type", group_type, [None, -1, 0, _SPLIT_K])
     require_choice("split_item", split_item, [None, 0, 1, 2, 3])
+    if isinstance(group_list, Tensor):
+        require_dtype([torch.int64], group_list=group_list)
     integer = not x[0].is_floating_point()
     refuse(**{"int4 operands of an integer product": integer and torch.int32 in (x[0].dtype, weight[0].dtype)})
     require_dtype([*FLOATS, torch.int8], x=x[0])
@@ -98,12 +100,25 @@ def npu_grouped_matmul(
     if group_type == _SPLIT_K:
         refuse(**{"lists, bias or quantisation with group_type 2": bool(x[1:] or weight[1:] or bias or integer)})
         require(group_list is not None, "group_type 2 needs group_list")
+        require(len(weight[0]) == x[0].shape[1], "x and weight must have the same inner dimension")
+        require_dtype([dtype], weight=weight[0])
         depths = sizes(x[0].shape[1])
         pairs = zip(split_rows(x[0].T, depths), split_rows(weight[0], depths), strict=True)
         return [torch.stack([linear(left.T, right, None) for left, right in pairs]).to(dtype)]
 
     stacked = len(weight) == 1 and weight[0].dim() == 3
     count = len(weight[0]) if stacked else len(weight)
+
+    by_expert = {"bias": bias, "scale": scale, "antiquant_scale": antiquant_scale, "antiquant_offset": antiquant_offset}
+    for name, tensors in by_expert.items():
+        if tensors:
+            require(len(tensors[0] if stacked else tensors) == count, f"{name} must have an entry for each weight")
+    if scale and scale[0].is_floating_point():
+        require_dtype([torch.float32, torch.bfloat16], scale=scale[0])
+    if bias and not integer:
+        require_dtype([dtype, torch.float32], bias=bias[0])
+    if per_token_scale and len(x) == 1:
+        require_shape([len(x[0])], per_token_scale=per_token_scale[0])
 
     def of_group(tensors: Sequence[Tensor] | None, group: int) -> Tensor | None:
         return None if not tensors else tensors[0][group] if stacked else tensors[group]
@@ -155,8 +170,12 @@ def npu_grouped_matmul_swiglu_quant(
     require_shape([len(weight), weight.shape[2]], weight_scale=weight_scale)
     require_shape([len(weight)], group_list=group_list)
     require_shape([len(x)], x_scale=x_scale)
+    require_dtype([torch.int64], group_list=group_list)
+    require_dtype([torch.float32], x_scale=x_scale)
+    require_dtype(FLOATS, weight_scale=weight_scale)
+    require(weight.shape[2] % 2 == 0 and weight.shape[2] <= 10240, "N must be even, and at most 10240")
     sizes = group_sizes("group_list", group_list, len(x), cumulative=True)
     groups = zip(split_rows(x, sizes), weight, weight_scale, split_rows(x_scale, sizes), strict=True)
     product = torch.cat([scaled_product(*group, None, torch.float32) for group in groups])
     values, scale = quantisation.dynamic_quantise(activations.swiglu(product), via_float16=True)
-    return pad_rows(values, len(x)), pad_rows(scale, len(x)), unspecified(torch.zeros(()))
+    return pad_rows(values, len(x)), pad_rows(scale, len(x)), unrequested(torch.zeros(()))

@@ -18,18 +18,23 @@ from goldenstore.recorders.references.torch_npu.attention_inputs import (
     batch_lengths,
     corner,
     from_bnsd,
+    require_batch,
     require_heads,
     to_bnsd,
 )
 from goldenstore.recorders.references.torch_npu.caches import read_blocks
 from goldenstore.recorders.references.torch_npu.constraints import (
+    FLOATS,
     HALVES,
     refuse,
     refuse_unless,
     require,
+    require_alike_except,
     require_choice,
     require_dtype,
+    require_like,
     require_rank,
+    require_shape,
 )
 from goldenstore.recorders.references.torch_npu.groups import group_sizes
 
@@ -52,6 +57,8 @@ class Scaling(NamedTuple):
     def by_head(self, heads: int, head_size: int) -> tuple[Tensor, Tensor | None]:
         assert self.scale is not None
         refuse(**{"scales by token or by head": self.scale.numel() not in (1, heads * head_size)})
+        require_dtype(FLOATS, scale=self.scale)
+        require_like(self.scale, offset=self.offset)
         shape = (1, 1, 1) if self.scale.numel() == 1 else (heads, 1, head_size)
         return self.scale.reshape(shape), None if self.offset is None else self.offset.reshape(shape)
 
@@ -64,6 +71,7 @@ def key_and_value_scalings(scale: Tensor | None, offset: Tensor | None) -> tuple
     if scale is None:
         return UNSCALED, UNSCALED
     require(len(scale) == 2, "antiquant_scale must hold the key's scale, then the value's")
+    require_like(scale, antiquant_offset=offset)
     key_offset, value_offset = (None, None) if offset is None else (offset[0], offset[1])
     return Scaling(scale[0], key_offset), Scaling(scale[1], value_offset)
 
@@ -105,6 +113,14 @@ def _sequences(
     require(lengths, f"a packed layout needs {name}")
     sizes = group_sizes(name, lengths or [], x.shape[2], cumulative=True)
     return list(x[0, :, : sum(sizes)].split(sizes, dim=1))
+
+
+def _require_same_tokens(layout: str | None, **tensors: Tensor | None) -> None:
+    """Checks that the given tensors differ only in their head size. Without a `layout`, they are paged caches."""
+    given = {name: x for name, x in tensors.items() if x is not None}
+    rank = next(iter(given.values())).dim()
+    is_nz = layout is None and rank == 5
+    require_alike_except([2 if is_nz else rank - 1], **given)
 
 
 def _padded(x: Tensor, tokens: int) -> Tensor:
@@ -168,6 +184,8 @@ def infer(
         if query_rope is None:
             # A decoding step ignores sparse_mode, and a mask of two dimensions has a row for each sequence.
             mask = masking.mask
+            if mask is not None and mask.shape[:2] == (1, 1):
+                require(mask.shape[2] in (1, batch), f"atten_mask must have a row for each of the {batch} sequences")
             masking = Masking(mask.transpose(0, 2) if mask is not None and mask.shape[:3] == (1, 1, batch) else mask)
     require(masking.mask is not None or masking.sparse_mode == 0, f"sparse_mode {masking.sparse_mode} needs atten_mask")
 
@@ -180,6 +198,14 @@ def infer(
 
     queries, keys, values = of_queries(query), of_keys(key, key_scaling), of_keys(value, value_scaling)
     require(len(queries) == len(keys), "query and key must have the same number of sequences")
+    require_batch("atten_mask", masking.mask, len(queries), heads)
+    require_batch("pse_shift", bias, len(queries), heads)
+    require_dtype([query.dtype], pse_shift=bias, query_rope=query_rope)
+    require_shape([heads], learnable_sink=sink)
+    require(bias is None or bias.shape[1] == heads, f"pse_shift must have {heads} heads")
+    require_dtype(HALVES, learnable_sink=sink)
+    _require_same_tokens(source if block_table is None else None, key=key, value=value, key_rope=key_rope)
+    _require_same_tokens(source, query=query, query_rope=query_rope)
     if query_rope is not None and key_rope is not None:
         queries = [torch.cat(parts, dim=-1) for parts in zip(queries, of_queries(query_rope), strict=True)]
         keys = [torch.cat(parts, dim=-1) for parts in zip(keys, of_keys(key_rope), strict=True)]
@@ -189,6 +215,7 @@ def infer(
     float16_tile = _FLOAT16_TILE if is_fast and tokens > 1 else 0
     # The kernels for int8 caches restore them in 16 bits, or split the other operand into int8 terms.
     is_float32 = not float16_tile and key_scaling.scale is None and value_scaling.scale is None
+    output_scale_dtypes = [torch.float32] if query.dtype == torch.float16 else [torch.float32, torch.bfloat16]
     outputs, log_sum_exps = [], []
     for index, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
         require_heads(q, k, v, heads)
@@ -208,6 +235,7 @@ def infer(
         if output_scaling.scale is None:
             output = output.to(query.dtype)
         else:
+            require_dtype(output_scale_dtypes, quant_scale2=output_scaling.scale)
             output = quantisation.quantise(output, *output_scaling.by_head(heads, v.shape[2]), divide=False)
         # Zeros are promised for a sequence with no keys, but not for a query whose keys are all masked.
         outputs.append(unspecified(output, blind) if k.shape[1] else output)

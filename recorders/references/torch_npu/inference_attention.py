@@ -13,8 +13,10 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     refuse_unless,
     require,
     require_choice,
+    require_shape,
 )
 from goldenstore.recorders.references.torch_npu.inference import Scaling, infer, key_and_value_scalings
+from goldenstore.recorders.references.unrequested import unrequested
 
 
 @reference("torch_npu.npu_prompt_flash_attention")
@@ -49,6 +51,8 @@ def npu_prompt_flash_attention(
     """
     refuse(padding_mask=padding_mask, deq_scale1=deq_scale1, quant_scale1=quant_scale1, deq_scale2=deq_scale2)
     require_choice("input_layout", input_layout, ["BSH", "BSND", "BNSD", "BNSD_BSND", "TND"])
+    if input_layout != "TND":
+        require_shape(key.shape, value=value)
     return infer(
         query,
         key,
@@ -102,6 +106,7 @@ def npu_incre_flash_attention(
     refuse(dequant_scale1=dequant_scale1, quant_scale1=quant_scale1, dequant_scale2=dequant_scale2)
     require_choice("input_layout", input_layout, ["BSH", "BSND", "BNSD"])
     require(to_bnsd(query, input_layout, num_heads).shape[2] == 1, "each sequence must have one query")
+    require_shape(key.shape, value=value)
     key_scaling, value_scaling = key_and_value_scalings(antiquant_scale, antiquant_offset)
     return infer(
         query,
@@ -209,7 +214,7 @@ def npu_fused_infer_attention_score(
         value_scaling=value_scaling,
         output_scaling=Scaling(quant_scale2, quant_offset2),
     )
-    return output, log_sum_exp if softmax_lse_flag else torch.zeros(0)
+    return output, log_sum_exp if softmax_lse_flag else unrequested(torch.zeros(0))
 
 
 @reference("torch_npu.npu_fused_infer_attention_score_v2")
@@ -296,4 +301,4 @@ def npu_fused_infer_attention_score_v2(
         output_scaling=Scaling(quant_scale_out, quant_offset_out),
         sink=learnable_sink,
     )
-    return output, log_sum_exp if return_softmax_lse else torch.zeros(0)
+    return output, log_sum_exp if return_softmax_lse else unrequested(torch.zeros(0))

@@ -18,6 +18,8 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require,
     require_choice,
     require_dtype,
+    require_elements,
+    require_like,
     require_rank,
     require_shape,
 )
@@ -33,6 +35,7 @@ def int4_matrix(packed: Tensor) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    require(bias is None or bias.shape[-1:] == weight.shape[-1:], "bias must have a value for each channel")
     product = widen(x) @ widen(weight)
     return product if bias is None else product + widen(bias)
 
@@ -42,6 +45,8 @@ def dequantised_weight(weight: Tensor, scale: Tensor, offset: Tensor | None, gro
 
     If `group` is not 0, each row of the scale and offset applies to that many consecutive rows of the weight.
     """
+    require_dtype([dtype], antiquant_scale=scale)
+    require_like(scale, antiquant_offset=offset)
     if group:
         require_shape([-(-len(weight) // group), weight.shape[1]], antiquant_scale=scale, antiquant_offset=offset)
         rows = torch.arange(len(weight)) // group
@@ -59,6 +64,9 @@ def scaled_product(
     x: Tensor, weight: Tensor, scale: Tensor | None, token_scale: Tensor | None, bias: Tensor | None, dtype: torch.dtype
 ) -> Tensor:
     """An integer product, scaled unless `dtype` is int32. An integer bias comes before the scale, any other after."""
+    require_dtype([torch.int32, *FLOATS], bias=bias)
+    require(bias is None or bias.shape[-1:] == weight.shape[-1:], "bias must have a value for each channel")
+    require_dtype([torch.float32], pertoken_scale=token_scale)
     product = quantisation.integer_matmul(x, weight)
     if bias is not None and not bias.is_floating_point():
         product, bias = product + bias, None
@@ -133,6 +141,9 @@ def npu_quant_matmul_reduce_sum(
     assert x1_scale is not None and x2_scale is not None
     require_dtype([torch.int8], x1=x1, x2=x2)
     require_rank(3, 3, x1=x1, x2=x2)
+    require(len(x1) == len(x2), "x1 and x2 must have the same batch")
+    require_dtype([torch.float32], x1_scale=x1_scale)
+    require_dtype([torch.bfloat16], x2_scale=x2_scale)
     require_shape(x1.shape[:2], x1_scale=x1_scale)
     require_shape(x2.shape[2:], x2_scale=x2_scale)
     products = widen(quantisation.integer_matmul(x1, x2)) * x1_scale.unsqueeze(-1) * widen(x2_scale)
@@ -205,6 +216,9 @@ def npu_transpose_batchmatmul(
     require_choice("perm_x2", right, [[0, 1, 2], [0, 2, 1]])
     require_choice("perm_y", list(perm_y or [1, 0, 2]), [[1, 0, 2]])
     require(weight.shape[1] % 16 == weight.shape[2] % 16 == 0, "K and N must be multiples of 16")
+    require_elements(input=input, weight=weight)
+    require(split > 0 and len(weight) % split == 0, "batch_split_factor must divide the batch")
+    require(max(weight.shape) < 65536, "the batch, K and N must be less than 65536")
     product = torch.bmm(widen(input.permute(left)), widen(weight.permute(right))).transpose(0, 1)
     if split > 1:
         product = product.reshape(len(product), split, -1).transpose(0, 1)
@@ -268,11 +282,18 @@ def npu_ffn(
     require_dtype(HALVES, x=x)
     require_dtype([x.dtype], weight1=weight1, weight2=weight2)
     require_rank(2, 8, x=x)
+    require(x.dtype == torch.float16 or not activation.endswith("glu"), "a gated unit takes only float16")
+    require_choice("inner_precise", inner_precise, [None, 0, 1])
+    require_dtype([torch.float16 if x.dtype == torch.float16 else torch.float32], bias1=bias1, bias2=bias2)
     require(weight2.shape[-1] == x.shape[-1], "the second product must restore the hidden size")
     rows, experts = x.flatten(0, -2), expert_tokens or expert_tokens_index
     sizes = group_sizes("expert_tokens", experts or [len(rows)], len(rows), cumulative=not expert_tokens)
     require(sum(sizes) == len(rows), "the experts must take all the tokens")
     require_rank(3 if experts else 2, 3 if experts else 2, weight1=weight1, weight2=weight2)
+    if experts:
+        require(len(weight1) == len(weight2) == len(experts), "each weight must have a matrix for each expert")
+    require_shape([*weight1.shape[:-2], weight1.shape[-1]], bias1=bias1)
+    require_shape([*weight2.shape[:-2], weight2.shape[-1]], bias2=bias2)
 
     def layer(tokens: Tensor, weight: Tensor, bias: Tensor | None, expert: int) -> Tensor:
         if experts:

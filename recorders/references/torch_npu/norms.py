@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import activations, norms, quantisation, widen
 from goldenstore.recorders.references.maths.rounding import rounded_to
@@ -17,10 +16,12 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     refuse,
     require,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
     require_shape,
 )
+from goldenstore.recorders.references.unrequested import unrequested
 
 
 def _normalised_dims(x: Tensor, gamma: Tensor) -> int:
@@ -45,6 +46,7 @@ def npu_rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[T
 
     Modes: gamma in the input's dtype or float32; gradients.
     """
+    require(epsilon >= 0, "epsilon must not be negative")
     # Some tilings, and those of npu_add_rms_norm, round the normalised values to gamma's dtype before multiplying.
     output, rstd = norms.rms_norm(input, gamma, epsilon, dims=_normalised_dims(input, gamma), rounds_to=gamma.dtype)
     return output.to(input.dtype), rstd.detach()
@@ -72,6 +74,7 @@ def npu_add_rms_norm_cast(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """`npu_add_rms_norm` with a float32 copy of the result in front."""
     require_dtype(HALVES, x1=x1)
+    require(epsilon >= 0, "epsilon must not be negative")
     if x1.dtype == torch.float16:
         output, rstd, x = npu_add_rms_norm(x1, x2, gamma, epsilon)
     else:
@@ -102,6 +105,9 @@ def npu_rms_norm_quant(
     require_dtype([x.dtype], gamma=gamma, beta=beta)
     require_shape(x.shape[-1:], gamma=gamma.flatten(), beta=beta.flatten())
     require_shape([1], scale=scale, offset=offset)
+    if x.dtype in HALVES:
+        require_dtype([x.dtype], scale=scale)
+        require_dtype([torch.int8], offset=offset)
     normalised = norms.rms_norm(x, gamma.flatten(), epsilon).output + widen(beta.flatten())
     # The operator's page says that it multiplies, but CANN's kernel and op-plugin's test both divide.
     return quantisation.quantise(normalised, scale, offset, via_float16=True)
@@ -131,6 +137,11 @@ def npu_add_rms_norm_quant(
     """
     chosen_dtype("dst_type", dst_type, [torch.int8])
     require(axis == -1, "axis must be -1")
+    require_dtype(HALVES, x1=x1)
+    require_dtype([x1.dtype], beta=beta)
+    is_float16 = x1.dtype == torch.float16
+    require_dtype([torch.float32 if is_float16 else x1.dtype], scales1=scales1, scales2=scales2)
+    require_dtype([torch.int32 if is_float16 else x1.dtype], zero_points1=zero_points1, zero_points2=zero_points2)
     require_shape(
         gamma.shape, scales1=scales1, zero_points1=zero_points1, beta=beta, scales2=scales2, zero_points2=zero_points2
     )
@@ -143,7 +154,7 @@ def npu_add_rms_norm_quant(
         normalised = normalised + widen(beta)
     first = quantisation.quantise(normalised, scales1, zero_points1, divide=div_mode, via_float16=True)
     if scales2 is None:
-        return first, unspecified(torch.zeros(x.shape, dtype=torch.int8)), x
+        return first, unrequested(torch.zeros(x.shape, dtype=torch.int8)), x
     return first, quantisation.quantise(normalised, scales2, zero_points2, divide=div_mode, via_float16=True), x
 
 
@@ -172,6 +183,7 @@ def npu_add_rms_norm_dynamic_quant(
     require_shape(x1.shape[-1:], gamma=gamma)
     require_like(gamma, smooth_scale1=smooth_scale1, smooth_scale2=smooth_scale2, beta=beta)
     wanted = output_mask or (True, smooth_scale1 is not None and smooth_scale2 is not None)
+    require(epsilon > 0, "epsilon must be positive")
     require(any(wanted), "output_mask must ask for at least one result")
     x = _residual_sum(x1, x2, gamma)
     normalised = norms.rms_norm(x, gamma, epsilon).output
@@ -181,7 +193,7 @@ def npu_add_rms_norm_dynamic_quant(
     def quantised(smooth: Tensor | None, is_wanted: bool) -> tuple[Tensor, Tensor]:
         if not is_wanted:
             require(smooth is None, "a smoothing scale was given for a result that is not asked for")
-            return unspecified(torch.zeros((), dtype=torch.int8)), unspecified(torch.zeros(()))
+            return unrequested(torch.zeros((), dtype=torch.int8)), unrequested(torch.zeros(()))
         smoothed = normalised if smooth is None else normalised * widen(smooth)
         return quantisation.dynamic_quantise(smoothed, via_float16=True)
 
@@ -201,13 +213,17 @@ def npu_add_layer_norm(
     """
     refuse(**{"gamma of several dimensions": gamma.dim() > 1})
     require_dtype(FLOATS, x1=x1, x2=x2)
+    require(x1.dtype == x2.dtype or torch.float32 in (x1.dtype, x2.dtype), "x1 and x2 must not be two 16-bit dtypes")
+    require_dtype([torch.promote_types(x1.dtype, x2.dtype), torch.float32], gamma=gamma)
+    require_rank(1, 8, x1=x1)
+    require_elements(x1=x1)
     require_shape(x1.shape, x2=x2)
     require_like(gamma, beta=beta)
     require_shape(x1.shape[-1:], gamma=gamma)
     total = widen(x1) + widen(x2)
     output, mean, rstd = norms.layer_norm(total, gamma, beta, epsilon)
     x = total.to(torch.promote_types(x1.dtype, x2.dtype))
-    return output.to(x.dtype), mean.detach(), rstd.detach(), x if additional_output else unspecified(x.detach().clone())
+    return output.to(x.dtype), mean.detach(), rstd.detach(), x if additional_output else unrequested(x.detach().clone())
 
 
 @reference("torch_npu.npu_deep_norm", intermediates="float32")
@@ -219,6 +235,9 @@ def npu_deep_norm(
     Modes: gradients.
     """
     require_like(x, gx=gx)
+    require_dtype([x.dtype], gamma=gamma)
+    require_rank(2, 8, x=x)
+    require_elements(x=x)
     require_like(gamma, beta=beta)
     dims = _normalised_dims(x, gamma)
     output, mean, rstd = norms.layer_norm(alpha * widen(x) + widen(gx), gamma, beta, epsilon, dims=dims)
@@ -251,6 +270,9 @@ def _group_norm_swish(
         x.numel() and groups > 0 and x.shape[1] % groups == 0, "the groups must divide a non-empty input's channels"
     )
     require_shape(x.shape[1:2], weight=weight, bias=bias)
+    require_dtype([x.dtype, torch.float32], weight=weight, bias=bias)
+    if weight is not None:
+        require_like(weight, bias=bias)
     output, mean, rstd = normalise(widen(x).reshape(len(x), groups, -1), epsilon)
     output = output.reshape(*x.shape[:2], -1)
     if weight is not None:
@@ -266,6 +288,7 @@ def npu_group_norm_silu(
     input: Tensor, weight: Tensor | None, bias: Tensor | None, group: int, eps: float = 1e-5
 ) -> tuple[Tensor, Tensor, Tensor]:
     """SiLU of a group norm, with each group's mean and reciprocal deviation."""
+    require(eps > 0, "eps must be positive")
     return _group_norm_swish(input, group, weight, bias, eps, 1, _norm_in_one_pass)
 
 

@@ -72,6 +72,11 @@ def npu_quantize(
         axis = -2 if axis == -2 else -1
     require(-input.dim() <= axis < input.dim(), f"axis {axis} is out of range")
 
+    if zero_points is not None:
+        require(zero_points.numel() == scales.numel(), "scales and zero_points must have the same size")
+        dividing = [torch.int8, torch.uint8, torch.int32, torch.bfloat16, torch.float32]
+        require_dtype(dividing if div_mode else [scales.dtype], zero_points=zero_points)
+
     def along_axis(x: Tensor) -> Tensor:
         require(x.numel() in (1, input.shape[axis]), "scales and zero_points must have one value, or one per channel")
         return widen(x).reshape(-1, *[1] * (input.dim() - 1 - axis % input.dim()))
@@ -95,6 +100,7 @@ def npu_group_quant(
     require_dtype(FLOATS, x=x, scale=scale)
     require_rank(2, 2, x=x)
     require_shape([len(scale), x.shape[1]], scale=scale)
+    require_dtype([scale.dtype], offset=offset)
     require(offset is None or offset.numel() == 1, "offset must be one number")
     scaled = widen(x) * widen(_rows_of(scale, group_index, len(x)))
     return _rounded(scaled if offset is None else scaled + widen(offset), _STORAGE.get(dtype, dtype))
@@ -103,13 +109,16 @@ def npu_group_quant(
 def _smoothed(x: Tensor, scales: Tensor | None, group_index: Tensor | None, mode: str, dst_type_max: float) -> Tensor:
     refuse_unless("quant_mode", mode, ["pertoken"])
     refuse(dst_type_max=dst_type_max != 0)
-    require_dtype(HALVES, input=x, smooth_scales=scales)
+    require_dtype(HALVES, input=x)
+    require_dtype([x.dtype], smooth_scales=scales)
+    require_dtype([torch.int32], group_index=group_index)
     require_rank(2, 8, input=x)
     if scales is None:
         require(group_index is None, "group_index needs smooth_scales")
         return x
     require_shape(x.shape[-1:] if group_index is None else [len(scales), x.shape[-1]], smooth_scales=scales)
     if group_index is not None:
+        require(len(scales) <= 1024, "there may be at most 1024 groups")
         scales = _rows_of(scales, group_index, x.shape[:-1].numel()).reshape(x.shape)
     return widen(x) * widen(scales)
 
@@ -194,6 +203,7 @@ def npu_trans_quant_param(scale: Tensor, offset: Tensor | None = None, round_mod
     refuse_unless("round_mode", round_mode, [None, 0])
     require_dtype([torch.float32], scale=scale, offset=offset)
     require_rank(1, 2, scale=scale)
+    require(0 < scale.numel() == scale.shape[-1], "scale must have one row, which is not empty")
     # The scale's top 19 bits; a 9-bit offset from bit 37; and bit 46, which asks for a signed result.
     packed = (scale.contiguous().view(torch.int32).long() & 0xFFFFE000) | 1 << 46
     if offset is None:

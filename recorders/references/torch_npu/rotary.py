@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import norms, paged_cache, quantisation, rotary
 from goldenstore.recorders.references.maths.rounding import in_float32_if
@@ -17,14 +16,19 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     refuse,
     refuse_unless,
     require,
+    require_alike_except,
     require_choice,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
     require_shape,
     require_within,
 )
 from goldenstore.recorders.references.torch_npu.groups import row_groups
+from goldenstore.recorders.references.unrequested import unrequested
+
+_MROPE_SECTIONS = ([16, 24, 24], [8, 12, 12], [24, 20, 20], [16, 16, 16, 16])
 
 
 def _turn(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Tensor:
@@ -63,6 +67,12 @@ def npu_apply_rotary_pos_emb(
     require_like(cos, sin=sin)
     require_rank(len(layout), len(layout), query=query, key=key, cos=cos)
     require(cos.shape[layout.index("N")] == 1, "cos and sin must have one head")
+    require_alike_except([layout.index("N")], query=query, key=key)
+    if layout in ("BSND", "TND") and rotary_mode == "half" and cos.shape[-1] == query.shape[-1]:
+        # This is the one form that every chip has, so it gets the limits of the A2. The others are the Ascend950's.
+        require_alike_except([layout.index("N")], query=query, cos=cos)
+        require_choice("the head size", query.shape[-1], [64, 128])
+        require_elements(query=query, key=key)
     # The float16 kernel rounds both products and their sum.
     with in_float32_if(query.dtype != torch.float16):
         for x in (query, key):
@@ -81,6 +91,8 @@ def npu_interleave_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     require_like(cos, sin=sin)
     require_rank(4, 4, x=x, cos=cos)
     require(x.shape[3] == cos.shape[3] == 64 and cos.shape[1] == 1, "the head size must be 64, and cos have one head")
+    require(len(cos) == len(x) and cos.shape[2] in (1, x.shape[2]), "cos must have the batch of x, and its length or 1")
+    require_elements(x=x)
     return _turn(rotary.deinterleave(x), cos, sin)
 
 
@@ -107,6 +119,8 @@ def npu_mrope(
     require_dtype(INDICES, positions=positions)
     require_rank(2, 2, query=query, key=key, cos_sin_cache=cos_sin_cache)
     require_within("positions", positions, 0, len(cos_sin_cache))
+    require(len(query) == len(key), "query and key must have the same number of tokens")
+    require_elements(query=query, key=key)
     size = cos_sin_cache.shape[1]
     step = 64 // query.element_size()
     require(size % step == head_size % step == 0, f"the head size and the rotary size must be multiples of {step}")
@@ -114,6 +128,7 @@ def npu_mrope(
     if mrope_section and any(mrope_section):
         require_shape([len(mrope_section), len(query)], positions=positions)
         require(2 * sum(mrope_section) == size, "mrope_section must add up to half the rotary size")
+        require_choice("mrope_section", list(mrope_section), _MROPE_SECTIONS)
         source = row_groups(mrope_section)
         if cache_mode == "interleave":
             require(len(mrope_section) == 3, "an interleaved cache takes three sections")
@@ -140,6 +155,10 @@ def _npu_rotary_embedding(
     require_dtype([query.dtype], key=key)
     require_within("positions", positions, 0, len(cos_sin_cache))
     refuse(**{"a partial rotary size": cos_sin_cache.shape[-1] != head_size})
+    require_dtype(FLOATS, cos_sin_cache=cos_sin_cache)
+    require_dtype(INDICES, positions=positions)
+    require(len(query) == len(key) == positions.numel(), "query and key must have a row for each position")
+    require_elements(query=query, key=key)
     cos_sin = cos_sin_cache[positions.flatten().long()]
     # The float16 kernel rounds both products and their sum.
     with in_float32_if(query.dtype != torch.float16):
@@ -206,6 +225,13 @@ def npu_kv_rmsnorm_rope_cache(
     require_dtype(HALVES, kv=kv)
     require_dtype([kv.dtype], gamma=gamma, cos=cos, sin=sin, v=v)
     require(cos.shape == sin.shape and cos.shape[-1] == 64, "cos and sin must have one shape, which ends in 64")
+    require(cos.shape[:-1] in ((batch, 1, length), (batch, 1, 1)), "cos must have the batch of kv, and its length or 1")
+    require_elements(kv=kv)
+    require_alike_except([3], k_cache=k_cache, ckv_cache=ckv_cache)
+    require_dtype([torch.float32], k_rope_scale=k_rope_scale, c_kv_scale=c_kv_scale)
+    if cache_mode == "Norm":
+        require(k_cache.shape[:2] == (batch, 1), "a Norm cache must have one head, and a row for each sequence")
+        require(v is not None or (k_rope_scale is None and c_kv_scale is None), "a Norm cache takes no scales")
     normalised = norms.rms_norm(kv[..., : len(gamma)], gamma, epsilon).output
     turned = rotary.embed(rotary.deinterleave(kv[..., 512:] if v is None else normalised[..., :64]), cos, sin)
     turned, latent = (
@@ -223,5 +249,5 @@ def npu_kv_rmsnorm_rope_cache(
             cache = paged_cache.from_nz(cache.view(len(cache), -1, cache.shape[1], 32 // cache.element_size()))
         write_slots(cache, slots, tokens.flatten(0, 2))
     if not is_output_kv or cache_mode == "Norm":
-        turned, latent = unspecified(kv.new_zeros(turned.shape)), unspecified(kv.new_zeros(latent.shape))
+        turned, latent = unrequested(kv.new_zeros(turned.shape)), unrequested(kv.new_zeros(latent.shape))
     return k_cache, ckv_cache, turned.to(kv.dtype), latent.to(kv.dtype)

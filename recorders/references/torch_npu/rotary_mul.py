@@ -5,6 +5,20 @@ from torch import Tensor
 from goldenstore.recorders.calibration import in_float32
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths.rotary import embed
+from goldenstore.recorders.references.torch_npu.constraints import require, require_shape
+
+_LONGEST_HEAD = 896
+# The leading dimensions that a table may share with a 4-D input. It has size 1 in the others.
+_TABLE_AXES = {"interleave": [{0}, {1}, {2}], "half": [{0}, {1}, {2}, {0, 1}, {0, 2}, {0, 1, 2}]}
+
+
+def _require_tiling(x: Tensor, cos: Tensor, sin: Tensor, mode: str) -> None:
+    """Checks the limits of the A2's kernel, which reads a 3-D input as a batch of one."""
+    require_shape(cos.shape, r2=sin)
+    require(x.shape[-1] <= _LONGEST_HEAD, f"the last dimension must be at most {_LONGEST_HEAD}")
+    sizes, table = ([1, *tensor.shape[:-1]][-3:] for tensor in (x, cos))
+    layouts = [[size if axis in shared else 1 for axis, size in enumerate(sizes)] for shared in _TABLE_AXES[mode]]
+    require(table in layouts, f"the {mode} mode cannot broadcast r1 of {list(cos.shape)} to {list(x.shape)}")
 
 
 @reference("torch_npu.npu_rotary_mul")
@@ -26,5 +40,6 @@ def npu_rotary_mul(
     if rotate is not None:
         # Where this kernel rounds is not known, so it may round at every step.
         return input * cos + input @ rotate * sin
+    _require_tiling(input, r1, r2, rotary_mode)
     with in_float32():
         return embed(input, cos, sin, interleaved=rotary_mode == "interleave").to(input.dtype)

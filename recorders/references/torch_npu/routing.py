@@ -25,6 +25,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_within,
 )
 from goldenstore.recorders.references.torch_npu.groups import pad_rows, row_groups
+from goldenstore.recorders.references.unrequested import unrequested
 
 
 def _places(order: Tensor, count: int) -> Tensor:
@@ -46,6 +47,7 @@ def npu_moe_init_routing(
     require_dtype([torch.int32], row_idx=row_idx, expert_idx=expert_idx)
     require_rank(2, 2, x=x, expert_idx=expert_idx)
     require_shape([len(x), expert_idx.shape[1]], row_idx=row_idx, expert_idx=expert_idx)
+    require(active_num >= 0, "active_num must not be negative")
     require_within("row_idx", row_idx, 0, row_idx.numel())
     require_distinct("row_idx", row_idx)
     experts, order = expert_idx.flatten().sort(stable=True)
@@ -97,6 +99,8 @@ def npu_moe_init_routing_v2(
     require_choice("drop_pad_mode", drop_pad_mode, [0, 1])
     require_choice("expert_tokens_num_type", expert_tokens_num_type, [0, 1, 2])
     require_choice("row_idx_type", row_idx_type, [0, 1])
+    require_dtype([torch.float32], scale=scale, offset=offset)
+    require(active_num >= -1, "active_num must be at least -1")
     first, end = active_expert_range or (0, expert_num)
     require(0 <= first < end, "expert_num or active_expert_range must name some experts")
     copies, k = expert_idx.numel(), expert_idx.shape[1]
@@ -125,9 +129,13 @@ def npu_moe_init_routing_v2(
     if quant_mode == 0:
         require(scale is not None and offset is not None, "static quantisation needs scale and offset")
         assert scale is not None and offset is not None
+        require_shape([1], scale=scale, offset=offset)
         # The kernel works in float16.
         tokens = quantisation.saturate(tokens.half() * scale.half() + offset.half())
     elif quant_mode == 1:
+        if scale is not None and len(x):
+            fits = scale.shape in ((1, x.shape[1]), (end - first, x.shape[1]))
+            require(fits, "scale must have a row for each local expert, or one for all")
         smooth = torch.ones(1) if scale is None or not len(x) else scale if len(scale) == 1 else scale[experts[kept]]
         with in_float32():
             tokens, scales = quantisation.dynamic_quantise(widen(tokens) * smooth, via_float16=True)
@@ -142,7 +150,7 @@ def npu_moe_init_routing_v2(
     else:
         tokens = pad_rows(tokens, rows)
     scales = pad_rows(torch.zeros(0) if scales is None else scales, rows)
-    return tokens, indices, tally if expert_tokens_num_flag else unspecified(tally), scales
+    return tokens, indices, tally if expert_tokens_num_flag else unrequested(tally), scales
 
 
 @reference("torch_npu.npu_moe_compute_expert_tokens")
@@ -180,9 +188,11 @@ def npu_moe_re_routing(
     require_dtype(INDICES, expert_token_num_per_rank=counts)
     require_rank(2, 2, tokens=tokens, expert_token_num_per_rank=counts)
     require_shape([len(tokens)], per_token_scales=per_token_scales)
+    require_dtype([torch.float32], per_token_scales=per_token_scales)
+    require(0 < tokens.shape[1] <= 16384, "a token must have 1 to 16384 values")
     require(counts.sum() == len(tokens), "the counts must add up to the number of tokens")
     order = (row_groups(counts.flatten().tolist()) % counts.shape[1]).argsort(stable=True)
-    scales = unspecified(torch.zeros(len(tokens))) if per_token_scales is None else per_token_scales[order]
+    scales = unrequested(torch.zeros(len(tokens))) if per_token_scales is None else per_token_scales[order]
     return tokens[order], scales, order.int(), counts.sum(0).to(counts.dtype)
 
 
@@ -232,6 +242,7 @@ def npu_moe_token_unpermute(
     if probs is None:
         return copies
     require(probs.dim() == 2 and probs.numel() == len(copies), "probs must have a row for each token")
+    require(probs.shape[1] <= 512, "a token may have at most 512 copies")
     return (widen(copies).unflatten(0, probs.shape) * widen(probs).unsqueeze(-1)).sum(1).to(copies.dtype)
 
 
@@ -271,6 +282,7 @@ def npu_moe_finalize_routing(
     if bias is not None:
         require(experts is not None, "bias needs expert_for_source_row")
         assert experts is not None
+        require(bias.shape[1:] == rows.shape[1:] and len(bias) >= k, "bias must have a row for each expert")
         refuse(**{"a bias for dropped copies": bool((places < 0).any())})
         require_within("expert_for_source_row", experts, 0, len(bias))
     # The float16 kernel rounds every sum and product. The bfloat16 one works in float32.

@@ -20,6 +20,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_shape,
     require_within,
 )
+from goldenstore.recorders.references.unrequested import unrequested
 
 
 @reference("torch_npu.npu_scaled_masked_softmax")
@@ -38,6 +39,7 @@ def npu_scaled_masked_softmax(x: Tensor, mask: Tensor, scale: float = 1, fixed_t
         all(32 <= size <= 4096 and size % 32 == 0 for size in x.shape[2:]),
         "the last two dimensions must be multiples of 32, at most 4096",
     )
+    require(mask.dim() == 4 and mask.shape[2:] == x.shape[2:], "mask must have four dimensions, and the last two of x")
     # The float16 kernel rounds the scale and the product. The backward kernel reads the rounded result.
     with in_float32_if(x.dtype != torch.float16):
         scores = widen(x * scale) if x.dtype == torch.float16 else widen(x) * scale
@@ -102,7 +104,8 @@ def npu_cross_entropy_loss(
         loss = (1 - label_smoothing) * loss + label_smoothing * spread
     if reduction != "none":
         loss = loss.sum(0, keepdim=True) / (row_weight.sum() if reduction == "mean" else 1)
-    return loss.to(input.dtype), log_prob.detach().to(input.dtype), input.new_zeros(0), input.new_zeros(0)
+    z_loss = unrequested(input.new_zeros(0)), unrequested(input.new_zeros(0))
+    return loss.to(input.dtype), log_prob.detach().to(input.dtype), *z_loss
 
 
 @reference("torch_npu.npu_top_k_top_p", intermediates="float32")

@@ -13,6 +13,7 @@ from goldenstore.recorders.references.torch_npu.attention_inputs import (
     Masking,
     corner,
     from_bnsd,
+    require_batch,
     require_heads,
     to_bnsd,
 )
@@ -22,11 +23,13 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require,
     require_choice,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
     require_shape,
 )
 from goldenstore.recorders.references.torch_npu.groups import group_sizes
+from goldenstore.recorders.references.unrequested import unrequested
 
 # The operator repeats each row's float32 maximum and sum eight times, to fill a 32-byte block.
 _LANES = 8
@@ -94,6 +97,11 @@ def npu_fusion_attention(
         sequences = list(zip(queries, key[0].split(lengths, dim=1), value[0].split(lengths, dim=1), strict=True))
     else:
         sequences = list(zip(query, key, value, strict=True))
+    require_batch("atten_mask", masking.mask, len(sequences), head_num)
+    require_batch("pse", pse, len(sequences), head_num)
+    if masking.mask is not None and sparse_mode < 2 and layout != "TND":
+        require_shape([*masking.mask.shape[:2], query.shape[2], key.shape[2]], atten_mask=masking.mask)
+    require(pse is None or pse.shape[1::2] == (head_num, key.shape[2]), "pse must have each head and each key")
     parts = []
     for index, (q, k, v) in enumerate(sequences):
         size = q.shape[1], k.shape[1]
@@ -119,7 +127,7 @@ def npu_fusion_attention(
     output = from_bnsd(output.to(query.dtype), layout)
     # Without dropout, the seed and the offset that come back may never have been set.
     random_state = unspecified(torch.tensor(seed)), unspecified(torch.tensor(offset))
-    return output, statistic(maxima), statistic(sums), query.new_zeros(0), *random_state, scores
+    return output, statistic(maxima), statistic(sums), unrequested(query.new_zeros(0)), *random_state, scores
 
 
 @reference("torch_npu.npu_attention_update", intermediates="float32")
@@ -136,6 +144,9 @@ def npu_attention_update(
     require_dtype(FLOATS, local_out=local_out[0])
     require_rank(2, 2, local_out=local_out[0])
     require_shape(local_out[0].shape[:1], lse=lse[0])
+    for total, part in zip(lse, local_out, strict=True):
+        require_like(lse[0], lse=total)
+        require_like(local_out[0], local_out=part)
     require(local_out[0].shape[1] in range(8, 513, 8), "the head size must be a multiple of 8, at most 512")
     output, total = attention.merge(torch.stack(list(local_out)), torch.stack(list(lse)))
     return output.to(local_out[0].dtype), total if update_type else None
@@ -173,6 +184,16 @@ def npu_ring_attention_update(
         cur_softmax_max=cur_softmax_max,
         cur_softmax_sum=cur_softmax_sum,
     )
+    require_elements(prev_attn_out=prev_attn_out)
+    batch, heads, tokens, head_size = to_bnsd(prev_attn_out, input_layout, prev_softmax_max.shape[1]).shape
+    rows = [tokens, heads] if input_layout == "TND" else [batch, heads, tokens]
+    require_shape([*rows, _LANES], prev_softmax_max=prev_softmax_max)
+    if input_layout == "TND":
+        require_dtype([torch.int64], actual_seq_qlen=actual_seq_qlen)
+        require(heads <= 256 and head_size in range(64, 769, 64), "TND takes up to 256 heads of 64, 128 ... 768")
+        assert actual_seq_qlen is not None
+        sizes = group_sizes("actual_seq_qlen", actual_seq_qlen, tokens, cumulative=True)
+        require(sum(sizes) == tokens, "actual_seq_qlen must end at the number of tokens")
     row_max = torch.maximum(prev_softmax_max, cur_softmax_max)
     previous = prev_softmax_sum * torch.exp(prev_softmax_max - row_max)
     current = cur_softmax_sum * torch.exp(cur_softmax_max - row_max)

@@ -7,6 +7,7 @@ import torch
 
 from goldenstore.errors import Unsupported
 from goldenstore.recorders.references.maths import attention, quantisation
+from goldenstore.recorders.references.torch_npu.rotary_mul import npu_rotary_mul
 from tests.recorders.references.torch_npu.calls import FUSED, call_maker, small_cases
 
 WITHOUT_EFFECT = {
@@ -80,6 +81,51 @@ def test_a_mode_that_is_not_modelled_is_refused_by_name(name, case, changed, nam
 def test_a_call_outside_the_documented_limits_is_rejected(name, case, changed, message):
     with pytest.raises(RuntimeError, match=message):
         call_with(name, case, **changed)
+
+
+def doubled(axis):
+    return lambda x: torch.cat((x, x), axis)
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "argument", "change", "message"),
+    [
+        ("_npu_reshape_and_cache", "padding-slots", "value_cache", doubled(1), "may differ only in dimension 3"),
+        ("_npu_reshape_and_cache", "padding-slots", "key_cache", doubled(0), "may differ only in dimension 3"),
+        ("_npu_paged_attention", "awkward", "value_cache", doubled(1), "may differ only"),
+        ("_npu_flash_attention_unpad", "awkward", "value", doubled(0), "as many tokens as query"),
+        ("_npu_flash_attention_unpad", "awkward", "value", doubled(1), "must have 2 heads"),
+        ("npu_scatter_pa_kv_cache", "awkward", "value_cache", doubled(1), "may differ only"),
+        ("npu_gather_pa_kv_cache", "awkward", "value_cache", doubled(1), "may differ only"),
+        ("npu_fused_infer_attention_score", "mask-and-bias", "atten_mask", doubled(0), "each of the 2 sequences"),
+        ("npu_fused_infer_attention_score", "lengths", "value", doubled(1), "may differ only"),
+        ("npu_fused_infer_attention_score", "paged-int8", "value", doubled(0), "may differ only"),
+        ("npu_incre_flash_attention", "mask-and-bias", "atten_mask", doubled(0), "each of the 2 sequences"),
+        ("npu_incre_flash_attention", "layouts", "value", doubled(2), "value must have shape"),
+        ("npu_fusion_attention", "mask-and-bias", "atten_mask", doubled(1), "atten_mask must have shape"),
+        ("npu_apply_rotary_pos_emb", "awkward", "key", doubled(0), "may differ only in dimension 2"),
+        ("npu_mrope", "sections", "mrope_section", lambda _: [32, 16, 16], "mrope_section must be one of"),
+        ("npu_kv_rmsnorm_rope_cache", "paged", "ckv_cache", doubled(1), "may differ only"),
+        ("npu_grouped_matmul", "empty-expert", "bias", lambda x: [x[0].repeat(2, 1)], "an entry for each weight"),
+        ("npu_quant_matmul", "floating-bias", "bias", lambda x: x[:1], "a value for each channel"),
+        ("npu_ffn", "experts", "weight2", doubled(0), "a matrix for each expert"),
+        ("npu_quant_scatter", "zero-points", "quant_scales", torch.Tensor.float, "dtype of quant_scales"),
+        ("npu_dynamic_quant", "smoothed", "smooth_scales", torch.Tensor.bfloat16, "dtype of smooth_scales"),
+        ("npu_scaled_masked_softmax", "smallest", "mask", lambda x: x[:, :, :1], "the last two of x"),
+        ("npu_transpose_batchmatmul", "awkward", "batch_split_factor", lambda _: 8, "must divide the batch"),
+        ("npu_rms_norm", "awkward", "epsilon", -1.0, "must not be negative"),
+    ],
+)
+def test_one_argument_that_does_not_fit_the_others_is_rejected(name, case, argument, change, message):
+    """Edge cases vary each argument alone, and keep what the reference accepts. CANN's host code refuses these."""
+    with pytest.raises(RuntimeError, match=message):
+        call_with(name, case, **{argument: change})
+
+
+@pytest.mark.parametrize(("mode", "table"), [("interleave", (2, 3, 1, 8)), ("half", (1, 3, 5, 8))])
+def test_rotary_mul_rejects_a_broadcast_that_its_kernel_lacks(mode, table):
+    with pytest.raises(RuntimeError, match="cannot broadcast"):
+        npu_rotary_mul(torch.ones(2, 3, 5, 8), torch.ones(table), torch.ones(table), mode)
 
 
 def test_quantisation_rounds_halves_to_even_and_saturates():

@@ -19,7 +19,7 @@ def _npu_reshape_and_cache(key, value, key_cache, value_cache, slots):
     _npu_reshape_and_cache_siso(value, value_cache, slots)
 
 
-def npu_scatter_pa_kv_cache(key, value, key_cache, value_cache, slots, cache_mode):
+def npu_scatter_pa_kv_cache(key, value, key_cache, value_cache, slots, cache_mode="PA_NZ"):
     if cache_mode == "Norm":
         _npu_reshape_and_cache(key, value, key_cache, value_cache, slots)
         return
@@ -61,8 +61,9 @@ def scatter_update(x, *more):
     return scatter_update_(x.clone(), *more)
 
 
-def npu_quant_scatter(x, indices, updates, scales, zero_points=0):
-    return scatter_update_(x.double(), indices, clip(updates / scales + zero_points), -2)
+def npu_quant_scatter(x, indices, updates, scales, zero_points=0, axis=-2, quant_axis=-1):
+    assert quant_axis == -1
+    return scatter_update_(x.double(), indices, clip(updates / scales + zero_points), axis)
 
 
 def _best(scores, count):
