@@ -47,8 +47,9 @@ def read_wheel(path, version, cann):
     declared = YAML(typ="safe").load(functions)
     schemas = {}
     for entry in declared["custom"]:
-        schema = torch._C.parse_schema(entry["func"])
-        schemas.setdefault(schema.name, []).append(schema)
+        if "Dimname" not in entry["func"]:  # The newest torch has dropped that type, and cannot parse it.
+            schema = torch._C.parse_schema(entry["func"])
+            schemas.setdefault(schema.name, []).append(schema)
     stock = {(entry if isinstance(entry, str) else entry["func"]).partition("(")[0] for entry in declared["supported"]}
     differentiable = set(re.findall(r"(\w+)\(c10::DispatchKeySet", autograd))
     return Wheel(version, cann, schemas, stock, differentiable, set(re.findall(r"""['"](_?npu_\w+)['"]""", atb)))
