@@ -48,8 +48,18 @@ $(STACKS)/.installed: pyproject.toml constraints.txt
 	$(STACKS)/old/bin/pip install --quiet --no-compile -e '.[s3]' 'numpy<2'
 	touch $@
 
-test-stacks: $(STACKS)/.installed
+# The torch-npu wheel of each CANN release. Only their schemas are read, so one platform's wheels serve every host.
+NPU_WHEELS := 2.7.1 2.9.0 2.9.0.post2 2.12.0 2.13.0
+$(STACKS)/wheels/.downloaded: $(STACKS)/.installed
+	for version in $(NPU_WHEELS); do \
+		$(STACKS)/new/bin/pip download --quiet --no-deps --python-version 3.11 --platform manylinux_2_28_x86_64 \
+			-d $(@D) torch-npu==$$version || exit 1; \
+	done
+	touch $@
+
+test-stacks: $(STACKS)/wheels/.downloaded
 	GOLDEN_WEED=$(abspath $(STACKS))/s3/bin/weed GOLDEN_OLD_PYTHON=$(abspath $(STACKS))/old/bin/python \
+		GOLDEN_NPU_WHEELS=$(abspath $(STACKS))/wheels \
 		$(STACKS)/new/bin/pytest -q -n 2 --dist loadfile tests/stacks
 
 lint: $(INSTALLED)
