@@ -1,20 +1,25 @@
 """Derives edge cases from a case: other sizes, memory layouts and extreme values.
 
 The original case is the parent, and each derived one is a variant. Nothing here knows any operator. A variant is valid
-if the parent's CPU reference accepts it, so the constraints on shapes are found by trial.
+if it keeps to the parent's contract and the CPU reference accepts it, so unstated constraints are found by trial.
 """
 
 import itertools
 from collections.abc import Iterator
 
+from goldenstore.model.edge_families import families_of
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.crashes import CrashGuard
 from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.edges.arguments import dtype_edges, scalar_edges
 from goldenstore.recorders.edges.dimensions import free_dimensions, shrunk
+from goldenstore.recorders.edges.index_patterns import index_edges
 from goldenstore.recorders.edges.integers import integer_edges, plain_integers
 from goldenstore.recorders.edges.layouts import layout_edges
+from goldenstore.recorders.edges.long_axes import long_edges
 from goldenstore.recorders.edges.overflow import headroom_of
-from goldenstore.recorders.edges.sizes import long_edges, size_edges
+from goldenstore.recorders.edges.rows import confident_edges, masked_edges
+from goldenstore.recorders.edges.sizes import grown_edges, size_edges
 from goldenstore.recorders.edges.values import value_edges
 from goldenstore.recorders.edges.variants import Parent
 
@@ -22,7 +27,7 @@ _LARGEST_BASE = 1 << 20
 
 
 def derive(draft: Draft, seed: int, guard: CrashGuard | None = None) -> Iterator[Draft | Result]:
-    """Yields some dozens of small variants of a case, each with an id that says what was varied.
+    """Yields up to about a hundred variants of a case, each with an id that says what was varied.
 
     After them comes a skipped result for each trial that crashed the reference. `seed` decides the variants' data, and
     `guard` leaves out the trials that crashed earlier workers.
@@ -43,14 +48,22 @@ def _accepted_variants(parent: Parent) -> Iterator[Draft]:
         parent.indices.pop(number, None)
     base = parent.resized(base.sizes) or base
     dimensions = free_dimensions(parent, base.sizes)
-    labels = set()
+    skipped, labels = set(parent.slots.contract.skip), set()
     for label, variant in itertools.chain(
         size_edges(parent, base, dimensions),
-        long_edges(parent, base, dimensions),
-        layout_edges(parent, base, outcome.written),
+        long_edges(parent, base, outcome, dimensions) if "long" not in skipped else (),
+        layout_edges(parent, base, outcome.written | parent.overwritten),
         value_edges(parent, base, outcome),
+        confident_edges(parent, base),
         integer_edges(parent, base, plain),
+        index_edges(parent, base),
+        scalar_edges(parent, base, outcome, dimensions),
+        # A model of a device's operator is written in torch, which broadcasts, promotes and masks where the device's
+        # operator may not. That it accepts such a call therefore proves nothing.
+        () if parent.is_modelled else grown_edges(parent, base, outcome),
+        () if parent.is_modelled else dtype_edges(parent, base),
+        () if parent.is_modelled else masked_edges(parent, base),
     ):
-        if label not in labels and parent.outcome(variant):
+        if label not in labels and not families_of(label) & skipped and parent.outcome(variant):
             labels.add(label)
             yield parent.draft(label, variant)

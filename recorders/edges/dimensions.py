@@ -4,16 +4,19 @@ In a product of [M, K] and [K, N] matrices, for example, it finds three dimensio
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from goldenstore.recorders.edges.variants import Parent, Sizes, Slot, Variant
+from goldenstore.files.limits import MAX_DIMENSIONS
+from goldenstore.recorders.edges.slots import Sizes, Slot
+from goldenstore.recorders.edges.variants import Parent, Variant
 
 SMALL_ELEMENTS = 1 << 13
 _SHRINK_TRIALS = 120
 _SPLIT_TRIALS = 150
 
 Dimension = Mapping[Slot, int]
-"""Slots that vary together, each with its size as a multiple of the dimension's. The first is an axis."""
+"""Slots that vary together, each with its size as a multiple of the dimension's. The first is an axis or a name."""
 
 
 def with_size(sizes: Sizes, dimension: Dimension, size: int) -> Sizes:
@@ -25,12 +28,50 @@ def size_of(sizes: Sizes, dimension: Dimension) -> int:
     return sizes[slot] // multiple
 
 
+def allowed_size(parent: Parent, dimension: Dimension, size: int) -> int:
+    """The nearest size from `size` up that has the `min` and `multiple_of` of the dimension's names."""
+    step = 1
+    for slot, multiple in dimension.items():
+        if limits := parent.slots.limits(slot):
+            size = max(size, -(-limits.min // multiple))
+            step = math.lcm(step, limits.multiple_of // math.gcd(limits.multiple_of, multiple))
+    return -(-size // step) * step
+
+
+def with_allowed_size(parent: Parent, sizes: Sizes, dimension: Dimension, size: int) -> Sizes:
+    """Like `with_size`, but rounded up to what the contract allows, and with room for the indices."""
+    return parent.slots.fitted(with_size(sizes, dimension, allowed_size(parent, dimension, size)))
+
+
+def nearby_sizes(parent: Parent, sizes: Sizes, dimension: Dimension) -> list[Sizes]:
+    """Other sizes at which to try a dimension: twice its own and, since a name may have a `max`, some nearer ones.
+
+    Doubling keeps the size divisible by whatever divided it, and cannot pass by broadcasting as a size of 1 could.
+    """
+    size = size_of(sizes, dimension)
+    doubled = with_allowed_size(parent, sizes, dimension, 2 * size)
+    if parent.slots.allow(doubled):
+        return [doubled]
+    has_name = any(isinstance(slot.operand, str) for slot in dimension)
+    others = (size + 1, max(size // 2, 2), 2) + (1,) * (len(dimension) == 1) if has_name else ()
+    options = (with_allowed_size(parent, sizes, dimension, other) for other in others)
+    return [option for option in options if size_of(option, dimension) != size]
+
+
+def label_of(parent: Parent, dimension: Dimension, sizes: Sizes) -> str:
+    """Says how large a dimension is, by the first axis that has its size or else by its name."""
+    slot = next(iter(dimension))
+    for number, axis in parent.slots.axes_of(slot, exactly=True):
+        return f"{parent.operands[number].name}.dim{axis}={sizes[slot]}"
+    return f"dims.{slot.operand}={sizes[slot]}"
+
+
 def shrunk(parent: Parent) -> Variant | None:
     """The parent at its own size if that is small, or else as near to small as its reference allows."""
     sizes, best, trials = parent.sizes, None, _SHRINK_TRIALS
     while parent.elements(sizes) > SMALL_ELEMENTS:
         current = parent.elements(sizes)
-        options = {tuple(option.values()): option for option in _reductions(sizes)}.values()
+        options = {tuple(option.values()): option for option in map(parent.slots.fitted, _reductions(sizes))}.values()
         ranked = [(parent.elements(option), option) for option in options]
         # Prefer the largest option that is small enough. If none is, prefer the smallest.
         ranked.sort(key=lambda pair: (max(pair[0], SMALL_ELEMENTS), -pair[0]))
@@ -71,7 +112,12 @@ def free_dimensions(parent: Parent, sizes: Sizes) -> list[Dimension]:
     stuck: dict[int, list[Slot]] = {}
     for size in sorted({size for slot, size in sizes.items() if slot.operand is not None and size}):
         slots = [slot for slot in sizes if sizes[slot] == size]
-        dimensions = _split(parent, sizes, slots) if size > 1 else _unit_axes(parent, sizes, slots)
+        if size > 1:
+            dimensions = _split(parent, sizes, slots)
+        else:  # A named size of 1 is a dimension like any other, and is not there to be broadcast.
+            named = [slot for slot in slots if isinstance(slot.operand, str)]
+            unnamed = [slot for slot in slots if slot not in named]
+            dimensions = _split(parent, sizes, named) + (_unit_axes(parent, sizes, unnamed) if unnamed else [])
         found += dimensions
         left = [slot for slot in slots if not any(slot in dimension for dimension in dimensions)]
         if size > 1 and _axes(left):
@@ -88,7 +134,8 @@ def free_dimensions(parent: Parent, sizes: Sizes) -> list[Dimension]:
                     break
 
     def depth(dimension: Dimension) -> int:
-        return min(len(parent.shape(s.operand, sizes)) - s.position for s in dimension if s.operand is not None)
+        axes = [axis for slot in dimension for axis in parent.slots.axes_of(slot)]
+        return min((len(parent.shape(number, sizes)) - axis for number, axis in axes), default=MAX_DIMENSIONS)
 
     return sorted(found, key=depth)
 
@@ -138,11 +185,8 @@ def _unit_axes(parent: Parent, sizes: Sizes, slots: list[Slot]) -> list[Dimensio
 
 
 def _varies(parent: Parent, sizes: Sizes, dimension: Dimension) -> bool:
-    """Whether the reference accepts the dimension at twice its size.
-
-    Doubling keeps the size divisible by whatever divided it, and cannot pass by broadcasting as a size of 1 could.
-    """
-    return parent.resized(with_size(sizes, dimension, 2 * size_of(sizes, dimension))) is not None
+    """Whether the contract and the reference accept the dimension at another size."""
+    return any(map(parent.resized, nearby_sizes(parent, sizes, dimension)))
 
 
 def _axes(slots: Sequence[Slot]) -> list[Slot]:

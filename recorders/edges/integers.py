@@ -22,7 +22,7 @@ def plain_integers(parent: Parent, base: Variant, outcome: Outcome) -> list[int]
     plain = []
     for number in parent.free:
         tensor = base.tensors[number]
-        if tensor.dtype in _POWERS and not parent.operands[number].dirty:
+        if tensor.dtype in _POWERS and not parent.operands[number].dirty and number not in parent.slots.rules:
             if tensor.numel() * beyond > 1 << 24:  # As counts, these would take too much memory to try.
                 changed = tensor.clone()
                 changed.view(-1)[-1] += min(beyond, torch.iinfo(tensor.dtype).max // 2)

@@ -9,7 +9,8 @@ from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import as_integers
 from goldenstore.model.case import Layout, row_major_strides
 from goldenstore.recorders.edges.operands import Shape
-from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Parent, Slot, Variant
+from goldenstore.recorders.edges.slots import Slot
+from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Parent, Variant
 
 _TRAILING = 32
 
@@ -53,8 +54,8 @@ def _broadcast(parent: Parent, base: Variant, number: int, axes: list[int]) -> I
     """Shortens one shared axis of the operand to length 1, if broadcasting then gives results of the same shapes."""
     shapes = parent.result_shapes(base)
     for axis in reversed(axes) if number % 2 else axes:
-        size = base.sizes[Slot(number, axis)]
-        shared = any(slot.operand not in (None, number) and other == size for slot, other in base.sizes.items())
+        size = base.sizes.get(Slot(number, axis))  # An axis that the contract ties to others has no size of its own.
+        shared = any(size in base.tensors[other].shape for other in parent.free if other != number)
         variant = parent.resized({**base.sizes, Slot(number, axis): 1}) if shared else None
         if variant and parent.result_shapes(variant) == shapes:
             yield f"{parent.operands[number].name}.dim{axis}=broadcast", variant

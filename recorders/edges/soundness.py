@@ -1,6 +1,6 @@
 """Decides whether a variant with extreme values has one right answer. If correct kernels can differ, it is dropped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 
@@ -23,6 +23,19 @@ def is_decidable(parent: Parent, variant: Variant) -> bool:
     """Whether the reference accepts the variant, and an honest kernel's arithmetic can reach the true result."""
     own = parent.outcome(variant)
     return own is not None and _float32_suffices(parent, variant, own) and not overflows(parent, variant)
+
+
+def adds_no_nan(parent: Parent, base: Variant, variant: Variant) -> bool:
+    """Whether the reference accepts the variant, and gives no more NaNs than for `base`.
+
+    A new NaN means that the variant has left the operator's domain, where kernels rightly differ.
+    """
+    before, after = parent.outcome(base), parent.outcome(variant)
+    return bool(before and after and nans(floating_results(after)) <= nans(floating_results(before)))
+
+
+def nans(results: Sequence[torch.Tensor]) -> int:
+    return sum(int(result.isnan().sum()) for result in results)
 
 
 def _float32_suffices(parent: Parent, variant: Variant, own: Outcome) -> bool:

@@ -11,6 +11,7 @@ from goldenstore.recorders.edges.soundness import (
     floating_results,
     influenced,
     is_decidable,
+    nans,
     stays_in_range,
 )
 from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Outcome, Parent, Variant
@@ -21,37 +22,59 @@ _GOLDEN_RATIO = 0.6180339887
 Edit = Callable[[torch.Tensor, torch.finfo], torch.Tensor]
 
 
+def floats_of(parent: Parent, variant: Variant) -> list[int]:
+    """The operands that hold floating data which can be changed."""
+    return [number for number in parent.free if parent.operands[number].floating and variant.tensors[number].numel()]
+
+
+def takes_specials(parent: Parent, base: Variant, outcome: Outcome) -> bool:
+    """Whether NaN and infinity may be tried.
+
+    They have no defined integer value, so every integer result must be a boolean or an index, and none a cast.
+    """
+    is_exact = all(result.dtype in (torch.bool, torch.int64) for result in _integer_results(outcome))
+    return is_exact and not _casts(parent, base, outcome)
+
+
+def _integer_results(outcome: Outcome) -> list[torch.Tensor]:
+    return [result for result in outcome.outputs if not (result.is_floating_point() or result.is_complex())]
+
+
+def _casts(parent: Parent, base: Variant, outcome: Outcome) -> bool:
+    return any(_is_cast(base.tensors[floats_of(parent, base)[0]], result) for result in _integer_results(outcome))
+
+
 def value_edges(parent: Parent, base: Variant, outcome: Outcome) -> Iterator[Labelled]:
-    floats = [number for number in parent.free if parent.operands[number].floating and base.tensors[number].numel()]
+    floats = floats_of(parent, base)
     if not floats:
         return
-    # NaN and infinity have no defined integer value. So they are tried only if every integer result is a boolean or an
-    # index, and none is a cast of the input.
-    integers = [result for result in outcome.outputs if not (result.is_floating_point() or result.is_complex())]
-    casts = any(_is_cast(base.tensors[floats[0]], result) for result in integers)
-    if not casts and all(result.dtype in (torch.bool, torch.int64) for result in integers):
+    if takes_specials(parent, base, outcome):
         for number in floats[:SINGLED_OUT]:
             for special in (math.nan, math.inf, -math.inf):
-                if variant := _with_special(parent, base, number, special):
+                if variant := with_special(parent, base, number, special):
                     yield f"{parent.operands[number].name}={special}", variant
     # Scaling a mask of infinities would only turn it into something else.
     floats = [number for number in floats if widened(base.tensors[number]).isfinite().all()]
     if floats:
         yield from _zeros(parent, base, floats)
-        yield from _magnitudes(parent, base, floats, casts)
+        yield from _magnitudes(parent, base, floats, _casts(parent, base, outcome))
 
 
-def _with_special(parent: Parent, base: Variant, number: int, special: float) -> Variant | None:
+def with_special(
+    parent: Parent, base: Variant, number: int, special: float, places: torch.Tensor | None = None
+) -> Variant | None:
     """A variant with NaN or an infinity in some elements of an operand, or None if none has one right answer.
 
     Part of the result is kept finite where possible, so that a kernel which spreads the value too far is caught.
+    `places` gives the row-major positions of the elements, if they are not to be drawn.
     """
     operand, count = parent.operands[number], base.tensors[number].numel()
     if math.isinf(special) and not widened(torch.tensor(special).to(operand.dtype)).isinf():
         return None
-    order = torch.from_numpy(parent.generator(number).permutation(count))
+    order = torch.from_numpy(parent.generator(number).permutation(count)) if places is None else places
+    amounts = sorted({math.ceil(count / 4), min(count, 3), 1}, reverse=True) if places is None else [len(places)]
     before = best_outcome(parent, base)
-    for amount in sorted({math.ceil(count / 4), min(count, 3), 1}, reverse=True):
+    for amount in amounts:
         data = widened(base.tensors[number])
         data.view(-1)[order[:amount]] = special
         variant = base.with_tensors({number: operand.narrowed(data)})
@@ -59,12 +82,12 @@ def _with_special(parent: Parent, base: Variant, number: int, special: float) ->
         if not after or not before:
             continue
         results = floating_results(after)
-        if amount > 1 and results and results[0].isfinite().sum() * 4 < results[0].numel():
+        if amount > 1 and places is None and results and results[0].isfinite().sum() * 4 < results[0].numel():
             continue
         if math.isinf(special):
             # Whether an infinity gives NaN depends on the formula: silu(-inf) is NaN when computed as x * sigmoid(x),
             # and 0 otherwise. A variant that adds NaNs is therefore dropped.
-            sound = _nans(results) <= _nans(floating_results(before))
+            sound = nans(results) <= nans(floating_results(before))
         else:
             # Where the reference itself lets a NaN through a weight of zero, a kernel that skips the term is right too.
             reached = influenced(parent, base, number, order[:amount])
@@ -119,7 +142,7 @@ def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: boo
             ("shifted-down", [_shifting(-peak) for peak in _LARGE_PEAKS], [first]),
         ]
         # Sound kernels sum squares in float32, so only an operator that sums nothing must survive their overflow.
-        if _is_elementwise(parent, base, floats[0]):
+        if is_elementwise(parent, base, floats[0]):
             plans.append(("huge", [lambda data, limits: _peaking(data, limits.max**0.75)], [first, *together]))
     for name, edits, choices in plans:
         for chosen in choices:
@@ -161,7 +184,7 @@ def _spread(data: torch.Tensor, limits: torch.finfo) -> torch.Tensor:
     return data.sgn() * 2 ** (12 * turns - 5)
 
 
-def _is_elementwise(parent: Parent, base: Variant, number: int) -> bool:
+def is_elementwise(parent: Parent, base: Variant, number: int) -> bool:
     tensor = base.tensors[number]
     reached = influenced(parent, base, number, torch.tensor([tensor.numel() - 1]))
     if not reached or reached[0].shape not in (tensor.shape, real_parts(tensor).shape):
@@ -182,7 +205,3 @@ def _shows_something(parent: Parent, variant: Variant, name: str) -> bool:
     floor = 0 if name == "subnormal" else torch.finfo(torch.float32).tiny
     outcome = parent.outcome(variant)
     return outcome is not None and any((widened(output).abs() > floor).any() for output in outcome.outputs)
-
-
-def _nans(results: Sequence[torch.Tensor]) -> int:
-    return sum(int(result.isnan().sum()) for result in results)

@@ -18,8 +18,9 @@ from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import strided
 from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
 from goldenstore.execution.trees import leaves
-from goldenstore.model.arguments import Argument, Fields, Input, Items, references
+from goldenstore.model.arguments import Input, references
 from goldenstore.model.case import GRADIENT_OP, Blob, Layout, Program, Step, row_major_strides
+from goldenstore.model.contract_use import overwritten_views
 from goldenstore.model.expectation import Value
 from goldenstore.model.ranks import rank_prefix
 from goldenstore.model.result import Result
@@ -35,22 +36,14 @@ from goldenstore.recorders.drafting.crashes import CrashGuard, FatalCall
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.record_case import reference_operators
 from goldenstore.recorders.drafting.refusals import calling_reference
+from goldenstore.recorders.drafting.valid_indices import draw_valid, is_valid
 from goldenstore.recorders.edges.indices import Indices
 from goldenstore.recorders.edges.operands import Operand, Shape
+from goldenstore.recorders.edges.slots import Scalars, Sizes, Slots
 
 SINGLED_OUT = 3
 """How many operands get a case of their own for one kind of variation."""
 _TRIAL_ELEMENTS = 1 << 24
-
-
-class Slot(NamedTuple):
-    """A place that holds a size: an operand's axis or, with no operand, one of the program's integer arguments."""
-
-    operand: int | None
-    position: int
-
-
-Sizes = Mapping[Slot, int]
 
 
 class Variant(NamedTuple):
@@ -59,9 +52,11 @@ class Variant(NamedTuple):
     sizes: Sizes
     tensors: tuple[torch.Tensor, ...]
     """One tensor for each of the parent's operands."""
+    scalars: Scalars = {}
+    """The scalar arguments that differ from the parent's."""
 
     def with_tensors(self, changed: Mapping[int, torch.Tensor]) -> "Variant":
-        return Variant(self.sizes, tuple(changed.get(number, old) for number, old in enumerate(self.tensors)))
+        return self._replace(tensors=tuple(changed.get(number, old) for number, old in enumerate(self.tensors)))
 
 
 Labelled = tuple[str, Variant]
@@ -111,42 +106,31 @@ class Parent:
 
         Those of `out=` tensors and upstream gradients follow the results.
         """
-        self.indices = {
-            number: Indices(operand)
-            for number in self.free
-            if (operand := self.operands[number]).may_index and operand.values.numel()
-        }
         # An operand that has the same shape on every rank must keep doing so, even if the collective's reference does
         # not check that. This maps each such operand to its twin on rank 0.
-        self._twins = {
+        twins = {
             start + number: number
             for start, program in zip(self._starts[1:], programs[1:], strict=False)
             for number, (view, first) in enumerate(zip(program.views, programs[0].views, strict=False))
             if view.shape == first.shape and number in self.free
         }
-        integers: list[int] = []
-
-        def listed(value: int) -> int:
-            integers.append(value)
-            return value
-
-        self._with_integers(listed)
-        self.sizes: Sizes = {
-            **{
-                Slot(number, axis): size
-                for number in self.free
-                if number not in self._twins
-                for axis, size in enumerate(self.operands[number].view.shape)
-            },
-            **{Slot(None, position): value for position, value in enumerate(integers) if value > 1},
+        self.slots = Slots(draft.case, self.operands, self.free, twins)
+        self.sizes = self.slots.own
+        self.indices = {
+            number: Indices(operand)
+            for number in self.free
+            if ((operand := self.operands[number]).may_index or number in self.slots.rules) and operand.values.numel()
         }
+        self.overwritten = overwritten_views(draft.case.contract, draft.case.op, programs[0])
+        """The operands in which the contract lets the kernel leave anything."""
         self._operators = reference_operators(draft.references)
         self.is_stock = draft.case.op not in {**self._operators.kernels, **self._operators.references}
         """The reference is torch's own operator."""
+        self.is_modelled = not self.is_stock and draft.case.op not in draft.references
+        """The reference is a registered model of a device's operator, and not the user's own."""
 
     def shape(self, number: int, sizes: Sizes) -> Shape:
-        number = self._twins.get(number, number)
-        return tuple(sizes[Slot(number, axis)] for axis in range(len(self.operands[number].view.shape)))
+        return self.slots.shape(number, sizes)
 
     def elements(self, sizes: Sizes) -> int:
         """How many elements the largest operand has at these sizes."""
@@ -164,12 +148,16 @@ class Parent:
         return np.random.default_rng([self._seed % 2**64, *key])
 
     def resized(self, sizes: Sizes) -> Variant | None:
-        """The case with these sizes, or None if the reference rejects it."""
-        if self.elements(sizes) > _TRIAL_ELEMENTS:
+        """The case with these sizes, or None if the contract or the reference rejects it."""
+        if not self.slots.allow(sizes) or self.elements(sizes) > _TRIAL_ELEMENTS:
             return None
-        drawn = {number: self._draw(number, sizes) for number in self.free}
         blank = Variant(sizes, tuple(torch.empty(0, dtype=operand.dtype) for operand in self.operands))
-        variant = blank.with_tensors(drawn)
+        return self.completed(blank.with_tensors({number: self._draw(number, sizes) for number in self.free}))
+
+    def completed(self, variant: Variant) -> Variant | None:
+        """The variant with `out=` tensors and upstream gradients that fit its results. None if it is rejected."""
+        drawn = {}
+        is_retyped = any(variant.tensors[number].dtype != self.operands[number].dtype for number in self.free)
         runs = self._attempt(variant, shapes_only=True)
         if runs is None:
             return None
@@ -180,8 +168,16 @@ class Parent:
                     if model.numel() > _TRIAL_ELEMENTS:
                         return None
                     number = start + view.view
-                    drawn[number] = self._follower(number, tuple(model.shape))
-        return None if self._scatters_twice(variant, runs) else blank.with_tensors(drawn)
+                    dtype = model.dtype if is_retyped else self.operands[number].dtype
+                    drawn[number] = self._follower(number, tuple(model.shape), dtype)
+        return None if self._scatters_twice(variant, runs) else variant.with_tensors(drawn)
+
+    def keeps_rules(self, variant: Variant) -> bool:
+        """Whether the variant's indices and lengths are valid by the contract."""
+        return all(
+            is_valid(rule, variant.tensors[number].long().numpy(), self.slots.bound(number, variant.sizes))
+            for number, rule in self.slots.rules.items()
+        )
 
     def outcome(self, variant: Variant, precision: torch.dtype | None = None) -> Outcome | None:
         """Runs a variant, with its floating operands in `precision` if that is given.
@@ -237,7 +233,7 @@ class Parent:
         """The variant as a case to record, with the id `PARENT/edge[label]`. Each operand gets a buffer of its own."""
         blobs: list[Blob] = []
         programs = []
-        for start, program in zip(self._starts, self._programs(variant.sizes), strict=False):
+        for start, program in zip(self._starts, self.slots.programs(variant.sizes, variant.scalars), strict=False):
             buffers, views = [], []
             for position in range(len(program.views)):
                 operand, tensor = self.operands[start + position], variant.tensors[start + position]
@@ -274,19 +270,31 @@ class Parent:
                 )
             )
         case = self._draft.case
-        derived = replace(case, id=f"{case.id}/edge[{label}]", programs=tuple(programs), tags=(*case.tags, "edge"))
+        derived = replace(
+            case,
+            id=f"{case.id}/edge[{label}]",
+            programs=tuple(programs),
+            tags=(*case.tags, "edge"),
+            contract=self.slots.contract_at(variant.sizes),
+        )
         return Draft(derived, blobs, self._draft.references)
 
     def _draw(self, number: int, sizes: Sizes) -> torch.Tensor:
         shape = self.shape(number, sizes)
         generator = self.generator(number, *shape)
+        operand = self.operands[number]
+        if rule := self.slots.rules.get(number):
+            bound = self.slots.bound(number, sizes)
+            if shape == operand.view.shape and bound == self.slots.bound(number, self.sizes):
+                return operand.tiled(shape)
+            return torch.as_tensor(draw_valid(rule, shape, bound, generator)).to(operand.dtype)
         if number not in self.indices:
-            return self.operands[number].draw(shape, generator)
-        axes = [(old, sizes[slot]) for slot, old in self.sizes.items() if slot.operand not in (None, *self.indices)]
+            return operand.draw(shape, generator)
+        others = [other for other in self.free if other not in self.indices]
+        axes = [pair for n in others for pair in zip(self.operands[n].view.shape, self.shape(n, sizes), strict=True)]
         return self.indices[number].draw(shape, axes, generator)
 
-    def _follower(self, number: int, shape: Shape) -> torch.Tensor:
-        dtype = self.operands[number].dtype
+    def _follower(self, number: int, shape: Shape, dtype: torch.dtype) -> torch.Tensor:
         if number in self._outs:
             return torch.zeros(shape, dtype=dtype)
         return torch.from_numpy(self.generator(number, *shape).standard_normal(shape)).to(dtype)
@@ -296,7 +304,8 @@ class Parent:
 
         An operator is taken for a scatter if its result has the shape of one of its data operands.
         """
-        if not any(indices.lost_distinctness(variant.tensors[number]) for number, indices in self.indices.items()):
+        unruled = [number for number in self.indices if number not in self.slots.rules]
+        if not any(self.indices[number].lost_distinctness(variant.tensors[number]) for number in unruled):
             return False
         targets = {variant.tensors[number].shape for number in self.free if number not in self.indices}
         return any(
@@ -313,7 +322,7 @@ class Parent:
 
         With `shapes_only`, `out=` tensors and gradients are left out, since their shapes are yet to be learnt.
         """
-        programs, operators = self._programs(variant.sizes), self._operators
+        programs, operators = self.slots.programs(variant.sizes, variant.scalars), self._operators
         if shapes_only:
             programs = [replace(program, steps=tuple(map(_without_out, program.steps))) for program in programs]
             kernels = {**operators.kernels, GRADIENT_OP: lambda outputs, inputs, upstream: inputs}
@@ -334,26 +343,6 @@ class Parent:
                 crash_id = f"{case.id}/edge[fatal-trial={len(self.crashes)}]"
                 self.crashes.append(Result(crash_id, case.op, "skipped", str(fatal), notes={"shapes": str(tried)}))
                 return None
-
-    def _programs(self, sizes: Sizes) -> list[Program]:
-        positions = itertools.count()
-        return self._with_integers(lambda value: sizes.get(Slot(None, next(positions)), value))
-
-    def _with_integers(self, change: Callable[[int], int]) -> list[Program]:
-        """The programs with each integer argument passed through `change`, in a fixed order."""
-
-        def visit(argument: Argument) -> Argument:
-            if isinstance(argument, Items):
-                return replace(argument, items=tuple(map(visit, argument.items)))
-            if isinstance(argument, Fields):
-                return replace(argument, fields={name: visit(item) for name, item in argument.fields.items()})
-            return change(argument) if type(argument) is int else argument
-
-        def visit_step(step: Step) -> Step:
-            args = tuple(map(visit, step.args))
-            return replace(step, args=args, kwargs={name: visit(item) for name, item in step.kwargs.items()})
-
-        return [replace(program, steps=tuple(map(visit_step, program.steps))) for program in self._draft.case.programs]
 
 
 @contextlib.contextmanager

@@ -13,8 +13,9 @@ from goldenstore.execution.tensors import as_integers
 from goldenstore.model.case import Layout, Recording, row_major_strides
 from goldenstore.recorders.calibration.rules.tags import INACCURATE_TAG
 from goldenstore.recorders.drafting.draft import Draft
-from goldenstore.recorders.edges.dimensions import Dimension, free_dimensions, shrunk
-from goldenstore.recorders.edges.variants import Parent, Sizes, Variant
+from goldenstore.recorders.edges.dimensions import Dimension, allowed_size, free_dimensions, shrunk
+from goldenstore.recorders.edges.slots import Sizes
+from goldenstore.recorders.edges.variants import Parent, Variant
 from goldenstore.triage.shrink.reference import Ask, Reference
 
 SUFFIX = "/shrunk"
@@ -44,7 +45,7 @@ class _AskingParent(Parent):
         self._rejected: list[Sizes] = []
 
     def resized(self, sizes: Sizes) -> Variant | None:
-        if sizes in self._rejected:  # Each crash costs the start of another worker.
+        if sizes in self._rejected or not self.slots.allow(sizes):  # Each crash costs the start of another worker.
             return None
         variant = self._ask(Reference.resized, sizes)
         if variant is None:
@@ -81,6 +82,10 @@ class Candidates:
             if operand.floating and operand.dtype.itemsize > 1 and not operand.dtype.is_complex
         ]
         """The operands whose values can be made plainer."""
+
+    def allowed_size(self, dimension: Dimension, size: int) -> int:
+        """The nearest size from `size` up that the case's contract allows."""
+        return allowed_size(self._parent, dimension, size)
 
     def cut(self, candidate: Candidate, sizes: Sizes, from_end: bool = False) -> Candidate | None:
         """The candidate cut down to `sizes`, or None if the reference rejects those.
@@ -133,7 +138,7 @@ class Candidates:
             )
             for program in draft.case.programs
         )
-        draft.case = replace(self._case, id=self._id, programs=programs)
+        draft.case = replace(self._case, id=self._id, programs=programs, contract=draft.case.contract)
         return draft
 
 

@@ -21,7 +21,8 @@ from goldenstore.model.case import Blob, Case, Recording
 from goldenstore.recorders.calibration.rules.tags import INACCURATE_TAG
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.record_case import record_draft, reference_operators
-from goldenstore.recorders.edges.variants import Parent, Sizes, Variant
+from goldenstore.recorders.edges.slots import Sizes
+from goldenstore.recorders.edges.variants import Parent, Variant
 from goldenstore.recorders.pipeline.reference_worker import Work, reference_pool
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
@@ -75,7 +76,7 @@ class Reference:
         return self._parent.resized(sizes)
 
     def accepts(self, variant: Variant) -> bool:
-        return self._parent.outcome(variant) is not None
+        return self._parent.keeps_rules(variant) and self._parent.outcome(variant) is not None
 
     def record(self, case: Case, blobs: list[Blob]) -> Recording | None:
         """The candidate with its expected outputs, or None if the reference rejects it."""

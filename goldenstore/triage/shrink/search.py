@@ -109,6 +109,7 @@ class Search:
         return size_of(self._best.variant.sizes, dimension)
 
     def _cut(self, dimension: Dimension, size: int) -> bool:
+        size = self._candidates.allowed_size(dimension, size)
         if not 0 < size < self._size(dimension):
             return False
         sizes = with_size(self._best.variant.sizes, dimension, size)

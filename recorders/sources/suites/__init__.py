@@ -1,7 +1,7 @@
 """YAML suites as a source of cases.
 
-`grammar` reads a suite into a description of each case, without importing torch. `drafting` later builds each case from
-its description, in a worker.
+`grammar` reads a suite into a description of each case, and imports torch only to open tensor files.
+`drafting` later builds each case from its description, in a worker.
 """
 
 import functools
@@ -28,16 +28,16 @@ class SuitePlans:
     def __iter__(self) -> Iterator[Plan]:
         verified = set()
         for spec in expand_entries(self._entries, self._path, self._options.file_id(self._path)):
-            operator = (spec.op, spec.reference, spec.form == "inplace")
+            operator = (spec.op, spec.reference, spec.form == "inplace", bool(spec.expected))
             yield Plan(
                 spec.id,
                 spec.op,
                 functools.partial(_build, spec, self._options.seed),
-                recipe=repr(spec),
+                recipe="" if spec.files else repr(spec),  # A file may have changed, so such a case is never reused.
                 input_bytes=spec.input_bytes,
                 expands=spec.edges,
                 verify=None if operator in verified else functools.partial(_verify, spec),
-                portable=True,
+                portable=not spec.files,
                 code=(spec.reference or "").rpartition(":")[0],
                 runs_user_code=_runs_user_code(spec),
             )

@@ -1,5 +1,6 @@
 """Builds the program of a suite's case: its input tensors, the call in the chosen form, and any gradient steps."""
 
+import functools
 from typing import Any
 
 import torch
@@ -21,15 +22,17 @@ from goldenstore.recorders.drafting.operator_names import short_name
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder, differentiable
 from goldenstore.recorders.drafting.record_case import reference_operators, run_reference
 from goldenstore.recorders.drafting.seeding import generator_for
+from goldenstore.recorders.drafting.valid_indices import is_valid
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.suites.arguments import DrawnNumber
 from goldenstore.recorders.sources.suites.drawing import draw, lay_out
 from goldenstore.recorders.sources.suites.grammar import CaseSpec
+from goldenstore.recorders.sources.suites.stating import judged_as_stated, with_stated
 from goldenstore.recorders.sources.suites.tensor_spec import TensorSpec
 
 
 class Misfit(Exception):
-    """A case asks for a form or a gradient that its operator's results do not allow."""
+    """A case asks for a form or a gradient that its operator's results do not allow, or breaks its contract."""
 
 
 def verify_operator(spec: CaseSpec) -> None:
@@ -39,15 +42,26 @@ def verify_operator(spec: CaseSpec) -> None:
         if not all(part.isascii() and part.isidentifier() for part in spec.op.split(".")):
             example = "torch.ops." + spec.op.replace("::", ".") if "::" in spec.op else "torch.add or my_lib.my_op"
             raise UsageError(f"'{spec.op}' is not an operator's name; write it as Python does, such as {example}")
-        try:
-            find_operator(spec.op)
-        except Unsupported:
-            if not references and spec.op not in all_references():
-                hint = f"{_suggestion(spec.op) or '.'} For your own operator, add 'reference: FILE.py:FUNC'."
-                raise UsageError(f"unknown operator '{spec.op}'{hint}") from None
-        reference_operators(references).for_step(Step(spec.op, inplace=spec.form == "inplace"))
+        # An unknown name among torch's own operators is a misspelling, even if the case states its results.
+        may_be_the_users = not spec.op.startswith("torch.") or spec.op.startswith("torch.ops.")
+        if _has_reference(spec):
+            reference_operators(references).for_step(Step(spec.op, inplace=spec.form == "inplace"))
+        elif not (spec.expected and may_be_the_users):
+            hint = f"{_suggestion(spec.op) or '.'} For your own operator, add 'reference: FILE.py:FUNC'."
+            raise UsageError(f"unknown operator '{spec.op}'{hint}")
+        elif spec.grad or spec.edges or (spec.form == "out" and "out" not in spec.kwargs):
+            raise UsageError("gradients, edge cases and the out form need a 'reference'; 'expected' is not enough")
     except (UsageError, Forbidden, Unsupported) as error:
         raise SourceError(f"{spec.place}: {error}") from error
+
+
+def _has_reference(spec: CaseSpec) -> bool:
+    """Returns whether the case's results can be computed on the CPU."""
+    try:
+        find_operator(spec.op)
+    except Unsupported:
+        return bool(spec.reference) or spec.op in all_references()
+    return True
 
 
 def _suggestion(op: str) -> str:
@@ -86,8 +100,14 @@ def draft_case(spec: CaseSpec, seed: int) -> Draft:
 
     blobs: list[Blob] = []
     notes = {INTERMEDIATES_NOTE: spec.intermediates} if spec.intermediates != "any" else {}
-    case = Case(spec.id, spec.op, (builder.finish(blobs),), spec.tags, spec.requires, spec.settings, notes)
-    return Draft(case, blobs, _own_references(spec), spec.edges)
+    if spec.files:
+        notes["files"] = ", ".join(spec.files)
+    programs = (builder.finish(blobs),)
+    case = Case(spec.id, spec.op, programs, spec.tags, spec.requires, spec.settings, notes, contract=spec.contract)
+    if spec.expected and not _has_reference(spec):
+        return Draft(judged_as_stated(case, blobs, spec.expected), blobs)
+    amend = functools.partial(with_stated, spec) if spec.expected else None
+    return Draft(case, blobs, _own_references(spec), spec.edges, amend=amend)
 
 
 def _own_references(spec: CaseSpec) -> dict[str, Operator]:
@@ -108,6 +128,8 @@ def _add_inputs(builder: ProgramBuilder, spec: CaseSpec, seed: int, with_gradien
             tensors.update(zip((x.position for x in sharing), lay_out(sharing, seed, spec.name), strict=True))
         can_have_gradient = is_floating(one.dtype) and ITEM_SIZES[one.dtype] > 1 and not one.is_out
         tensor = tensors[one.position].detach()
+        if one.rule and not is_valid(one.rule, tensor.long().numpy(), int(one.rule.bound)):
+            raise Misfit(f"the values of {one.position} break its own 'indices' or 'lengths'")
         tensor.requires_grad_(with_gradients and can_have_gradient and one.grad is not False)
         inputs[one.position] = builder.tensor(tensor, one.format, one.host)
     return inputs

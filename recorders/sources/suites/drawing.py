@@ -8,12 +8,13 @@ import torch
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.placement import DIRTY_BYTE, filled_blob, strided
-from goldenstore.execution.tensors import as_integers, from_blob, torch_dtype
+from goldenstore.execution.tensors import as_integers, from_blob, to_blob, torch_dtype
 from goldenstore.files import limits
 from goldenstore.model.case import Layout
 from goldenstore.model.dtypes import ITEM_SIZES, is_complex, is_floating
 from goldenstore.recorders.drafting.program_builder import has_huge_gaps
 from goldenstore.recorders.drafting.seeding import generator_for
+from goldenstore.recorders.drafting.valid_indices import draw_valid
 from goldenstore.recorders.sources.suites.patterns import PATTERNS
 from goldenstore.recorders.sources.suites.tensor_spec import TensorSpec, integer_range
 
@@ -27,7 +28,12 @@ def draw(spec: TensorSpec, seed: int, case_name: str) -> torch.Tensor:
     shape = layout.stored_shape
     if spec.data == "fill":
         return _converted(spec.parameters, dtype).reshape(()).expand(shape).contiguous()
+    if spec.data == "file":
+        # The copy leaves behind the rest of the file, which a tensor that is mapped from it would take into the bundle.
+        return from_blob(np.array(to_blob(spec.parameters[0].load())), dtype, shape)
     generator = generator_for(seed, case_name, spec.position, layout.shape, dtype, spec.data, spec.parameters)
+    if spec.data == "rule" and spec.rule:
+        return _converted(draw_valid(spec.rule, shape, int(spec.rule.bound), generator), dtype)
     if spec.data in ("values", "pattern"):
         if spec.data == "values":
             whole = _converted(spec.parameters, dtype).reshape(layout.shape)

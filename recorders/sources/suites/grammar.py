@@ -10,11 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from goldenstore.errors import SourceError
 from goldenstore.execution.trees import found_in
 from goldenstore.files import limits
 from goldenstore.files.yaml_file import Section, load_yaml
 from goldenstore.model.case import Requirements
+from goldenstore.model.contract import UPSTREAM, Contract
 from goldenstore.model.device_kinds import known_kind
 from goldenstore.model.dtypes import canonical_dtype, tensor_bytes
 from goldenstore.model.expectation import Raises
@@ -22,15 +25,33 @@ from goldenstore.model.settings import canonical_settings
 from goldenstore.model.soc import known_family
 from goldenstore.model.versions import PARTS, read_bounds
 from goldenstore.recorders.sources.suites.arguments import read_arguments
-from goldenstore.recorders.sources.suites.matrix import combinations, count_combinations
-from goldenstore.recorders.sources.suites.tensor_spec import (
-    TensorSpec,
+from goldenstore.recorders.sources.suites.contract_keys import (
+    overwrites_upstream,
+    read_dims,
+    read_edges,
     read_flag,
+    read_mapping,
 )
+from goldenstore.recorders.sources.suites.expected import Expected, read_expected
+from goldenstore.recorders.sources.suites.matrix import Combination, combinations, count_combinations
+from goldenstore.recorders.sources.suites.named_sizes import NamedSizes
+from goldenstore.recorders.sources.suites.tensor_spec import TensorSpec
 
-SHARED_KEYS = ("op", "reference", "intermediates", "requires", "settings", "tags")
+SHARED_KEYS = ("op", "reference", "kernel", "intermediates", "dims", "edges", "requires", "settings", "tags")
 """Keys that may also stand at the top of a suite, as the default for each of its cases."""
-CASE_KEYS = ("name", *SHARED_KEYS, "matrix", "args", "kwargs", "forms", "agree", "grad", "edges", "raises")
+CASE_KEYS = (
+    "name",
+    *SHARED_KEYS,
+    "matrix",
+    "args",
+    "kwargs",
+    "forms",
+    "agree",
+    "grad",
+    "upstream",
+    "raises",
+    "expected",
+)
 FORMS = ("call", "out", "inplace")
 INTERMEDIATES = ("any", "float32")
 
@@ -49,7 +70,9 @@ class CaseSpec:
     grad: str | None
     """What gradients are taken of: the `result`, or the `out` tensor."""
     edges: bool
+    contract: Contract | None
     raises: Raises | None
+    expected: tuple[Expected, ...]
     reference: str | None
     intermediates: str
     """`float32` if the kernel may round to 16 bits only where the reference casts, and otherwise `any`."""
@@ -69,7 +92,16 @@ class CaseSpec:
 
     @property
     def input_bytes(self) -> int:
-        return sum(tensor_bytes(x.dtype, x.layout.stored_shape) for x in self.tensors if x.data)
+        return sum(tensor_bytes(x.dtype, x.layout.stored_shape) for x in self._stated_tensors if x.data)
+
+    @property
+    def files(self) -> list[str]:
+        """The files that the case takes tensors from, by their paths from the suite's folder."""
+        return list(dict.fromkeys(x.parameters[0].name for x in self._stated_tensors if x.data == "file"))
+
+    @property
+    def _stated_tensors(self) -> list[TensorSpec]:
+        return [*self.tensors, *(one.tensor for one in self.expected)]
 
 
 def read_suite(path: Path, file_id: str = "") -> list[CaseSpec]:
@@ -95,7 +127,7 @@ def read_entries(path: Path) -> list[Section]:
         entry = written.with_keys(CASE_KEYS)
         names_another_op = "op" in suite and entry.get("op", suite["op"]) != suite["op"]
         for key in SHARED_KEYS:
-            if key in suite and key not in entry and not (key == "reference" and names_another_op):
+            if key in suite and key not in entry and not (key in ("reference", "kernel") and names_another_op):
                 entry[key], entry.lines[key] = suite[key], suite.lines[key]
         entries.append(entry)
     if (count := count_cases(entries)) > limits.MAX_CASES:
@@ -121,20 +153,33 @@ def expand_entries(entries: list[Section], path: Path, file_id: str) -> list[Cas
     """Returns a case for each matrix combination and form of each entry, and refuses two with the same id."""
     specs: dict[str, CaseSpec] = {}
     for entry in entries:
-        for labels, expanded in combinations(entry):
-            for spec in _read_case(expanded, labels, path, file_id or path.stem):
+        for combination in combinations(entry):
+            for spec in _read_case(combination, path, file_id or path.stem):
                 if specs.setdefault(spec.id, spec) is not spec:
                     raise entry.error("name", f"there are two cases {spec.id}; give each its own name or matrix value")
     return list(specs.values())
 
 
-def _read_case(entry: Section, labels: list[str], path: Path, file_id: str) -> Iterator[CaseSpec]:
-    name, op = _text(entry, "name"), _text(entry, "op")
+def _read_case(combination: Combination, path: Path, file_id: str) -> Iterator[CaseSpec]:
+    entry, labels = combination.entry, combination.labels
+    sizes = NamedSizes(read_dims(entry), combination.sizes)
+    for key in ("args", "kwargs"):
+        entry[key] = sizes.resolved(entry.get(key), combination.named[key], key, entry, key)
+    if "expected" in entry:
+        entry["expected"] = sizes.resolved_outside_call(entry, combination.named["expected"], "expected")
+    name, op = read_text(entry, "name"), read_text(entry, "op")
     args, kwargs = read_arguments(entry, op)
     tensors = found_in([args, kwargs], TensorSpec)
     _check_buffers(entry, tensors)
     forms = _forms(entry, args, kwargs)
     _check_effects(entry, forms, kwargs, tensors)
+    read_function(entry, "kernel", path)  # Only `--kernels-from` uses it, but a mistake in it is reported here too.
+    edges, skipped = read_edges(entry)
+    overwritten = [tensor.position for tensor in tensors if tensor.overwritten] + [UPSTREAM] * overwrites_upstream(
+        entry
+    )
+    contract = replace(sizes.contract(tensors), overwritten=tuple(overwritten), skip=skipped)
+    expected = read_expected(entry)
     for form in forms:
         variant = [*labels, f"form={form}"] if "forms" in entry else labels
         yield CaseSpec(
@@ -146,9 +191,11 @@ def _read_case(entry: Section, labels: list[str], path: Path, file_id: str) -> I
             form=form,
             agree=read_flag(entry, "agree"),
             grad=_gradient_source(entry, kwargs),
-            edges=read_flag(entry, "edges"),
+            edges=edges,
+            contract=None if contract == Contract() else contract,
             raises=_raises(entry),
-            reference=_reference(entry, path),
+            expected=expected,
+            reference=read_function(entry, "reference", path),
             intermediates=_intermediates(entry),
             requires=_requirements(entry),
             settings=_settings(entry),
@@ -157,18 +204,11 @@ def _read_case(entry: Section, labels: list[str], path: Path, file_id: str) -> I
         )
 
 
-def _text(section: Section, key: str) -> str:
+def read_text(section: Section, key: str) -> str:
     value = section.get(key)
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise section.error(key, f"a case needs '{key}', as text")
     return " ".join(str(value).split())
-
-
-def _mapping(entry: Section, key: str, example: str) -> Section:
-    value = entry.get(key) or Section()
-    if not isinstance(value, Section):
-        raise entry.error(key, f"'{key}' is a mapping, such as {example}")
-    return value
 
 
 def _check_buffers(entry: Section, tensors: list[TensorSpec]) -> None:
@@ -200,6 +240,8 @@ def _check_effects(entry: Section, forms: list[str], kwargs: dict[str, Any], ten
         raise entry.error("agree", "'agree' compares the out form with the plain call; add 'out' to 'forms'")
     if _gradient_source(entry, kwargs) and "call" not in forms:
         raise entry.error("grad", "gradients are taken of the call form alone; add 'call' to 'forms'")
+    if "upstream" in entry and not _gradient_source(entry, kwargs):
+        raise entry.error("upstream", "'upstream' describes the gradients of the results; add 'grad: true'")
     if "grad" not in entry and any(tensor.grad for tensor in tensors):
         raise entry.error("args", "a tensor's 'grad' only chooses among the inputs; add 'grad: true' to the case")
 
@@ -218,7 +260,7 @@ def _raises(entry: Section) -> Raises | None:
     if isinstance(entry["raises"], str):
         kind, match = entry["raises"], ""
     else:
-        raises = _mapping(entry, "raises", "{type: RuntimeError, match: some text}").with_keys(("type", "match"))
+        raises = read_mapping(entry, "raises", "{type: RuntimeError, match: some text}").with_keys(("type", "match"))
         kind, match = str(raises.get("type") or "Exception"), str(raises.get("match") or "")
     # A device may raise exceptions of its own, so an unknown name counts as a typo only if it is very close to one of
     # Python's.
@@ -228,12 +270,13 @@ def _raises(entry: Section) -> Raises | None:
     return Raises(kind, match)
 
 
-def _reference(entry: Section, suite: Path) -> str | None:
-    if entry.get("reference") is None:
+def read_function(entry: Section, key: str, suite: Path) -> str | None:
+    """Returns the `FILE.py:FUNC` or `MODULE:FUNC` under `key`, with the path of a file made absolute."""
+    if entry.get(key) is None:
         return None
-    written = re.fullmatch(r"(.*[^:\s])\s*::?\s*(\w+)", str(entry["reference"]).strip())
+    written = re.fullmatch(r"(.*[^:\s])\s*::?\s*(\w+)", str(entry[key]).strip())
     if not written:
-        raise entry.error("reference", "'reference' has the form FILE.py:FUNC or MODULE:FUNC")
+        raise entry.error(key, f"'{key}' has the form FILE.py:FUNC or MODULE:FUNC")
     location, function = written.groups()
     if location.endswith(".py"):
         location = os.path.normpath(suite.absolute().parent / location.replace("\\", "/"))
@@ -249,7 +292,7 @@ def _intermediates(entry: Section) -> str:
 
 
 def _requirements(entry: Section) -> Requirements:
-    section = _mapping(entry, "requires", "{soc: [Ascend910B]}").with_keys(("soc", "devices", *PARTS))
+    section = read_mapping(entry, "requires", "{soc: [Ascend910B]}").with_keys(("soc", "devices", *PARTS))
     families = section.names("soc", known_family)
     versions = {key: _minimum_version(section, key) for key in PARTS if key in section}
     return Requirements(tuple(families), versions, tuple(section.names("devices", known_kind)))
@@ -267,6 +310,6 @@ def _minimum_version(section: Section, key: str) -> str:
 
 def _settings(entry: Section) -> dict[str, bool | int | str]:
     try:
-        return canonical_settings(_mapping(entry, "settings", "{cube_math_type: USE_HF32}"))
+        return canonical_settings(read_mapping(entry, "settings", "{cube_math_type: USE_HF32}"))
     except ValueError as error:
         raise entry.error("settings", str(error)) from error

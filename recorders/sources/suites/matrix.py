@@ -4,14 +4,29 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldenstore.files import limits
 from goldenstore.files.yaml_file import Section
 from goldenstore.model.dtypes import canonical_dtype
+from goldenstore.model.size_formulas import is_formula
 from goldenstore.plugins import did_you_mean
+from goldenstore.recorders.sources.suites.contract_keys import dim_names
 
 _VARIABLE = re.compile(r"\$(\w+(?:\.\w+)*)|\$\{(\w+(?:\.\w+)*)\}")
+_WITH_SIZES = ("args", "kwargs", "expected")
+
+
+class Combination(NamedTuple):
+    """An entry with one value chosen for each variable of its matrix. The names of its `dims` are still `$name`."""
+
+    labels: list[str]
+    """`name=value` for each variable."""
+    entry: Section
+    named: dict[str, Any]
+    """The entry's `args`, `kwargs` and `expected` again, with the matrix's whole numbers left as `$name` too."""
+    sizes: dict[str, int]
+    """Those whole numbers."""
 
 
 def count_combinations(entry: Section) -> int:
@@ -34,19 +49,40 @@ def _axes(entry: Section) -> tuple[Section, dict[str, list[Any]]]:
     return matrix, axes
 
 
-def combinations(entry: Section) -> Iterator[tuple[list[str], Section]]:
-    """Each combination's `name=value` labels, and the entry with its variables replaced."""
+def combinations(entry: Section) -> Iterator[Combination]:
     matrix, axes = _axes(entry)
+    dims = {name: f"${name}" for name in dim_names(entry)}
+    for name in dims.keys() & axes.keys():
+        raise entry.error("dims", f"${name} is both in 'dims' and in 'matrix'; rename one of them")
     body = Section(entry.file, entry.line, entry.lines)
     body.update((key, value) for key, value in entry.items() if key != "matrix")
     for chosen in itertools.product(*axes.values()):
-        variables: dict[str, Any] = {}
+        variables: dict[str, Any] = dict(dims)
+        named_variables: dict[str, Any] = dict(dims)
+        sizes: dict[str, int] = {}
         for name, value in zip(axes, chosen, strict=True):
             variables[name] = _substitute(value, variables, matrix, name)  # A variable may use earlier ones.
             if _size(variables[name], {}) > limits.MAX_YAML_NODES:
                 raise matrix.error(name, f"${name} expands past the limit of {limits.MAX_YAML_NODES:,} values")
-        labels = [f"{name}={_label(value, 'type' in name.lower())}" for name, value in variables.items()]
-        yield labels, _substitute(body, variables, entry, None)
+            named_variables[name] = _named(_substitute(value, named_variables, matrix, name, True), name, sizes)
+        labels = [f"{name}={_label(variables[name], 'type' in name.lower())}" for name in axes]
+        expanded = _substitute(body, variables, entry, None)
+        named = {key: _substitute(body.get(key), named_variables, entry, key, True) for key in _WITH_SIZES}
+        yield Combination(labels, expanded, named, sizes)
+
+
+def _named(value: Any, path: str, sizes: dict[str, int]) -> Any:
+    """Returns a variable's value with each whole number in it replaced by its name, and adds those to `sizes`."""
+    if isinstance(value, Section):
+        copy = Section(value.file, value.line, value.lines)
+        copy.update((key, _named(item, f"{path}.{key}", sizes)) for key, item in value.items())
+        return copy
+    if isinstance(value, list):
+        return [_named(item, f"{path}.{number}", sizes) for number, item in enumerate(value)]
+    if type(value) is not int or value < 0 or not _VARIABLE.fullmatch(f"${path}"):
+        return value
+    sizes[path] = value
+    return f"${path}"
 
 
 def _size(value: Any, sizes: dict[int, int]) -> int:
@@ -73,23 +109,25 @@ def _label(value: Any, is_dtype: bool) -> str:
     return str(value).lower()
 
 
-def _substitute(value: Any, variables: dict[str, Any], section: Section, key: object) -> Any:
+def _substitute(value: Any, variables: dict[str, Any], section: Section, key: object, formulas: bool = False) -> Any:
     """Replaces the variables in a value.
 
     A string that is only `$name` becomes the variable's value, of any type. Inside longer text, a variable becomes its
-    label.
+    label. With `formulas`, text such as `$n+1` is left as it is.
     """
     if isinstance(value, Section):
         copy = Section(value.file, value.line, value.lines)
-        copy.update((name, _substitute(item, variables, value, name)) for name, item in value.items())
+        copy.update((name, _substitute(item, variables, value, name, formulas)) for name, item in value.items())
         return copy
     if isinstance(value, list):
-        return [_substitute(item, variables, section, key) for item in value]
+        return [_substitute(item, variables, section, key, formulas) for item in value]
     if not isinstance(value, str) or "$" not in value:
         return value
     whole = _VARIABLE.fullmatch(value)
     if whole:
         return _look_up(whole[1] or whole[2], variables, section, key)
+    if formulas and is_formula(value):
+        return value
 
     def within_text(found: re.Match[str]) -> str:
         name, dot, rest = (found[1] or "").partition(".")
@@ -105,7 +143,7 @@ def _look_up(path: str, variables: dict[str, Any], section: Section, key: object
     for name in path.split("."):
         choices = {str(k): item for k, item in (enumerate(value) if isinstance(value, list) else _items(value))}
         if name not in choices:
-            raise section.error(key, f"${path} is not in this case's matrix{did_you_mean(name, choices)}")
+            raise section.error(key, f"${path} is not in this case's matrix or dims{did_you_mean(name, choices)}")
         value = choices[name]
     return value
 

@@ -1,7 +1,7 @@
 """Reads and checks a suite's description of one tensor, such as `{shape: [2, 3], uniform: [-1, 1]}`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,20 @@ import numpy as np
 from goldenstore.files import limits
 from goldenstore.files.yaml_file import Section
 from goldenstore.model.case import Layout
+from goldenstore.model.contract import IndexRule
 from goldenstore.model.dtypes import ITEM_SIZES, canonical_dtype, is_complex, is_floating
 from goldenstore.plugins import did_you_mean
 from goldenstore.recorders.drafting.npu_formats import FORMATS, UNDEFINED
+from goldenstore.recorders.drafting.valid_indices import can_draw
+from goldenstore.recorders.sources.suites.contract_keys import RULE_KEYS, formula_value, read_flag, read_rule
 from goldenstore.recorders.sources.suites.patterns import MATRIX_PATTERNS, PATTERNS
+from goldenstore.recorders.sources.suites.tensor_files import TensorFile, find_file
 
-DATA_KEYS = ("uniform", "normal", "fill", "values", "pattern")
-TENSOR_KEYS = ("shape", "dtype", *DATA_KEYS, "strides", "offset", "format", "buffer", "host", "grad")
+DATA_KEYS = ("uniform", "normal", "fill", "values", "pattern", "file")
+TENSOR_KEYS = (
+    *("shape", "dtype", *DATA_KEYS, "key", *RULE_KEYS),
+    *("strides", "offset", "format", "buffer", "host", "grad", "overwritten"),
+)
 _TORCHS_WORDS = {"size": "shape", "requires_grad": "grad", "storage_offset": "offset", "data": "values"}
 
 
@@ -28,21 +35,27 @@ class TensorSpec:
     dtype: str
     layout: Layout
     data: str | None = None
-    """One of `DATA_KEYS`, or None if the tensor is empty, an unwritten `out`, or a view of another's buffer."""
+    """One of `DATA_KEYS`, or `rule` for values that are drawn to fit `rule`.
+
+    It is None if the tensor is empty, an unwritten `out`, or a view of another's buffer.
+    """
     parameters: tuple[Any, ...] = ()
-    """Two bounds, a mean and a deviation, a fill value, all the values in row-major order, or a pattern's name."""
+    """Two bounds, a mean and a deviation, a fill value, all the values row by row, a pattern's name or a file."""
     format: int | None = None
     buffer: str | None = None
     host: bool = False
     grad: bool | None = None
     """Whether the tensor's gradient is checked, or None if the suite does not say."""
+    rule: IndexRule | None = None
+    """What makes its values valid as indices or lengths. The bound is a plain number here."""
+    overwritten: bool = False
 
     @property
     def is_out(self) -> bool:
-        return _is_out(self.position)
+        return is_out(self.position)
 
 
-def _is_out(position: str) -> bool:
+def is_out(position: str) -> bool:
     return position.split(".")[:2] == ["kwargs", "out"]
 
 
@@ -53,7 +66,7 @@ def is_tensor(section: Section) -> bool:
     """
     keys = {str(key).lower() for key in section}
     drawn = any(isinstance(section.get(key), list) for key in ("uniform", "normal"))
-    return drawn or bool(keys & {"shape", "values"}) or ("dtype" in keys and bool(keys.intersection(DATA_KEYS)))
+    return drawn or bool(keys & {"shape", "values", "file"}) or ("dtype" in keys and bool(keys.intersection(DATA_KEYS)))
 
 
 def read_tensor(written: Section, position: str) -> TensorSpec:
@@ -68,7 +81,14 @@ def read_tensor(written: Section, position: str) -> TensorSpec:
     if len(given) > 1:
         raise section.error(given[1], f"a tensor takes one of {', '.join(DATA_KEYS)}, not {' and '.join(given)}")
     data = given[0] if given else None
+    if "key" in section and data != "file":
+        raise section.error("key", "'key' picks one tensor of a file, so it needs 'file'")
     values, nested_shape = _flatten(section) if data == "values" else ([], None)
+    file = _file(section) if data == "file" else None
+    if file:
+        section["dtype"], nested_shape = file.dtype, file.shape
+    has_rule = any(key in section for key in RULE_KEYS)
+    data = data or ("rule" if has_rule else None)
     if "shape" not in section and nested_shape is None:
         raise section.error(
             None, "a tensor needs 'shape' or 'values'; for one random number, write {draw: [low, high]}"
@@ -76,23 +96,46 @@ def read_tensor(written: Section, position: str) -> TensorSpec:
     shape = _sizes(section, "shape") if nested_shape is None or "shape" in section else nested_shape
     if nested_shape not in (None, shape, (math.prod(shape),)):
         raise section.error("values", f"the values have the shape {list(nested_shape or ())}, not {list(shape)}")
-    if data is None and 0 not in shape and "buffer" not in section and not _is_out(position):
+    if data is None and 0 not in shape and "buffer" not in section and not is_out(position):
         raise section.error(None, f"this tensor has no data; give one of {', '.join(DATA_KEYS)}")
-    dtype = read_dtype(section, "dtype") if "dtype" in section else _default_dtype(values)
+    dtype = read_dtype(section, "dtype") if "dtype" in section else "int64" if has_rule else _default_dtype(values)
 
     parameters: tuple[Any, ...] = ()
     if data in ("uniform", "normal"):
         parameters = _distribution(section, data, dtype)
     elif data == "pattern":
         parameters = (_pattern(section, shape),)
-    elif data:
+    elif file:
+        parameters = (file,)
+    elif data in ("values", "fill"):
         parameters = tuple(_element(x, dtype, section, data) for x in (values if data == "values" else [section[data]]))
     layout = _layout(section, shape)
     if data == "values" and not _repeats_when_broadcast(parameters, layout):
         raise section.error("values", "an axis of stride 0 holds one element, so its values must be equal")
     buffer = str(section["buffer"]) if "buffer" in section else None
     host, grad = read_flag(section, "host"), read_flag(section, "grad") if "grad" in section else None
-    return TensorSpec(position, dtype, layout, data, parameters, _format(section), buffer, host, grad)
+    if data in ("file", "rule") and layout.stored_shape != shape:
+        raise section.error("strides", "an axis of stride 0 holds one element, so it cannot hold these values")
+    rule, overwritten = _rule(section, shape, dtype), read_flag(section, "overwritten")
+    return TensorSpec(
+        position, dtype, layout, data, parameters, _format(section), buffer, host, grad, rule, overwritten
+    )
+
+
+def _file(section: Section) -> TensorFile:
+    """Finds a tensor's file, and opens it to learn or to check its dtype and shape."""
+    dtype = read_dtype(section, "dtype") if "dtype" in section else None
+    file = find_file(section, dtype, _sizes(section, "shape") if "shape" in section else None)
+    tensor = file.load()
+    return replace(file, dtype=str(tensor.dtype).removeprefix("torch."), shape=tuple(tensor.shape))
+
+
+def _rule(section: Section, shape: tuple[int, ...], dtype: str) -> IndexRule | None:
+    rule = read_rule(section, dtype)
+    key = "indices" if "indices" in section else "lengths"
+    if rule and not can_draw(rule, shape, bound := formula_value(rule.bound, {}, section, key), dtype):
+        raise section.error(key, f"no {dtype} tensor of the shape {list(shape)} has such {key} within {bound}")
+    return rule
 
 
 def read_dtype(section: Section, key: str) -> str:
@@ -100,13 +143,6 @@ def read_dtype(section: Section, key: str) -> str:
     if dtype is None:
         raise section.error(key, f"unknown dtype '{section[key]}'{did_you_mean(str(section[key]), ITEM_SIZES)}")
     return dtype
-
-
-def read_flag(section: Section, key: str) -> bool:
-    word = str(section.get(key, False)).lower()
-    if word not in ("true", "yes", "on", "false", "no", "off"):
-        raise section.error(key, f"'{key}' is true or false, not {'empty' if word == 'none' else repr(word)}")
-    return word in ("true", "yes", "on")
 
 
 def _sizes(section: Section, key: str) -> tuple[int, ...]:

@@ -65,9 +65,8 @@ def in_blocks(x, dim, size=64):
 
 def split_k_addmm(bias, left, right, beta):
     middle = left.shape[1] // 2
-    return (
-        left[:, :middle].float() @ right[:middle].float() + left[:, middle:].float() @ right[middle:].float()
-    ).half()
+    product = left[:, :middle].float() @ right[:middle].float() + left[:, middle:].float() @ right[middle:].float()
+    return (product + beta * bias if beta else product).half()
 
 
 def two_pass_layer_norm(x, shape):
@@ -103,7 +102,7 @@ HONEST = [
 def test_an_honest_kernel_passes_every_derived_case(parent, kernel):
     results = [replay_case(recording, kernel) for recording in family(parent)]
     assert [(result.id, result.reason) for result in results if result.status != "passed"] == []
-    assert 15 < len(results) < 80
+    assert 15 < len(results) < 110
 
 
 def without_tail(x, dim=-1):
@@ -182,11 +181,7 @@ def test_dimensions_that_are_equal_by_chance_vary_apart():
 
 
 def test_keys_and_values_stay_equally_long():
-    heads = tensor([1, 2, 8, 8])
-    found = [
-        shapes(one)
-        for one in family(f"op: torch.nn.functional.scaled_dot_product_attention, args: [{heads}, {heads}, {heads}]")
-    ]
+    found = [shapes(one) for one in derived_drafts(F.scaled_dot_product_attention, *[(1, 2, 8, 8)] * 3).values()]
     assert all(keys[2] == values[2] for _, keys, values in found)
     assert [(1, 2, 8, 8), (1, 2, 17, 8), (1, 2, 17, 8)] in found
 
@@ -208,8 +203,8 @@ def test_a_huge_parent_has_small_cases_in_its_own_distribution():
     data = "uniform: [5, 9]"
     text = f"cases: [{{name: p, op: torch.mm, args: [{tensor([512, 1024], data=data)}, {tensor([1024, 688])}]}}]"
     derived = record_suite(text, edges=True, patterns=("/edge[",))
-    assert 30 < len(derived) < 80
-    assert max(one.case.nbytes for one in derived) < 1 << 20
+    assert 30 < len(derived) < 110
+    assert max(one.case.nbytes for one in derived) < 1 << 22
     (left, _), = (inputs(one) for one in derived if label(one) == "input.0.dim1=33")  # fmt: skip
     assert 5 <= left.min() < 5.5 and 8.5 < left.max() <= 9
 

@@ -1,0 +1,192 @@
+"""Edge cases with long axes: a size in each tiling window, two large axes together, and hard data in long rows.
+
+Kernels choose their tiles by powers of two, so each window between two of them may take a path of its own.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+
+from goldenstore.recorders.edges.cost import Cost, cost_of
+from goldenstore.recorders.edges.dimensions import Dimension, label_of, nearby_sizes, size_of, with_allowed_size
+from goldenstore.recorders.edges.operands import widened
+from goldenstore.recorders.edges.overflow import overflows
+from goldenstore.recorders.edges.slots import Sizes
+from goldenstore.recorders.edges.soundness import adds_no_nan, is_decidable, stays_in_range
+from goldenstore.recorders.edges.values import floats_of, is_elementwise, takes_specials, with_special
+from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Outcome, Parent, Variant
+
+_WINDOWS = tuple(2**power + 1 for power in range(7, 16))
+_ACCUMULATED = 8193
+"""The length at which an accumulator of 16 bits has long stopped growing."""
+_PAIRS = ((8193, 17), (2049, 67), (257, 259))
+"""Sizes for two axes at once. 67 rows are more than any chip has vector cores."""
+_LONG_DIMENSIONS = 5
+_FULLY_COVERED = 3
+_MOST_ELEMENTS = 300_000
+_MOST_INTERMEDIATE_ELEMENTS = 1 << 21
+_MOST_CALLS = 3000
+
+
+class _Rung(NamedTuple):
+    """A variant with one dimension in the window that starts at `window`."""
+
+    window: int
+    variant: Variant
+    cost: Cost
+
+
+def long_edges(parent: Parent, base: Variant, outcome: Outcome, dimensions: Sequence[Dimension]) -> Iterator[Labelled]:
+    """Yields the variants with long axes. Dimensions that are summed over come first, and get the most."""
+    shapes = [output.shape for output in outcome.outputs]
+
+    def shows_in_results(dimension: Dimension) -> bool:
+        other = next(filter(None, map(parent.resized, nearby_sizes(parent, base.sizes, dimension))), None)
+        return other is None or parent.result_shapes(other) != shapes
+
+    ranked = sorted(dimensions, key=shows_in_results)
+    floats = floats_of(parent, base)
+    elementwise = bool(floats) and all(is_elementwise(parent, base, number) for number in floats[:SINGLED_OUT])
+    fully_covered = 1 if elementwise else _FULLY_COVERED if len(ranked) <= _FULLY_COVERED else 2
+    for position, dimension in enumerate(ranked[:_LONG_DIMENSIONS]):
+        ladder = _ladder(parent, _shortened(parent, base.sizes, dimension, ranked), dimension)
+        if not ladder:
+            continue
+        # The other dimensions share the windows between them, and each gets the longest.
+        chosen = ladder if position < fully_covered else [*ladder[2:-1][position % 3 :: 3], ladder[-1]]
+        # If the intermediates of one length stay in range, so do those of the shorter ones.
+        sound = list(itertools.dropwhile(lambda rung: overflows(parent, rung.variant), reversed(chosen)))
+        for rung in reversed(sound):
+            yield label_of(parent, dimension, rung.variant.sizes), rung.variant
+        summed = [rung.variant for rung in ladder if rung.window <= _ACCUMULATED][-1]
+        label = label_of(parent, dimension, summed.sizes)
+        yield from ((f"{label},{name}", variant) for name, variant in _long_sums(parent, summed, position == 0))
+        if position == 0:
+            yield from _pairs(parent, ladder, ranked)
+        if position == 0 and floats and sound and not elementwise:
+            longest = sound[0].variant
+            label, specials = label_of(parent, dimension, longest.sizes), takes_specials(parent, base, outcome)
+            yield from ((f"{label},{name}", variant) for name, variant in _long_rows(parent, base, longest, specials))
+
+
+def _shortened(parent: Parent, sizes: Sizes, dimension: Dimension, ranked: Sequence[Dimension]) -> Sizes:
+    """Shortens the other dimensions to make room. The first keeps four elements, since it is likely to be summed."""
+    for other in ranked:
+        if other is not dimension:
+            choices = (4, 8, 16) if other is ranked[0] else (2, 3, 4, 8, 16)
+            options = (with_allowed_size(parent, sizes, other, size) for size in choices)
+            shorter = (option for option in options if size_of(option, other) < size_of(sizes, other))
+            sizes = next((option for option in shorter if parent.resized(option)), sizes)
+    return sizes
+
+
+def _ladder(parent: Parent, sizes: Sizes, dimension: Dimension) -> list[_Rung]:
+    """A variant for each window, up to the first that is too costly.
+
+    The short ones are tried first, because the reference's work may grow with the square of the length.
+    """
+    rungs = []
+    for window in _WINDOWS:
+        variant = _within(parent, sizes, dimension, window)
+        cost = cost_of(parent, variant) if variant else None
+        if not variant or not cost or cost.peak > _MOST_INTERMEDIATE_ELEMENTS or cost.calls > _MOST_CALLS:
+            break
+        rungs.append(_Rung(window, variant, cost))
+    return rungs
+
+
+def _within(parent: Parent, sizes: Sizes, dimension: Dimension, window: int) -> Variant | None:
+    """A variant with the dimension just into a window, or further in if the reference needs a rounder size."""
+    start = window - 1
+    for size in (window, start + 2, start + 16, start + 128, 2 * start):
+        long = with_allowed_size(parent, sizes, dimension, size)
+        if parent.elements(long) <= _MOST_ELEMENTS and (variant := parent.resized(long)):
+            return variant
+    return None
+
+
+def _pairs(parent: Parent, ladder: Sequence[_Rung], ranked: Sequence[Dimension]) -> Iterator[Labelled]:
+    """Yields variants in which the first dimension and another are both large. The others take turns."""
+    first, *others = ranked[:_LONG_DIMENSIONS]
+    wanted = itertools.islice(zip(itertools.cycle(_PAIRS), itertools.cycle(others)), max(len(_PAIRS), len(others)))
+    for (length, width), other in wanted:
+        for rung in reversed([rung for rung in ladder if rung.window <= length]):
+            sizes = rung.variant.sizes
+            growth = width / max(size_of(sizes, other), 1)
+            sizes = with_allowed_size(parent, sizes, other, width)
+            if rung.cost.peak * growth > _MOST_INTERMEDIATE_ELEMENTS or parent.elements(sizes) > _MOST_ELEMENTS:
+                continue
+            # Where the reference rejects the odd width, it may take the next multiple of 16.
+            rounder = with_allowed_size(parent, sizes, other, -(-width // 16) * 16)
+            variant = parent.resized(sizes) or (
+                parent.resized(rounder) if parent.elements(rounder) <= _MOST_ELEMENTS else None
+            )
+            cost = cost_of(parent, variant) if variant else None
+            if variant and cost and cost.calls <= _MOST_CALLS and not overflows(parent, variant):
+                yield f"{label_of(parent, other, variant.sizes)},{label_of(parent, first, variant.sizes)}", variant
+            break
+
+
+def _long_sums(parent: Parent, variant: Variant, is_first: bool) -> Iterator[Labelled]:
+    """Yields data that tests an accumulator.
+
+    With thousands of terms of one sign, a narrow one stops growing, or overflows if the terms are large. With terms
+    that cancel, the result is small, and so a single lost term shows.
+    """
+    terms = {n: data for n in parent.free if (data := _positive_terms(parent, variant, n)) is not None}
+    positive = variant.with_tensors({n: parent.operands[n].narrowed(data) for n, data in terms.items()})
+    if not terms:
+        return
+    first = next(iter(terms))
+    operand = parent.operands[first]
+    if is_decidable(parent, positive):
+        yield "same-sign", positive
+        if is_first and operand.dtype == torch.float16:
+            large = positive.with_tensors({first: operand.narrowed(terms[first] * 64)})
+            if stays_in_range(parent, large) and is_decidable(parent, large):
+                yield "same-sign,large", large
+    # Where the parent's own mean is near zero, the variants in its distribution have covered this.
+    if is_first and operand.floating and not operand.quantiles.mean().abs() < operand.quantiles.std() / 2:
+        centred = variant.with_tensors({first: operand.narrowed((terms[first] - 0.625) * 4)})
+        if adds_no_nan(parent, variant, centred) and is_decidable(parent, centred):
+            yield "zero-mean", centred
+
+
+def _positive_terms(parent: Parent, variant: Variant, number: int) -> torch.Tensor | None:
+    """Positive data for an operand, or None if it must keep its own, as indices and masks do.
+
+    Floats lie between 0.25 and 1, which is in nearly every function's domain. Integers lie near the parent's largest.
+    """
+    operand, shape = parent.operands[number], tuple(variant.tensors[number].shape)
+    if number in parent.indices or not operand.values.numel() or not math.prod(shape):
+        return None
+    shares = torch.from_numpy(parent.generator(number).uniform(0.25, 1, shape))
+    if operand.floating:
+        is_mask = operand.patterned and operand.quantiles[0] != operand.quantiles[-1]
+        return None if is_mask else shares
+    return None if operand.patterned or operand.quantiles[-1] < 2 else (shares * operand.quantiles[-1]).ceil()
+
+
+def _long_rows(parent: Parent, base: Variant, long: Variant, specials: bool) -> Iterator[Labelled]:
+    """Yields special values in a row of many tiles, where a kernel has to merge what it found in each of them."""
+    number = next((n for n in floats_of(parent, long) if long.tensors[n].numel() > base.tensors[n].numel()), None)
+    if number is None:
+        return
+    operand, data = parent.operands[number], widened(long.tensors[number])
+    axis = max(range(data.ndim), key=data.size)
+    if specials:
+        for special in (-math.inf, math.nan):
+            if variant := with_special(parent, long, number, special):
+                yield f"{operand.name}={special}", variant
+        # The first tiles hold nothing but -inf, as under a mask, so a running maximum starts with no finite value.
+        leading = torch.arange(data.numel()).view(data.shape).narrow(axis, 0, data.size(axis) * 3 // 4).reshape(-1)
+        if variant := with_special(parent, long, number, -math.inf, leading):
+            yield f"{operand.name}=leading-inf", variant
+    if not operand.patterned:
+        data.select(axis, -1).fill_(float(data.abs().max()) * 4 + 8)
+        variant = long.with_tensors({number: operand.narrowed(data)})
+        if adds_no_nan(parent, long, variant) and stays_in_range(parent, variant) and is_decidable(parent, variant):
+            yield f"{operand.name}=late-peak", variant
