@@ -1,6 +1,8 @@
 """A suite takes tensors from files as people save them, and can reach no other file."""
 
 import os
+import re
+import runpy
 import zipfile
 
 import numpy as np
@@ -13,7 +15,7 @@ from goldenstore.execution.placement import place
 from goldenstore.recorders.drafting.draft import SourceOptions
 from goldenstore.recorders.sources.listing import list_plans
 from goldenstore.recorders.sources.suites.grammar import read_suite
-from tests.support import record_source, replay_case, write
+from tests.support import ROOT, record_source, replay_case, write
 
 X = torch.tensor([[1.5, -2, 3], [4, 5, -6]], dtype=torch.float16)
 BITS = X.bfloat16().view(torch.int16).numpy()
@@ -144,3 +146,14 @@ def test_a_golden_file_is_checked_against_the_reference_and_kept(folder, factor)
     assert ("test-disagrees" in recording.case.tags) == (factor != -1)
     assert replay_case(recording, lambda x: x * factor, standards=["torch-npu"]).status == "passed"
     assert replay_case(recording).status == "passed"
+
+
+def test_the_page_on_ascend_c_samples(tmp_path, monkeypatch):
+    page = (ROOT / "docs/how-to/ascend-c-sample.md").read_text(encoding="utf-8")
+    blocks = dict(re.findall(r"(?s)```(\w+)\n(.*?)```", page))
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(write(tmp_path / "gen_data.py", blocks["python"])))
+    (recording,) = record_source(write(tmp_path / "sample.yaml", blocks["yaml"]))
+    assert "test-disagrees" not in recording.case.tags
+    assert recording.case.notes["files"] == "input/input_x.bin, input/input_y.bin, output/golden.bin"
+    assert [replay_case(recording, kernel).status for kernel in (torch.add, torch.sub)] == ["passed", "failed"]
