@@ -40,6 +40,8 @@ def validate(case: Case, blob_sizes: Sequence[int]) -> None:
                 packed = is_packed(check.dtype) or is_packed(check.expected.dtype)
                 _require(not packed or check.dtype == check.expected.dtype, "packed float4 has no other width")
             _check_arguments(mentioned, program, len(program.steps))
+    if case.module:
+        _check_stored(case.module, blob_sizes)
     if case.contract:
         check_contract(case.contract, case.op, case.programs[0])
 

@@ -17,6 +17,7 @@ from goldenstore.model.arguments import Argument, Input, Model, Output, referenc
 from goldenstore.model.contract import Contract
 from goldenstore.model.dtypes import tensor_bytes
 from goldenstore.model.expectation import Check, Raises, Value
+from goldenstore.model.module_call import ModuleCall
 
 Blob = np.ndarray[Any, np.dtype[Any]]
 """Raw bits: a flat array of little-endian unsigned integers, as wide as one real element."""
@@ -165,6 +166,8 @@ class Case(Model):
     """Facts from the source, such as the module that made the call."""
     contract: Contract | None = None
     """What the kernel's author says about the calls that it takes, which derived and shrunk cases keep to."""
+    module: ModuleCall | None = None
+    """Set if the case is a module's call, which only the user's own program can run."""
     migrated_from: int | None = None
     """The format version in which the case was recorded, if it is an older one. Such a case lacks the newer fields."""
 

@@ -205,6 +205,36 @@ class Contract(Record):
     skip: tuple[str, ...] = ()
 
 
+class Crossing(Record):
+    name: str
+    value: Stored
+    whole: Budget | Exact | None = None
+    drift: Budget | Exact | None = None
+    honest_drift: float | None = None
+
+
+class Weight(Record):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    digest: str
+    is_buffer: bool = False
+    channels: Stored | None = None
+
+
+class ModuleCall(Record):
+    path: str
+    step: int
+    number: int = 0
+    caller: str | None = None
+    inputs: tuple[Crossing, ...] = ()
+    outputs: tuple[Crossing, ...] = ()
+    weights: tuple[Weight, ...] = ()
+    choices: tuple[Stored, ...] = ()
+    is_backward: bool = False
+    gradient_rows: dict[str, tuple[int, ...]] = {}
+
+
 class Case(Record):
     id: str
     op: str
@@ -214,6 +244,7 @@ class Case(Record):
     settings: dict[str, bool | int | str] = {}
     notes: dict[str, str] = {}
     contract: Contract | None = None
+    module: ModuleCall | None = None
     migrated_from: int | None = None
 
 

@@ -1,0 +1,5 @@
+"""Runs the model as its authors wrote it."""
+
+from model import complete, trained
+
+print(complete(trained(), "one fault blames one m", 5))
