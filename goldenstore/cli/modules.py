@@ -18,6 +18,8 @@ from goldenstore.model.result import Report
 from goldenstore.model.selection import matcher, require_each_matches
 from goldenstore.modules.programs import Program, replay_twice
 from goldenstore.recorders.capture.launch import program_name, program_words
+from goldenstore.remote.opening import local_copies
+from goldenstore.remote.remote import is_remote
 from goldenstore.replay.known_failures.waivers import Waivers
 from goldenstore.replay.options import ReplayOptions
 
@@ -25,7 +27,7 @@ _PROGRAM = "goldenstore.program"
 _CAPTURE_FLAGS = ("--modules", "--output", "--max-bytes", "--json", "--force")
 _REPLAY_FLAGS = (
     *("-k", "--module-map", "--device", "--device-defaults", "--standard", "--rtol", "--atol", "--widen", "--soc"),
-    *("--strict", "--waivers", "--json", "--html", "--junit", "--csv", "--force"),
+    *("--exclude", "--strict", "--waivers", "--json", "--html", "--junit", "--csv", "--force"),
 )
 
 module_map = click.option(
@@ -60,23 +62,21 @@ def replay_program(bundles: Sequence[str], asked: ReplayOptions, map_file: Path 
     if command is None:
         if map_file:
             raise UsageError("--module-map needs a program: golden replay BUNDLE --module-map FILE -- SCRIPT.py")
-        for path in bundles:
-            with Bundle(path) as bundle:
-                if len(bundle) and MODULE_OP in bundle.entry(0).other_ops:
-                    name = asked.name_of(path)
-                    raise UsageError(
-                        f"{name} holds modules, which only a program can run: golden replay {name} -- SCRIPT.py"
-                    )
+        for path in filter(_holds_modules, bundles):
+            raise UsageError(f"{path} holds modules, which only a program can run: golden replay {path} -- SCRIPT.py")
         return None
     _refuse_other_flags(_REPLAY_FLAGS, "a program")
     if len(bundles) > 1:
         raise UsageError("a program is replayed against one bundle")
-    words, name = program_words(command), asked.name_of(bundles[0])
-    with Bundle(bundles[0]) as bundle:
-        ids = [entry.id for entry in bundle.entries()]
-    require_each_matches(asked.patterns, ids, name)
+    words = program_words(command)
     chosen = {"device": asked.device, "device_defaults": asked.device_defaults, "judging": asked.judging}
-    report = replay_twice(_program(words), bundles[0], chosen | {"module_map": map_file})
+    # Every case is fetched and judged, whatever -k says, because each needs its caller and its children.
+    with local_copies(bundles, ()) as names:
+        ((path, name),) = names.items()
+        with Bundle(path) as bundle:
+            ids = [entry.id for entry in bundle.entries()]
+        require_each_matches(asked.patterns, ids, name)
+        report = replay_twice(_program(words), path, chosen | {"module_map": map_file})
 
     is_selected, waivers = matcher(asked.patterns, ids), Waivers(asked.waivers, ids)
     report.cases = [result for result in report.cases if is_selected(result.id)]
@@ -86,6 +86,13 @@ def replay_program(bundles: Sequence[str], asked: ReplayOptions, map_file: Path 
         result.bundle = name
         result.rerun = f"{asked.rerun_command(name, result.id)} {ending}" if result.is_bad() else ""
     return report
+
+
+def _holds_modules(path: str) -> bool:
+    if is_remote(path):
+        return False
+    with Bundle(path) as bundle:
+        return len(bundle) > 0 and MODULE_OP in bundle.entry(0).other_ops
 
 
 def _refuse_other_flags(allowed: Collection[str], form: str) -> None:

@@ -116,7 +116,7 @@ class _OwnArithmetic:
                 result = copied(child.result, Tensor.clone, {})
             return with_outputs(result, outputs)
 
-        # A leaf's ties are left to calibration. A parent's decide which children it calls, so they follow the recording.
+        # A leaf's ties are left to calibration. A parent's decide which children it calls, so they are followed.
         follows = Choosing(lambda *_: next(choices, None)) if call.children and call.choices else None
         with call.before.restored(descendants=False) as (arguments, self._state), handled_by(stand_in):
             for frozen, fresh in self._state:

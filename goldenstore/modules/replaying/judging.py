@@ -22,7 +22,7 @@ from goldenstore.verdict.judging import Judging
 
 
 class Product(NamedTuple):
-    """A tensor that a port's module returned or gave to a child, with what it is held to where no sharp rule applies."""
+    """A tensor that a port's module returned or gave to a child, with the measured rule that it may be held to."""
 
     actual: Tensor
     recorded: Tensor

@@ -28,7 +28,7 @@ class _Pattern(NamedTuple):
     """The file and line, for messages."""
 
     def match(self, path: str, inside: bool = False) -> re.Match[str] | None:
-        """A `*` stands for any text. With `inside`, the paths of descendants match too, with the rest as a last group."""
+        """A `*` stands for any text. With `inside`, descendants match too, and the last group is the rest."""
         pattern = "(.*?)".join(map(re.escape, self.text.split("*")))
         return re.fullmatch(pattern + (r"(\..*|)" if inside else "()"), path)
 

@@ -60,6 +60,10 @@ class RecordedRun:
             self._positions[call.stored.step].append(position)
             if call.stored.caller is None and not call.stored.is_backward:
                 self.waiting[call.port_path].append(call)
+        if bundle.manifest.command != "capture":
+            raise BundleError(
+                f"{bundle.name} may lack some of its program's calls; replay the bundle that capture wrote"
+            )
         module_map.require_used(paths)
 
     def read(self, position: int) -> RecordedCall:
