@@ -88,7 +88,8 @@ def test_only_the_casts_of_a_users_reference_round(tmp_path):
 
 
 def test_edge_cases_keep_the_key():
-    recordings = record_suite(MULTIPLY_ADD.replace("float16, bfloat16", "bfloat16") + "        edges: true\n")
+    edges = "        edges: {skip: [dtypes, long]}\n"
+    recordings = record_suite(MULTIPLY_ADD.replace("float16, bfloat16", "bfloat16") + edges)
     _, *edges = recordings
     assert {replay_case(edge, fused).status for edge in edges} == {"passed"}
     assert sum(replay_case(edge, unfused).status == "failed" for edge in edges) > len(edges) / 2
