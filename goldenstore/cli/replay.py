@@ -11,6 +11,7 @@ from goldenstore.cli.outcome import conclude, prepare_outputs
 from goldenstore.cli.replay_options import replay_options
 from goldenstore.cluster.connection import connected
 from goldenstore.cluster.replaying import RaySession
+from goldenstore.errors import UsageError
 from goldenstore.remote.opening import local_copies
 from goldenstore.replay.engine import replay
 from goldenstore.replay.known_failures.rerun import Rerun
@@ -29,10 +30,33 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
     return int(shard), int(shards)
 
 
+def _kernels_of(suites: tuple[Path, ...]) -> dict[str, str]:
+    """The `FILE.py:FUNC` that the suites of --kernels-from name for each operator."""
+    kernels: dict[str, str] = {}
+    for suite in suites:
+        from goldenstore.recorders.sources.suites.kernels import suite_kernels  # Slow to import, and seldom needed.
+
+        named = suite_kernels(suite)
+        if not named:
+            raise UsageError(f"--kernels-from {suite}: that suite has no `kernel:`")
+        for op, target in named.items():
+            if kernels.setdefault(op, target) != target:
+                raise UsageError(f"--kernels-from {suite}: an earlier suite names another kernel for {op}")
+    return kernels
+
+
 @click.command("replay")
 @click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True)
 @options.patterns
 @replay_options
+@click.option(
+    "--kernels-from",
+    "suites",
+    multiple=True,
+    type=options.INPUT_FILE,
+    metavar="SUITE.yaml",
+    help="Run the kernels that a suite names with `kernel:`. Repeats.",
+)
 @click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Replay the I-th of N even parts.")
 @options.jobs
 @options.ray
@@ -50,6 +74,7 @@ def command(
     bundles: tuple[str, ...],
     patterns: tuple[str, ...],
     asked: ReplayOptions,
+    suites: tuple[Path, ...],
     shard: tuple[int, int],
     jobs: int,
     ray: str | None,
@@ -61,10 +86,11 @@ def command(
     files: dict[str, Path],
 ) -> None:
     """Run a bundle's cases on a device and judge the outputs."""
-    prepare_outputs([*files.values(), save_failures], [*bundles, asked.judging.widen, waivers])
+    prepare_outputs([*files.values(), save_failures], [*bundles, asked.judging.widen, waivers, *suites])
     asked = dataclasses.replace(
         asked,
         patterns=patterns,
+        suite_kernels=_kernels_of(suites),
         shard=shard,
         jobs=jobs,
         timed=timed,
