@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from goldenstore.api.assertion import assert_calibrated
+    from goldenstore.api.kernel_assertion import assert_kernel
     from goldenstore.api.reading import open_bundle
     from goldenstore.api.recording import record_bundle
     from goldenstore.api.replaying import replay_bundle
     from goldenstore.errors import GoldenError, Unsupported
     from goldenstore.model.result import Report, Result
+    from goldenstore.modules.blocks import capture_modules, replay_modules
     from goldenstore.recorders.calibration import unspecified
     from goldenstore.recorders.capture.block import capture
 
@@ -25,10 +27,13 @@ __all__ = [
     "Result",
     "Unsupported",
     "assert_calibrated",
+    "assert_kernel",
     "capture",
+    "capture_modules",
     "open_bundle",
     "record_bundle",
     "replay_bundle",
+    "replay_modules",
     "unspecified",
 ]
 
@@ -39,10 +44,13 @@ _HOMES = {
     "Report": "model.result",
     "Result": "model.result",
     "assert_calibrated": "api.assertion",
+    "assert_kernel": "api.kernel_assertion",
     "open_bundle": "api.reading",
     "record_bundle": "api.recording",
     "replay_bundle": "api.replaying",
     "capture": "recorders.capture.block",
+    "capture_modules": "modules.blocks",
+    "replay_modules": "modules.blocks",
     "unspecified": "recorders.calibration",
 }
 
