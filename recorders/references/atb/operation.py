@@ -41,7 +41,7 @@ class Operation(ABC):
     """
 
     chips: ClassVar[Sequence[str]] = CHIPS
-    """The SoC families on which ATB has this operation."""
+    """The SoC families on which ATB has this operation. For the Ascend950, `checking` must list it too."""
     repairs: ClassVar[Sequence[str]] = ()
     """Which of a tensor's `dtype`, `format` and `shape` may be corrected when a row gets them wrong.
 

@@ -28,6 +28,7 @@ from goldenstore.recorders.references.maths import quantisation, widen
 CAST, MULS, COS, SIN, NEG, QUANT, NOT, ADD, MUL, DIV = range(1, 11)
 AND, OR, LESS, GREATER, SUB, EQUAL, CHANNEL_QUANT, CHANNEL_DEQUANT, DYNAMIC_QUANT, TANH = range(11, 21)
 
+_NOT_ON_ASCEND950 = (NEG, AND, OR, EQUAL, CHANNEL_DEQUANT, TANH)
 _FLOATS = (F16, BF16, F32)
 _UNARY: dict[int, tuple[Sequence[str], Callable[[Tensor], Tensor]]] = {
     COS: (_FLOATS, torch.cos),
@@ -56,7 +57,8 @@ class Elewise(Operation):
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:
-        kind = c.integer("elewiseType", REQUIRED, range(1, 21))
+        kinds = [kind for kind in range(1, 21) if c.chip != A5 or kind not in _NOT_ON_ASCEND950]
+        kind = c.integer("elewiseType", REQUIRED, kinds)
         c.statuses(rank="TENSOR_DIM")
         if kind == CAST:
             _cast_rules(c)

@@ -6,7 +6,7 @@ from torch import Tensor
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations import _norms as shared
 from goldenstore.recorders.references.atb.operations._norms import INT8, NORM, POST_NORM, PRE_NORM, SECTIONS, WIDTHS
-from goldenstore.recorders.references.atb.rules.row import A1, A2, B310, F16, F32, HALVES, I8
+from goldenstore.recorders.references.atb.rules.row import A1, A2, A5, B310, F16, F32, HALVES, I8
 from goldenstore.recorders.references.atb.rules.shapes import Axes, OneOf, Size
 from goldenstore.recorders.references.maths import norms, widen
 from goldenstore.recorders.references.maths.rounding import rounded_to
@@ -17,10 +17,11 @@ class RmsNorm(Operation):
     float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
-        kinds = [NORM] if c.chip in (A1, B310) else [NORM, PRE_NORM, POST_NORM]
+        kinds = {A1: [NORM], B310: [NORM], A5: [NORM, PRE_NORM]}.get(c.chip, [NORM, PRE_NORM, POST_NORM])
         kind = c.integer("layerType", 0, kinds, draw=[NORM, *kinds])
         section = SECTIONS[kind]
-        int8 = c.integer(f"{section}.quantType", 0, [0] if kind == POST_NORM and c.chip != A2 else [0, INT8]) == INT8
+        unquantised = (kind == POST_NORM and c.chip != A2) or (kind == PRE_NORM and c.chip == A5)
+        int8 = c.integer(f"{section}.quantType", 0, [0] if unquantised else [0, INT8]) == INT8
         shared.state_parameters(c, section)
         c.statuses(rank="TENSOR_DIM")
         c.keep(rstd=False, gemma=False, fast=False)
@@ -31,7 +32,8 @@ class RmsNorm(Operation):
 
     def _plain(self, c: Rules, int8: bool) -> None:
         c.number("normParam.layerNormEps", 1e-5, positive=True)
-        dynamic = c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int(int8)]) and int8
+        most = int(not (int8 and c.chip == A5))
+        dynamic = c.integer("normParam.dynamicQuantType", 0, range(most + 1), draw=[0, most * int8]) and int8
         c.after_creation()
         # Quantisation and these three options exclude one another.
         gemma = c.integer("normParam.modelType", 0, [0] if int8 else [0, 1], draw=[0, 0, 0, 1])
@@ -58,7 +60,7 @@ class RmsNorm(Operation):
 
     def _residual(self, c: Rules, kind: int, int8: bool) -> None:
         c.after_creation()
-        has_bias = c.flag(f"{SECTIONS[kind]}.hasBias", False, [False] if int8 else [False, True])
+        has_bias = c.flag(f"{SECTIONS[kind]}.hasBias", False, [False] if int8 or c.chip == A5 else [False, True])
         post_int8 = int8 and kind == POST_NORM
         width = Size(multiple=32 if post_int8 else 16, draw=WIDTHS)
         x = c.input("x", F16 if int8 and kind == PRE_NORM else HALVES, [Axes(0), width])
