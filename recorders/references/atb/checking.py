@@ -12,19 +12,11 @@ from goldenstore.recorders.references.atb.rules.call import AcceptedCall, Breach
 from goldenstore.recorders.references.atb.rules.cells import with_cells
 from goldenstore.recorders.references.atb.rules.drawing import Drawing
 from goldenstore.recorders.references.atb.rules.parameters import Refused
-from goldenstore.recorders.references.atb.rules.row import A5, NO_ERROR, STAGES, Declared, Row
+from goldenstore.recorders.references.atb.rules.row import NO_ERROR, STAGES, Declared, Row
 from goldenstore.recorders.references.atb.rules.statements import Rules
 
 # Within a stage ATB counts the tensors, then looks for empty ones, then matches dtypes and formats, then shapes.
 _CHECKED_FIRST = ("IN_TENSOR_NUM", "TENSOR_SIZE", "INI_MATCH", "TENSOR_DTYPE", "")
-# ATB's own kernels are not built for the Ascend950. Only these operations run there, as of CANN 9.1, since it hands
-# them to aclnn or HCCL.
-_ON_ASCEND950 = frozenset(f"{name}Operation" for name in (
-    "Activation", "AllGather", "AllReduce", "Concat", "Elewise", "Fill", "Gather", "LayerNorm", "Linear",
-    "PagedAttention", "Reduce", "ReduceScatter", "Repeat", "ReshapeAndCache", "RmsNorm", "Rope", "SelfAttention",
-    "Slice", "Softmax", "Sort", "Split", "SwigluQuant", "Transpose",
-))  # fmt: skip
-
 _LARGEST_TENSOR_BYTES = 2**38
 
 
@@ -95,7 +87,7 @@ def walk(operation: Operation, row: Row, soc: str, drawing: Drawing | None = Non
     """
     rules = Rules(row, soc, operation.repairs, drawing)
     with contextlib.suppress(Refused):
-        rules.only_on(*(chip for chip in operation.chips if chip != A5 or row.op in _ON_ASCEND950), what=row.op)
+        rules.only_on(*operation.chips, what=row.op)
         rules.reserved("rsv")
         fitting = all(tensor.nbytes <= _LARGEST_TENSOR_BYTES for tensor in row.inputs)
         rules.require(

@@ -11,7 +11,7 @@ from goldenstore.recorders.references.atb.data import Data, as_operand
 from goldenstore.recorders.references.atb.rules.call import AcceptedCall, Operand
 from goldenstore.recorders.references.atb.rules.drawing import Drawing
 from goldenstore.recorders.references.atb.rules.parameters import REQUIRED
-from goldenstore.recorders.references.atb.rules.row import CHIPS
+from goldenstore.recorders.references.atb.rules.row import A5, CHIPS
 from goldenstore.recorders.references.atb.rules.statements import Rules
 from goldenstore.recorders.references.maths.rounding import in_float32_if
 
@@ -40,8 +40,11 @@ class Operation(ABC):
                 return x.float().cumsum(call["axis"])
     """
 
-    chips: ClassVar[Sequence[str]] = CHIPS
-    """The SoC families on which ATB has this operation. For the Ascend950, `checking` must list it too."""
+    chips: ClassVar[Sequence[str]] = tuple(chip for chip in CHIPS if chip != A5)
+    """The SoC families on which ATB has this operation.
+
+    ATB's own kernels are not built for the Ascend950. It has only the operations that ATB hands to aclnn or HCCL.
+    """
     repairs: ClassVar[Sequence[str]] = ()
     """Which of a tensor's `dtype`, `format` and `shape` may be corrected when a row gets them wrong.
 

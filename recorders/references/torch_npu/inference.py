@@ -179,6 +179,14 @@ def infer(
     packed, key_heads = "T" in source, key_heads or heads
     batch, _, tokens, head_size = to_bnsd(query, source, heads).shape
     require(heads <= 256 and head_size <= 512, "there may be at most 256 heads, of size at most 512")
+    if query_rope is None:
+        require(heads <= 64 * key_heads, "at most 64 query heads may share a key head")
+    else:
+        require(head_size in (128, 512), "with query_rope, the head size must be 128 or 512")
+        require(to_bnsd(query_rope, source, heads).shape[3] == 64, "query_rope must have a head size of 64")
+        require(head_size == 128 or heads in [key_heads << n for n in range(8)], "a power of 2 heads must share a key")
+    if block_table is not None:
+        require(block_size * key.element_size() % 32 == 0, "block_size must be a multiple of 16, or of 32 for int8")
     if tokens == 1 and not packed:
         query_lengths = None
         if query_rope is None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Data, Inputs, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A2, A5, BF16, F16, F32, HALVES, I8, P310
+from goldenstore.recorders.references.atb.rules.row import A2, A5, BF16, CHIPS, F16, F32, HALVES, I8, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 from goldenstore.recorders.references.maths import activations, quantisation, widen
 
@@ -16,6 +16,7 @@ _DTYPES = {RELU: (F32, BF16), FAST_GELU: HALVES, SWISH: HALVES, SIGMOID: HALVES}
 
 
 class Activation(Operation):
+    chips = CHIPS
     repairs = ("dtype", "shape")
     float32_chips = (A2,)
 

@@ -14,6 +14,7 @@ from goldenstore.recorders.references.atb.rules.row import (
     A3,
     A5,
     BF16,
+    CHIPS,
     F16,
     F32,
     HALVES,
@@ -62,6 +63,8 @@ def _reduced(tensors: Sequence[Tensor], reduction: str) -> Tensor:
 
 
 class AllGather(Collective):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         ranks, _ = group_rules(c)
         c.statuses(rank="TENSOR_DIM")
@@ -73,6 +76,8 @@ class AllGather(Collective):
 
 
 class AllReduce(Collective):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         _, backend = group_rules(c)
         reduction = _reduction(c, "allReduceType", backend)
@@ -114,7 +119,7 @@ class ReduceScatter(Collective):
 
 
 class Broadcast(Collective):
-    chips = (A2, A1, A5)
+    chips = (A2, A1)
 
     def rules(self, c: Rules) -> None:
         group_rules(c)
@@ -125,7 +130,7 @@ class Broadcast(Collective):
 
 
 class AllToAll(Collective):
-    chips = (A2, A5)
+    chips = (A2,)
 
     def rules(self, c: Rules) -> None:
         ranks, backend = group_rules(c)

@@ -13,6 +13,7 @@ from goldenstore.recorders.references.atb.rules.row import (
     A5,
     B310,
     BF16,
+    CHIPS,
     DTYPE_NUMBERS,
     F16,
     F32,
@@ -54,6 +55,7 @@ _LARGEST_F16 = 65504
 
 
 class Elewise(Operation):
+    chips = CHIPS
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:

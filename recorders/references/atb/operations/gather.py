@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import B310, BF16, F16, F32, I32, I64
+from goldenstore.recorders.references.atb.rules.row import B310, BF16, CHIPS, F16, F32, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import Axes
 
 
 class Gather(Operation):
+    chips = CHIPS
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Drawing, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A5, F32, HALVES, I8, I16, I32, I64
+from goldenstore.recorders.references.atb.rules.row import A5, CHIPS, F32, HALVES, I8, I16, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes
 
 
 class Concat(Operation):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         x = c.input("x", [*HALVES, F32, I8, I16, I32, I64] if c.chip == A5 else HALVES, [Axes()])
         axis = c.integer("concatDim", 0, range(-x.rank, x.rank)) % x.rank
@@ -25,6 +27,8 @@ class Concat(Operation):
 
 
 class Split(Operation):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         count = c.integer("splitNum", 2, [2, 3])
         x = c.input("x", [*HALVES, I64] if count == 2 else HALVES, [Axes()])

@@ -10,7 +10,7 @@ from torch import Tensor
 from goldenstore.errors import Unsupported
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations._sequence_cache import appended, cache_shape
-from goldenstore.recorders.references.atb.rules.row import A2, A5, F16, HALVES, I8, I32, ND, NZ, P310
+from goldenstore.recorders.references.atb.rules.row import A2, A5, CHIPS, F16, HALVES, I8, I32, ND, NZ, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, OneOf, Size
 from goldenstore.recorders.references.atb.tiling import from_nz
 from goldenstore.recorders.references.maths import paged_cache
@@ -21,6 +21,7 @@ _FEW = Size(draw=(1, 2, 3, 5, 8))
 
 
 class ReshapeAndCache(Operation):
+    chips = CHIPS
     repairs = ("dtype", "format", "shape")
 
     def rules(self, c: Rules) -> None:

@@ -5,12 +5,13 @@ from torch import Tensor
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations import _norms as shared
 from goldenstore.recorders.references.atb.operations._norms import INT8, NORM, POST_NORM, PRE_NORM, SECTIONS, WIDTHS
-from goldenstore.recorders.references.atb.rules.row import A2, A5, F16, F32, HALVES, I8
+from goldenstore.recorders.references.atb.rules.row import A2, A5, CHIPS, F16, F32, HALVES, I8
 from goldenstore.recorders.references.atb.rules.shapes import Axes, Size
 from goldenstore.recorders.references.maths import norms, widen
 
 
 class LayerNorm(Operation):
+    chips = CHIPS
     repairs = ("dtype", "shape")
     float32_chips = (A2,)
 

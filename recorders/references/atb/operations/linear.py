@@ -12,6 +12,7 @@ from goldenstore.recorders.references.atb.rules.row import (
     A2,
     A5,
     B310,
+    CHIPS,
     DTYPE_NUMBERS,
     F32,
     HALVES,
@@ -30,6 +31,7 @@ _EITHER = (False, True)
 
 
 class Linear(Operation):
+    chips = CHIPS
     repairs = ("dtype", "format", "shape")
     float32_chips = (A2,)
 

@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Data, Inputs, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A2, A5, F32, HALVES, I32
+from goldenstore.recorders.references.atb.rules.row import A2, A5, CHIPS, F32, HALVES, I32
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 
 _MOST_EXPERTS = 1024
 
 
 class Sort(Operation):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         x = c.input("x", [*HALVES, F32] if c.chip in (A2, A5) else HALVES, [Axes()], bounds=(-100, 100))
         (count,) = c.integers("num", REQUIRED, 1, low=1, high=x.shape[-1])

@@ -5,13 +5,15 @@ import itertools
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import BF16, F16, F32, HALVES, I32
+from goldenstore.recorders.references.atb.rules.row import BF16, CHIPS, F16, F32, HALVES, I32
 from goldenstore.recorders.references.atb.rules.shapes import Axes
 
 MAX, MIN, SUM = 1, 2, 3
 
 
 class Reduce(Operation):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         c.after_creation()
         kind = c.integer("reduceType", REQUIRED, [MAX, MIN, SUM])
@@ -47,6 +49,8 @@ class Cumsum(Operation):
 
 
 class Softmax(Operation):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         x = c.input("x", [F16, F32, BF16], [Axes()], bounds=(-5, 5))
         runs = [list(range(start, end)) for start, end in itertools.combinations(range(x.rank + 1), 2)]

@@ -14,7 +14,7 @@ from goldenstore.recorders.references.atb.operation import (
     Operation,
     Rules,
 )
-from goldenstore.recorders.references.atb.rules.row import A2, A5, DTYPE_NUMBERS, F16, F32, HALVES, I32, P310
+from goldenstore.recorders.references.atb.rules.row import A2, A5, CHIPS, DTYPE_NUMBERS, F16, F32, HALVES, I32, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, OneOf, Size, divisors
 from goldenstore.recorders.references.maths import rotary, widen
 
@@ -22,6 +22,7 @@ _FEW = Size(draw=(1, 2, 3, 4, 7, 17))
 
 
 class Rope(Operation):
+    chips = CHIPS
     repairs = ("dtype", "shape")
     float32_chips = (A2,)
 

@@ -6,11 +6,13 @@ from torch.nn import functional
 
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A2, BOOL, F16, HALVES, I8, I32, I64
+from goldenstore.recorders.references.atb.rules.row import A2, BOOL, CHIPS, F16, HALVES, I8, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import MAX_RANK, Axes, broadcast, broadcast_to, broadcasts_with
 
 
 class Fill(Operation):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         masked = c.flag("withMask", True, draw=[True, True, False])
         c.numbers("value", [], range(1, 2), draw=[[0], [1], [-10000], [2.5], [-7]])

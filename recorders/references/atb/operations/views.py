@@ -4,13 +4,14 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import BF16, BOOL, F16, F32, HALVES, I8, I32, I64
+from goldenstore.recorders.references.atb.rules.row import BF16, BOOL, CHIPS, F16, F32, HALVES, I8, I32, I64
 from goldenstore.recorders.references.atb.rules.shapes import MAX_RANK, Axes, Size
 
 _RANKS = range(1, MAX_RANK + 1)
 
 
 class Slice(Operation):
+    chips = CHIPS
     repairs = ("shape",)
 
     def rules(self, c: Rules) -> None:
@@ -68,6 +69,8 @@ class AsStrided(Operation):
 
 
 class Transpose(Operation):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         x = c.input("x", [F16, BF16, I8, I32, I64], [Axes()])
         order = c.integers("perm", REQUIRED, x.rank, low=0, draw=lambda d: d.sample(range(x.rank), x.rank))
@@ -79,6 +82,8 @@ class Transpose(Operation):
 
 
 class Repeat(Operation):
+    chips = CHIPS
+
     def rules(self, c: Rules) -> None:
         multiples = c.integers(
             "multiples", REQUIRED, _RANKS, low=1, draw=lambda d: d.choices([1, 1, 1, 2, 3, 5], k=d.rank(_RANKS))

@@ -104,6 +104,8 @@ def doubled(axis):
         ("npu_incre_flash_attention", "layouts", "value", doubled(2), "value must have shape"),
         ("npu_fusion_attention", "mask-and-bias", "atten_mask", doubled(1), "atten_mask must have shape"),
         ("npu_apply_rotary_pos_emb", "awkward", "key", doubled(0), "may differ only in dimension 2"),
+        ("npu_fused_infer_attention_score", "paged-nz", "query_rope", doubled(3), "a head size of 64"),
+        ("npu_fused_infer_attention_score", "paged-int8", "block_size", 16, "of 32 for int8"),
         ("npu_mrope", "sections", "mrope_section", lambda _: [32, 16, 16], "mrope_section must be one of"),
         ("npu_kv_rmsnorm_rope_cache", "paged", "ckv_cache", doubled(1), "may differ only"),
         ("npu_grouped_matmul", "empty-expert", "bias", lambda x: [x[0].repeat(2, 1)], "an entry for each weight"),
