@@ -18,6 +18,7 @@ from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
 from goldenstore.files.private_paths import without_folders
 from goldenstore.model.case import Blob, Case, FreshBlobs, Program, Recording
+from goldenstore.model.edge_families import families_of, split_edge_id
 from goldenstore.model.result import PASSING_STATUSES, Diagnosis, Finding, Result, Status
 from goldenstore.model.testable import can_fail
 from goldenstore.replay.devices import Device, NotOnDevice
@@ -178,6 +179,11 @@ class CaseRunner:
 
     def _may_rehearse(self, case: Case, program: Program) -> bool:
         if len(case.programs) > 1 or program.raises or program_bytes(program) > _REHEARSED_BYTES:
+            return False
+        # A rehearsal would hide a fault of a shape's first call, such as an autotuner that adds to its output once for
+        # each configuration. The edge cases that only change a size are left to find those.
+        edge = split_edge_id(case.id.removesuffix("/shrunk"))
+        if edge and families_of(edge[1]) == {"sizes"}:
             return False
         # Autograd refuses a backward through a step whose tensors the rehearsal of a later step has written to.
         has_gradients = any(view.requires_grad for view in program.views)

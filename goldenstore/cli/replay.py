@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from goldenstore.cli import options
+from goldenstore.cli import modules, options
 from goldenstore.cli.outcome import conclude, prepare_outputs
 from goldenstore.cli.replay_options import replay_options
 from goldenstore.cluster.connection import connected
@@ -45,8 +45,8 @@ def _kernels_of(suites: tuple[Path, ...]) -> dict[str, str]:
     return kernels
 
 
-@click.command("replay")
-@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True)
+@click.command("replay", cls=modules.TakesProgram)
+@click.argument("bundles", metavar="BUNDLE... [-- SCRIPT.py [ARGS]...]", nargs=-1, required=True)
 @options.patterns
 @replay_options
 @click.option(
@@ -69,6 +69,7 @@ def _kernels_of(suites: tuple[Path, ...]) -> dict[str, str]:
 @click.option(
     "--save-failures", type=options.Output(".h5"), help="Write the bad cases, with their outputs, as a bundle."
 )
+@modules.module_map
 @options.report_files
 def command(
     bundles: tuple[str, ...],
@@ -83,6 +84,7 @@ def command(
     waivers: Path | None,
     failed_from: Path | None,
     save_failures: Path | None,
+    module_map: Path | None,
     files: dict[str, Path],
 ) -> None:
     """Run a bundle's cases on a device and judge the outputs."""
@@ -98,6 +100,9 @@ def command(
         waivers=load_waivers(waivers) if waivers else (),
         save_failures=save_failures,
     )
+    if (report := modules.replay_program(bundles, asked, module_map)) is not None:
+        conclude(report, files, strict)
+        return
     with contextlib.ExitStack() as held:
         if ray is not None:
             held.enter_context(connected(ray))

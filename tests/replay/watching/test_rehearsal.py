@@ -80,3 +80,15 @@ def test_an_error_names_the_innermost_line_of_the_kernel():
 
     result = replay_case(record_call("torch.neg", torch.ones(3)), kernel)
     assert result.notes["raised_at"] == f"test_rehearsal.py:{kernel.__code__.co_firstlineno + 2}"
+
+
+def test_an_edge_case_of_another_size_judges_the_first_call():
+    tuned = set()
+
+    def kernel(x):
+        trials = 1 if x.shape in tuned else 3
+        tuned.add(x.shape)
+        return -x * trials
+
+    case = record_call("torch.neg", normal(17), case_id="s/c/edge[input.0.dim0=17]")
+    assert replay_case(case, kernel).status == "failed"
