@@ -7,14 +7,18 @@ import contextlib
 import functools
 import platform
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
-from goldenstore.errors import DeviceError
+from goldenstore.errors import DeviceError, Unsupported
+from goldenstore.execution.error_text import describe_error
 from goldenstore.model.versions import at_least, is_known
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.workers import Lost, Pool, Retire, Sent
+
+if TYPE_CHECKING:
+    from goldenstore.replay.devices.npu import NpuDevice
 
 # The CANN that each torch_npu was released with, from torch_npu's compatibility table.
 _RELEASED_WITH = {
@@ -69,6 +73,34 @@ def diagnose_cann(cann: str, torch_npu: str) -> HostCheck:
             "missing. Upgrade CANN, or install the torch_npu that goes with it.",
         )
     return HostCheck("cann", "ok", cann)
+
+
+def diagnose_card(device: "NpuDevice") -> HostCheck:
+    """Runs a prebuilt kernel on a card, and then a format cast, which is the first thing to need CANN's compiler."""
+    part, facts = str(device.spec), device.environment()
+    chip = f"{facts['chip']}, of the family {facts['soc']}"
+    if not device.healthy():
+        return HostCheck(
+            part,
+            "problem",
+            f"{chip}, could not add two tensors. Check that CANN's kernels (ops) package for this chip is installed, "
+            "and that `npu-smi info` shows the card as healthy.",
+        )
+    try:
+        survives = device.survives_format_cast()
+    except Unsupported as lack:
+        return HostCheck(part, "warning", f"{chip}, can add, but {lack}, so cases in that format will be skipped.")
+    except RuntimeError as error:
+        return HostCheck(
+            part,
+            "problem",
+            f"{chip}, can add, but cannot cast a format. That usually means that CANN's operator compiler does not "
+            "start: it runs in this Python, and needs the packages that CANN's installation guide lists, often with "
+            f"NumPy 1. {describe_error(error)}",
+        )
+    if not survives:
+        return HostCheck(part, "problem", f"{chip}, can add, but a cast to FRACTAL_NZ and back changed the values.")
+    return HostCheck(part, "ok", f"{chip}; a test kernel and a format cast gave the right answers")
 
 
 def _probe(
@@ -133,15 +165,6 @@ class _Prober(contextlib.AbstractContextManager["_Prober"]):
             with NpuDevice(spec) as device:
                 for module in self._imports:
                     load_module(module)
-                facts, healthy = device.environment(), device.healthy()
+                return diagnose_card(device)
         except DeviceError as error:
             return HostCheck(str(spec), "problem", str(error))
-        chip = f"{facts['chip']}, of the family {facts['soc']}"
-        if healthy:
-            return HostCheck(str(spec), "ok", f"{chip}; a test kernel gave the right answer")
-        return HostCheck(
-            str(spec),
-            "problem",
-            f"{chip}, could not add two tensors. Check that CANN's kernels (ops) package for this chip is installed, "
-            "and that `npu-smi info` shows the card as healthy.",
-        )

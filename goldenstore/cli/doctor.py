@@ -8,10 +8,15 @@ from goldenstore.cli import Refusal, options
 from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
 from goldenstore.errors import UsageError
 from goldenstore.replay.devices import parse_devices
-from goldenstore.replay.doctor import examine
+from goldenstore.replay.doctor import HostCheck, examine
 from goldenstore.reports.text import printable
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+
+
+def print_check(check: HostCheck, err: bool) -> None:
+    status = click.style(f"{check.status:8}", fg=_COLOURS[check.status])
+    click.echo(f"{status} {check.part:10} {printable(check.detail)}", err=err)
 
 
 @click.command("doctor")
@@ -29,12 +34,11 @@ def command(device: str, imports: tuple[str, ...], json_file: Path | None) -> No
     checks = []
     for check in examine([] if any(spec.place == "all" for spec in specs) else specs, imports):
         checks.append(check)
-        status = click.style(f"{check.status:8}", fg=_COLOURS[check.status])
-        click.echo(f"{status} {check.part:10} {printable(check.detail)}", err=json_file == STDOUT)
+        print_check(check, err=json_file == STDOUT)
     if json_file:
         save_json({"checks": checks}, json_file)
 
-    working = [check.part for check in checks if check.part.startswith("npu") and check.status == "ok"]
+    working = [check.part for check in checks if check.part.startswith("npu") and check.status != "problem"]
     if all(check.status != "problem" for check in checks):
         click.echo("This host can replay.", err=json_file == STDOUT)
     elif working:

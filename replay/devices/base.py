@@ -24,8 +24,9 @@ from goldenstore.model.arguments import Input, Output
 from goldenstore.model.case import Blob, Case, Program, Requirements
 from goldenstore.model.dtypes import tensor_bytes
 from goldenstore.model.expectation import SameBits, SameTensor
-from goldenstore.model.versions import at_least
 from goldenstore.replay.devices import DeviceSpec, NotOnDevice
+from goldenstore.replay.devices.requirements import unmet_requirement
+from goldenstore.replay.devices.schemas import lacking_argument
 
 _WARM_UP_RUNS, _TIMED_RUNS = 2, 9
 _SLOW_SECONDS = 0.1
@@ -76,7 +77,8 @@ class TorchDevice:
 
     def lack(self, error: BaseException) -> str | None:
         """If an error from the device's own operator means that it lacks an operator, overload or dtype, says which."""
-        # The case was recorded without this error, so the overload must come from a later torch.
+        # The case was recorded without this error, so the overload must come from a later torch. Functions such as
+        # `torch.mm` have signatures of their own, which no schema describes, so only their words can tell.
         if isinstance(error, TypeError) and (refused := _NO_SIGNATURE.match(str(error))):
             return f"torch {torch.__version__} lacks this form of {refused[1]}"
         return missing_kernel(error)
@@ -95,11 +97,7 @@ class TorchDevice:
         return {"torch": str(torch.__version__), "python": platform.python_version(), "machine": platform.machine()}
 
     def unmet(self, requires: Requirements) -> str | None:
-        if requires.devices and self.spec.kind not in requires.devices:
-            return f"requires the device {' or '.join(requires.devices)}"
-        if "torch" in requires.versions and not at_least(torch.__version__, requires.versions["torch"]):
-            return f"requires torch {requires.versions['torch']} or later"
-        return None
+        return unmet_requirement(requires, self.spec.kind, {"torch": torch.__version__})
 
     def operator(self, name: str) -> Operator:
         return find_operator(name)
@@ -131,15 +129,19 @@ class TorchDevice:
             self.skip_if_lacking(error, program, stock)
             raise
         if observation.error and not observation.faulted:
-            self.screen_error(observation.error, program, stock)
+            self.screen_error(observation.error, program, operators)
         return observation
 
-    def screen_error(self, error: BaseException, program: Program, stock: bool) -> None:
+    def screen_error(self, error: BaseException, program: Program, operators: Operators) -> None:
         """Raises if an operator's error reflects a limit of the host, so that it cannot pass for the expected error."""
         raises = program.raises
         if raises and (raises.match or isinstance(error, TypeError)) and is_expected_error(error, raises):
             return
-        self.skip_if_lacking(error, program, stock)
+        own_steps = [step for step in program.steps if not operators.has_kernel_for(step)]
+        for step in own_steps:
+            if step.op not in operators.references and (lacking := lacking_argument(step)):
+                raise Unsupported(lacking, raised=describe_error(error)) from error
+        self.skip_if_lacking(error, program, stock=len(own_steps) == len(program.steps))
         if raises and is_out_of_memory(error):
             raise error
 

@@ -15,24 +15,33 @@ from goldenstore.execution.memory import is_out_of_memory
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
 from goldenstore.model import atb_step
-from goldenstore.model.arguments import Output
+from goldenstore.model.arguments import Constant, Output
 from goldenstore.model.case import GRADIENT_OP, Blob, Case, Program, Requirements
 from goldenstore.model.chip_arithmetic import arithmetic_entry, arithmetic_in_force
 from goldenstore.model.settings import canonical_settings
-from goldenstore.model.soc import chip_family, soc_family
-from goldenstore.model.versions import at_least
+from goldenstore.model.soc import chip_family
 from goldenstore.replay.atb.card import Card
 from goldenstore.replay.atb.routes import TORCH_NPU, Route
 from goldenstore.replay.devices import NotOnDevice
 from goldenstore.replay.devices.base import TorchDevice
 from goldenstore.replay.devices.npu_fallback import expose_fallbacks, fallbacks_in, may_call, raise_python_warnings
-from goldenstore.replay.devices.npu_options import NO_CAST, PLAIN_FORMATS, Options, needs_internal_formats
+from goldenstore.replay.devices.npu_options import (
+    FRACTAL_NZ,
+    NO_CAST,
+    PLAIN_FORMATS,
+    Options,
+    needs_internal_formats,
+    pin_task_queue,
+    task_queue_level,
+)
+from goldenstore.replay.devices.npu_silent_paths import silent_cpu_paths
 from goldenstore.replay.devices.npu_stack import (
     SELF_CHECK,
     count_devices,
     load_torch_npu,
     stack_versions,
 )
+from goldenstore.replay.devices.requirements import unmet_requirement
 from goldenstore.workers.held_stderr import HeldStderr
 
 # These errors mean that the device has faulted: those of torch_npu's task queue, and CANN's codes from 500000 to
@@ -43,6 +52,7 @@ _FAULT = re.compile(
 )
 _LOGGED_LAUNCH_FAILURE = re.compile(r"(?m)^\[E[^\]]*\] .*(call acl\w+ failed.*)")
 _HARDWARE_FAULT = re.compile(r"error code(?: is|:) ?507\d{3}")
+_CANN_MESSAGE = re.compile(r"\bE[A-Z\d]\d{4}\b.*")
 _NO_OPERATOR = re.compile(r"not in libopapi|libatb\.so|Could not run '")
 _LACKS = {
     r"not implemented for DT_(\w+)": "the NPU's kernel does not take {}",
@@ -50,6 +60,9 @@ _LACKS = {
     r"not support (?:torch\.)?(\w+) dtype": "the NPU's kernel does not take {}",
     r"(?m)^(\w+) has not been supported": "torch_npu has no dtype {}",
     r"(aclnn\w+) or \w+ not in libopapi": "this CANN has no {}",
+    r"(aclnnNpuFormatCast) does not exist": "this CANN has no {}",
+    # An Ascend950 is first asked how it would store the tensor, and answers with this code if it has no such format.
+    r"(aclnnNpuFormatCast)CalculateSizeAndFormat, error code is 161002": "{} does not offer this format on this chip",
     r"(libatb\.so)": "{} was not found: install NNAL and source its set_env.sh",
 }
 
@@ -71,6 +84,8 @@ class NpuDevice(TorchDevice):
 
     def acquire(self) -> None:
         expose_fallbacks()
+        if not self.spec.defaults:
+            pin_task_queue()
         count = self.count()
         place = self.spec.place or "0"
         if not place.isdecimal() or int(place) >= count:
@@ -82,19 +97,21 @@ class NpuDevice(TorchDevice):
             torch_npu.npu.set_device(self.device)
             self._chip: str = torch_npu.npu.get_device_name(self.device.index)
             self._saturates = not torch_npu.npu.utils.is_support_inf_nan()
+            self._family = chip_family(self._chip)
+            self._options = Options(torch_npu, self._family)
+            if not self.spec.defaults:
+                self._options.pin()
         except RuntimeError as error:
             raise UnfitDevice(
                 f"{self.device} did not start. See whether `npu-smi info` shows it as healthy and free, or choose "
                 f"another with --device. {describe_error(error)}"
             ) from error
-        self._family = chip_family(self._chip)
         if self.spec.soc and self._family not in (None, self.spec.soc):
             raise DeviceError(
                 f"--soc {self.spec.soc} contradicts {self.device}, which is an {self._family}. Leave --soc out: "
                 "an NPU is judged by its own arithmetic."
             )
         self._versions = stack_versions(torch_npu)
-        self._options = Options(torch_npu, self._family)
         self.format_cast = self._cast_format
         self._atb = Route(Card(self.device, self._cast_format, self.synchronize, self.operator), self.spec.atb_route)
         self._fell_back_earlier: list[str] = []
@@ -134,6 +151,8 @@ class NpuDevice(TorchDevice):
             **super().environment(),
             **self._versions,
             "precision": "device defaults" if self.spec.defaults else "pinned",
+            "jit_compile": "on" if self.spec.defaults and self._options.read("jit_compile") else "off",
+            "task_queue": task_queue_level(),
             "overflow": "saturates" if self._saturates else "infinity",
             **arithmetic_entry(
                 self._family or self.spec.soc, arithmetic_in_force(self.spec.soc, self._family, self._saturates)
@@ -142,18 +161,21 @@ class NpuDevice(TorchDevice):
         }
 
     def unmet(self, requires: Requirements) -> str | None:
-        if requires.soc and (self._family or self._chip) not in [soc_family(name) or name for name in requires.soc]:
-            return f"requires {' or '.join(requires.soc)}"
-        for part, version in self._versions.items():
-            if part in requires.versions and not at_least(version, requires.versions[part]):
-                return f"requires {part} {requires.versions[part]} or later (this host's is {version})"
-        return super().unmet(requires)
+        host = {"soc": self._family or self._chip, "torch": torch.__version__, **self._versions}
+        return unmet_requirement(requires, self.spec.kind, host)
+
+    def survives_format_cast(self) -> bool:
+        """Whether a small matrix keeps its values in FRACTAL_NZ, which before CANN 9.1 needs the operator compiler.
+
+        Raises `RuntimeError` if the cast fails, and `Unsupported` if the device does not give that format.
+        """
+        matrix = torch.arange(32 * 32, dtype=torch.float16).reshape(32, 32)
+        with self._options.applied({} if self._family == "Ascend950" else {"allow_internal_format": True}):
+            return torch.equal(self._cast_format(matrix.to(self.device), FRACTAL_NZ).cpu(), matrix)
 
     def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:
         # Asking for bfloat16 there gives errors of many kinds, some of them asynchronous.
-        if self._family in ("Ascend910A", "Ascend310P") and any(
-            buffer.dtype == "bfloat16" and not buffer.host for buffer in program.buffers
-        ):
+        if self._family in ("Ascend910A", "Ascend310P") and _needs_bfloat16(program):
             raise Unsupported(f"{self._family} has no bfloat16")
         # torch_npu warns of each fallback only once. One that it gave outside any case, as for a module of --import,
         # must be remembered.
@@ -161,7 +183,8 @@ class NpuDevice(TorchDevice):
         _refuse([name for name in self._fell_back_earlier if any(may_call(step.op, name) for step in program.steps)])
         raise_python_warnings()
         try:
-            observation = super().execute(case, program, blobs, operators)
+            with silent_cpu_paths(program) as on_the_cpu:
+                observation = super().execute(case, program, blobs, operators)
         finally:
             heard = self._hear()
             self._refuse_warned(heard)
@@ -170,6 +193,7 @@ class NpuDevice(TorchDevice):
         if not observation.faulted and (failure := _LOGGED_LAUNCH_FAILURE.search(heard)):
             observation.error, observation.faulted = RuntimeError(failure[1]), True
         self._spent |= observation.faulted
+        _refuse(on_the_cpu)
         if isinstance(observation.error, Warning):
             self._refuse_warned(str(observation.error))
         if observation.error:
@@ -187,7 +211,7 @@ class NpuDevice(TorchDevice):
         if settings.pop("static_graph", False):
             raise Unsupported("static graphs are Paddle's")
         if not self.spec.defaults:
-            self._options.pin_precision()
+            self._options.pin()
         # ATB's outputs may have internal formats even if its inputs do not. An Ascend950 refuses the option.
         in_atb = case.op.startswith(atb_step.PREFIX) and self._atb.name != TORCH_NPU and self._family != "Ascend950"
         if in_atb or needs_internal_formats(case, self._family):
@@ -228,25 +252,31 @@ class NpuDevice(TorchDevice):
     def _cast_format(self, tensor: torch.Tensor, wanted: int) -> torch.Tensor:
         if wanted == NO_CAST:
             return tensor
-        refusal = f"the device did not give format {wanted}"
         # A cast between plain formats runs no kernel, so it is hidden from any dispatch mode that --import entered.
         with _disable_current_modes() if wanted in PLAIN_FORMATS else contextlib.nullcontext():
             try:
                 cast: torch.Tensor = self._torch_npu.npu_format_cast(tensor, wanted)
+                self.synchronize()
             except RuntimeError as error:
                 self._spent |= self.is_fault(error)
-                if self.is_fault(error) or is_out_of_memory(error):  # Neither says that the format is lacking.
-                    raise
-                raise Unsupported(refusal, raised=describe_error(error)) from error
-            self.synchronize()
+                # A reason is cut short, and torch_npu puts CANN's own message after a long preamble, so it is repeated.
+                cause = _CANN_MESSAGE.search(str(error))
+                lead = f"{cause[0]}\n" if cause else ""
+                raise RuntimeError(f"the cast to format {wanted} failed: {lead}{error}") from error
             if int(self._torch_npu.get_npu_format(cast)) != wanted:
-                raise Unsupported(refusal)
+                raise Unsupported(f"the device did not give format {wanted}")
         return cast
 
 
 def _refuse(fallbacks: list[str]) -> None:
     if fallbacks:
         raise NotOnDevice(f"{fallbacks[0]} fell back to the CPU, so the NPU was not tested")
+
+
+def _needs_bfloat16(program: Program) -> bool:
+    """Whether the program has a bfloat16 input on the device, or asks for that dtype, as a cast does."""
+    asked = any(Constant("dtype", "bfloat16") in (*step.args, *step.kwargs.values()) for step in program.steps)
+    return asked or any(buffer.dtype == "bfloat16" and not buffer.host for buffer in program.buffers)
 
 
 def _narrows_float64(program: Program, observation: Observation, operators: Operators) -> bool:

@@ -1,6 +1,7 @@
 """Applies a case's settings as torch_npu's process-wide options, and tells how those options make the NPU round."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping
 from types import ModuleType
 
@@ -24,12 +25,29 @@ _FLOAT16_CUBES = ("Ascend910A", "Ascend310P")
 
 PLAIN_FORMATS = frozenset({0, 1, 2, 30})
 """NCHW, NHWC, ND and NCDHW, between which a cast changes only the storage's label."""
+FRACTAL_NZ = 29
 NO_CAST = -1
+
+_TASK_QUEUE = "TASK_QUEUE_ENABLE"
+
+
+def pin_task_queue() -> None:
+    """Chooses torch_npu's default level of its task queue. It must be called before torch_npu is imported.
+
+    At level 2 aclnn checks its arguments on the queue, so a dtype that it refuses would arrive as a fault of the card.
+    """
+    os.environ[_TASK_QUEUE] = "1"
+
+
+def task_queue_level() -> str:
+    """The level of the task queue in this process. Blocking launches switch the queue off, whatever its level."""
+    return "0" if os.environ.get("ASCEND_LAUNCH_BLOCKING") == "1" else os.environ.get(_TASK_QUEUE, "1")
 
 
 def pinned_settings(family: str | None) -> dict[str, Setting]:
-    """The most precise settings that this SoC family allows, which replay uses by default."""
+    """The settings that replay uses by default: prebuilt kernels, as precise as this SoC family allows."""
     return {
+        "jit_compile": False,  # Chips before the 910B would otherwise compile a kernel for each shape.
         "cube_math_type": _UNSET,
         "matmul_allow_hf32": False,
         "conv_allow_hf32": False,
@@ -90,7 +108,7 @@ class Options:
                 raise Unsupported(f"this torch_npu has no cube_math_type {value}")
             self._torch_npu.npu.set_option({OPTIONS[name]: text})
 
-    def pin_precision(self) -> None:
+    def pin(self) -> None:
         for name, value in self._pinned.items():
             self.write(name, value)
 

@@ -11,14 +11,18 @@ import torch_npu
 from goldenstore.errors import DeviceError, Unsupported
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import dtype_name, to_blob
-from goldenstore.model.arguments import Constant, Input, Output
+from goldenstore.model.arguments import Constant, Input, Items, Output
 from goldenstore.model.case import Buffer, Case, Program, Requirements, Step, View
 from goldenstore.model.expectation import Exact, Raises, Stored, Value
 from goldenstore.replay.devices import DeviceSpec, NotOnDevice
 from goldenstore.replay.devices.npu import NpuDevice
 from goldenstore.replay.devices.npu_options import Options
+from goldenstore.replay.doctor import diagnose_card
 from tests.npu.host import controls
 from tests.npu.host.kernels import HostKernels
+
+OLDER_WHEEL = torch_npu.__version__.startswith("2.9.0")
+"""`make test-npu` also runs this file on the wheel for CANN 8.5."""
 
 SQUARE = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
 SQUARED = [[7.0, 10.0], [15.0, 22.0]]
@@ -30,11 +34,13 @@ def npu(defaults=False):
         yield device
 
 
-def run(device, op, *tensors, more=(), format=None, settings=None, kernel=None, dtype="float32", raises=None):
+def run(
+    device, op, *tensors, more=(), kwargs=None, format=None, settings=None, kernel=None, dtype="float32", raises=None
+):
     program = Program(
         tuple(Buffer(dtype_name(x.dtype), x.numel(), number) for number, x in enumerate(tensors)),
         tuple(View(tuple(x.shape), buffer=number, format=format) for number, x in enumerate(tensors)),
-        (Step(op, (*map(Input, range(len(tensors))), *more), name="output"),),
+        (Step(op, (*map(Input, range(len(tensors))), *more), kwargs or {}, name="output"),),
         (Value("output", Output(0, 0), dtype, Stored(dtype, (2, 2), 0), Exact()),),
         raises,
     )
@@ -104,7 +110,7 @@ def test_a_misspelt_setting_is_refused():
 def test_a_chip_that_multiplies_in_float16_is_left_to_do_so():
     options = Options(torch_npu, "Ascend310P")
     with Options(torch_npu, "Ascend910B").applied({"precision_mode": "allow_fp32_to_fp16"}):
-        options.pin_precision()
+        options.pin()
         assert options.rounding(convolution=False) == options.rounding(convolution=True) == "float16"
 
 
@@ -164,6 +170,93 @@ def test_a_format_that_the_device_cannot_give_is_a_skip():
         with pytest.raises(Unsupported, match="did not give format 29"):
             run(device, "torch.neg", SQUARE, format=29)
         assert device.healthy()
+
+
+BROKEN_COMPILER = (
+    f"SetPrecisionMode:LazyInitAclops.cpp:175 NPU function error: {'and so on ' * 60}, error code is 500001\n"
+    "EC0010: Failed to import Python module [AttributeError: `np.float_` was removed in the NumPy 2.0 release.]\n"
+)
+
+
+def casts_raise(monkeypatch, message):
+    def cast(tensor, format):
+        raise RuntimeError(message)
+
+    monkeypatch.setattr(torch_npu, "npu_format_cast", cast)
+
+
+@pytest.mark.parametrize("message", [BROKEN_COMPILER, "EZ9999: Failed to import Python module tbe"])
+def test_a_cast_that_fails_is_an_error_that_starts_with_canns_text(monkeypatch, message):
+    casts_raise(monkeypatch, message)
+    with npu() as device, pytest.raises(RuntimeError, match=r"^the cast to format 29 failed: E\w+: Failed to import"):
+        run(device, "torch.neg", SQUARE, format=29)
+
+
+def test_a_format_that_a_950_says_it_lacks_is_a_skip(monkeypatch):
+    casts_raise(monkeypatch, "NPU function error: aclnnNpuFormatCastCalculateSizeAndFormat, error code is 161002")
+    with npu() as device, pytest.raises(Unsupported, match="does not offer this format"):
+        run(device, "torch.neg", SQUARE, format=3)
+
+
+def test_doctor_tries_a_format_cast(monkeypatch):
+    with npu() as device:
+        assert diagnose_card(device).status == "warning"
+        monkeypatch.setenv("PRETEND_FORMATS", "1")
+        assert diagnose_card(device).status == "ok"
+        real_cast = torch_npu.npu_format_cast
+        monkeypatch.setattr(torch_npu, "npu_format_cast", lambda x, format: real_cast(x + x, format))
+        assert "changed the values" in diagnose_card(device).detail
+        casts_raise(monkeypatch, BROKEN_COMPILER)
+        check = diagnose_card(device)
+    assert check.status == "problem"
+    assert "`np.float_` was removed" in check.detail
+
+
+@pytest.mark.parametrize(("defaults", "jit", "queue"), [(False, "off", "1"), (True, "on", "2")])
+def test_jit_and_the_task_queue_are_pinned_and_reported(monkeypatch, request, defaults, jit, queue):
+    request.addfinalizer(lambda: torch.npu.set_compile_mode(jit_compile=False))
+    torch.npu.set_compile_mode(jit_compile=True)
+    monkeypatch.setenv("TASK_QUEUE_ENABLE", "2")
+    with npu(defaults) as device:
+        facts = device.environment()
+        assert (facts["jit_compile"], facts["task_queue"], os.environ["TASK_QUEUE_ENABLE"]) == (jit, queue, queue)
+        assert torch.npu.is_jit_compile_false() == (jit == "off")
+        monkeypatch.setenv("ASCEND_LAUNCH_BLOCKING", "1")
+        assert device.environment()["task_queue"] == "0"
+
+
+@pytest.mark.parametrize("raises", [None, Raises("RuntimeError")])
+@pytest.mark.parametrize("op", ["torch_npu.npu_rotary_mul", "torch.ops.npu.npu_rotary_mul.default"])
+def test_an_argument_that_the_schema_lacks_is_a_skip_and_never_the_expected_error(op, raises):
+    x = torch.ones(1, 1, 2, 2)
+    with npu() as device, pytest.raises(Unsupported, match=f"this host's {op} has no argument 'later'"):
+        run(device, op, x, x, x, kwargs={"later": 1}, raises=raises)
+
+
+def test_an_argument_that_came_with_a_later_release_is_skipped_only_before_it():
+    x = torch.ones(1, 1, 2, 2)
+    with npu() as device:
+        if OLDER_WHEEL:
+            with pytest.raises(Unsupported, match="has no argument 'rotate'"):
+                run(device, "torch_npu.npu_rotary_mul", x, x, x, kwargs={"rotate": None})
+        else:
+            assert not run(device, "torch_npu.npu_rotary_mul", x, x, x, kwargs={"rotate": None}).error
+
+
+def test_a_silent_cpu_path_is_seen_in_the_calls_that_take_it():
+    image, size = torch.ones(1, 1, 2, 256), Items((2, 2))
+    op = "torch.nn.functional.interpolate"
+    kwargs = {"size": size, "mode": "bilinear", "antialias": True}
+    with NpuDevice(DeviceSpec("npu")) as device, controls.rehearsal():
+        for _ in range(2):  # Beyond a scale of 50, torch_npu has the CPU do it.
+            with pytest.raises(NotOnDevice, match="aten::_upsample_bilinear2d_aa fell back to the CPU"):
+                run(device, op, image, kwargs=kwargs)
+        assert not run(device, op, image[..., :4].contiguous(), kwargs=kwargs).error
+        assert not run(device, "torch.var", SQUARE, more=[0, False]).error
+        if not OLDER_WHEEL:
+            for op in ("var", "std", "var_mean", "std_mean"):
+                with pytest.raises(NotOnDevice, match=f"aten::{op} fell back"):
+                    run(device, f"torch.{op}", SQUARE, kwargs={"correction": 0.5})
 
 
 def test_the_quarter_error_is_the_wheels_own():

@@ -155,7 +155,9 @@ def test_doctor_explains_an_absent_device():
 
 def test_doctor_tries_each_card(tmp_path):
     path = tmp_path / "doctor.json"
-    finished = golden("doctor", *HOST_KERNELS, "--json", path, PRETEND_DEVICES="2", PRETEND_BROKEN="0")
+    finished = golden(
+        "doctor", *HOST_KERNELS, "--json", path, PRETEND_DEVICES="2", PRETEND_BROKEN="0", PRETEND_FORMATS="1"
+    )
     found = {check["part"]: check["status"] for check in json.loads(path.read_text())["checks"]}
     assert (found["torch_npu"], found["npu:0"], found["npu:1"]) == ("ok", "problem", "ok")
     assert finished.returncode == 2
