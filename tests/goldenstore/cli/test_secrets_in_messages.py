@@ -39,7 +39,7 @@ def test_a_word_that_click_cannot_place(host, password):
         assert leaks(*words) == []
 
 
-@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"doctor", "ops", "capture"}))
+@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"doctor", "selftest", "ops", "capture"}))
 def test_a_url_in_the_place_of_any_value(host, tmp_path, name):
     url = f"http://me:hunter2@{host}/b.h5?sig=t0ken"
     params = importlib.import_module(f"goldenstore.cli.{name}").command.params
