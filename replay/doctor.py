@@ -83,8 +83,8 @@ def diagnose_card(device: "NpuDevice") -> HostCheck:
         return HostCheck(
             part,
             "problem",
-            f"{chip}, could not add two tensors. Check that CANN's kernels (ops) package for this chip is installed, "
-            "and that `npu-smi info` shows the card as healthy.",
+            f"{chip}, could not add two tensors ({device.ailment}). Check that CANN's kernels (ops) package for this "
+            "chip is installed, and that `npu-smi info` shows the card as healthy.",
         )
     try:
         survives = device.survives_format_cast()

@@ -45,6 +45,8 @@ class TorchDevice:
 
     device: torch.device
     format_cast: FormatCast | None = None
+    ailment = ""
+    """Why the last health check failed. Empty if it passed."""
 
     def __init__(self, spec: DeviceSpec) -> None:
         self.spec = spec
@@ -107,9 +109,11 @@ class TorchDevice:
             numbers = torch.tensor([1.0, 2.0, 3.0]).to(self.device)
             doubled = numbers + numbers
             self.synchronize()
-            return doubled.cpu().tolist() == [2.0, 4.0, 6.0]
-        except Exception:  # A broken device may raise anything.
-            return False
+            sums = doubled.cpu().tolist()
+            self.ailment = "" if sums == [2.0, 4.0, 6.0] else f"[1, 2, 3] + [1, 2, 3] gave {sums}"
+        except Exception as error:  # A broken device may raise anything.
+            self.ailment = describe_error(error)
+        return not self.ailment
 
     def execute(self, case: Case, program: Program, blobs: Sequence[Blob], operators: Operators) -> Observation:
         if program.raises and not operators.keeps_errors:

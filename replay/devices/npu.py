@@ -12,6 +12,15 @@ from goldenstore.errors import DeviceError, UnfitDevice, Unsupported
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.executor import describe_error, is_expected_error
 from goldenstore.execution.memory import is_out_of_memory
+from goldenstore.execution.npu_options import (
+    FRACTAL_NZ,
+    NO_CAST,
+    PLAIN_FORMATS,
+    Options,
+    needs_internal_formats,
+    pin_task_queue,
+    task_queue_level,
+)
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
 from goldenstore.model import atb_step
@@ -25,15 +34,6 @@ from goldenstore.replay.atb.routes import TORCH_NPU, Route
 from goldenstore.replay.devices import NotOnDevice
 from goldenstore.replay.devices.base import TorchDevice
 from goldenstore.replay.devices.npu_fallback import expose_fallbacks, fallbacks_in, may_call, raise_python_warnings
-from goldenstore.replay.devices.npu_options import (
-    FRACTAL_NZ,
-    NO_CAST,
-    PLAIN_FORMATS,
-    Options,
-    needs_internal_formats,
-    pin_task_queue,
-    task_queue_level,
-)
 from goldenstore.replay.devices.npu_silent_paths import silent_cpu_paths
 from goldenstore.replay.devices.npu_stack import (
     SELF_CHECK,

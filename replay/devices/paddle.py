@@ -13,6 +13,7 @@ import torch
 
 from goldenstore.errors import DeviceError, Unsupported
 from goldenstore.execution.allow_list import Operator
+from goldenstore.execution.error_text import describe_error
 from goldenstore.execution.executor import as_tensor
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.operators import Operators
@@ -63,9 +64,11 @@ class PaddleDevice(TorchDevice):
     def healthy(self) -> bool:
         try:
             numbers = self._paddle.to_tensor([1.0, 2.0, 3.0])
-            return (numbers + numbers).tolist() == [2.0, 4.0, 6.0]
-        except Exception:  # A broken device may raise anything.
-            return False
+            sums = (numbers + numbers).tolist()
+            self.ailment = "" if sums == [2.0, 4.0, 6.0] else f"[1, 2, 3] + [1, 2, 3] gave {sums}"
+        except Exception as error:  # A broken device may raise anything.
+            self.ailment = describe_error(error)
+        return not self.ailment
 
     def lack(self, error: BaseException) -> str | None:
         missing = _NO_KERNEL.search(str(error))

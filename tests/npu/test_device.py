@@ -9,6 +9,7 @@ import torch
 import torch_npu
 
 from goldenstore.errors import DeviceError, Unsupported
+from goldenstore.execution.npu_options import Options
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import dtype_name, to_blob
 from goldenstore.model.arguments import Constant, Input, Items, Output
@@ -16,7 +17,6 @@ from goldenstore.model.case import Buffer, Case, Program, Requirements, Step, Vi
 from goldenstore.model.expectation import Exact, Raises, Stored, Value
 from goldenstore.replay.devices import DeviceSpec, NotOnDevice
 from goldenstore.replay.devices.npu import NpuDevice
-from goldenstore.replay.devices.npu_options import Options
 from goldenstore.replay.doctor import diagnose_card
 from tests.npu.host import controls
 from tests.npu.host.kernels import HostKernels
@@ -149,10 +149,12 @@ def test_requirements(requires, met):
 @pytest.mark.parametrize("format", [0, 2, 3, 29])
 def test_the_operator_sees_the_format_that_was_asked_for(monkeypatch, shape, format):
     def kernel(x):
-        formats.append((torch_npu.get_npu_format(x), torch_npu._C._npu_getOption("ALLOW_INTERNAL_FORMAT")))
+        formats.append((torch_npu.get_npu_format(x), options.read("allow_internal_format")))
         return -x
 
-    formats = []
+    formats, options = [], Options(torch_npu, "Ascend910B")
+    by_default = options.read("allow_internal_format")
+    assert by_default == OLDER_WHEEL
     monkeypatch.setenv("PRETEND_FORMATS", "1")
     with npu() as device:
         if format == 29 and len(shape) == 1:  # torch_npu gives ND instead.
@@ -160,9 +162,9 @@ def test_the_operator_sees_the_format_that_was_asked_for(monkeypatch, shape, for
                 run(device, "torch.neg", SQUARE.reshape(shape), format=format, kernel=kernel)
         else:
             seen = run(device, "torch.neg", SQUARE.reshape(shape), format=format, kernel=kernel)
-            assert formats == [(format, b"enable" if format in (3, 29) else b"disable")]
+            assert formats == [(format, format in (3, 29) or by_default)]
             assert seen.results[0][0].flatten().tolist() == [-1, -2, -3, -4]
-    assert torch_npu._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"disable"
+    assert options.read("allow_internal_format") == by_default
 
 
 def test_a_format_that_the_device_cannot_give_is_a_skip():

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from goldenstore.errors import Unsupported, UsageError
+from goldenstore.execution.npu_options import OPTIONS, needs_internal_formats, option_text, pinned_settings
 from goldenstore.files.private_paths import without_folders
 from goldenstore.model.case import Program, Recording
 from goldenstore.model.dtypes import tensor_bytes
@@ -16,7 +17,6 @@ from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.model.settings import canonical_settings
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.devices import DeviceSpec, parse_devices
-from goldenstore.replay.devices.npu_options import OPTIONS, needs_internal_formats, option_text, pinned_settings
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.triage.repro import script_functions
 from goldenstore.triage.repro.calls import input_lines, memory_name, step_lines

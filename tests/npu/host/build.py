@@ -31,7 +31,7 @@ def succeeding(symbols):
 
 def operator_library(wheel):
     """Every aclnn operator that the wheel names. Each accepts any arguments, then launches as runtime.c says."""
-    names = re.findall(rb"\0(aclnn\w+)GetWorkspaceSize(?=\0)", (wheel / "lib/libtorch_npu.so").read_bytes())
+    names = re.findall(rb"(aclnn\w+)GetWorkspaceSize(?=\0)", (wheel / "lib/libtorch_npu.so").read_bytes())
     # Without aclnnNpuFormatCast, format casts take the older route that runtime.c can serve.
     operators = {name.decode() for name in names} - {"aclnnNpuFormatCast"}
     return (
