@@ -90,10 +90,10 @@ def test_the_wide_addmm_passes_under_its_cube_math_type(tmp_path):
 
 def test_a_310p_skips_the_910b_cases(seeds):
     finished, report = replay(
-        seeds, "-k", "rotary_mul/", "-k", "addmm/", "--strict", *HOST_KERNELS, PRETEND_SOC="Ascend310P3"
+        seeds, "-k", "rotary_mul/half", "-k", "addmm/", "--strict", *HOST_KERNELS, PRETEND_SOC="Ascend310P3"
     )
     rotary = {(case["status"], case["reason"]) for case in report["cases"] if case["id"].startswith("rotary_mul/")}
-    assert rotary == {("skipped", "requires Ascend910B")}
+    assert rotary == {("skipped", "requires Ascend910B or Ascend910_93 or Ascend950")}
     assert set(statuses(report)) == {"passed", "skipped"}, finished.stdout
     assert report["environment"]["overflow"] == "saturates"
     assert report["environment"]["arithmetic"] == "Ascend310P (overflow saturates)"
