@@ -14,9 +14,9 @@ import torch
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
+from goldenstore.execution.npu_options import PLAIN_FORMATS
 from goldenstore.execution.tensors import as_integers
 from goldenstore.model.case import Layout
-from goldenstore.replay.devices.npu_options import PLAIN_FORMATS
 from goldenstore.replay.watching.source_lines import describe_line, users_line
 
 _UNINITIALISED = frozenset(
