@@ -16,3 +16,9 @@ cases:
   - name: int4
     args: [{shape: [5, 24], dtype: float16, normal: [0, 1]}]
     kwargs: {dst_type: 16}  # torch.quint4x2
+  - name: float8
+    requires: {soc: [Ascend950], cann: "9.0"}
+    matrix: {type: [float8_e4m3fn, float8_e5m2]}
+    args:
+      - {shape: [8, 160], dtype: bfloat16, normal: [0, 1]}
+    kwargs: {dst_type: $type}

@@ -53,3 +53,31 @@ cases:
       - {shape: [64, 32], dtype: int8, uniform: [-128, 128]}
       - {shape: [32], dtype: float32, uniform: [0.001, 0.003]}
     kwargs: {bias: {shape: [32], dtype: int32, uniform: [-9000, 9000]}, output_dtype: $dtype}
+  - name: mxfp8
+    matrix: {dtype: [float8_e4m3fn, float8_e5m2]}
+    requires: {soc: [Ascend950], cann: "9.0"}
+    args:
+      - {shape: [5, 96], dtype: $dtype, normal: [0, 1]}
+      - {shape: [96, 16], dtype: $dtype, normal: [0, 1], strides: [1, 96]}
+      - {shape: [2, 16, 2], dtype: uint8, uniform: [124, 130], strides: [2, 4, 1]}
+    kwargs:
+      pertoken_scale: {shape: [5, 2, 2], dtype: uint8, uniform: [124, 130]}
+      scale_dtype: 293
+      pertoken_scale_dtype: 293
+      group_sizes: [1, 1, 32]
+      output_dtype: torch.bfloat16
+      bias: {shape: [16], dtype: float32, normal: [0, 1]}
+  - name: mxfp4
+    requires: {soc: [Ascend950], cann: "9.0"}
+    args:
+      - {shape: [5, 64], dtype: uint8, uniform: [0, 256]}
+      - {shape: [64, 16], dtype: uint8, uniform: [0, 256], strides: [1, 64]}
+      - {shape: [2, 16, 2], dtype: uint8, uniform: [124, 130], strides: [2, 4, 1]}
+    kwargs:
+      pertoken_scale: {shape: [5, 2, 2], dtype: uint8, uniform: [124, 130]}
+      scale_dtype: 293
+      pertoken_scale_dtype: 293
+      group_sizes: [1, 1, 32]
+      output_dtype: torch.bfloat16
+      x1_dtype: 296
+      x2_dtype: 296

@@ -4,8 +4,9 @@ A reference computes the expected result of an operator. To add one, put a funct
 module below this package. Every module is imported, so there is no list to edit.
 
 - `torch_npu` has the references of torch_npu's fused operators.
+- `vllm_ascend` has those of vllm-ascend's own operators.
 - `atb` has the operations of the Ascend Transformer Boost library, which are classes: see `atb.operation`.
-- `maths` has the formulas that those two share.
+- `maths` has the formulas that they share.
 """
 
 import functools

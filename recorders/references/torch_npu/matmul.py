@@ -24,6 +24,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_shape,
 )
 from goldenstore.recorders.references.torch_npu.groups import group_sizes
+from goldenstore.recorders.references.torch_npu.mx_matmul import is_mx_scale, mx_product
 from goldenstore.recorders.references.torch_npu.quantisation import npu_trans_quant_param
 
 
@@ -112,10 +113,16 @@ def npu_quant_matmul(
 ) -> Tensor:
     """A product of int8 or int4 matrices, scaled by tensor, channel and token.
 
-    Modes: int8, int32, float16 and bfloat16 results; batches; integer and floating bias; packed scales.
+    Modes: int8, int32, float16 and bfloat16 results; batches; integer and floating bias; packed scales; MXFP8 and
+    MXFP4 matrices.
 
-    Refuses: float8 and float4 operands; int8 by int4; scales by group or block; y_scale.
+    Refuses: other float8 and float4 operands; int8 by int4; other scales by group or block; y_scale.
     """
+    if is_mx_scale(scale, scale_dtype):
+        refuse(offset=offset, y_scale=y_scale)
+        require(output_dtype is not None, "MX operands need a floating output_dtype")
+        product = mx_product(x1, x2, pertoken_scale, scale, bias, (x1_dtype, x2_dtype), group_sizes)
+        return product.to(chosen_dtype("output_dtype", output_dtype, FLOATS))
     refuse(x1_dtype=x1_dtype, x2_dtype=x2_dtype, pertoken_scale_dtype=pertoken_scale_dtype, scale_dtype=scale_dtype)
     refuse(group_sizes=group_sizes, y_scale=y_scale)
     dtype = chosen_dtype("output_dtype", output_dtype, [torch.int8, torch.int32, *HALVES])

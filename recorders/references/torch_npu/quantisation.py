@@ -1,4 +1,4 @@
-"""References for conversions between floating tensors and int8, or int4 packed eight to an int32."""
+"""References for conversions between floating tensors and int8, float8, or int4 packed eight to an int32."""
 
 import torch
 from torch import Tensor
@@ -135,12 +135,16 @@ def npu_dynamic_quant(
 ) -> tuple[Tensor, Tensor]:
     """Symmetric quantisation of each token by its largest magnitude, and the scales.
 
-    Modes: int8 and int4; smoothing scales, also by group.
+    Modes: int8, int4 and float8; smoothing scales, also by group.
 
-    Refuses: float8 results; scales by channel or tensor.
+    Refuses: HiFloat8 results; scales by channel or tensor.
     """
-    dtype = chosen_dtype("dst_type", dst_type, list(_HIGHEST))
+    dtype = chosen_dtype("dst_type", dst_type, [*_HIGHEST, torch.float8_e4m3fn, torch.float8_e5m2])
     x = _smoothed(input, smooth_scales, group_index, quant_mode, dst_type_max)
+    if dtype.is_floating_point:
+        highest = torch.finfo(dtype).max
+        scale = widen(x).abs().amax(-1, keepdim=True) / highest
+        return (widen(x) / scale.masked_fill(scale == 0, 1)).clamp(-highest, highest).to(dtype), scale.squeeze(-1)
     values, scale = quantisation.dynamic_quantise(x, high=_HIGHEST[dtype])
     return _packed(values, dtype), scale
 

@@ -14,7 +14,7 @@ _TESTED_ELSEWHERE = ("formats", "rotary_mul")
 FUSED = {
     op: function
     for op, function in sorted(all_references().items())
-    if ".torch_npu." in function.__module__ and not function.__module__.endswith(_TESTED_ELSEWHERE)
+    if op.startswith("torch_npu.") and not function.__module__.endswith(_TESTED_ELSEWHERE)
 }
 
 

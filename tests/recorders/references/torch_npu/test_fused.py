@@ -34,7 +34,8 @@ def assert_agrees(actual, expected, roundoff, label):
         actual = nibbles(actual)
     actual = actual[: len(expected)] if actual.dim() else actual
     assert actual.shape == expected.shape, label
-    if not expected.is_floating_point():
+    # A float8 result is exact, and its oracle returns it already rounded.
+    if not expected.is_floating_point() or "float8" in str(actual.dtype):
         assert actual.tolist() == expected.tolist(), label
         return
     defined = ~expected.isnan()
@@ -51,7 +52,7 @@ def check(reference, oracle, spec):
     actual, written = results(reference, spec, fresh)
     expected, expected_written = results(oracle, spec, fresh, torch.float64)
     assert len(actual) == len(expected), spec.id
-    floating = [x for x in actual + written if x is not None and x.is_floating_point()]
+    floating = [x for x in actual + written if x is not None and x.is_floating_point() and x.element_size() > 1]
     roundoff = max([1e-5, *(torch.finfo(x.dtype).eps / 2 for x in floating)])
     pairs = [*zip(actual + written, expected + expected_written, strict=True)]
     if spec.grad:

@@ -16,6 +16,7 @@ WITHOUT_EFFECT = {
     "inner_precise": "npu_ffn and npu_fusion_attention are allowed the roundings of either setting",
     "output_dtype": "npu_ffn heeds it only when quantised",
     "restore_shape": "it belongs to padded_mode",
+    "inner_k_tiles": "torch_npu does not read it",
     "tuning_config": "it chooses tiles",
     "workspace": "it is scratch memory",
 }

@@ -5,11 +5,11 @@ built-in suites. It returns quantised values before their rounding and packing. 
 not define: None for a whole result, too few rows for a tail, NaN for single elements.
 """
 
-from tests.recorders.references.torch_npu.oracles import attention, movement, products, vectors
+from tests.recorders.references.torch_npu.oracles import attention, movement, products, serving, vectors
 
 ORACLES = {
     f"torch_npu.{name}": function
-    for module in (attention, movement, products, vectors)
+    for module in (attention, movement, products, serving, vectors)
     for name, function in vars(module).items()
     if name.startswith(("npu_", "_npu_", "scatter_update"))
 }

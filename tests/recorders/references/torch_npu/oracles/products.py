@@ -7,7 +7,22 @@ from tests.recorders.references.torch_npu.oracles.numbers import clip, given, ni
 from tests.recorders.references.torch_npu.oracles.vectors import npu_fast_gelu, npu_gelu, npu_swiglu
 
 
-def npu_quant_matmul(x1, x2, scale, offset=None, pertoken_scale=None, bias=None, output_dtype=torch.int8):
+def _mx_product(x1, x2, x1_scale, x2_scale):
+    """Sums the products of the blocks of 32, and scales each afterwards."""
+    if x1.dtype == torch.uint8:
+        codes = nibbles(x1).long(), nibbles(x2.T).T.long()
+        sizes = [torch.where(x & 6 == 0, (x & 1) / 2, (2 + (x & 1)) * 2.0 ** (((x & 6) >> 1) - 2)) for x in codes]
+        x1, x2 = (torch.where(x < 0, -size, size).double() for x, size in zip(codes, sizes, strict=True))
+    blocks = enumerate(zip(x1.split(32, 1), x2.split(32), strict=True))
+    return sum(
+        left @ right * 2 ** (x1_scale[:, n // 2, n % 2, None].double() + x2_scale[n // 2, :, n % 2] - 254)
+        for n, (left, right) in blocks
+    )
+
+
+def npu_quant_matmul(x1, x2, scale, offset=None, pertoken_scale=None, bias=None, output_dtype=torch.int8, **mx):
+    if mx:
+        return _mx_product(x1, x2, pertoken_scale, scale) + given(bias, 0)
     if x1.dtype == torch.int32:
         x1, x2 = nibbles(x1), nibbles(x2) if x2.is_contiguous() else nibbles(x2.T).T
     late = bias is not None and bias.is_floating_point()

@@ -162,6 +162,9 @@ def _smoothed(x, smooth_scales=1, group_index=None):
 
 
 def npu_dynamic_quant(x, dst_type=None, **smoothing):
+    if top := {torch.float8_e4m3fn: 448, torch.float8_e5m2: 57344}.get(dst_type):
+        values, scale = per_token(x, top)
+        return values.to(dst_type).double(), scale
     return per_token(_smoothed(x, **smoothing), 7 if dst_type == QUINT4X2 else 127)
 
 
