@@ -16,9 +16,10 @@ import torch
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.tensors import same_bits
+from goldenstore.recorders.capture.choice import Choice
 from goldenstore.recorders.capture.collector import Collector, tensors_in
 from goldenstore.recorders.capture.observer import observing
-from goldenstore.recorders.capture.spool import Caps, Spool
+from goldenstore.recorders.capture.spool import Spool
 from goldenstore.recorders.sources.opinfo.entries import cpu_dtypes, entries
 
 # These differ from run to run by themselves.
@@ -48,7 +49,7 @@ def comparisons(entry, max_samples, spool):
                     expected = results_of(entry, sample, autocast, contextlib.nullcontext())
                 except (AssertionError, RuntimeError):
                     continue
-                actual = results_of(entry, sample, autocast, observing(Collector(spool, "", Caps())))
+                actual = results_of(entry, sample, autocast, observing(Collector(spool, "", Choice())))
                 spool.clear()
                 with contextlib.suppress(Unsupported):  # Sparse results.
                     yield all(same_bits(x, y) for x, y in zip(actual, expected, strict=True))

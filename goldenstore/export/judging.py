@@ -11,6 +11,7 @@ import torch
 import goldenstore
 from goldenstore.bundle import Bundle, Entry
 from goldenstore.errors import Unsupported, UsageError
+from goldenstore.execution.kept_outputs import on_its_own
 from goldenstore.execution.observation import Observation
 from goldenstore.execution.tensors import blob_width, from_blob, torch_dtype
 from goldenstore.export.folder import DESCRIPTION, Exported, folder_name, read_description, tensor_names
@@ -24,6 +25,7 @@ from goldenstore.model.ranks import rank_prefix
 from goldenstore.model.result import Report, Result
 from goldenstore.verdict.judge import Judge
 from goldenstore.verdict.judging import Judging
+from goldenstore.verdict.output_facts import add_output_facts
 
 _NUMPY_LACKS = ("bfloat16", "float8", "float4", "complex32")
 
@@ -125,9 +127,10 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
             seen.written[number] = actual
             values.append(msgspec.structs.replace(value, of=Input(number)))
         if len(values) < len(program.values()):
-            values = list(map(_on_its_own, values))
+            values = list(map(on_its_own, values))
         # Files show only values, so the program is judged without its steps and their side effects.
-        verdict = judge.verdict(case, Program(program.buffers, program.views, (), tuple(values)), blobs, seen)
+        judged = Program(program.buffers, program.views, (), tuple(values))
+        verdict = judge.verdict(case, judged, blobs, seen)
         if verdict.diagnosis:
             headlines[len(complaints)] = verdict.headline
             diagnoses.append(verdict.diagnosis)
@@ -135,6 +138,7 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
         doubts += filter(None, [verdict.doubt])
         result.outputs += tuple(verdict.findings)
         verdict.note_widening(result)
+        add_output_facts(result, judged, blobs, seen)
         if len(verdict.standards) > 1:
             result.standards = {name: ok and result.standards.get(name, True) for name, ok in verdict.standards.items()}
     result.status, result.reason = "failed" if complaints else "passed", "; ".join(complaints)
@@ -146,13 +150,6 @@ def _judge_case(recording: Recording, folder: Path | None, judge: Judge) -> Resu
     if lack and not complaints:
         result.status, result.reason = "skipped", lack
     return result
-
-
-def _on_its_own(value: Value) -> Value:
-    """Drops a rule's links to other outputs. They go by position, which is lost once an output has been left out."""
-    alternatives = value.rule.alternatives and msgspec.structs.replace(value.rule.alternatives, partners=())
-    rule = msgspec.structs.replace(value.rule, alternatives=alternatives, pairing=None)
-    return msgspec.structs.replace(value, rule=rule)
 
 
 def _read_output(folder: Path, name: str, value: Value) -> torch.Tensor | None:

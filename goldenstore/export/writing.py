@@ -68,7 +68,8 @@ def _tensors(recording: Recording) -> Iterator[tuple[str, torch.Tensor, dict[str
             yield f"{prefix}expected.{number}", expected, {"name": value.name}
             if (mask := unspecified(value, blobs)) is not None:
                 yield f"{prefix}unspecified.{number}", mask, {"name": value.name}
-            if value.actual:
+            # Outputs that were only kept would be taken by `golden judge` for those of the user's own program.
+            if value.actual and "failure" in case.notes:
                 yield f"{prefix}actual.{number}", load(value.actual, blobs), {"name": value.name}
 
 

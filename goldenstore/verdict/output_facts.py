@@ -53,7 +53,7 @@ def add_output_facts(result: Result, program: Program, blobs: Sequence[Blob], se
         if is_deterministic(value) and not tensor.is_quantized
     }
     for finding in result.outputs:
-        finding.hash = hashes.pop(finding.name, "")
+        finding.hash = hashes.pop(finding.name, finding.hash)
     if result.call is not None:
         views, overwritten = place(program, blobs).views, program.out_views()
         inputs = [view for number, view in enumerate(views) if number not in overwritten]

@@ -1,19 +1,26 @@
 """The script that `golden capture` starts. It runs the user's program as Python itself would have.
 
-Arguments: the spool folder, the cases' name, the two caps, then SCRIPT or `-m MODULE`, and the program's own.
+Arguments: the spool folder, then SCRIPT or `-m MODULE`, and the program's own. Child processes load this file too.
 """
 
+import atexit
 import builtins
 import contextlib
+import functools
 import importlib.machinery
 import importlib.util
+import os
 import runpy
+import subprocess
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+STARTUP = "startup"
+"""The folder in the spool that holds the `sitecustomize` module for child processes."""
 
 
 class AfterTorchImport:
@@ -62,24 +69,75 @@ def run_program(words: list[str]) -> None:
     exec(compile(script.read_bytes(), str(script), "exec", dont_inherit=True), vars(main))
 
 
-def main() -> None:
-    folder, name, max_calls, max_bytes, *words = sys.argv[1:]
+def observe_after_import(folder: Path, observers: contextlib.ExitStack, is_child: bool) -> None:
+    """Arranges for this process to be observed once it imports torch, until `observers` is closed."""
     # golden may be here without being installed, and the program's own search path must not change.
-    sys.path[0] = str(Path(sys.argv[0]).parents[3])
+    sys.path.insert(0, str(Path(__file__).parents[3]))
     importlib.import_module("goldenstore")
+    del sys.path[0]
 
     def observe() -> None:
         from goldenstore.recorders.capture.collector import Collector
         from goldenstore.recorders.capture.observer import observing
-        from goldenstore.recorders.capture.spool import Caps, Spool
+        from goldenstore.recorders.capture.spool import Settings, Spool
 
-        if threading.current_thread() is threading.main_thread():
-            observers.enter_context(
-                observing(Collector(Spool(Path(folder)), name, Caps(int(max_calls), int(max_bytes))))
-            )
+        # A child that outlives the capture finds the folder gone.
+        if threading.current_thread() is threading.main_thread() and (settings := Settings.load(folder)):
+            spool = Spool(folder).for_this_child() if is_child else Spool(folder)
+            spool.prepare()
+            observers.enter_context(observing(Collector(spool, settings.name, settings.choice, follows_forks=True)))
 
+    sys.meta_path.insert(0, AfterTorchImport(observe))
+
+
+def follow_children(folder: Path) -> None:
+    """Puts the spool's `sitecustomize` module on the search path of every Python that this process starts.
+
+    `os.environ` is left as the user had it. A child that is given no environment inherits the C library's, which
+    `putenv` changes, and one that is given a copy of `os.environ` goes through `subprocess.Popen`.
+    """
+
+    def search_path(environment: Mapping[str, str]) -> str:
+        own = environment.get("PYTHONPATH")
+        return str(folder / STARTUP) + ("" if own is None else os.pathsep + own)
+
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(start)
+    def start_followed(self: Any, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("env") is not None:
+            kwargs["env"] = {**kwargs["env"], "PYTHONPATH": search_path(kwargs["env"])}
+        start(self, *args, **kwargs)
+
+    os.putenv("PYTHONPATH", search_path(os.environ))
+    subprocess.Popen.__init__ = start_followed  # type: ignore[method-assign]
+
+
+def start_in_child(folder: Path, prefix: str) -> None:
+    """Is run by the spool's `sitecustomize` module. It hides that module, and observes this child process.
+
+    A Python of another environment than `prefix` may lack golden's dependencies, so it is not observed.
+    """
+    startup = str(folder / STARTUP)
+    sys.path.remove(startup)
+    if own := [part for part in os.environ.pop("PYTHONPATH").split(os.pathsep) if part != startup]:
+        os.environ["PYTHONPATH"] = os.pathsep.join(own)
+    if sys.prefix == prefix:
+        observers = contextlib.ExitStack()
+        atexit.register(observers.close)
+        observe_after_import(folder, observers, is_child=True)
+        follow_children(folder)
+    # Ours has taken the place of any module of that name that the user or the system has.
+    if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize")) and spec.loader:
+        module = sys.modules["sitecustomize"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+def main() -> None:
+    folder, *words = sys.argv[1:]
     with contextlib.ExitStack() as observers:
-        sys.meta_path.insert(0, AfterTorchImport(observe))
+        observe_after_import(Path(folder), observers, is_child=False)
+        follow_children(Path(folder))
         try:
             run_program(words)
         except Exception as error:  # Show the program's error as Python would, without our frames.

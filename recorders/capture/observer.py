@@ -19,6 +19,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
+from goldenstore.recorders.capture.choice import Place
 from goldenstore.recorders.capture.collector import Collector, ObservedCall, tensors_in
 from goldenstore.recorders.capture.module_paths import ModulePaths
 from goldenstore.recorders.capture.relevance import may_run_kernel
@@ -73,36 +74,53 @@ class _Functions(TorchFunctionMode):
         self.process: int | None = os.getpid()
         """The id of the observed process, or None once observing has ended.
 
-        A forked child, such as a data loader's worker, inherits this mode and must not write to the spool.
+        A forked child inherits this mode, and must not write to its parent's spool.
         """
         self._collector = collector
         self._paths = ModulePaths()
-        self._last_module = ""
+        self._last_place = Place()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if _is_compiling() or self.process != os.getpid() or torch._C._get_tracing_state():
+        if _is_compiling() or not self._is_observing() or torch._C._get_tracing_state():
             return func(*args, **kwargs)
         op = public_name(func)
         if (op is None and func not in _BACKWARD_CALLS) or torch._C._current_autograd_node() is not None:
-            return func(*args, **kwargs)
+            return self._pass_by(func, op, args, kwargs)
 
         # An input's node that has no hook yet was made by a custom autograd function, just after the last call that we
         # saw. It is credited to that call's module.
-        self._watch(tensors_in([args, kwargs]), self._last_module)
-        module = self._last_module = self._paths.current()
+        self._watch(tensors_in([args, kwargs]), self._last_place)
+        place = self._last_place = self._paths.current()
         if op is None or not may_run_kernel(op):
-            result = func(*args, **kwargs)
+            result = self._pass_by(func, op, args, kwargs)
         elif torch._C._is_any_autocast_enabled() and not _SENSITIVE_CALLS.match(op):
-            with _Operators(self._collector, module, backward=False):
+            with _Operators(self._collector, place, backward=False):
                 result = func(*args, **kwargs)
         else:
             call = ObservedCall(op, args, without_defaults(func, kwargs))
-            result = self._collector.observe(call, module, lambda: func(*args, **kwargs))
-        self._watch(tensors_in([result, args[:1]]), module)
+            result = self._collector.observe(call, place, lambda: func(*args, **kwargs))
+        self._watch(tensors_in([result, args[:1]]), place)
         return result
 
-    def _watch(self, tensors: Iterable[torch.Tensor], module: str) -> None:
+    def _is_observing(self) -> bool:
+        """Whether this process's calls are wanted. A data loader's workers only prepare data, so theirs are not."""
+        if self.process is None or torch.utils.data.get_worker_info() is not None:
+            return False
+        if self.process != os.getpid() and self._collector.follows_forks:
+            self.process = os.getpid()
+            self._collector.move_to_child()
+        return self.process == os.getpid()
+
+    def _pass_by(self, func: Any, op: str | None, args: Any, kwargs: Any) -> Any:
+        """Makes a call that can be no case."""
+        result = func(*args, **kwargs)
+        homes = ("torch.distributed", "torch.ops.c10d.")
+        is_collective = (op or getattr(func, "__module__", None) or "").startswith(homes)
+        self._collector.passed_by(op, [args, kwargs], result, is_collective)
+        return result
+
+    def _watch(self, tensors: Iterable[torch.Tensor], place: Place) -> None:
         """Hooks every autograd node behind the tensors that has no hook yet, so that its backward calls are seen."""
         with torch._C.DisableTorchFunction():
             nodes = [_node_of(tensor) for tensor in tensors]
@@ -113,16 +131,16 @@ class _Functions(TorchFunctionMode):
             node.metadata[__name__] = id(self)
             nodes += [earlier for earlier, _ in node.next_functions]
             if not _SENSITIVE_NODES.match(node.name()):
-                node.register_prehook(functools.partial(self._before_node, module))
+                node.register_prehook(functools.partial(self._before_node, place))
 
-    def _before_node(self, module: str, gradients: Any) -> None:
+    def _before_node(self, place: Place, gradients: Any) -> None:
         """Turns the dispatch mode on for the autograd node that is about to run.
 
         Nothing needs to turn it off: autograd sets the thread's state for each node, and restores it afterwards.
         """
         nested = any(isinstance(mode, _Operators) for mode in _get_current_dispatch_mode_stack())
         if self.process == os.getpid() and not nested:
-            torch._C._push_on_torch_dispatch_stack(_Operators(self._collector, module, backward=True))
+            torch._C._push_on_torch_dispatch_stack(_Operators(self._collector, place, backward=True))
 
 
 def _node_of(tensor: torch.Tensor) -> Any:
@@ -137,9 +155,9 @@ class _Operators(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, collector: Collector, module: str, backward: bool) -> None:
+    def __init__(self, collector: Collector, place: Place, backward: bool) -> None:
         super().__init__()
-        self._collector, self._module, self._backward = collector, module, backward
+        self._collector, self._place, self._backward = collector, place, backward
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -147,4 +165,4 @@ class _Operators(TorchDispatchMode):
         if op is None or not may_run_kernel(op):
             return func(*args, **kwargs)
         call = ObservedCall(op, args, kwargs, self._backward)
-        return self._collector.observe(call, self._module, lambda: func(*args, **kwargs))
+        return self._collector.observe(call, self._place, lambda: func(*args, **kwargs))

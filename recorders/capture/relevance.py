@@ -34,6 +34,21 @@ def may_run_kernel(op: str) -> bool:
     return not overloads or any(map(_computes, overloads))
 
 
+def only_allocates(op: str) -> bool:
+    """Whether the operator returns memory that nothing has written to yet, as `torch.empty` does."""
+    return short_name(op).removeprefix("new_").startswith("empty")
+
+
+def reads_only_layout(op: str) -> bool:
+    """Whether the operator takes only the shape or dtype of its input, as `torch.zeros_like` does."""
+    return short_name(op).endswith("_like") or short_name(op).startswith("new_")
+
+
+def writes_first(op: str) -> bool:
+    """Whether the operator's name says that it works in place."""
+    return _WRITES.fullmatch(short_name(op)) is not None
+
+
 def _computes(overload: Any) -> bool:
     """Returns whether an ATen overload's schema says that it writes values or returns a new tensor."""
     schema = overload._schema
@@ -52,7 +67,7 @@ def ran_kernel(
     writes_keyword = op.startswith("torch.ops.") and any(
         x is given for x in results for given in kwargs.values() if isinstance(given, torch.Tensor)
     )
-    if _WRITES.fullmatch(name) or kwargs.get("inplace") or kwargs.get("out") is not None or writes_keyword:
+    if writes_first(op) or kwargs.get("inplace") or kwargs.get("out") is not None or writes_keyword:
         return True
     if not op.startswith(("torch.ops.", "torch_npu.")) or op.startswith("torch.ops.aten."):
         given = {x.untyped_storage()._cdata for x in inputs}

@@ -6,10 +6,11 @@ import torch_npu
 
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load
+from goldenstore.recorders.capture.choice import Choice
 from goldenstore.recorders.capture.collector import Collector
 from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.recording import spool_plans
-from goldenstore.recorders.capture.spool import Caps, Spool
+from goldenstore.recorders.capture.spool import Spool
 from goldenstore.recorders.pipeline.options import RecordOptions
 from goldenstore.recorders.pipeline.plan_recording import record_plan
 from tests.npu.host.kernels import HostKernels
@@ -20,7 +21,7 @@ from tests.support import replay_case
 def captured(tmp_path):
     def run(program):
         spool = Spool(tmp_path)
-        with HostKernels(), observing(Collector(spool, "run", Caps())):
+        with HostKernels(), observing(Collector(spool, "run", Choice())):
             program()
         return {plan.id: next(record_plan(plan, RecordOptions())) for plan in spool_plans(spool)}
 

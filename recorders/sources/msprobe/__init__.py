@@ -13,6 +13,7 @@ from typing import Any
 
 from goldenstore.errors import SourceError, Unsupported
 from goldenstore.model.result import Result
+from goldenstore.model.run_order import place_notes
 from goldenstore.recorders.drafting.draft import Draft, Plan, SourceOptions
 from goldenstore.recorders.sources.msprobe.entries import DumpedCall, Malformed, read_call
 
@@ -34,14 +35,22 @@ _HOMES = {
 def dump_plans(target: str, options: SourceOptions) -> Iterator[Plan]:
     """Yields a plan for each forward call. `target` is a dump.json, or a folder that is searched for them."""
     path = Path(target)
-    indexes = sorted(path.rglob(DUMP_INDEX)) if path.is_dir() else [path]
+    indexes = sorted(path.rglob(DUMP_INDEX), key=_by_numbers) if path.is_dir() else [path]
     if not indexes:
         raise SourceError(f"{target} holds no {DUMP_INDEX}; name the dump_path of msprobe's config")
+    calls = 0
     for index in indexes:
-        yield from _plans(index, path if path.is_dir() else options.folder, options.seed)
+        for plan in _plans(index, path if path.is_dir() else options.folder, options.seed, calls):
+            calls += 1
+            yield plan
 
 
-def _plans(index: Path, root: Path | None, seed: int) -> Iterator[Plan]:
+def _by_numbers(path: Path) -> list[str]:
+    """A sort key that puts `step2` before `step10`, as they ran."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
+
+
+def _plans(index: Path, root: Path | None, seed: int, first_call: int) -> Iterator[Plan]:
     dump = _read_json(index)
     data = dump.get("data")
     if not isinstance(data, dict):
@@ -55,7 +64,8 @@ def _plans(index: Path, root: Path | None, seed: int) -> Iterator[Plan]:
     construct = index.with_name("construct.json")
     modules = _read_json(construct) if construct.is_file() else {}
     parts = (root.resolve().name, *index.parent.relative_to(root).parts) if root else index.resolve().parts[-3:-1]
-    for found in calls:
+    step = re.fullmatch(r"step(\d{1,18})", index.resolve().parent.parent.name)
+    for number, found in enumerate(calls, first_call):
         case_id = "/".join((*parts, found["call"]))
         op = f"{_HOMES.get(found['prefix'], found['prefix'])}.{found['api']}"
         try:
@@ -67,15 +77,17 @@ def _plans(index: Path, root: Path | None, seed: int) -> Iterator[Plan]:
         except Malformed as reason:
             yield Plan.without_case(Result(case_id, op, "error", f"{index}: {found.string}: {reason}"))
         else:
-            build = functools.partial(_build, case_id, call, index.with_name("dump_tensor_data"), seed)
+            # msprobe ends a module's name with its class, which `named_modules` does not.
+            notes = place_notes(call.module.rpartition(".")[0] if call.module else None, step and int(step[1]), number)
+            build = functools.partial(_build, case_id, call, index.with_name("dump_tensor_data"), seed, notes)
             yield Plan(case_id, op, build, input_bytes=call.input_bytes)
 
 
-def _build(case_id: str, call: DumpedCall, folder: Path, seed: int) -> Iterable[Draft | Result]:
+def _build(case_id: str, call: DumpedCall, folder: Path, seed: int, notes: dict[str, str]) -> Iterable[Draft | Result]:
     from goldenstore.recorders.sources.msprobe.drafting import draft_call
 
     try:
-        return draft_call(case_id, call, folder, seed)
+        return draft_call(case_id, call, folder, seed, notes)
     except Malformed as reason:
         return [Result(case_id, call.op, "error", str(reason))]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from goldenstore.errors import Unsupported
-from goldenstore.execution.trees import found_in
+from goldenstore.execution.trees import found_in, leaves
 from goldenstore.files import limits
 from goldenstore.model.arguments import Constant
 from goldenstore.model.dtypes import canonical_dtype, tensor_bytes
@@ -44,6 +44,8 @@ class DumpedCall(NamedTuple):
     upstream: list[DumpedTensor]
     """The gradients that reached the results."""
     module: str
+    outputs: tuple[DumpedTensor | None, ...] = ()
+    """The flattened results that the device gave, with None for any that is no tensor."""
 
     @property
     def inputs(self) -> list[DumpedTensor]:
@@ -71,7 +73,16 @@ def read_call(op: str, forward: Any, backward: Any, module: Any) -> DumpedCall:
             raise Unsupported("the dump does not say whether an index was a list or a tuple")
         args[1] = tuple(args[1])
     path = re.fullmatch(r"Module\.(.+)\.forward\.\d+", module) if isinstance(module, str) else None
-    return DumpedCall(op, args, kwargs, found_in([upstream], DumpedTensor), path[1] if path else "")
+    return DumpedCall(op, args, kwargs, found_in([upstream], DumpedTensor), path[1] if path else "", _outputs(forward))
+
+
+def _outputs(forward: dict[str, Any]) -> tuple[DumpedTensor | None, ...]:
+    """A call's results, or none if they cannot be read. The call can be recorded without them."""
+    try:
+        results = leaves(_decode(forward.get("output")))
+    except (msgspec.ValidationError, Malformed, Unsupported):
+        return ()
+    return tuple(result if isinstance(result, DumpedTensor) else None for result in results)
 
 
 def _decode(value: Any, depth: int = 0) -> Any:

@@ -15,10 +15,11 @@ from goldenstore.bundle import Bundle
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load, same_bits
 from goldenstore.model.result import Result
+from goldenstore.recorders.capture.choice import Choice, Place
 from goldenstore.recorders.capture.collector import Collector, ObservedCall
 from goldenstore.recorders.capture.observer import observing
 from goldenstore.recorders.capture.recording import spool_plans
-from goldenstore.recorders.capture.spool import Caps, Spool
+from goldenstore.recorders.capture.spool import Spool
 from goldenstore.recorders.pipeline.options import RecordOptions
 from goldenstore.recorders.pipeline.plan_recording import record_plan
 from tests.support import ROOT, golden, golden_process, replay_case, write
@@ -53,7 +54,7 @@ def spool(tmp_path):
 
 
 def watched(spool, **caps):
-    return observing(Collector(spool, "run", Caps(**caps)))
+    return observing(Collector(spool, "run", Choice(**caps)))
 
 
 def recorded(spool):
@@ -74,10 +75,10 @@ def test_a_planted_fault_is_blamed_on_its_operator_and_module(spool):
 
     gelu = cases["run/Net.blocks.0/gelu-0"]
     result = replay_case(gelu, lambda x: functional.gelu(x, approximate="tanh"))
-    assert (result.status, result.op, result.notes) == (
+    assert (result.status, result.op, result.module) == (
         "failed",
         "torch.nn.functional.gelu",
-        {"module": "Net.blocks.0"},
+        "blocks.0",
     )
     gradient = cases["run/Net.blocks.1/backward/gelu_backward-0"]
     assert gradient.case.op == "torch.ops.aten.gelu_backward.default"
@@ -155,7 +156,7 @@ def test_under_autocast_the_dtypes_that_ran_are_kept(spool):
 
 def test_one_of_atbs_operators_gets_torch_npus_reference(spool):
     call = ObservedCall("torch.ops.atb._npu_group_topk", [torch.tensor([[1.0, 2, 4, 3]]).half(), 1, 2, 1], {})
-    Collector(spool, "run", Caps()).observe(call, "", lambda: None)
+    Collector(spool, "run", Choice()).observe(call, Place(), lambda: None)
     (recording,) = recorded(spool).values()
     assert recording.case.op == "torch_npu._npu_group_topk"
     assert load(recording.case.programs[0].values()[0].expected, recording.blobs).tolist() == [[0, 0, 4, 3]]

@@ -8,9 +8,12 @@ import torch
 from goldenstore.errors import SourceError
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load
+from goldenstore.export.kept_judging import judge_kept
 from goldenstore.model.arguments import Constant
 from goldenstore.model.result import Result
-from tests.support import record_source, replay_case
+from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judging import Judging
+from tests.support import golden, record_source, replay_case
 
 
 def tensor(shape=(3,), dtype="float32", **fields):
@@ -40,6 +43,7 @@ def test_the_real_dump(shared):
     assert (skipped.op, skipped.status) == ("torch.Tensor.to", "skipped")
     recordings = [x for x in outcomes if not isinstance(x, Result)]
     assert [replay_case(x).status for x in recordings] == ["passed"] * 20
+    assert [judge_kept(x, Judge(Judging())).status for x in recordings] == ["passed"] * 20
     assert sum("grad.0" in expected_values(x) for x in recordings) == 14
     (files,) = (shared / "msprobe-dump").rglob("dump_tensor_data")
     for recording in recordings:
@@ -57,7 +61,7 @@ def test_results_and_gradients_are_worked_out_again(tmp_path):
     dump = write_dump(tmp_path, data, files)
     (dump / "step0/rank0/construct.json").write_text('{"Torch.square.0.forward": "Module.loss.Square.forward.0"}')
     (recording,) = record_source(dump)
-    assert (recording.case.id, recording.case.notes) == ("dump/step0/rank0/Torch.square.0", {"module": "loss.Square"})
+    assert (recording.case.id, replay_case(recording).module) == ("dump/step0/rank0/Torch.square.0", "loss")
     values = {name: value.tolist() for name, value in expected_values(recording).items()}
     assert values == {"output": [1, 4, 9], "grad.0": [2, 40, 600]}
 
@@ -182,3 +186,22 @@ def test_a_dump_that_cannot_be_read_is_refused(tmp_path, text, message):
     (tmp_path / "dump.json").write_text(text)
     with pytest.raises(SourceError, match=message):
         record_source(tmp_path)
+
+
+def test_a_dumps_outputs_are_judged_in_the_order_of_its_calls(tmp_path):
+    def call(output):
+        return {**forward(tensor(data_name="x.pt")), "output": [output]}
+
+    data = {
+        "Torch.square.0.forward": call(tensor(data_name="right.pt")),
+        "Torch.square.1.forward": call(tensor(data_name="x.pt")),
+        "Torch.square.2.forward": call(tensor(dtype="bfloat16", data_name="autocast.pt")),
+        "Distributed.all_reduce.0.forward": call(tensor(data_name="x.pt")),
+    }
+    x = torch.tensor([1.0, 2, 3])
+    dump = write_dump(tmp_path, data, {"x.pt": x, "right.pt": x * x, "autocast.pt": x.bfloat16()})
+    (dump / "step0/rank0/construct.json").write_text('{"Torch.square.1.forward": "Module.layers.2.Mlp.forward.0"}')
+    assert golden("judge", dump, "--json", tmp_path / "run.json").exit_code == 1
+    report = json.loads((tmp_path / "run.json").read_text())
+    assert [case["status"] for case in report["cases"]] == ["passed", "failed", "skipped", "skipped"]
+    assert (report["first_bad"]["module"], report["first_bad"]["step"]) == ("layers.2", 0)
