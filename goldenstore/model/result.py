@@ -117,7 +117,7 @@ class InputTensor(msgspec.Struct, omit_defaults=True, frozen=True):
     host: bool = False
     """Whether the tensor stays on the CPU, whatever the device."""
     magnitude: float | None = None
-    """The largest finite absolute value of a floating input. Only a replay of a user's kernel measures it."""
+    """The largest finite absolute value of a floating input. It is measured only if the operator has a bad case."""
 
 
 class Waived(msgspec.Struct):

@@ -140,5 +140,6 @@ def _parts(bundle: Bundle, number: int) -> dict[str, object]:
             [digest for data, digest in enumerate(digests) if data not in inputs],
         ],
         "requirements": (case.requires, case.settings),
+        "contract": case.contract,
         "tags or notes": (case.tags, case.notes),
     }

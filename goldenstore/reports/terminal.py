@@ -11,6 +11,7 @@ from rich.text import Text
 from goldenstore.model.result import BAD_STATUSES, Report, Result
 from goldenstore.model.run_order import CHANGED_NOTE, UNSEEN_NOTE
 from goldenstore.reports.grouping import Group, group_failures
+from goldenstore.reports.refused_families import refused_families
 from goldenstore.reports.run_summary import coverage_warning, non_finite_words, place_words
 from goldenstore.reports.text import counted, printable
 
@@ -68,7 +69,10 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
     _print_unmatched_waivers(console, report.unmatched_waivers)
     _print_times(console, report)
     if report.command in _RECORDING:
+        _print_files_read(console, report)
         _print_warnings(console, report)
+    else:
+        _print_refused_families(console, report)
     console.print()
     if report.command not in _RECORDING and report.environment:
         console.print(
@@ -216,6 +220,20 @@ def _waiver_reasons(report: Report) -> Iterable[str]:
 
 def _noted(report: Report, key: str) -> Iterable[str]:
     return (result.notes[key] for result in report.cases if key in result.notes)
+
+
+def _print_files_read(console: Console, report: Report) -> None:
+    """Lists every file whose tensors a suite took, since the bundle now shares them."""
+    if files := dict.fromkeys(name for note in _noted(report, "files") for name in note.split(", ")):
+        console.print("\nTensor files read:")
+    for name in files:
+        console.print(f"  {printable(name)}")
+
+
+def _print_refused_families(console: Console, report: Report) -> None:
+    for op, line in refused_families(report.cases).items():
+        console.print(f"\n{printable(op)} refuses whole families of edge cases. If it is meant to, add to its suite:")
+        console.print(f"  {line}", style="cyan")
 
 
 def _print_unmatched_waivers(console: Console, patterns: list[str]) -> None:

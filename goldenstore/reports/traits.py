@@ -121,13 +121,14 @@ def _of_size(sizes: Column, name: str, extra: float) -> Iterator[Trait]:
 
 
 def _of_magnitudes(inputs: Sequence[Sequence[InputTensor]]) -> Iterator[Trait]:
-    """Whether the largest input value is over or under each power of ten that tells some of the cases apart."""
-    # A case whose inputs were not measured, or are all zero, has none of these traits.
-    largest = np.array([max((tensor.magnitude or 0 for tensor in own), default=0) or np.nan for own in inputs])
-    for power in np.unique(np.floor(np.log10(largest[np.isfinite(largest)])).clip(-300, 300)):
-        low, high = 10.0**power, 10.0 ** (power + 1)
-        yield Trait(f"an input value of {low:g} or more in magnitude", bits(largest >= low), 2.0)
-        yield Trait(f"every input value under {high:g} in magnitude", bits(largest < high), 2.1)
+    """Whether an input's largest value is over or under each power of ten that tells some of the cases apart."""
+    for number in range(max(map(len, inputs), default=0)):
+        # An input that was not measured, or is all zeros, has none of these traits.
+        largest = np.array([(own[number].magnitude if number < len(own) else None) or np.nan for own in inputs])
+        for power in np.unique(np.floor(np.log10(largest[np.isfinite(largest)])).clip(-300, 300)):
+            low, high, cost = 10.0**power, 10.0 ** (power + 1), 2 + number / 10
+            yield Trait(f"a magnitude of {low:g} or more in input.{number}", bits(largest >= low), cost)
+            yield Trait(f"a magnitude under {high:g} in input.{number}", bits(largest < high), cost + 0.05)
 
 
 def _of_labels(results: Sequence[Result], inputs: Sequence[Sequence[InputTensor]]) -> Iterator[Trait]:
