@@ -4,15 +4,16 @@ from pathlib import Path
 
 import click
 
-from goldenstore.cli import options
+from goldenstore.cli import options, without_secrets
 from goldenstore.cli.outcome import STDOUT, prepare_outputs, save_json
 from goldenstore.errors import UsageError
+from goldenstore.files.atomic import replacing
 from goldenstore.model.result import why_no_verdict
 from goldenstore.remote.opening import open_anywhere
 from goldenstore.remote.remote import is_remote
-from goldenstore.reports.changes import KINDS, Change, bundle_changes, report_changes, require_comparable
+from goldenstore.reports.change_views import change_lines, change_page, summary_of
+from goldenstore.reports.changes import bundle_changes, report_changes, require_comparable
 from goldenstore.reports.json_report import read_report
-from goldenstore.reports.text import printable
 
 
 @click.command("diff")
@@ -22,12 +23,16 @@ from goldenstore.reports.text import printable
     "--strict", is_flag=True, help="Also exit 1 for lost accuracy, speed or evidence, or bundles that differ."
 )
 @options.json_file
-def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
+@options.output_option(
+    "--html", "html_file", type=options.Output(".html"), help="Also write a page that works offline."
+)
+def command(old: str, new: str, strict: bool, json_file: Path | None, html_file: Path | None) -> None:
     """Compare two JSON reports, or two bundles.
 
-    For reports, it exits 1 if a case broke, fails worse than before, or is new and bad.
+    For reports, it exits 1 if a case broke, fails worse than before, or is new and bad. For bundles that keep their
+    outputs, it says which of those changed, by how much, and which side is nearer the truth.
     """
-    prepare_outputs([json_file], [old, new])
+    prepare_outputs([json_file, html_file], [old, new])
     if _is_bundle(old) != _is_bundle(new):
         raise UsageError("one of these is a bundle and the other is not; compare two bundles or two JSON reports")
     if _is_bundle(old):
@@ -44,13 +49,14 @@ def command(old: str, new: str, strict: bool, json_file: Path | None) -> None:
         no_verdict = why_no_verdict(new_report)
 
     moved = {key: [before.get(key), after.get(key)] for key in before | after if before.get(key) != after.get(key)}
-    by_kind = {kind: [change for change in changes if change.kind == kind] for kind in KINDS}
-    summary = {kind: len(some) for kind, some in by_kind.items() if some}
     if json_file:
-        save_json({"changes": changes, "summary": summary, "environment": moved}, json_file)
+        save_json({"changes": changes, "summary": summary_of(changes), "environment": moved}, json_file)
+    if html_file:
+        names = (without_secrets(name).rpartition("/")[2] for name in (old, new))
+        with replacing(html_file) as temporary:
+            temporary.write_text(change_page(changes, moved, *names), encoding="utf-8")
     if json_file != STDOUT:
-        _print(moved, by_kind)
-        click.echo(", ".join(f"{count:,} {kind}" for kind, count in summary.items()) or "No case differs.")
+        click.echo("\n".join(change_lines(changes, moved)))
     if regressed:
         raise click.exceptions.Exit(1)
     if no_verdict:
@@ -62,13 +68,3 @@ def _is_bundle(source: str) -> bool:
         return True
     with Path(source).open("rb") as file:
         return file.read(4) == b"\x89HDF"
-
-
-def _print(moved: dict[str, list[str | None]], by_kind: dict[str, list[Change]]) -> None:
-    for key, (before, after) in moved.items():
-        click.echo(printable(f"{key}: {before or 'none'} -> {after or 'none'}"))
-    for kind, changes in by_kind.items():
-        if changes:
-            click.secho(f"{kind}:", bold=True)
-        for change in changes:
-            click.echo(printable(f"  {change.id}  {change.detail}".rstrip()))

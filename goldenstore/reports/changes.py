@@ -3,18 +3,21 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
+from goldenstore.model.case import Case
+from goldenstore.model.expectation import Value
 from goldenstore.model.result import BAD_STATUSES, PASSING_STATUSES, Report, Result
 from goldenstore.reports.grouping import JUDGING
 from goldenstore.reports.worsening import how_it_worsened
 
 KINDS = (
     "broke", "worse", "no longer runs", "inconclusive", "less accurate", "slower",
-    "mended", "more accurate", "changed", "added", "removed",
+    "mended", "more accurate", "output changed", "changed", "added", "removed",
 )  # fmt: skip
 _STRICT_KINDS = ("no longer runs", "inconclusive", "less accurate", "slower", "removed")
 
@@ -31,6 +34,9 @@ class Change(msgspec.Struct):
     kind: str
     id: str
     detail: str = ""
+    op: str = ""
+    outputs: tuple[Any, ...] = ()
+    """An `OutputChange` for each output that differs between two bundles which keep their outputs."""
 
     def is_regression(self, strict: bool) -> bool:
         """Whether this change between two reports makes `diff` exit 1."""
@@ -64,30 +70,46 @@ def _share(report: Report) -> str:
 def report_changes(old: Report, new: Report) -> Iterator[Change]:
     """Yields a change for each case whose status, accuracy or speed differs between two runs."""
     before, after = _numbered(old), _numbered(new)
-    for (case_id, number), result in after.items():
-        earlier = before.pop((case_id, number), None)
-        if earlier is None:
-            yield Change(
-                "added",
-                case_id,
-                result.status + f": {result.reason}" * (result.is_bad() or result.status == "inconclusive"),
-            )
-        elif _is_wrong(result) and not _is_wrong(earlier):
-            kind = "changed" if result.status == "waived" and earlier.status == "skipped" else "broke"
-            yield Change(kind, case_id, f"{earlier.status} -> {result.status}: {result.reason}")
-        elif _is_wrong(result) and (worsening := how_it_worsened(earlier, result)):
-            yield Change("worse", case_id, worsening)
-        elif result.status == earlier.status and result.status in PASSING_STATUSES:
-            yield from _measured_changes(earlier, result)
-        elif result.status == "inconclusive" and earlier.status != "skipped":
-            yield Change("inconclusive", case_id, f"{earlier.status} -> inconclusive: {result.reason}")
-        elif result.status != earlier.status:
-            mended = _is_wrong(earlier) and result.status in ("passed", "recorded", "ok")
-            kind = "mended" if mended else "no longer runs" if result.status == "skipped" else "changed"
-            yield Change(
-                kind, case_id, f"{earlier.status} -> {result.status}" + f": {result.reason}" * bool(result.reason)
-            )
-    yield from (Change("removed", result.id, result.status) for result in before.values())
+    for key, result in after.items():
+        earlier = before.pop(key, None)
+        changes = list(_status_changes(earlier, result)) or (_bit_changes(earlier, result) if earlier else [])
+        yield from (msgspec.structs.replace(change, op=result.op) for change in changes)
+    yield from (Change("removed", result.id, result.status, result.op) for result in before.values())
+
+
+def _status_changes(earlier: Result | None, result: Result) -> Iterator[Change]:
+    if earlier is None:
+        yield Change(
+            "added",
+            result.id,
+            result.status + f": {result.reason}" * (result.is_bad() or result.status == "inconclusive"),
+        )
+    elif _is_wrong(result) and not _is_wrong(earlier):
+        kind = "changed" if result.status == "waived" and earlier.status == "skipped" else "broke"
+        yield Change(kind, result.id, f"{earlier.status} -> {result.status}: {result.reason}")
+    elif _is_wrong(result) and (worsening := how_it_worsened(earlier, result)):
+        yield Change("worse", result.id, worsening)
+    elif result.status == earlier.status and result.status in PASSING_STATUSES:
+        yield from _measured_changes(earlier, result)
+    elif result.status == "inconclusive" and earlier.status != "skipped":
+        yield Change("inconclusive", result.id, f"{earlier.status} -> inconclusive: {result.reason}")
+    elif result.status != earlier.status:
+        mended = _is_wrong(earlier) and result.status in ("passed", "recorded", "ok")
+        kind = "mended" if mended else "no longer runs" if result.status == "skipped" else "changed"
+        yield Change(
+            kind, result.id, f"{earlier.status} -> {result.status}" + f": {result.reason}" * bool(result.reason)
+        )
+
+
+def _bit_changes(old: Result, new: Result) -> list[Change]:
+    """Notices outputs that differ in any bit. That says something about the device only if the case is the same."""
+    hashes = {finding.name: finding.hash for finding in old.outputs if finding.hash}
+    names = [one.name for one in new.outputs if one.hash and one.hash != hashes.get(one.name, one.hash)]
+    return (
+        [Change("output changed", new.id, f"other bits in {', '.join(names)}")]
+        if names and old.digest == new.digest
+        else []
+    )
 
 
 def _numbered(report: Report) -> dict[tuple[str, int], Result]:
@@ -100,17 +122,45 @@ def _numbered(report: Report) -> dict[tuple[str, int], Result]:
 
 
 def bundle_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
-    """Yields the cases that were added, removed or changed, naming the parts that differ."""
-    before = {entry.id: (number, entry.digest) for number, entry in enumerate(old.entries())}
+    """Yields the cases that were added, removed or changed, naming the parts or measuring the outputs that differ."""
+    before = {entry.id: (number, entry) for number, entry in enumerate(old.entries())}
     for number, entry in enumerate(new.entries()):
-        earlier, digest = before.pop(entry.id, (None, ""))
-        if earlier is None:
-            yield Change("added", entry.id)
-        elif digest != entry.digest:
-            parts, other_parts = _parts(old, earlier), _parts(new, number)
-            differing = [name for name in parts if parts[name] != other_parts[name]]
-            yield Change("changed", entry.id, ", ".join(differing))
-    yield from (Change("removed", case_id) for case_id in before)
+        if entry.id not in before:
+            yield Change("added", entry.id, op=entry.op)
+            continue
+        earlier, old_entry = before.pop(entry.id)
+        if old_entry.digest == entry.digest:
+            continue
+        parts, other_parts = _parts(old, earlier), _parts(new, number)
+        differing = [name for name in parts if parts[name] != other_parts[name]]
+        recordings = old.read(earlier), new.read(number)
+        keeps_outputs = any(_kept_blobs(recording.case) for recording in recordings)
+        if differing or not keeps_outputs:
+            yield Change("changed", entry.id, ", ".join(differing), entry.op)
+        if keeps_outputs and not {"steps", "input layouts", "input data"}.intersection(differing):
+            # The import is late because it loads torch, which no other comparison needs.
+            from goldenstore.reports.output_changes import output_changes
+
+            if outputs := tuple(output_changes(*recordings)):
+                detail = "; ".join(f"{output.name}: {output.text}" for output in outputs)
+                yield Change("output changed", entry.id, detail, entry.op, outputs)
+    yield from (Change("removed", entry.id, op=entry.op) for _, entry in before.values())
+
+
+def _kept_blobs(case: Case) -> set[int]:
+    """The positions of the blobs that hold a device's outputs."""
+    return {value.actual.data for program in case.programs for value in program.values() if value.actual}
+
+
+def _without_outputs(case: Case) -> Case:
+    """The case as it was recorded, before a device's outputs and the notes about them were added."""
+    replace = msgspec.structs.replace
+    programs = tuple(
+        replace(program, checks=tuple(replace(x, actual=None) if isinstance(x, Value) else x for x in program.checks))
+        for program in case.programs
+    )
+    notes = {key: text for key, text in case.notes.items() if key != "failure" and not key.startswith("device_")}
+    return replace(case, programs=programs, notes=notes)
 
 
 def _is_wrong(result: Result) -> bool:
@@ -128,7 +178,8 @@ def _measured_changes(old: Result, new: Result) -> Iterator[Change]:
 
 
 def _parts(bundle: Bundle, number: int) -> dict[str, object]:
-    case = bundle.read(number).case
+    stored = bundle.read(number).case
+    case, kept = _without_outputs(stored), _kept_blobs(stored)
     digests = [location.digest for location in bundle.locations(number)]
     inputs = {buffer.data for program in case.programs for buffer in program.buffers if buffer.data is not None}
     return {
@@ -137,7 +188,7 @@ def _parts(bundle: Bundle, number: int) -> dict[str, object]:
         "input data": [digests[data] for data in sorted(inputs)],
         "expectations": [
             [(program.checks, program.raises, program.writes) for program in case.programs],
-            [digest for data, digest in enumerate(digests) if data not in inputs],
+            [digest for data, digest in enumerate(digests) if data not in inputs | kept],
         ],
         "requirements": (case.requires, case.settings),
         "contract": case.contract,

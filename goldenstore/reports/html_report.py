@@ -13,6 +13,7 @@ import msgspec
 
 from goldenstore.model.result import BAD_STATUSES, PASSING_STATUSES, Report, Result
 from goldenstore.reports.grouping import group_failures
+from goldenstore.reports.run_summary import coverage_warning, firsts, place_words
 from goldenstore.reports.traits import dtype_of
 
 
@@ -27,14 +28,20 @@ def write_html(report: Report, path: Path) -> None:
     data = {
         **msgspec.structs.asdict(report),
         "cases": [_case(result) for result in report.cases],
-        "coverage": [],  # The page does not show it, and it may list millions of ids.
+        "coverage": coverage_warning(report),  # The report's own `coverage` may list millions of ids.
+        "firsts": [
+            {"title": title, "place": place_words(result), "words": words, "id": result.id, "module": result.module}
+            for title, result, words in firsts(report)
+        ],
         "groups": groups,
         "skips": list(report.skips.items()),
         "bad": sorted(BAD_STATUSES),
     }
-    page, style, script = (
-        (files(__package__) / "page" / f"report.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
+    page, style, *scripts = (
+        (files(__package__) / "page" / name).read_text(encoding="utf-8")
+        for name in ("report.html", "report.css", "run.js", "report.js")
     )
+    script = "".join(scripts)
     text = Template(page).substitute(
         style=style,
         script=script,

@@ -1,12 +1,34 @@
 """What every report says first about a run: where it went wrong, and how much of it the cases cover."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from goldenstore.model.result import Report, Result
 from goldenstore.model.run_order import CALLS_NOTE, NAN, noted_number
 
 
+class First(NamedTuple):
+    """A place at which a run first went wrong in some way, with what happened there in words."""
+
+    title: str
+    result: Result
+    words: str
+
+
+def firsts(report: Report) -> Iterator[First]:
+    """What the terminal and the page lead with. A suite's cases never ran as one program, so it has no such places."""
+    bad, non_finite = report.first_bad, report.first_non_finite
+    if bad and (bad.call is not None or bad.module is not None):
+        yield First("First bad", bad, bad.short_reason())
+    if non_finite:
+        yield First("First non-finite", non_finite, _non_finite_words(non_finite))
+
+
 def pointer(result: Result | None) -> dict[str, object] | None:
     """A result as `first_bad` and `first_non_finite` name it in JSON."""
-    return result and {"id": result.id, "module": result.module, "step": result.step, "op": result.op}
+    if result is None:
+        return None
+    return {"id": result.id, "module": result.module, "step": result.step, "op": result.op}
 
 
 def place_words(result: Result) -> str:
@@ -16,7 +38,7 @@ def place_words(result: Result) -> str:
     return ", ".join([module, *step, *["backward"] * ("backward" in result.tags)])
 
 
-def non_finite_words(result: Result) -> str:
+def _non_finite_words(result: Result) -> str:
     """What happened at the call that `first_non_finite` names."""
     assert result.non_finite
     if NAN in result.non_finite.inputs:

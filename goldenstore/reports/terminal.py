@@ -12,7 +12,7 @@ from goldenstore.model.result import BAD_STATUSES, Report, Result
 from goldenstore.model.run_order import CHANGED_NOTE, UNSEEN_NOTE
 from goldenstore.reports.grouping import Group, group_failures
 from goldenstore.reports.refused_families import refused_families
-from goldenstore.reports.run_summary import coverage_warning, non_finite_words, place_words
+from goldenstore.reports.run_summary import coverage_warning, firsts, place_words
 from goldenstore.reports.text import counted, printable
 
 _RECORDING = ("record", "capture")
@@ -89,14 +89,7 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
 
 
 def _print_firsts(console: Console, report: Report) -> None:
-    """Prints where a run first went wrong. A suite's cases never ran as one program, so it has no such place."""
-    bad, non_finite = report.first_bad, report.first_non_finite
-    firsts = []
-    if bad and (bad.call is not None or bad.module is not None):
-        firsts.append(("First bad", bad, bad.short_reason()))
-    if non_finite:
-        firsts.append(("First non-finite", non_finite, non_finite_words(non_finite)))
-    for title, result, words in firsts:
+    for title, result, words in firsts(report):
         console.print(Text.assemble((f"{title}: ", "bold red"), (printable(place_words(result)), "bold")))
         console.print(f"  {printable(result.id)}: {printable(words)}\n")
 

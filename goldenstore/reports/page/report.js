@@ -45,6 +45,7 @@ for (const one of report.cases) one.dtype ||= NO_DTYPE;
 const byStatus = tally(report.cases, (one) => one.status);
 const byOp = tally(report.cases, (one) => one.op);
 const dtypes = [...tally(report.cases, (one) => one.dtype)].sort((a, b) => b[1].length - a[1].length).map(([name]) => name);
+const isRun = report.cases.some((one) => one.call !== undefined || one.module !== undefined);
 const badCount = report.cases.filter((one) => isBad(one.status)).length;
 
 function drawHeader() {
@@ -59,6 +60,8 @@ function drawHeader() {
   byId("environment").append(...facts(Object.entries(report.environment)));
   byId("stopped").hidden = report.complete;
   byId("stopped").append(printable(`This run is incomplete: ${report.stopped_by}`));
+  byId("coverage").hidden = !report.coverage;
+  byId("coverage").append(report.coverage);
   byId("skips").hidden = !report.skips.length;
   byId("skips").firstChild.append(`Why ${plural(byStatus.get("skipped")?.length ?? 0, "case")} did not run`);
   for (const [reason, number] of report.skips.slice(0, PAGE)) {
@@ -188,7 +191,7 @@ function detail(one) {
     ...(one.inputs ?? []).map((text, number) => [`input.${number}`, text]),
     ...(one.detects ?? []).map(([name, gain]) => [`${name} detects`, relativeError(gain)]),
     ...(one.tags ? [["tags", one.tags.join(", ")]] : []),
-    ...Object.entries(one.notes ?? {}),
+    ...Object.entries(one.notes ?? {}).filter(([name]) => !["module_path", "calls"].includes(name)),
     ...Object.entries(one.standards ?? {}).map(([name, passes]) => [name, passes ? "passes" : "fails"]),
   ];
   return element("div", "detail",
@@ -243,6 +246,7 @@ function chosenCases() {
   const group = state.has("group") && report.groups[Number(state.get("group"))];
   const cases = (group ? group.cases.map((position) => report.cases[position]) : ordered).filter((one) =>
     (!status || one.status === status || (status === "bad" && isBad(one.status)))
+    && (!state.has("module") || isWithin(one.module, state.get("module"))) && (!state.has("step") || String(one.step) === state.get("step"))
     && (!op || one.op === op) && (!dtype || one.dtype === dtype) && words.every((word) => searchText(one).includes(word)));
   if (order === "source") cases.sort((a, b) => a.position - b.position);
   else if (["used", "weakest", "seconds"].includes(order)) cases.sort((a, b) => (b[order] ?? -1) - (a[order] ?? -1));
@@ -261,7 +265,8 @@ function drawCases() {
   matching = chosenCases();
   for (const name of FILTERS) byId(name).value = state.get(name) ?? "";
   [...byId("groups").children].forEach((button, number) => button.setAttribute("aria-pressed", state.get("group") === String(number)));
-  byId("count").textContent = `${count(matching.length)} of ${count(report.cases.length)}${state.has("group") ? ", in the chosen group" : ""}`;
+  const scope = [state.has("group") && "in the chosen group", state.has("module") && `in ${state.get("module")}`, state.has("step") && `step ${state.get("step")}`];
+  byId("count").textContent = printable([`${count(matching.length)} of ${count(report.cases.length)}`, ...scope.filter(Boolean)].join(", "));
   byId("clear").hidden = !state.toString();
   byId("cases").replaceChildren();
   drawMore();
@@ -281,7 +286,7 @@ function drawFilters() {
   offer("op", [["", "Any operator"], ...each(byOp.keys())]);
   offer("dtype", [["", "Any dtype"], ...each(dtypes)]);
   offer("order", [["", "Bad cases first"], ["used", "Most budget used"], ["weakest", "Least sharp"],
-    ["seconds", "Slowest"], ["source", "Source order"]]);
+    ["seconds", "Slowest"], ["source", isRun ? "Execution order" : "Source order"]]);
   for (const name of FILTERS) byId(name).oninput = () => choose({ ...Object.fromEntries(state), [name]: byId(name).value });
   byId("clear").onclick = () => choose({});
   byId("more").onclick = drawMore;
@@ -289,12 +294,13 @@ function drawFilters() {
 
 report.cases.forEach((one, position) => (one.position = position));
 const ordered = [...new Set([
-  ...report.groups.flatMap((group) => group.cases.map((position) => report.cases[position])),
+  ...(isRun ? [] : report.groups).flatMap((group) => group.cases.map((position) => report.cases[position])),
   ...report.cases.filter((one) => isBad(one.status)),
   ...(byStatus.get("inconclusive") ?? []),
   ...report.cases,
 ])];
 drawHeader();
+drawRun();
 drawGroups();
 drawGrid();
 drawFilters();
