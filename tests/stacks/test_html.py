@@ -139,3 +139,30 @@ def test_inconclusive_cases_are_counted_apart_and_each_case_shows_its_power(show
     assert page.locator(".power").all_inner_texts() == ["detects 1230%", "detects 0.4%"]
     page.select_option("#status", "inconclusive")
     assert page.locator(".case .id").all_inner_texts() == ["a/loose"]
+
+
+def test_a_run_leads_with_its_first_fault_and_has_a_module_tree_and_curves(show):
+    results = []
+    for step in range(2):
+        for module in ("embed", "layers.1.mlp", "layers.1", "layers.12.mlp", "layers.12", ""):
+            used = 30 if (module, step) == ("layers.1.mlp", 1) else 0.3
+            status, outputs = "failed" if used > 1 else "passed", (Finding("output", used=used),)
+            where = {"module": module, "step": step, "drift": used / 100, "honest_drift": 0.004}
+            results.append(Result(f"{step}/{module}", "module", status, "", outputs=outputs, **where))
+    page = show(Report("replay", results))
+    assert page.inner_text(".first b") == "layers.1.mlp, step 1"
+    assert page.locator("#tree .id").all_inner_texts() == ["(model)", "embed", "layers", "1", "mlp", "12"]
+    assert page.locator("circle.bad title").all_text_contents() == ["layers.1, step 1: 30", "layers.1, step 1: 0.003"]
+    page.click("#tree [title='layers.1'] button")
+    assert ids(page) == ["1/layers.1.mlp", "0/layers.1.mlp", "0/layers.1", "1/layers.1"]
+    page.locator("circle.bad").first.click()
+    assert ids(page) == ["1/layers.1.mlp", "1/layers.1"]
+
+
+def test_every_dtype_column_is_in_view_at_1400_pixels(show, report):
+    dtypes = ["float16", "bfloat16", "float32", "float64", "int8", "int32", "int64", "bool", "complex64"]
+    op = "torch.nn.functional.scaled_dot_product_attention"
+    wide = [Result(name, op, "passed", "", input_tensors=(InputTensor(name, (2,)),)) for name in dtypes]
+    page = show(Report("replay", [*report.cases, *wide]))
+    page.set_viewport_size({"width": 1400, "height": 900})
+    assert page.evaluate("() => grid.parentNode.scrollWidth <= grid.parentNode.clientWidth")
