@@ -43,7 +43,7 @@ def _non_finite_words(result: Result) -> str:
     assert result.non_finite
     if NAN in result.non_finite.inputs:
         return "NaN is already in its inputs, and no recorded call made it"
-    kinds = " and ".join(result.non_finite.outputs).replace(NAN, "NaN")
+    kinds = " and ".join(result.non_finite.outputs).replace(NAN, "NaN").replace("inf", "infinity")
     source = (
         f"inputs with only {' and '.join(result.non_finite.inputs)}" if result.non_finite.inputs else "finite inputs"
     )

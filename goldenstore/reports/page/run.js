@@ -84,19 +84,20 @@ function curve(title, hint, cases, valueOf, guideOf, guideName) {
   const guide = pointsOf(cases, guideOf).filter((point) => point.value !== null);
   const powers = [...lines.flatMap((line) => line.points), ...guide].filter((point) => point.value > 0).map((point) => Math.log10(point.value));
   if (!powers.length) return null;
-  const high = Math.floor(largest(powers)) + 1;
+  // One enormous error must not flatten all the others, so the axis ends at 10,000 and larger ones are drawn there.
+  const high = Math.min(Math.floor(largest(powers)) + 1, 4);
   const low = Math.min(high - 2, Math.floor(-largest(powers.map((power) => -power))));
   const [right, bottom] = [CHART.width - CHART.right, CHART.height - CHART.bottom];
   const x = (column) => CHART.left + ((column + 0.5) / layers.length) * (right - CHART.left);
   // A failure that has no figure, such as a NaN, is drawn at the top, and no error at all at the bottom.
-  const y = (value) => (value === null ? CHART.top : bottom - (Math.max(0, Math.log10(value) - low) / (high - low)) * (bottom - CHART.top));
+  const y = (value) => (value === null || value > 10 ** high ? CHART.top : bottom - (Math.max(0, Math.log10(value) - low) / (high - low)) * (bottom - CHART.top));
   const through = (points) => points.map((point) => `${x(point.column)},${y(point.value)}`).join(" ");
 
   const chart = shape("svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "img", "aria-label": title });
   for (let power = high; power >= low; power -= Math.ceil((high - low) / 7)) {
     const level = y(10 ** power);
     chart.append(shape("line", { class: "rule", x1: CHART.left, x2: right, y1: level, y2: level }),
-      shape("text", { x: CHART.left - 6, y: level + 4, "text-anchor": "end" }, Math.abs(power) < 4 ? String(Number(`1e${power}`)) : `1e${power}`));
+      shape("text", { x: CHART.left - 6, y: level + 4, "text-anchor": "end" }, power > -4 ? count(Number(`1e${power}`)) + (power === 4 ? "+" : "") : `1e${power}`));
   }
   layers.forEach((layer, column) => {
     const number = layer.match(/(?:^|\.)(\d+)$/)?.[1];
