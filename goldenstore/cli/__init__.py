@@ -42,6 +42,7 @@ COMMANDS = (
     "judge",
     "schema",
     "doctor",
+    "selftest",
 )
 
 AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
