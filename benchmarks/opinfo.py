@@ -41,8 +41,8 @@ def main():
     bad = [case for case in replayed if case["status"] not in PASSING_STATUSES]
     inaccurate = [case for case in bad if "cpu-inaccurate" in case.get("tags", ())]
     unexplained = [case for case in bad if case not in inaccurate] + [x for x in recorded if x["status"] == "error"]
-    print("| | Entries the CPU supports | Entries recorded | Cases | Pass | `cpu-inaccurate` | Other |")
-    print("|---|---:|---:|---:|---:|---:|---:|")
+    print("| | Entries the CPU supports | Entries recorded | Cases | Pass | `inconclusive` | `cpu-inaccurate` | Other |")
+    print("|---|---:|---:|---:|---:|---:|---:|---:|")
     counts = {}
     for dtype in (*DTYPES, "errors"):
         supported = [x.error_inputs_func if dtype == "errors" else dtype in cpu_dtypes(x) for x in entries().values()]
@@ -50,8 +50,8 @@ def main():
             [x for x in group if parts(x)[1] == dtype] for group in (replayed, inaccurate, unexplained)
         )
         counts[dtype] = len({parts(case)[0] for case in cases})
-        passed = sum(case["status"] == "passed" for case in cases)
-        figures = (sum(map(bool, supported)), counts[dtype], len(cases), passed, len(tagged), len(other))
+        passing = [sum(case["status"] == status for case in cases) for status in ("passed", "inconclusive")]
+        figures = (sum(map(bool, supported)), counts[dtype], len(cases), *passing, len(tagged), len(other))
         print(f"| {dtype} | {' | '.join(f'{figure:,}' for figure in figures)} |")
 
     findings = defaultdict(Counter)

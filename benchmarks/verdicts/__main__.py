@@ -13,10 +13,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--standard", action="append", help="beside calibrated (default: all)")
-    parser.add_argument("--held-out", action="store_true", help="only the kernels written after the rule")
     parser.add_argument("-k", default="", help="only the kernels whose name contains this")
     options = parser.parse_args()
-    kernels = [x for x in entries() if options.k in x.name and (x.held_out or not options.held_out)]
+    kernels = [x for x in entries() if options.k in x.name]
     standards = list(dict.fromkeys(["calibrated", *(options.standard or STANDARDS.names())]))
     results = list(outcomes(kernels, range(options.seeds), standards))
 

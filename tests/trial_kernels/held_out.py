@@ -1,4 +1,4 @@
-"""Kernels written after the rule was settled. docs/explanation/verdict.md gives their first score apart."""
+"""More honest and faulty kernels, written apart from the others and with other algorithms."""
 
 import math
 
