@@ -41,7 +41,9 @@ def main():
     bad = [case for case in replayed if case["status"] not in PASSING_STATUSES]
     inaccurate = [case for case in bad if "cpu-inaccurate" in case.get("tags", ())]
     unexplained = [case for case in bad if case not in inaccurate] + [x for x in recorded if x["status"] == "error"]
-    print("| | Entries the CPU supports | Entries recorded | Cases | Pass | `inconclusive` | `cpu-inaccurate` | Other |")
+    print(
+        "| | Entries the CPU supports | Entries recorded | Cases | Pass | `inconclusive` | `cpu-inaccurate` | Other |"
+    )
     print("|---|---:|---:|---:|---:|---:|---:|---:|")
     counts = {}
     for dtype in (*DTYPES, "errors"):

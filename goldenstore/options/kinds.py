@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from goldenstore.errors import UsageError
-from goldenstore.model.soc import known_family
 
 Name: TypeAlias = str | os.PathLike[str]
 """A name or a path, as a Python caller may give it."""
@@ -55,6 +54,8 @@ class Soc(Kind):
     """The name of an Ascend chip or family, which is stored as that of the family."""
 
     def accept(self, flag: str, given: str) -> str:
+        from goldenstore.model.soc import known_family  # Here, so that the pytest plugin costs nothing until used.
+
         try:
             return known_family(given)
         except ValueError as error:

@@ -8,7 +8,7 @@ from goldenstore.reports.text import printable
 
 COLUMNS = (
     "id", "op", "status", "reason", "inputs", "tags", "output", "mismatches", "elements", "used",
-    "worst_index", "actual", "expected", "permitted", "seconds", "device_seconds", "rerun", "written_by", "detects",
+    "worst_index", "actual", "expected", "permitted", "seconds", "device_seconds", "rerun", "detects", "written_by",
 )  # fmt: skip
 
 

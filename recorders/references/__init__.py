@@ -15,8 +15,6 @@ from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import Any, Literal, TypeVar
 
-from goldenstore.recorders.calibration import computed_in_float32
-
 Reference = Callable[..., Any]
 Function = TypeVar("Function", bound=Reference)
 
@@ -49,6 +47,8 @@ def reference(
     """
 
     def register(function: Function) -> Function:
+        from goldenstore.recorders.calibration import computed_in_float32  # Here, as `--help` must not load torch.
+
         fused = computed_in_float32(function, gradient=intermediates == "float32")
         _built_in[op] = function if intermediates == "any" else fused
         return function

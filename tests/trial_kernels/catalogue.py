@@ -17,7 +17,7 @@ Kind = Literal[
 ]  # fmt: skip
 
 HALVES = FLOATS[:2]
-MODULES = ("honest", "faulty", "held_out")
+MODULES = ("honest", "faulty", "second_set")
 
 
 class Entry(NamedTuple):
@@ -31,10 +31,6 @@ class Entry(NamedTuple):
     @property
     def name(self) -> str:
         return self.kernel.__name__
-
-    @property
-    def held_out(self) -> bool:
-        return self.kernel.__module__.endswith("held_out")
 
 
 _ENTRIES: list[Entry] = []

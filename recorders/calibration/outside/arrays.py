@@ -20,6 +20,9 @@ from torch import Tensor
 class Follower(Protocol):
     """What an array needs of the trace that it belongs to."""
 
+    has_followed: bool
+    """Whether any followed array has been made."""
+
     def call(self, function: Any, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
         """Does what a NumPy function, or a method of a ufunc, would."""
 
@@ -96,6 +99,8 @@ class FollowedArray(NDArrayOperatorsMixin):
     ) -> None:
         self.tensor, self.is_python, self.is_writable = tensor, is_python, is_writable
         self.is_scalar = is_scalar or is_python
+        if (follower := FOLLOWER.get(None)) is not None:
+            follower.has_followed = True
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -44,6 +44,7 @@ class Exits(TorchFunctionMode):
         self._has_user_taken_floats = False
         """Whether the user's own code has taken any of them. Even integers may then have been computed unseen."""
         self._numbers_followed = 0
+        self.has_followed = False
         self._has_handed_out = False
         """Whether a followed array has been made from a tensor. Until then, all followed arrays are constants."""
         self._lost: Untraceable | None = None
@@ -60,7 +61,7 @@ class Exits(TorchFunctionMode):
             with standing_in(), self:
                 yield
         except REFUSALS as error:
-            if self._tracer.is_analysing:
+            if self._tracer.is_analysing or not (self.has_followed or self._lost):
                 raise
             # The ordinary run succeeded, so the reference has done something that a followed array cannot.
             raise self._lost or Untraceable(f"a step that raised {type(error).__name__}: {error}") from error
