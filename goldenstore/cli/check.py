@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from goldenstore.cli import options
+from goldenstore.cli import case_file_options, options
 from goldenstore.cli.outcome import STDOUT, conclude, prepare_outputs
 from goldenstore.errors import UsageError
 from goldenstore.outputs import require_replaceable
@@ -24,6 +24,7 @@ _MOST_REPAIRS_SHOWN = 20
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @options.patterns
 @options.soc
+@case_file_options.op_maps
 @options.imports
 @options.reference_timeout
 @click.option("--repair", is_flag=True, help="Write the ATB rows to -o, repaired where they can be.")
@@ -35,6 +36,7 @@ def command(
     sources: tuple[str, ...],
     patterns: tuple[str, ...],
     soc: str | None,
+    op_maps: tuple[Path, ...],
     imports: tuple[str, ...],
     timeout: float | None,
     repair: bool,
@@ -43,7 +45,8 @@ def command(
 ) -> None:
     """Say whether each case is one that its operator accepts.
 
-    An ATB row is held to the operation's rules. Any other case is tried on its CPU reference.
+    An ATB row is held to the operation's rules. An ATK or TTK case is mapped to its call, and tried on shapes alone.
+    Any other case is tried on its CPU reference.
     """
     from goldenstore.recorders.pipeline.checking import check
     from goldenstore.recorders.sources.atb.casefile import write_rows
@@ -55,8 +58,8 @@ def command(
     undecided = output is not None and may_lack_its_receipt(output)
     if output:
         require_replaceable(output, ".csv", "check", options.forced() or undecided)
-    prepare_outputs([output, json_file], sources)
-    report, rows = check(sources, soc, patterns, imports, timeout)
+    prepare_outputs([output, json_file], [*sources, *op_maps])
+    report, rows = check(sources, soc, patterns, imports, timeout, op_maps)
     if output and not rows:
         raise UsageError("--repair writes ATB rows, and there is none among these cases")
     if output:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from goldenstore.cli import options
+from goldenstore.cli import case_file_options, options
 from goldenstore.cli.outcome import conclude, prepare_outputs, recording_outcome
 from goldenstore.cluster.connection import connected
 from goldenstore.cluster.recording import record_on_ray
@@ -67,6 +67,8 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
     show_default=True,
     help="For test files: seconds that each file may run.",
 )
+@case_file_options.op_maps
+@case_file_options.golden_scripts
 @options.imports
 @options.jobs
 @options.ray
@@ -89,6 +91,8 @@ def command(
     include_skipped: bool,
     file_timeout: float,
     max_comparisons: int | None,
+    op_maps: tuple[Path, ...],
+    golden_scripts: tuple[str, ...],
     imports: tuple[str, ...],
     jobs: int,
     ray: str | None,
@@ -99,12 +103,12 @@ def command(
 ) -> None:
     """Run CPU references and write a bundle.
 
-    A SOURCE is a .yaml suite, a .csv of ATB cases, a .py file of torch_npu tests (whose code is run), a folder of
-    those, an msprobe dump, builtin:NAME or opinfo:PATTERN.
+    A SOURCE is a .yaml suite, a .csv of ATB or TTK cases, a .json of ATK cases, a .py file of torch_npu tests (whose
+    code is run), a folder of those, an msprobe dump, builtin:NAME or opinfo:PATTERN.
     """
     if dtypes and not any(source.startswith("opinfo:") for source in sources):
         raise click.UsageError("--dtype is for opinfo: sources; -k selects among the cases of others")
-    prepare_outputs([json_file], [output, *sources])
+    prepare_outputs([json_file], [output, *sources, *op_maps, *golden_scripts])
     source = SourceOptions(
         seed,
         soc,
@@ -113,6 +117,8 @@ def command(
         include_skipped=include_skipped,
         file_timeout=file_timeout,
         max_comparisons=max_comparisons,
+        op_maps=op_maps,
+        golden_scripts=golden_scripts,
     )
     asked = RecordOptions(
         source, patterns, max_case_bytes, imports, edges=edges, jobs=jobs, timeout=timeout, resume=resume, fresh=fresh

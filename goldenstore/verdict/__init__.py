@@ -18,6 +18,9 @@ from goldenstore.plugins import Registry
 if TYPE_CHECKING:
     from torch import Tensor
 
+DECLARED_RULES_NOTE = "declared-rules"
+"""The note in which a case from an ATK or TTK file keeps that file's pass rules, as a JSON list by output."""
+
 
 class Context(NamedTuple):
     """What a standard needs to know besides the output and its recorded expectation."""
@@ -36,6 +39,8 @@ class Context(NamedTuple):
     """The device's Exp, Ln, Sqrt and Div flush subnormal numbers to zero."""
     outputs: Sequence[tuple[Value, Tensor | None]] = ()
     """All the program's values in order, each with what the device gave, for outputs that must agree with another."""
+    declared_rules: str = ""
+    """The case's note `DECLARED_RULES_NOTE`, if it has one."""
 
 
 class Standard(Protocol):
@@ -64,6 +69,7 @@ BUILT_IN_STANDARDS = {
     "dual-l0": "goldenstore.verdict.standards.ascend:dual_l0",
     "dual-l1": "goldenstore.verdict.standards.ascend:dual_l1",
     "dual-l2": "goldenstore.verdict.standards.ascend:dual_l2",
+    "declared": "goldenstore.verdict.standards.declared:Declared",
     "exact": "goldenstore.verdict.standards.tolerance:Exactly",
 }
 STANDARDS: Registry[Callable[[], Standard]] = Registry("standard", BUILT_IN_STANDARDS)

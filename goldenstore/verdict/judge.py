@@ -17,7 +17,7 @@ from goldenstore.model.case import Blob, Case, Program
 from goldenstore.model.chip_arithmetic import arithmetic_in_force
 from goldenstore.model.expectation import Budget, Value
 from goldenstore.model.result import Finding, Result, Status
-from goldenstore.verdict import STANDARDS, Context, Standard
+from goldenstore.verdict import DECLARED_RULES_NOTE, STANDARDS, Context, Standard
 from goldenstore.verdict.calibrated.flushing import judge_flushed
 from goldenstore.verdict.calibrated.power import is_wholly_unspecified, power_of, stored_power
 from goldenstore.verdict.diagnosis import examine
@@ -116,6 +116,7 @@ class Judge:
             parameters=_parameters(program),
             flushes=chip.flushes,
             outputs=outputs,
+            declared_rules=case.notes.get(DECLARED_RULES_NOTE, ""),
         )
         widened, too_loose = [], []
         by_standard: dict[str, list[Finding]] = {name: [] for name in self._standards}

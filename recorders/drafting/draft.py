@@ -73,7 +73,10 @@ class RuleCheck:
 
     id: str
     run: Callable[[], tuple[Result, Any]]
-    """Returns the result, and the case in its source's own form, repaired if that was needed and possible."""
+    """Returns the result, and the case in its source's own form, repaired if that was needed and possible.
+
+    A source that has no repairs gives None for the case.
+    """
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,10 @@ class SourceOptions:
     """The seconds that the tests of one file may take together."""
     max_comparisons: int | None = None
     """The most cases to take from one test method."""
+    op_maps: tuple[Path, ...] = ()
+    """The user's operator maps for ATK and TTK files, which add to the built-in one."""
+    golden_scripts: tuple[str, ...] = ()
+    """The user's `golden.py` files in TTK's form, which give the expected values of the operators that they name."""
 
     def file_id(self, path: Path) -> str:
         """What the ids of a file's cases start with: its name, or its path within the folder, less the suffix."""

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from goldenstore.errors import SourceError
@@ -24,6 +26,7 @@ def check(
     patterns: Sequence[str] = (),
     imports: Sequence[str] = (),
     timeout: float | None = None,
+    op_maps: Sequence[Path] = (),
 ) -> tuple[Report, list[Any]]:
     """Checks the cases of `sources` whose ids match `patterns`.
 
@@ -33,12 +36,13 @@ def check(
         patterns: The `-k` patterns. With none, every case is checked.
         imports: The user's modules, to load before any reference runs.
         timeout: The seconds that one reference may take.
+        op_maps: The user's operator maps, for ATK and TTK files.
 
     Returns:
-        The report, and each case that was checked by rules, in its source's own form and repaired where possible.
+        The report, and each ATB row that was checked, repaired where possible.
     """
     started, where = time.perf_counter(), ", ".join(sources)
-    listed = list(_listed(sources, soc))
+    listed = list(_listed(sources, SourceOptions(soc=soc, op_maps=tuple(op_maps))))
     if not listed:
         raise SourceError(f"{where} holds no case")
     ids = [one.id for one in listed]
@@ -49,7 +53,7 @@ def check(
         if isinstance(one, RuleCheck) and selects(one.id):
             result, case = one.run()
             found[number] = [result]
-            repaired.append(case)
+            repaired += [] if case is None else [case]
     results = [without_private_paths(result) for number in sorted(found) for result in found[number]]
     # Every id is known by now. A plan that was refused as a whole may have held the cases asked for.
     selects, planned = matcher(patterns, (result.id for result in results)), {plan.id for plan in plans.values()}
@@ -62,10 +66,10 @@ def check(
     return Report("check", results, seconds=round(time.perf_counter() - started, 3)), repaired
 
 
-def _listed(sources: Sequence[str], soc: str | None) -> Iterator[Plan | RuleCheck]:
+def _listed(sources: Sequence[str], options: SourceOptions) -> Iterator[Plan | RuleCheck]:
     parts = dict.fromkeys(part for source in sources for part in expand_source(source))
     opened = [
-        (target, checkable_cases(kind, target, SourceOptions(soc=soc, folder=folder))) for kind, target, folder in parts
+        (target, checkable_cases(kind, target, replace(options, folder=folder))) for kind, target, folder in parts
     ]
     require_room(opened)
     return (one for _, cases in opened for one in cases)

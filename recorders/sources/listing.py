@@ -16,6 +16,8 @@ from goldenstore.errors import SourceError
 from goldenstore.files import limits
 from goldenstore.plugins import Registry, did_you_mean
 from goldenstore.recorders.drafting.draft import Plan, RuleCheck, SourceOptions
+from goldenstore.recorders.sources.cann.atk import is_atk_file
+from goldenstore.recorders.sources.cann.ttk import is_ttk_file
 from goldenstore.recorders.sources.msprobe import DUMP_INDEX
 
 Source = Callable[[str, SourceOptions], Iterable[Plan]]
@@ -23,16 +25,22 @@ Source = Callable[[str, SourceOptions], Iterable[Plan]]
 
 _BUILT_IN_SOURCES = {
     ".csv": "goldenstore.recorders.sources.atb.source:case_file_plans",
+    ".json": "goldenstore.recorders.sources.cann.plans:case_file_plans",
     ".py": "goldenstore.recorders.sources.torch_npu_tests.plans:file_plans",
     ".yaml": "goldenstore.recorders.sources.suites:SuitePlans",
     ".yml": "goldenstore.recorders.sources.suites:SuitePlans",
     "msprobe": "goldenstore.recorders.sources.msprobe:dump_plans",
     "opinfo": "goldenstore.recorders.sources.opinfo:opinfo_plans",
+    "ttk": "goldenstore.recorders.sources.cann.plans:case_file_plans",
 }
 SOURCES: Registry[Source] = Registry("source", _BUILT_IN_SOURCES)
 """Every kind of source, by its scheme or by its file suffix with the dot."""
 
-_RULE_CHECKS = {".csv": "goldenstore.recorders.sources.atb.row_checks:case_file_checks"}
+_RULE_CHECKS = {
+    ".csv": "goldenstore.recorders.sources.atb.row_checks:case_file_checks",
+    ".json": "goldenstore.recorders.sources.cann.plans:case_file_checks",
+    "ttk": "goldenstore.recorders.sources.cann.plans:case_file_checks",
+}
 """For each kind of source that has written rules, the function that lists its cases as `RuleCheck`s."""
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -108,7 +116,17 @@ def expand_source(source: str) -> Iterator[tuple[str, str, Path | None]]:
 
 
 def _kind(file: Path) -> str:
-    return "msprobe" if file.name == DUMP_INDEX else file.suffix.lower()
+    """A file's key in `SOURCES`. ATB and TTK both use `.csv`, so their files are told apart by the header."""
+    if file.name == DUMP_INDEX:
+        return "msprobe"
+    return "ttk" if file.suffix.lower() == ".csv" and is_ttk_file(file) else file.suffix.lower()
+
+
+def _is_meant_as_source(file: Path) -> bool:
+    """Whether to take a file found in a folder, where most Python files are kernels and most JSON files reports."""
+    if file.suffix.lower() == ".json":
+        return is_atk_file(file)
+    return file.suffix != ".py" or file.name.startswith("test_")
 
 
 def _builtin_matches(pattern: str) -> list[Path]:
@@ -145,6 +163,5 @@ def _files_under(folder: Path, suffixes: list[str], covered: list[Path]) -> Iter
             if not any(real.is_relative_to(other) or other.is_relative_to(real) for other in covered):
                 covered.append(real)
                 yield from _files_under(path, suffixes, covered)
-        # Other Python files in a folder are references and kernels.
-        elif path.suffix.lower() in suffixes and (path.suffix != ".py" or path.name.startswith("test_")):
+        elif path.suffix.lower() in suffixes and _is_meant_as_source(path):
             yield path

@@ -15,7 +15,7 @@ from goldenstore.model.result import Result
 from goldenstore.triage.repro.calls import memory_name
 from goldenstore.triage.repro.carried.outcome import Expectation
 from goldenstore.triage.repro.carried.plain_data import to_plain
-from goldenstore.verdict import BUILT_IN_STANDARDS
+from goldenstore.verdict import BUILT_IN_STANDARDS, DECLARED_RULES_NOTE
 from goldenstore.verdict.judging import Judging
 from goldenstore.verdict.widening import widening_for
 
@@ -52,7 +52,8 @@ def data_file(
         blob = blobs[index]
         tensors[index] = from_blob(blob, _INTEGERS[blob.itemsize], [len(blob)]).clone()
     expectation = Expectation(
-        replace(case, notes={}),  # Notes may name their author's files.
+        # Other notes may name their author's files.
+        replace(case, notes={key: text for key, text in case.notes.items() if key == DECLARED_RULES_NOTE}),
         _judging_for(case, judging),
         _precision_mode(case, result),
         environment.get("overflow") == "saturates",
