@@ -42,6 +42,8 @@ def reference_name(op: str) -> str:
 
     The dispatcher sees torch_npu's operators as `torch.ops.npu.NAME`, while their references are `torch_npu.NAME`.
     """
+    if op.removesuffix(".default") in all_references():  # Such as vllm-ascend's, which have no other name.
+        return op.removesuffix(".default")
     public = f"torch_npu.{short_name(op)}"
     return public if op.startswith(NPU_LIBRARIES) and public in all_references() else op
 

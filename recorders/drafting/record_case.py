@@ -19,6 +19,7 @@ from goldenstore.execution.tensors import dtype_name, same_bits, same_blob, to_b
 from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Input, Output
 from goldenstore.model.case import Blob, Program, Recording
+from goldenstore.model.contract_use import overwritten_views
 from goldenstore.model.expectation import Budget, Check, SameTensor, Value
 from goldenstore.model.ranks import rank_prefix
 from goldenstore.recorders.calibration import calibrate
@@ -28,6 +29,7 @@ from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.intermediates import with_stated_intermediates
 from goldenstore.recorders.drafting.refusals import is_mistake
 from goldenstore.recorders.references import all_references
+from goldenstore.recorders.references.unrequested import is_unrequested
 from goldenstore.verdict import Context
 from goldenstore.verdict.calibrated.budget import judge_nearest
 
@@ -120,7 +122,15 @@ def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf) -> Re
     for (rank, name, of), own, fit in zip(computation.judged, plain, calibrate(computation, plain, blobs), strict=True):
         values[rank].append(Value(name, of, dtype_name(own.dtype), fit.expected, fit.rule, facts=fit.facts))
         tags += fit.tags
-    checked = (replace(program, checks=(*own, *program.checks)) for program, own in zip(programs, values, strict=True))
+    checked = (
+        replace(
+            program,
+            checks=(*own, *program.checks),
+            # What a kernel leaves in an overwritten input is not judged, unless the reference writes to it too.
+            writes=tuple(sorted({*program.writes, *overwritten_views(case.contract, case.op, program)})),
+        )
+        for program, own in zip(programs, values, strict=True)
+    )
     recording = Recording(replace(case, programs=tuple(checked), tags=tuple(dict.fromkeys(tags))), blobs)
     recording = draft.amend(recording, plain) if draft.amend else recording
     del plain, own
@@ -163,7 +173,7 @@ def _named_results(program: Program, run: Run) -> Iterator[tuple[str, Output]]:
     for number, (step, result) in enumerate(zip(program.steps, run.results, strict=True)):
         parts = leaves(result) if step.name else []
         for leaf, part in enumerate(parts):
-            if as_tensor(part) is not None:
+            if as_tensor(part) is not None and not is_unrequested(part):
                 yield (
                     f"{step.name}.{leaf}" if isinstance(result, tuple | list | dict) else str(step.name),
                     Output(number, leaf),

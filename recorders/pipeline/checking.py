@@ -8,7 +8,7 @@ from typing import Any
 
 from goldenstore.errors import SourceError
 from goldenstore.model.result import Report, Result
-from goldenstore.model.selection import matcher, nothing_matches, require_each_matches
+from goldenstore.model.selection import inclusions, matcher, nothing_matches, require_each_matches
 from goldenstore.recorders.drafting.draft import Plan, RuleCheck, SourceOptions
 from goldenstore.recorders.pipeline.plan_checking import plan_checker
 from goldenstore.recorders.pipeline.plan_filter import plan_matcher
@@ -56,13 +56,14 @@ def check(
             repaired += [] if case is None else [case]
     results = [without_private_paths(result) for number in sorted(found) for result in found[number]]
     # Every id is known by now. A plan that was refused as a whole may have held the cases asked for.
-    selects, planned = matcher(patterns, (result.id for result in results)), {plan.id for plan in plans.values()}
+    ids = [one.id for one in results] + [one.id for one in listed if not (isinstance(one, Plan) and one.expands)]
+    selects, planned = matcher(patterns, ids), {plan.id for plan in plans.values()}
     results = [one for one in results if selects(one.id) or (one.status == "invalid" and one.id in planned)]
     if not results:
         raise nothing_matches(patterns, where, _SEE_THE_IDS)
     expanding = {plan.id for plan in plans.values() if plan.expands}
     if not any(one.status == "invalid" and one.id in expanding for one in results):
-        require_each_matches(patterns, (one.id for one in results), where, _SEE_THE_IDS)
+        require_each_matches(inclusions(patterns), (one.id for one in results), where, _SEE_THE_IDS)
     return Report("check", results, seconds=round(time.perf_counter() - started, 3)), repaired
 
 

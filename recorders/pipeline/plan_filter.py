@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from goldenstore.model.selection import matcher
+from goldenstore.model.selection import inclusions, matcher
 from goldenstore.recorders.drafting.draft import Plan
 
 
@@ -13,9 +13,10 @@ def plan_matcher(patterns: Sequence[str], ids: Sequence[str], edges: bool = Fals
     pattern starts with the id of some other plan. With `edges`, every plan expands.
     """
     selects = matcher(patterns, ids)
-    unclaimed = any(not any(map(pattern.startswith, ids)) for pattern in patterns)
+    wanted = inclusions(patterns)
+    unclaimed = not wanted or any(not any(map(pattern.startswith, ids)) for pattern in wanted)
 
     def may_give_a_match(plan: Plan) -> bool:
-        return (plan.expands or edges) and (unclaimed or any(pattern.startswith(plan.id) for pattern in patterns))
+        return (plan.expands or edges) and (unclaimed or any(pattern.startswith(plan.id) for pattern in wanted))
 
     return lambda plan: selects(plan.id) or may_give_a_match(plan)

@@ -9,7 +9,7 @@ from goldenstore.execution.message_patterns import SlowPattern
 from goldenstore.files.sizes import format_size
 from goldenstore.model.case import Recording
 from goldenstore.model.result import Result
-from goldenstore.model.selection import contains
+from goldenstore.model.selection import contains, inclusions, is_surely_excluded
 from goldenstore.recorders.drafting.crashes import CrashGuard, FatalCall
 from goldenstore.recorders.drafting.draft import Draft, Plan
 from goldenstore.recorders.pipeline.options import RecordOptions
@@ -58,7 +58,9 @@ class _PlanRecorder:
             yield _not_recorded(plan.id, plan.op, error)
 
     def _is_wanted(self, case_id: str) -> bool:
-        patterns = self._options.patterns
+        if is_surely_excluded(self._options.patterns, case_id):
+            return False
+        patterns = inclusions(self._options.patterns)
         selected_early = not patterns or not (self._plan.expands or self._options.edges)
         is_selected = selected_early or any(contains(pattern, case_id) for pattern in patterns)
         return is_selected and case_id not in self._guard.earlier.reported

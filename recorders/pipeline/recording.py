@@ -11,7 +11,7 @@ from goldenstore.bundle import Bundle, BundleWriter, Manifest
 from goldenstore.errors import BundleError, UsageError
 from goldenstore.model.progress import Progress
 from goldenstore.model.result import Report, Result
-from goldenstore.model.selection import matcher, nothing_matches, require_each_matches
+from goldenstore.model.selection import inclusions, matcher, nothing_matches, require_each_matches
 from goldenstore.recorders.drafting.draft import Plan
 from goldenstore.recorders.pipeline.job_recording import Job
 from goldenstore.recorders.pipeline.jobs import JobRunner, Recorder, record_here
@@ -72,14 +72,14 @@ def record_plans(
         old_ids, old_recipes = _old_cases(target)
         earlier = {} if options.fresh else old_recipes
         kept = _run_plans(plans, listed, journal, target, earlier, options, progress or Progress(), run)
-        kept = _with_unique_ids(kept, options.patterns, plans)
+        kept = _with_unique_ids(kept, options.patterns, plans, listed)
         if not kept:
             raise nothing_matches(options.patterns, where, _SEE_THE_IDS)
         # If a whole plan failed, it may have held the cases that `-k` asked for. Its error then says more than "nothing
         # matches" would.
         expanding = {plan.id for plan in plans if plan.expands or options.edges}
         if not any(_is_failure_of_many(one.result, expanding) for one in kept):
-            require_each_matches(options.patterns, (one.result.id for one in kept), where, _SEE_THE_IDS)
+            require_each_matches(inclusions(options.patterns), (one.result.id for one in kept), where, _SEE_THE_IDS)
         if any(one.file for one in kept):
             with BundleWriter.create(target, manifest, journal.folder) as writer:
                 for packed in journal.packed_cases(kept):
@@ -140,12 +140,14 @@ def _is_failure_of_many(result: Result, plan_ids: set[str]) -> bool:
     return result.status == "error" and (result.id in plan_ids or result.id.endswith(EDGES))
 
 
-def _with_unique_ids(cases: list[Kept], patterns: Sequence[str], plans: list[Plan]) -> list[Kept]:
+def _with_unique_ids(
+    cases: list[Kept], patterns: Sequence[str], plans: list[Plan], listed: Sequence[Plan]
+) -> list[Kept]:
     """Applies `-k` now that every id is known, and turns a repeated id into an error.
 
     The failure of a whole plan is kept even if its id does not match.
     """
-    selects = matcher(patterns, (one.result.id for one in cases))
+    selects = matcher(patterns, [*(one.result.id for one in cases), *(plan.id for plan in listed if not plan.expands)])
     planned = {plan.id for plan in plans}
     seen, unique = set(), []
     for one in cases:
