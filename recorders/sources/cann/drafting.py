@@ -158,6 +158,8 @@ def finished(
     references: dict[str, Operator] | None = None,
 ) -> Draft:
     """Completes a draft with what the file says beside the call: its SoC, expected error and tolerances."""
+    if case.error and functions.changes:
+        raise Unsupported(f"the case expects an error, which may be gone once {functions.changes[0]}")
     if case.error:
         builder.raises = Raises(match=re.escape(case.error))
     rules = [case.tolerances[min(place, len(case.tolerances) - 1)] for place in places or [0]]

@@ -33,7 +33,7 @@ class Signature:
 
 @functools.cache
 def signature_of(parameters: str) -> Signature:
-    """Reads the text between an entry's brackets. Raises `SyntaxError` or `ValueError` if it is not a parameter list."""
+    """Reads the text between an entry's brackets. Raises `SyntaxError` or `ValueError` if it is no parameter list."""
     function = ast.parse(f"lambda {parameters}: 0", mode="eval").body
     if not isinstance(function, ast.Lambda) or function.args.vararg or function.args.kwonlyargs:
         raise ValueError("write the parameters as in: name(x, alpha=1)")

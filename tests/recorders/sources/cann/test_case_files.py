@@ -65,7 +65,7 @@ def expected_of(recording):
 def test_an_atk_case_keeps_its_dtypes_shapes_ranges_and_format(tmp_path):
     first = tensor([2, 3, 4, 5], "fp16", [1, 2], format="NCHW")
     recording = only(atk(tmp_path, "Rsub", first, tensor([5], "fp16", 7), number(3)))
-    x, y = inputs_of(recording)
+    x, _ = inputs_of(recording)
     assert (recording.case.op, x.dtype, x.shape) == ("torch.rsub", torch.float16, (2, 3, 4, 5))
     assert 1 <= x.min() < x.max() <= 2
     assert [view.format for view in recording.case.programs[0].views] == [0, None]
@@ -93,6 +93,15 @@ def test_gradients_errors_and_settings_are_kept(tmp_path):
     assert replay_case(recording, kernel=lambda x, y: x).status == "failed"
     recording = only(atk(tmp_path, "Mm", tensor([2, 2]), tensor([2, 2]), tensor([2, 2]), number(3)))
     assert recording.case.settings == {"cube_math_type": "USE_HF32"}
+
+
+def test_inputs_that_are_meant_to_be_refused_are_not_repaired(tmp_path):
+    inputs = tensor([2, 3]), tensor([2], "int64", 9), number(4), number(-1), number(False, "bool")
+    (skipped,) = recorded(atk(tmp_path, "EmbeddingDenseBackward", *inputs, expected_error_msg="out of range"))
+    assert "expects an error" in skipped.reason
+    assert (
+        only(atk(tmp_path, "EmbeddingDenseBackward", *inputs)).case.notes["changed"] == "input 1 is drawn from 0 to 3"
+    )
 
 
 def test_a_backward_operator_is_reached_through_its_forward_call(tmp_path):
