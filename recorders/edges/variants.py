@@ -316,7 +316,7 @@ class Parent:
         )
 
     def _attempt(
-        self, variant: Variant, shapes_only: bool = False, run: Callable[..., list[Run]] = run_ranks
+        self, variant: Variant, shapes_only: bool = False, run: Callable[..., list[Run]] | None = None
     ) -> list[Run] | None:
         """Runs the reference on copies of a variant's tensors. None if it rejects them, or crashed on them earlier.
 
@@ -335,7 +335,7 @@ class Parent:
         with _trial_conditions(), quick_half_products(() if shapes_only else copies):
             try:
                 with self._guard.call(), calling_reference():
-                    return run(programs, inputs, operators)
+                    return (run or run_ranks)(programs, inputs, operators)
             except Unsupported:
                 return None
             except FatalCall as fatal:

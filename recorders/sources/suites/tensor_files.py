@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import torch
 
 SUFFIXES = (".npy", ".bin", ".safetensors", ".pt")
-_OLDEST_SAFE_TORCH = (2, 6)
+_OLDEST_SAFE_TORCH = "2.6"
 """In older releases, a crafted file can run code even with `weights_only`."""
 
 
@@ -117,7 +117,7 @@ def _from_safetensors(file: TensorFile) -> torch.Tensor:
 def _from_torch(file: TensorFile) -> torch.Tensor:
     import torch
 
-    if torch.__version__ < _OLDEST_SAFE_TORCH:
+    if torch.__version__ < _OLDEST_SAFE_TORCH:  # It compares as a version, and not as text.
         raise ValueError(f"torch {torch.__version__} cannot read .pt files safely; use torch 2.6, or save it as .npy")
     with zipfile.ZipFile(file.path) as archive:
         if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
