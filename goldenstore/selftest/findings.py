@@ -11,12 +11,12 @@ import msgspec
 
 import goldenstore
 from goldenstore.files.private_paths import without_folders
-from goldenstore.model.result import Report
+from goldenstore.model.result import Report, Result
 from goldenstore.replay.doctor import HostCheck
 from goldenstore.reports.json_report import dump_json
 
-# Only these fields hold text that the host wrote, such as an error's message. All others are golden's own words,
-# numbers and versions.
+# Only these fields, and a result's notes, hold text that the host wrote, such as an error's message. All others are
+# golden's own words, numbers and versions.
 _HOSTS_TEXT = frozenset({"detail", "measured", "reason", "headline", "raised", "traceback", "stopped_by"})
 
 
@@ -46,7 +46,7 @@ class Findings:
     def to_send(self) -> dict[str, Any]:
         """The JSON report of a replay, with the checks and probes ahead of its cases, and without private names."""
         written = io.BytesIO()
-        dump_json(_anonymous_copy(msgspec.structs.replace(self.report, cases=list(self.report.cases))), written)
+        dump_json(_anonymous_copy(self.report), written)
         return {
             "golden": goldenstore.__version__,
             "contradicted": [probe.name for probe in self.probes_with("contradicted")],
@@ -59,9 +59,12 @@ class Findings:
 
 def _anonymous_copy(record: Any) -> Any:
     """A copy of a check, probe, result or report whose texts name no folder, host or user."""
-    changed = {name: _anonymous(getattr(record, name)) for name in _HOSTS_TEXT.intersection(record.__struct_fields__)}
+    texts = _HOSTS_TEXT.intersection(record.__struct_fields__)
+    changed: dict[str, Any] = {name: _anonymous(getattr(record, name)) for name in texts}
     if isinstance(record, Report):
-        changed["cases"] = [_anonymous_copy(result) for result in record.cases]  # type: ignore[assignment]
+        changed["cases"] = [_anonymous_copy(result) for result in record.cases]
+    if isinstance(record, Result):
+        changed["notes"] = {topic: _anonymous(note) for topic, note in record.notes.items()}
     return msgspec.structs.replace(record, **changed)
 
 

@@ -22,7 +22,7 @@ from tests.npu.host import controls
 from tests.npu.host.kernels import HostKernels
 
 OLDER_WHEEL = torch_npu.__version__.startswith("2.9.0")
-"""`make test-npu` also runs this file on the wheel for CANN 8.5."""
+"""`make test-npu-older` runs this file on the wheel for CANN 8.5."""
 
 SQUARE = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
 SQUARED = [[7.0, 10.0], [15.0, 22.0]]

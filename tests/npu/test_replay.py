@@ -13,6 +13,7 @@ from goldenstore.replay.devices import parse_devices
 from goldenstore.replay.scheduling.cards import each_card
 
 ROOT = Path(__file__).parents[2]
+CANN = "8.5.0" if importlib.metadata.version("torch_npu") == "2.9.0" else "9.1.0"
 HOST_KERNELS = ("--import", "tests.npu.host.active")
 VECTOR = "{shape: [6], dtype: float32, uniform: [1, 2]}"
 MATRIX = "{shape: [2, 2], dtype: float32, uniform: [1, 2]}"
@@ -59,9 +60,20 @@ def seeds(tmp_path_factory):
     return bundle
 
 
+@pytest.fixture
+def installed_cann(tmp_path, monkeypatch):
+    """Gives the commands' processes an installation of the CANN that goes with the wheel, as far as its version."""
+    home = tmp_path / "cann"
+    for part in ("runtime", "compiler", "opp"):
+        (home / part).mkdir(parents=True)
+    (home / "ascend_toolkit_install.info").write_text(f"version={CANN}\n")
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(home))
+    monkeypatch.setenv("ASCEND_OPP_PATH", str(home / "opp"))
+
+
 def assert_only_private_formats_are_skipped(finished, report):
-    # The stand-in's CANN has no version, so a case that requires one is skipped too.
-    tried = [case for case in report["cases"] if not case["reason"].startswith("requires cann")]
+    # Only the older wheel's CANN is too old for some cases.
+    tried = [case for case in report["cases"] if not (CANN == "8.5.0" and case["reason"].startswith("requires cann"))]
     others = {(case["status"], case["reason"]) for case in tried if case["status"] != "passed"}
     assert others == {("skipped", f"the device did not give format {number}") for number in (3, 29)}, finished.stdout
     passed = {case["id"].partition("/")[0] for case in report["cases"] if case["status"] == "passed"}
@@ -69,12 +81,13 @@ def assert_only_private_formats_are_skipped(finished, report):
     assert finished.returncode == 0
 
 
-def test_the_built_in_suites_pass_but_for_private_formats(seeds):
+def test_the_built_in_suites_pass_but_for_private_formats(seeds, installed_cann):
     finished, report = replay(seeds, "--device", "npu:0", *HOST_KERNELS)
     assert_only_private_formats_are_skipped(finished, report)
     assert report["environment"]["torch_npu"] == importlib.metadata.version("torch_npu")
     assert report["environment"]["soc"] == "Ascend910B"
-    assert {"torch", "cann", "driver"} <= report["environment"].keys()
+    assert report["environment"]["cann"] == CANN
+    assert {"torch", "driver"} <= report["environment"].keys()
 
 
 def test_private_formats_pass_where_the_device_gives_them(seeds):
@@ -172,7 +185,7 @@ def test_npu_all_means_each_visible_card(monkeypatch):
     assert each_card(parse_devices("npu:all")) == parse_devices("npu:0,npu:1")
 
 
-def test_a_case_runs_on_the_card_that_was_named(seeds):
+def test_a_case_runs_on_the_card_that_was_named(seeds, installed_cann):
     _, report = replay(seeds, "--device", "npu:1", "-k", "mm/", *HOST_KERNELS, PRETEND_DEVICES="2", PRETEND_BROKEN="0")
     assert set(statuses(report)) == {"passed"}
     assert report["environment"]["device"] == "npu:1 (Ascend910B3)"

@@ -67,7 +67,9 @@ def test_the_file_names_no_host_user_or_folder(monkeypatch):
     findings = Findings(
         [HostCheck("cann", "problem", text)],
         [Probe("overflow/add/float16", "error", "", text)],
-        Report("replay", [Result("a", "torch.neg", "error", text, traceback=text)], stopped_by=text),
+        Report(
+            "replay", [Result("a", "torch.neg", "error", text, notes={"guards": text}, traceback=text)], stopped_by=text
+        ),
     )
     sent = findings.to_send()
     assert sent["cases"][0]["reason"] == "USER@HOST: HOST cannot read set_env.sh"
