@@ -39,6 +39,7 @@ def _attend(
     require_dtype([query.dtype], key=key, value=value, mask=mask)
     query, key, value = (x.transpose(0, 1) for x in (query, key, value))
     require_heads(query, key, value, heads)
+    require(max(key.shape[-1], value.shape[-1]) <= 1024, "the head size must be at most 1024")
     scores = rounded_to(score_dtype, attention.score(query, key, scale))
     hidden = None
     if mask is not None and mask.dtype == torch.float16:
@@ -80,6 +81,10 @@ def _npu_paged_attention(
     require(len(block_table) == len(query), "block_table must have a row for each sequence")
     require_rank(2, 2, block_table=block_table)
     require_alike_except([3], key_cache=key_cache, value_cache=value_cache)
+    block_size, head_sizes = key_cache.shape[1], (key_cache.shape[3], value_cache.shape[3])
+    require(max(head_sizes) <= 576, "the head size must be at most 576")
+    longest_block = 256 if head_sizes == (576, 512) else 128
+    require(max(head_sizes) <= 256 or block_size <= longest_block, f"such heads take blocks of up to {longest_block}")
     require_dtype([query.dtype], out=out)
     require_elements(query=query, key_cache=key_cache, value_cache=value_cache, block_table=block_table)
     rows = []
@@ -135,6 +140,7 @@ def _prefill(
     lengths = group_sizes("seq_len", seq_len, len(query), cumulative=False)
     if mask is not None:
         refuse(**{"a mask for each sequence or head": mask.dim() != 2})
+        require(len(mask) == mask.shape[1], "mask must be square")
         refuse(**{"a compressed mask": min(mask.shape) < max(lengths)})
     parts = (
         split_rows(x.reshape(len(query), count, -1), lengths)

@@ -138,7 +138,7 @@ def npu_gather_pa_kv_cache(
     require_shape([len(block_tables)], seq_offset=seq_offset)
     require(len(key) == len(value), "key and value must have the same number of tokens")
     if key_cache.shape[2:] == key.shape[1:]:
-        require_alike_except([2, 3], key_cache=key_cache, value_cache=value_cache)
+        require_alike_except([3], key_cache=key_cache, value_cache=value_cache)
     lengths = group_sizes("seq_lens", seq_lens.diff() if is_seq_lens_cumsum else seq_lens, len(key), cumulative=False)
     require(len(lengths) == len(block_tables), "block_tables must have a row for each sequence")
     skipped = [0] * len(lengths) if seq_offset is None else (seq_offset // key_cache.shape[1]).tolist()

@@ -186,6 +186,7 @@ def infer(
         require(to_bnsd(query_rope, source, heads).shape[3] == 64, "query_rope must have a head size of 64")
         require(head_size == 128 or heads in [key_heads << n for n in range(8)], "a power of 2 heads must share a key")
     if block_table is not None:
+        require(block_size <= 1024, "block_size must be at most 1024")
         require(block_size * key.element_size() % 32 == 0, "block_size must be a multiple of 16, or of 32 for int8")
     if tokens == 1 and not packed:
         query_lengths = None
@@ -227,6 +228,8 @@ def infer(
     outputs, log_sum_exps = [], []
     for index, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
         require_heads(q, k, v, heads)
+        is_latent_prefill = (k.shape[2], v.shape[2]) == (192, 128)
+        require(v.shape[2] == head_size or is_latent_prefill, "value must have the key's head size, or 128 for its 192")
         size = q.shape[1], k.shape[1]
         with in_float32_if(is_float32):
             scores = attention.score(q, k, scale)

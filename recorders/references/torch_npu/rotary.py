@@ -68,6 +68,7 @@ def npu_apply_rotary_pos_emb(
     require_rank(len(layout), len(layout), query=query, key=key, cos=cos)
     require(cos.shape[layout.index("N")] == 1, "cos and sin must have one head")
     require_alike_except([layout.index("N")], query=query, key=key)
+    require(query.shape[-1] <= 1024, "the head size must be at most 1024")
     if layout in ("BSND", "TND") and rotary_mode == "half" and cos.shape[-1] == query.shape[-1]:
         # This is the one form that every chip has, so it gets the limits of the A2. The others are the Ascend950's.
         require_alike_except([layout.index("N")], query=query, cos=cos)

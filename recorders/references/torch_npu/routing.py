@@ -275,6 +275,7 @@ def npu_moe_finalize_routing(
     require(skip1 is not None or skip2 is None, "skip2 needs skip1")
     rows = rows.flatten(0, -2)
     require_within("expanded_src_to_dst_row", places, -1 if dropping else 0, len(rows))
+    require(dropping or len(rows) <= places.numel(), "expanded_permuted_rows must have at most a row for each copy")
     k = 1 if scales is None else scales.shape[1]
     places = places.reshape(-1, k) if by_row else places.reshape(k, -1).T
     require_shape(places.shape, scales=scales, expert_for_source_row=experts)
