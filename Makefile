@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 NPU_VENV ?= .venv-npu
+OLDER_NPU ?= .venv-npu-older
 STACKS ?= .venv-stacks
 DEVICE ?= cpu
 
@@ -8,7 +9,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SUITES := builtin:rotary_mul builtin:addmm builtin:mm builtin:cat
 
-.PHONY: install demo test test-npu test-stacks lint bench
+.PHONY: install demo test test-npu test-npu-older test-stacks lint bench
 
 install: $(INSTALLED)
 
@@ -36,6 +37,18 @@ $(NPU_VENV)/.installed: pyproject.toml constraints.txt
 test-npu: $(NPU_VENV)/.installed
 	$(NPU_VENV)/bin/python tests/npu/host/build.py $(NPU_VENV)/cann
 	LD_LIBRARY_PATH=$(abspath $(NPU_VENV))/cann $(NPU_VENV)/bin/pytest -q -n 2 tests/npu
+
+# The wheel for CANN 8.5. It asks for torch 2.9.0+cpu, which PyPI lacks, and works with conda-forge's 2.9.1.
+$(OLDER_NPU)/.installed: pyproject.toml
+	rm -rf $(OLDER_NPU)
+	micromamba create -q -y -p $(abspath $(OLDER_NPU)) -c conda-forge python=3.11 'pytorch=2.9.1=cpu_generic*' pip
+	$(OLDER_NPU)/bin/pip install --quiet --no-compile -e . pyyaml pytest hypothesis expecttest
+	$(OLDER_NPU)/bin/pip install --quiet --no-compile --no-deps torch-npu==2.9.0
+	touch $@
+
+test-npu-older: $(OLDER_NPU)/.installed
+	$(OLDER_NPU)/bin/python tests/npu/host/build.py $(OLDER_NPU)/cann
+	LD_LIBRARY_PATH=$(abspath $(OLDER_NPU))/cann $(OLDER_NPU)/bin/pytest -q --disable-warnings tests/npu/test_device.py
 
 # Other people's software that golden must work with: Paddle, Ray, an old torch, an S3 server, Hugging Face's datasets.
 $(STACKS)/.installed: pyproject.toml constraints.txt
