@@ -64,7 +64,8 @@ def test_error_inputs_must_raise():
 )
 def test_wrapped_operators_become_their_public_call(pattern, op):
     recordings = record(pattern, "/call-", max_samples=2)
-    assert ({x.case.op for x in recordings}, statuses(recordings)) == ({op}, {"passed"})
+    status = "inconclusive" if pattern == "empty_like" else "passed"
+    assert ({x.case.op for x in recordings}, statuses(recordings)) == ({op}, {status})
 
 
 def test_a_factory_runs_on_the_device():

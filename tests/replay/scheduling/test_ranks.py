@@ -112,5 +112,6 @@ def test_a_ring_may_add_the_ranks_in_any_order():
     # In rank order every partial sum is small. In this order one is 4,000, where float16 counts in twos.
     parts = [torch.tensor([value], dtype=torch.float16) for value in (2000, -2000, 0.75, 2001, -2001, 0.25)]
     recording = record_call("ring.sum", parts, reference=lambda tensors: _reduced(tensors, "sum"))
-    assert replay_case(recording, lambda x: x[0] + x[3] + x[2] + x[5] + x[1] + x[4]).status == "passed"
+    # The sum is 1 and an honest order may be out by more, so the case holds but cannot prove much.
+    assert replay_case(recording, lambda x: x[0] + x[3] + x[2] + x[5] + x[1] + x[4]).status == "inconclusive"
     assert replay_case(recording, lambda x: x[0] + x[3] + x[2] + x[5] + x[1]).status == "failed"
