@@ -89,13 +89,23 @@ def _ladder(parent: Parent, sizes: Sizes, dimension: Dimension) -> list[_Rung]:
     The short ones are tried first, because the reference's work may grow with the square of the length.
     """
     rungs = []
-    for window in _WINDOWS:
+    for window in _windows(parent, dimension):
         variant = _within(parent, sizes, dimension, window)
         cost = cost_of(parent, variant) if variant else None
         if not variant or not cost or cost.peak > _MOST_INTERMEDIATE_ELEMENTS or cost.calls > _MOST_CALLS:
             break
         rungs.append(_Rung(window, variant, cost))
     return rungs
+
+
+def _windows(parent: Parent, dimension: Dimension) -> list[int]:
+    """The sizes to climb through. A name's `max` takes the place of the windows that lie past it."""
+    slot, multiple = next(iter(dimension.items()))
+    limits = parent.slots.limits(slot)
+    if limits is None or limits.max is None or not _WINDOWS[0] < limits.max // multiple < 2 * _WINDOWS[-1]:
+        return list(_WINDOWS)
+    most = limits.max // limits.multiple_of * limits.multiple_of // multiple
+    return [*(window for window in _WINDOWS if window < most), most]
 
 
 def _within(parent: Parent, sizes: Sizes, dimension: Dimension, window: int) -> Variant | None:

@@ -63,6 +63,11 @@ def test_a_name_at_its_max_still_varies(suite):
     assert (17,) in [shapes(draft)[0] for draft in drafts]
 
 
+def test_a_large_max_is_reached_and_not_passed(suite):
+    drafts = derived_from(suite(f"dims: {{b: {{size: 2, max: 20000}}}}, args: [{floats('[$b]')}]"))
+    assert max(shapes(draft)[0] for draft in drafts) == (20000,)
+
+
 @pytest.mark.parametrize(("matrix", "shape"), [("n: [4]", "[$n]"), ("s: [{k: 4}]", "[$s.k]"), ("s: [[4]]", "$s")])
 def test_sizes_written_with_one_matrix_variable_are_tied(suite, matrix, shape):
     path = suite(
