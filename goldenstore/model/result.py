@@ -191,7 +191,7 @@ class Result(msgspec.Struct, omit_defaults=True):
     """How much of such error rounding alone explains."""
 
     def __post_init__(self) -> None:
-        if self.notes and self.module is self.step is self.call is None:
+        if self.notes and (self.module, self.step, self.call) == (None, None, None):
             self.module = self.notes.get(run_order.MODULE_NOTE)
             self.step = run_order.noted_number(self.notes, run_order.STEP_NOTE)
             self.call = run_order.noted_number(self.notes, run_order.CALL_NOTE)

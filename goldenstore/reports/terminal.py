@@ -78,6 +78,9 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
         console.print(
             printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim"
         )
+    # Every call may have passed, so the totals alone would call such a run sound.
+    if non_finite := report.first_non_finite:
+        console.print(printable(f"The run has NaN or infinity from {non_finite.id} on."), style="red")
     if warning := coverage_warning(report):
         console.print(warning, style="yellow")
     if report.reused or report.dropped:

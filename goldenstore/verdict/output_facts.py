@@ -19,7 +19,7 @@ from goldenstore.verdict import is_deterministic
 
 def non_finite_kinds(tensors: Iterable[torch.Tensor]) -> tuple[str, ...]:
     """Which of `nan`, `inf` and `-inf` the tensors hold."""
-    kinds = set()
+    kinds: set[str] = set()
     for tensor in filter(_can_be_non_finite, tensors):
         values = tensor.detach().float() if tensor.element_size() == 1 else tensor.detach()
         values = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values

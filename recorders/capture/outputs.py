@@ -52,7 +52,7 @@ def add_returned(returned: Returned, recording: Recording, _: Sequence[Any]) -> 
     """Adds the device's outputs to a case that has just got its expected values. This is a `Draft.amend`."""
     (program,) = recording.case.programs
     seen = Observation(mode=returned.mode, saturates=returned.saturates, soc=returned.soc)
-    seen.results[len(program.steps) - 1] = [stored and load(stored, returned.blobs) for stored in returned.results]
+    seen.results[len(program.steps) - 1] = [load(one, returned.blobs) if one else None for one in returned.results]
     if program.writes:  # An input that the device should have written to, and did not, still has its old values.
         seen.written = {number: view.detach() for number, view in enumerate(place(program, recording.blobs).views)}
     seen.written |= {number: load(stored, returned.blobs) for number, stored in returned.written.items()}
