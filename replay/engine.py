@@ -6,7 +6,7 @@ This module does not import torch. Only the worker processes do.
 import contextlib
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -75,7 +75,7 @@ def replay(
     results, finished = CompactList(Result), bytearray(len(tickets))
     bad: dict[Ticket, Result] = {}
     with contextlib.ExitStack() as held:
-        target = options.save_failures
+        target = options.save_outputs or options.save_failures
         folder = target and Path(held.enter_context(tempfile.TemporaryDirectory(prefix=".golden-", dir=target.parent)))
         session = open_session(options, folder)
         report = Report("replay", results, session.environment, coverage=[coverage])
@@ -116,15 +116,26 @@ def replay(
             with contextlib.suppress(KeyboardInterrupt):  # The report is whole without them.
                 report.cases = with_magnitudes(results, tickets, {ticket.op for ticket in bad})
         report.device_busy = session.busy
-        if target and folder:
-            sources = tuple(Path(options.name_of(path)).name for path in bundles)
-            manifest = Manifest(sources=sources, environment=report.environment)
-            try:
-                save_failures(target, folder, ((ticket, bad[ticket]) for ticket in sorted(bad)), manifest)
-            except KeyboardInterrupt:
-                report.complete, report.stopped_by = False, "interrupted"
-            except BundleError as error:
-                report.complete, report.stopped_by = False, report.stopped_by or f"the failures were not saved: {error}"
+        sources = tuple(Path(options.name_of(path)).name for path in bundles)
+        manifest = Manifest(sources=sources, environment=report.environment)
+        if folder and options.save_failures:
+            failures = ((ticket, bad[ticket]) for ticket in sorted(bad))
+            _save(report, "failures", options.save_failures, folder, failures, manifest)
+        if folder and options.save_outputs:
+            ran = zip((ticket for ticket in tickets if finished[ticket.position]), results, strict=False)
+            _save(report, "outputs", options.save_outputs, folder, (one for one in ran if not one[1].damaged), manifest)
     coverage.stopped_by = report.stopped_by
     report.seconds = round(time.perf_counter() - started, 3)
     return report
+
+
+def _save(
+    report: Report, what: str, target: Path, folder: Path, cases: Iterable[tuple[Ticket, Result]], manifest: Manifest
+) -> None:
+    """Writes cases with their outputs as a bundle. If that fails, the report is marked incomplete."""
+    try:
+        save_failures(target, folder, cases, manifest)
+    except KeyboardInterrupt:
+        report.complete, report.stopped_by = False, "interrupted"
+    except BundleError as error:
+        report.complete, report.stopped_by = False, report.stopped_by or f"the {what} were not saved: {error}"

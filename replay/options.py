@@ -35,6 +35,7 @@ class ReplayOptions(RunningOptions):
     """From `--failed-from`: replay only the cases that were bad, or never ran, in an earlier report."""
     waivers: tuple[Waiver, ...] = ()
     save_failures: Path | None = None
+    save_outputs: Path | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     """For each bundle that is a local copy, the URL that reports should name in its place."""
 

@@ -29,6 +29,7 @@ from goldenstore.replay.watching.source_lines import describe_line, raised_at
 from goldenstore.replay.watching.watch import Watch
 from goldenstore.verdict import is_deterministic
 from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.output_facts import add_output_facts
 
 _REHEARSED_BYTES = 256 << 10
 _NOT_RESIZABLE = "not resizable"
@@ -55,6 +56,9 @@ class CaseRunner:
         """False once the device has faulted. Later results from this process would mean nothing."""
         self.wrong_outputs: Observation | None = None
         """The outputs of the last case's first failing run, for `--save-failures`."""
+        self.keeps_outputs = False
+        self.first_outputs: Observation | None = None
+        """With `keeps_outputs`, the outputs of the last case's first run, for `--save-outputs`."""
         self.operator_seconds = 0.0
         """How long the device has spent in the cases' operators."""
 
@@ -86,7 +90,7 @@ class CaseRunner:
         case, blobs = recording
         program = case.programs[rank]
         started = time.perf_counter()
-        self.wrong_outputs = None
+        self.wrong_outputs = self.first_outputs = None
         unmet = self._device.unmet(case.requires)
         if unmet:
             result = _result(case, "skipped", unmet)
@@ -265,6 +269,10 @@ class CaseRunner:
             self.wrong_outputs = self.wrong_outputs or seen
         result = _result(case, verdict.status, verdict.reason or verdict.doubt)
         result.outputs = tuple(verdict.findings)
+        if not seen.error:
+            self.first_outputs = self.first_outputs or (seen if self.keeps_outputs else None)
+            with contextlib.suppress(MemoryError):  # The case keeps its verdict without them.
+                add_output_facts(result, program, blobs, seen)
         if verdict.diagnosis:
             result.headline, result.diagnosis = verdict.headline, verdict.diagnosis
         if len(verdict.standards) > 1:

@@ -70,6 +70,9 @@ def _kernels_of(suites: tuple[Path, ...]) -> dict[str, str]:
     "--save-failures", type=options.Output(".h5"), help="Write the bad cases, with their outputs, as a bundle."
 )
 @modules.module_map
+@click.option(
+    "--save-outputs", type=options.Output(".h5"), help="Write every case, with its outputs, for `golden diff`."
+)
 @options.report_files
 def command(
     bundles: tuple[str, ...],
@@ -85,10 +88,11 @@ def command(
     failed_from: Path | None,
     save_failures: Path | None,
     module_map: Path | None,
+    save_outputs: Path | None,
     files: dict[str, Path],
 ) -> None:
     """Run a bundle's cases on a device and judge the outputs."""
-    prepare_outputs([*files.values(), save_failures], [*bundles, asked.judging.widen, waivers, *suites])
+    prepare_outputs([*files.values(), save_failures, save_outputs], [*bundles, asked.judging.widen, waivers, *suites])
     asked = dataclasses.replace(
         asked,
         patterns=patterns,
@@ -99,6 +103,7 @@ def command(
         rerun=Rerun.after(read_report(failed_from), strict) if failed_from else None,
         waivers=load_waivers(waivers) if waivers else (),
         save_failures=save_failures,
+        save_outputs=save_outputs,
     )
     if (report := modules.replay_program(bundles, asked, module_map)) is not None:
         conclude(report, files, strict)

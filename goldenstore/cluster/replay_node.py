@@ -61,7 +61,7 @@ class _WarmSession:
             self._timer.cancel()
             if key != self._key:
                 self._held.close()
-                failures = self.folder / "failures" if options.save_failures else None
+                failures = self.folder / "failures" if options.save_failures or options.save_outputs else None
                 self._session = self._held.enter_context(Session(options, failures))
             self._key = None  # After an error, a session is not lent again.
             try:

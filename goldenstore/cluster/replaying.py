@@ -94,7 +94,8 @@ class RaySession(contextlib.AbstractContextManager["RaySession"]):
             try:
                 Path(self._failures or "", name).write_bytes(content)
             except OSError as error:
-                raise BundleError(f"cannot write {self._options.save_failures}: {error.strerror}") from error
+                target = self._options.save_outputs or self._options.save_failures
+                raise BundleError(f"cannot write {target}: {error.strerror}") from error
 
     def _tasks(self, largest_node: int, batch: list[Ticket]) -> Iterator[Task]:
         for (ranks, path), alike in itertools.groupby(batch, lambda ticket: (ticket.ranks, ticket.bundle)):

@@ -1,4 +1,4 @@
-"""`--save-failures`: writes the bad cases into a new bundle, together with the outputs that the device gave."""
+"""`--save-failures` and `--save-outputs`: write cases into a new bundle, with the outputs that the device gave."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from goldenstore.bundle import Bundle, BundleWriter, Manifest
 from goldenstore.bundle.packing import pack_case
-from goldenstore.errors import BundleError, Unsupported
-from goldenstore.model.case import Recording
+from goldenstore.errors import BundleError
+from goldenstore.model.case import Program, Recording
 from goldenstore.model.expectation import Value
 from goldenstore.model.result import Result
 from goldenstore.replay.scheduling.tickets import Ticket
@@ -22,30 +22,20 @@ if TYPE_CHECKING:
     from goldenstore.execution.observation import Observation
 
 
-def keep_failure(folder: Path, position: int, recording: Recording, seen: Observation) -> None:
-    """Writes one failed case and its actual outputs to a file in `folder`, for `save_failures` to collect.
+def keep_outputs(folder: Path, position: int, recording: Recording, seen: Observation) -> None:
+    """Writes one case and its actual outputs to a file in `folder`, for `save_failures` to collect.
 
     This runs in a worker. A file is used so that no tensor has to cross a pipe.
     """
-    from goldenstore.execution.tensors import store
+    from goldenstore.execution.kept_outputs import with_outputs
 
-    case, blobs = recording.case, list(recording.blobs)
-    (program,) = case.programs
-    checks = []
-    for check in program.checks:
-        if isinstance(check, Value):
-            actual = seen.tensor(check.of)
-            with contextlib.suppress(Unsupported):  # The kernel returned a kind of tensor that cannot be stored.
-                check = replace(check, actual=None if actual is None else store(actual, blobs))
-        checks.append(check)
-    case = replace(case, programs=(replace(program, checks=tuple(checks)),))
     # On a full disk the case keeps its verdict, and is saved without outputs if it can be saved at all.
     with contextlib.suppress(BundleError), BundleWriter.create(folder / f"{position}.h5", Manifest()) as writer:
-        writer.add(Recording(case, blobs))
+        writer.add(with_outputs(recording, seen))
 
 
 def save_failures(target: Path, folder: Path, failures: Iterable[tuple[Ticket, Result]], manifest: Manifest) -> None:
-    """Collects the bad cases into the bundle `target`, with the outputs that the workers left in `folder`.
+    """Collects the given cases into the bundle `target`, with the outputs that the workers left in `folder`.
 
     A case that gave no outputs is copied as it is. A case that several bundles hold alike is saved once. Different
     cases with the same id get the suffixes `~2`, `~3` and so on.
@@ -67,5 +57,14 @@ def save_failures(target: Path, folder: Path, failures: Iterable[tuple[Ticket, R
             kept = folder / f"{position}.h5"
             with Bundle(kept) if kept.exists() else contextlib.nullcontext(sources[name]) as bundle:
                 case, blobs = bundle.read(0 if kept.exists() else number)
-                notes = {**case.notes, "failure": result.reason.encode(errors="replace").decode()}
+                if not kept.exists():  # Any outputs that the source holds are another device's.
+                    case = replace(case, programs=tuple(map(_without_outputs, case.programs)))
+                notes = {key: text for key, text in case.notes.items() if key != "failure"}
+                if result.is_bad():
+                    notes["failure"] = result.reason.encode(errors="replace").decode()
                 writer.add_packed(pack_case(Recording(replace(case, id=case_id, notes=notes), blobs)))
+
+
+def _without_outputs(program: Program) -> Program:
+    checks = (replace(check, actual=None) if isinstance(check, Value) else check for check in program.checks)
+    return replace(program, checks=tuple(checks))

@@ -17,7 +17,7 @@ from goldenstore.model.case import Recording
 from goldenstore.model.result import Result
 from goldenstore.replay.devices import DEVICES, DeviceSpec
 from goldenstore.replay.options import ReplayOptions
-from goldenstore.replay.scheduling.saved_failures import keep_failure
+from goldenstore.replay.scheduling.saved_failures import keep_outputs
 from goldenstore.replay.scheduling.tickets import Ticket
 from goldenstore.workers import Retire
 
@@ -48,7 +48,8 @@ def unread(ticket: Ticket, error: BundleError | MemoryError) -> Result:
 class ReplayWorker:
     """Acquires a device and replays one ticket at a time. It retires once the device has faulted.
 
-    If `failures` names a folder, the outputs of failed cases are left there for `--save-failures`.
+    If `failures` names a folder, the outputs of failed cases are left there for `--save-failures`, and those of all
+    cases for `--save-outputs`.
     """
 
     def __init__(self, spec: DeviceSpec, options: ReplayOptions, failures: Path | None = None) -> None:
@@ -62,6 +63,7 @@ class ReplayWorker:
     def __enter__(self) -> "ReplayWorker":
         self._device = self._held.enter_context(DEVICES.load(self._spec.kind)(self._spec))
         self._runner = self._make_runner()
+        self._runner.keeps_outputs = self._options.save_outputs is not None
         if not self._device.healthy():
             cause = getattr(self._device, "ailment", "")  # A plug-in's device need not give one.
             why = f" ({cause}). `golden doctor` may say more." if cause else ". `golden doctor` may say why."
@@ -85,9 +87,9 @@ class ReplayWorker:
         try:
             recording = self._read(ticket)
             result = self._runner.run(recording)
-            if self._failures and self._runner.wrong_outputs:
+            if self._failures and (seen := self._runner.wrong_outputs or self._runner.first_outputs):
                 with contextlib.suppress(MemoryError):  # The case keeps its verdict, and is saved without outputs.
-                    keep_failure(self._failures, ticket.position, recording, self._runner.wrong_outputs)
+                    keep_outputs(self._failures, ticket.position, recording, seen)
         except (BundleError, MemoryError) as error:
             return unread(ticket, error)
         return result

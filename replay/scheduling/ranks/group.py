@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenstore.files.private_paths import without_folders
+from goldenstore.replay.atb.shared_memory import own_shared_memory
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.options import ReplayOptions
 from goldenstore.replay.scheduling.ranks.worker import START_SECONDS, Ending, RankWorker, Seat
@@ -57,8 +58,8 @@ class Group:
         self._idle = False
         with contextlib.ExitStack() as held:
             meeting = str(Path(held.enter_context(tempfile.TemporaryDirectory(prefix="golden-ranks-")), "store"))
+            variables = {**threads.sharing_cores(self.size), **held.enter_context(own_shared_memory())}
             held.callback(self._stop_workers)
-            variables = threads.sharing_cores(self.size)
             for rank, spec in enumerate(specs):
                 opener = functools.partial(RankWorker, spec, options, Seat(rank, self.size, meeting))
                 self._workers.append(WorkerProcess(opener, variables))

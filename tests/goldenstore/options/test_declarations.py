@@ -55,7 +55,7 @@ def received(tmp_path, monkeypatch):
 
 def test_replay_bundle_has_a_keyword_for_each_option_and_for_no_other():
     keywords = set(inspect.signature(goldenstore.replay_bundle).parameters)
-    assert keywords - {"bundles", "select", "waivers"} == set(DECLARED) == set(EVERY_OPTION)
+    assert keywords - {"bundles", "select", "exclude", "waivers"} == set(DECLARED) == set(EVERY_OPTION)
 
 
 @pytest.mark.parametrize("given", [{}, EVERY_OPTION], ids=["defaults", "every option"])
