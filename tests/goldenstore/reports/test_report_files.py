@@ -88,7 +88,7 @@ def negations(path, **values):
 def test_diff_of_bundles(tmp_path):
     old, new = negations(tmp_path / "old.h5", a=1.0, b=2.0, c=3.0), negations(tmp_path / "new.h5", b=2.0, c=4.0, d=5.0)
     changes = json.loads(golden("diff", old, new, "--json", "-").stdout)["changes"]
-    assert [tuple(change.values()) for change in changes] == [
+    assert [(change["kind"], change["id"], change["detail"]) for change in changes] == [
         ("changed", "c", "input data, expectations"), ("added", "d", ""), ("removed", "a", ""),
     ]  # fmt: skip
 
