@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,7 +17,12 @@ from goldenstore.verdict.standards.standard import NamedStandard
 from goldenstore.verdict.standards.tolerance import Exactly
 from goldenstore.verdict.standards.torch_rule import within_tolerance
 
-_NAMED = {"exact": Exactly, "dual-l0": dual_l0, "dual-l1": dual_l1, "dual-l2": dual_l2}
+_NAMED: dict[str, Callable[[], NamedStandard]] = {
+    "exact": Exactly,
+    "dual-l0": dual_l0,
+    "dual-l1": dual_l1,
+    "dual-l2": dual_l2,
+}
 _HALVES = ("float16", "bfloat16", "complex32")
 
 
