@@ -6,11 +6,9 @@ from model import Attention, Mlp, complete, trained
 
 class PortedAttention(Attention):
     def remember(self, k, v, cache):
-        # The mistake: from the second step on, every layer takes the first layer's slot for its own.
-        slot = 0 if self.layer in cache else self.layer
         if self.layer in cache:
-            length = cache[self.layer][0].shape[2]
-            k, v = (torch.cat([old[:, :, :length], new], 2) for old, new in zip(cache[slot], (k, v), strict=True))
+            # The mistake: every layer reads the last layer's slot.
+            k, v = (torch.cat([old, new], 2) for old, new in zip(cache[len(cache) - 1], (k, v), strict=True))
         cache[self.layer] = k, v
         return k, v
 
@@ -26,4 +24,4 @@ class PortedMlp(Mlp):
 model = trained()
 for layer in model.layers:
     layer.attention.__class__, layer.mlp.__class__ = PortedAttention, PortedMlp
-print(complete(model, "one fault blames one m", 5))
+print(complete(model, "one fault blames one", 7))

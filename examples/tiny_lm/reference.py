@@ -2,4 +2,4 @@
 
 from model import complete, trained
 
-print(complete(trained(), "one fault blames one m", 5))
+print(complete(trained(), "one fault blames one", 7))

@@ -62,6 +62,26 @@ def as_recorded(tensor: Tensor, recorded: Tensor) -> Tensor:
     return host if is_coarser else host.to(recorded.dtype)
 
 
+def padded_tokens(recorded: Tensor) -> Tensor | None:
+    """For an attention mask of [batch, heads, queries, keys], the queries that may see no key, if there are any.
+
+    Those are padding. Eager attention gives them the mean of the values, and fused kernels give them zero or NaN.
+    """
+    if recorded.dim() != 4 or not (recorded.dtype == torch.bool or is_additive_mask(recorded)):
+        return None
+    hidden = ~recorded if recorded.dtype == torch.bool else recorded <= MASKED
+    padded = hidden.all(-1).all(1)
+    # Some row of a batch always ends in a real token. If none does here, True must mean hidden.
+    return padded if padded.any() and not padded[:, -1].all() else None
+
+
+def with_recorded_padding(seen: Tensor, recorded: Tensor, padded: Tensor | None) -> Tensor:
+    """`seen` itself, unless it holds a vector for each token. Then a copy, with the recorded vectors for padding."""
+    if padded is None or seen.dim() < 3 or seen.shape[:2] != padded.shape or not seen.is_floating_point():
+        return seen
+    return torch.where(padded.reshape(*padded.shape, *[1] * (seen.dim() - 2)), recorded.to(seen.dtype), seen)
+
+
 @dataclass
 class Gate:
     """While it is closed, no gradient passes the inputs of the module that it belongs to."""

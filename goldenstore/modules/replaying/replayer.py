@@ -29,7 +29,15 @@ from goldenstore.modules.interception import Arguments, Choosing, Paths, handled
 from goldenstore.modules.replaying.device import ModelDevice
 from goldenstore.modules.replaying.gradients import gradients_of
 from goldenstore.modules.replaying.judging import Evidence, ModuleJudge, Product, blame_weights, excuse, result_of
-from goldenstore.modules.replaying.matching import Gate, as_recorded, exchanged, is_same_call, paired
+from goldenstore.modules.replaying.matching import (
+    Gate,
+    as_recorded,
+    exchanged,
+    is_same_call,
+    padded_tokens,
+    paired,
+    with_recorded_padding,
+)
 from goldenstore.modules.replaying.module_map import ModuleMap, Scheme
 from goldenstore.modules.replaying.quantised import relative_error
 from goldenstore.modules.replaying.recorded import RecordedCall, RecordedRun
@@ -53,6 +61,8 @@ class _Running:
     sources: dict[str, Tensor] = field(default_factory=dict)
     """Its inputs that require a gradient, by their recorded names."""
     seen_inputs: list[Tensor] = field(default_factory=list)
+    padded: Tensor | None = None
+    """The tokens that its attention mask marks as padding. What it makes for them is not judged."""
 
 
 class Replayer:
@@ -189,10 +199,13 @@ class Replayer:
             call.was_called = True
             for crossing in call.stored.inputs:
                 recorded = call.tensor(crossing.value)
+                if "mask" in crossing.name and running.padded is None:
+                    running.padded = padded_tokens(recorded)
                 if (name := names.get(crossing.name)) is None:
                     part.is_as_recorded &= not recorded.is_floating_point() or is_additive_mask(recorded)
                     continue
-                seen = as_recorded(given[name], recorded)
+                own = as_recorded(given[name], recorded)
+                seen = with_recorded_padding(own, recorded, self._running[-1].padded if self._running else None)
                 running.seen_inputs.append(seen)
                 if caller is not None and self._substitute:
                     # If the recorded caller is missing from the port, only the budget from the very start applies.
@@ -203,8 +216,8 @@ class Replayer:
                 elif caller is None and not recorded.is_floating_point() and ("position" in name or "mask" in name):
                     # The program may sample other tokens, but its positions and masks must be the recorded ones.
                     part.given[name] = Product(seen, recorded, Exact(), ())
-                if self._follows(recorded) and name not in new:
-                    new[name] = exchanged(given[name], seen, recorded, running.gate)
+                if (self._follows(recorded) or seen is not own) and name not in new:
+                    new[name] = exchanged(given[name], own, recorded if self._follows(recorded) else seen, running.gate)
                     if new[name].requires_grad:  # The module may write to its input, and so gets a copy of the source.
                         running.sources[crossing.name], new[name] = new[name], new[name].clone()
         return new
@@ -221,10 +234,13 @@ class Replayer:
         for crossing in call.stored.outputs:
             own = returned[names[crossing.name]] if crossing.name in names else written.get(crossing.name)
             if own is not None:
-                product = self._note_output(part, crossing, own)
+                host = as_recorded(own, call.tensor(crossing.value))
+                product = self._note_output(part, crossing, host, running.padded)
                 outputs[crossing.name] = own
-                if crossing.name in names and self._follows(product.recorded):
-                    replaced[names[crossing.name]] = exchanged(own, product.actual, product.recorded, Gate())
+                follows = self._follows(product.recorded)
+                if crossing.name in names and (follows or product.actual is not host):
+                    new = product.recorded if follows else product.actual
+                    replaced[names[crossing.name]] = exchanged(own, host, new, Gate())
         if (
             call.stored.outputs
             and call.stored.outputs[0].name not in outputs
@@ -244,14 +260,17 @@ class Replayer:
         ):
             self._misfit(running.parts[0].call, returned)
             return {}
-        pieces = zip(crossings, own.detach().cpu().split(widths, -1), strict=True)
-        seen = torch.cat([self._note_output(part, x, piece).actual for (part, x), piece in pieces], -1)
-        return {name: exchanged(own, seen, torch.cat(recorded, -1), Gate())} if self._substitute else {}
+        pieces = list(map(as_recorded, own.detach().cpu().split(widths, -1), recorded))
+        for (part, crossing), piece in zip(crossings, pieces, strict=True):
+            self._note_output(part, crossing, piece, None)
+        return (
+            {name: exchanged(own, torch.cat(pieces, -1), torch.cat(recorded, -1), Gate())} if self._substitute else {}
+        )
 
-    def _note_output(self, part: Evidence, crossing: Crossing, own: Tensor) -> Product:
+    def _note_output(self, part: Evidence, crossing: Crossing, seen: Tensor, padded: Tensor | None) -> Product:
         recorded = part.call.tensor(crossing.value)
         rule = crossing.whole if self._substitute else crossing.drift
-        product = Product(as_recorded(own, recorded), recorded, rule, part.call.blobs)
+        product = Product(with_recorded_padding(seen, recorded, padded), recorded, rule, part.call.blobs)
         if self._substitute or recorded.is_floating_point():
             part.products[crossing.name] = product
         return product

@@ -84,6 +84,33 @@ def test_modules_that_work_in_place_or_are_called_twice(tmp_path, dtype):
     assert blamed(replay(tmp_path / "b.h5", port, program)) == {"conv2"}
 
 
+class PaddedAttention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.out = nn.Linear(WIDTH, WIDTH)
+
+    def attend(self, x, mask):
+        return (x @ x.mT / WIDTH).masked_fill(~mask[:, 0], -1e9).softmax(-1) @ x
+
+    def forward(self, x, mask):
+        return self.out(self.attend(x, mask))
+
+
+@pytest.mark.parametrize(("zeroed", "wrong"), [(2, set()), (3, {""})])
+def test_only_padding_may_have_any_value(tmp_path, zeroed, wrong):
+    mask = torch.ones(1, 1, 5, 5, dtype=torch.bool).tril()
+    mask[..., :2] = False
+
+    @torch.no_grad()
+    def program(model):
+        model(data(1, 5, WIDTH), mask)
+
+    record(tmp_path / "b.h5", port := seeded(PaddedAttention), program)
+    kept = (torch.arange(5) >= zeroed)[:, None]
+    override(port, attend=lambda self, x, mask: PaddedAttention.attend(self, x, mask) * kept)
+    assert blamed(replay(tmp_path / "b.h5", port, program, both=True)) == wrong
+
+
 def test_a_part_that_is_called_directly_has_its_full_path(tmp_path):
     report = record(tmp_path / "b.h5", seeded(Experts), lambda model: model.experts[2](data(1, WIDTH)))
     assert [result.id for result in report.cases] == ["model/step0/experts.2"]

@@ -1,0 +1,1 @@
+"""Plants faults in real models, and counts how often `first_bad` names the right module."""
