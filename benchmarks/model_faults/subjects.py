@@ -82,8 +82,8 @@ def whisper(count):
     def transcribe():
         heard, tokens, past = encoder(features), torch.tensor([[50258, 50259, 50359, 50363]]), None
         for _ in range(count):
-            result = model(encoder_outputs=heard, decoder_input_ids=tokens, past_key_values=past, use_cache=True)
-            tokens, past = result.logits[:, -1:].argmax(-1), result.past_key_values
+            result = model(encoder_outputs=heard, decoder_input_ids=tokens, cache=past, use_cache=True)
+            tokens, past = result.logits[:, -1:].argmax(-1), result.cache
 
     return model, transcribe
 

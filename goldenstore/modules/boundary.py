@@ -26,16 +26,15 @@ def handed_name(child_key: str, input_name: str) -> str:
 
 def named_arguments(module: Module, arguments: Arguments) -> dict[str, Any]:
     """Each argument under the name of its parameter, whether it was given by position or by keyword."""
-    names = _positional_names(type(unwrapped(module)))
+    forward = inspect.getattr_static(type(unwrapped(module)), "forward")
+    names = _positional_names(forward) if inspect.isfunction(forward) else []
     positional = {names[at] if at < len(names) else f"args.{at}": x for at, x in enumerate(arguments[0])}
     return positional | arguments[1]
 
 
 @functools.cache
-def _positional_names(kind: type[Module]) -> list[str]:
-    if isinstance(inspect.getattr_static(kind, "forward"), staticmethod) or not inspect.isfunction(kind.forward):
-        return []
-    parameters = list(inspect.signature(kind.forward).parameters.values())[1:]
+def _positional_names(forward: Callable[..., Any]) -> list[str]:
+    parameters = list(inspect.signature(forward).parameters.values())[1:]
     return [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
 
 

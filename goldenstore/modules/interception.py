@@ -45,11 +45,11 @@ def handled_by(handler: Handler | None) -> Iterator[None]:
     """Gives the module calls in the block to `handler`, which usually ends in `run`. With None, they run unseen."""
     global _handler
     outer, outer_call = _handler, Module.__call__
-    _handler, Module.__call__ = handler, _call  # type: ignore[assignment, unused-ignore]
+    _handler, Module.__call__ = handler, _call  # type: ignore[method-assign]
     try:
         yield
     finally:
-        _handler, Module.__call__ = outer, outer_call
+        _handler, Module.__call__ = outer, outer_call  # type: ignore[method-assign]
 
 
 def run(module: Module, arguments: Arguments) -> Any:

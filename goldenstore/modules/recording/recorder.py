@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -99,7 +100,9 @@ class Recorder:
             torch.inference_mode(False),
             torch.no_grad(),
             torch.autocast("cpu", enabled=False),
+            warnings.catch_warnings(),
         ):
+            warnings.simplefilter("ignore")  # The program has given its warnings once already.
             # The step is packed first, so that an interruption of its analysis does not leave half of it in the bundle.
             packed = [pack_case(x) if isinstance(x, Recording) else x for x in outcomes]
         self.has_whole_steps = False

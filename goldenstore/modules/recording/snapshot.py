@@ -7,7 +7,6 @@ and torch's modes. Parameters are shared, not copied. Global variables are not c
 import contextlib
 import copy
 import enum
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -74,6 +73,12 @@ def _attributes(attributes: dict[str, Any], copy_tensor: Callable[[Tensor], Tens
     return {name: x if name in _TORCHS_OWN else copied(x, copy_tensor, memo) for name, x in attributes.items()}
 
 
+def _autocast_dtype() -> torch.dtype | None:
+    if hasattr(torch, "get_autocast_dtype"):
+        return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
+    return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None  # Before torch 2.4.
+
+
 class Snapshot:
     def __init__(self, module: Module, arguments: Arguments, freeze: Freezer) -> None:
         memo: dict[int, Any] = {}
@@ -82,9 +87,7 @@ class Snapshot:
         self.tensors = [x for x in memo.values() if isinstance(x, Tensor)]
         self.random_state = torch.get_rng_state()
         self._grad_enabled = torch.is_grad_enabled()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # torch 2.1 has only these two, which later releases call deprecated.
-            self._autocast = torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+        self._autocast = _autocast_dtype()
 
     @contextlib.contextmanager
     def restored(self, descendants: bool) -> Iterator[tuple[Arguments, list[tuple[Tensor, Tensor]]]]:

@@ -19,6 +19,7 @@ from goldenstore.modules.replaying.recorded import RecordedCall
 from goldenstore.modules.replaying.weights import State
 from goldenstore.verdict.judge import Judge
 from goldenstore.verdict.judging import Judging
+from goldenstore.verdict.output_facts import add_output_facts
 
 
 class Product(NamedTuple):
@@ -111,6 +112,7 @@ class ModuleJudge:
         if len(verdict.standards) > 1:
             result.standards = verdict.standards
         verdict.note_widening(result)
+        add_output_facts(result, program, blobs, seen)
         return result
 
 

@@ -58,7 +58,7 @@ class ModuleMap:
 
     def require_used(self, recorded: Collection[str]) -> None:
         """Raises `SourceError` for a path that names no recorded module, since it would silently do nothing."""
-        entries = [*self._renamed, *self._merged, *self._quantised]
+        entries: list[tuple[_Pattern, object]] = [*self._renamed, *(x[:2] for x in self._merged), *self._quantised]
         for pattern in [*(entry[0] for entry in entries), *self._ignored]:
             if not any(pattern.match(path, inside=True) for path in recorded):
                 raise SourceError(
