@@ -30,7 +30,7 @@ def test_the_tutorial(tmp_path):
             assert done.returncode == line.endswith("# exits 1"), f"{line}\n{printed}"
 
     report = json.loads((work / "report.json").read_text())
-    assert report["first_bad"]["module"] == "layers.1.attention"
-    assert {case["module"] for case in report["cases"] if case["status"] == "failed"} == {"layers.1.attention"}
+    assert report["first_bad"]["module"] == "layers.0.attention"
+    assert {case["module"] for case in report["cases"] if case["status"] == "failed"} == {"layers.0.attention"}
     last = report["cases"][-1]
     assert last["module"] == "" and last["drift"] > 3 * last["honest_drift"]
