@@ -151,7 +151,7 @@ def test_a_run_leads_with_its_first_fault_and_has_a_module_tree_and_curves(show)
             results.append(Result(f"{step}/{module}", "module", status, "", outputs=outputs, **where))
     page = show(Report("replay", results))
     assert page.inner_text(".first b") == "layers.1.mlp, step 1"
-    assert page.locator("#tree .id").all_inner_texts() == ["(model)", "embed", "layers", "1", "mlp", "12"]
+    assert page.locator("#tree .id").all_inner_texts() == ["(model)", "embed", "layers", "1", "mlp", "12", "mlp"]
     assert page.locator("circle.bad title").all_text_contents() == ["layers.1, step 1: 30", "layers.1, step 1: 0.003"]
     page.click("#tree [title='layers.1'] button")
     assert ids(page) == ["1/layers.1.mlp", "0/layers.1.mlp", "0/layers.1", "1/layers.1"]
