@@ -12,10 +12,16 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.recorders.calibration.call import tensors_in
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED
-from goldenstore.recorders.calibration.tracing.tracer import ACTIVE_TRACER
+from goldenstore.recorders.calibration.tracing.tracer import ACTIVE_TRACER, Tracer
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_is_compiling = getattr(torch.compiler, "is_compiling", lambda: False)  # torch 2.1 lacks it.
+
+
+def _active_tracer() -> Tracer | None:
+    """torch.compile cannot trace the look-up, and a reference that it compiles is not being analysed."""
+    return None if _is_compiling() else ACTIVE_TRACER.get()
 
 
 def unspecified(tensor: Tensor, where: Tensor | None = None) -> Tensor:
@@ -34,7 +40,7 @@ def unspecified(tensor: Tensor, where: Tensor | None = None) -> Tensor:
             goldenstore.unspecified(output[count:])
             return output
     """
-    if (tracer := ACTIVE_TRACER.get()) is not None:
+    if (tracer := _active_tracer()) is not None:
         with _disable_current_modes():
             estimate = tracer.shadows.read(tensor, tracer.precision.output)
             variance = torch.zeros(tensor.shape, dtype=torch.float64)
@@ -50,7 +56,7 @@ def in_float32(*, gradient: bool = True) -> contextlib.AbstractContextManager[No
     Inside it, only an explicit cast rounds to 16 bits. Pass `gradient=False` if the backward kernel rounds in places
     that the forward one does not, as attention's does. The gradient may then round at every step.
     """
-    tracer = ACTIVE_TRACER.get()
+    tracer = _active_tracer()
     return contextlib.nullcontext() if tracer is None else tracer.precision.fused(gradient)
 
 
@@ -63,7 +69,7 @@ def computed_in_float32(
     def fused(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         with in_float32(gradient=gradient):
             result = reference(*args, **kwargs)
-        if (tracer := ACTIVE_TRACER.get()) is not None:
+        if (tracer := _active_tracer()) is not None:
             for tensor in tensors_in(result):
                 tracer.round_result(tensor)
         return result

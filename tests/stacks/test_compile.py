@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 
+from goldenstore.recorders.references import all_references
 from goldenstore.replay.compiling import CompiledOperators, find_backend
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.replay.devices.cpu import CpuDevice
@@ -56,3 +57,9 @@ def test_a_step_that_ran_eagerly_does_not_pass(recordings, monkeypatch):
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
     result = replayed(recordings[0], find_backend("eager"))
     assert (result.status, "no compiled graph ran" in result.reason) == ("error", True)
+
+
+def test_the_reference_of_a_float32_stage_is_one_graph():
+    reference, x = all_references()["torch_npu.npu_rotary_mul"], torch.ones(1, 2, 1, 4)
+    compiled = torch.compile(lambda *args: reference(*args), backend="eager", fullgraph=True)
+    assert torch.equal(compiled(x, x, x), reference(x, x, x))
