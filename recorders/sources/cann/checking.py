@@ -86,7 +86,8 @@ def _on_single_elements(call: Call) -> list[torch.Tensor] | None:
 @functools.cache
 def _is_elementwise(op: str) -> bool:
     name = short_name(op)
-    if name.endswith("_") or op.startswith("torch.Tensor."):
+    # torch tags `equal` as pointwise, although it gives one boolean.
+    if name == "equal" or name.endswith("_") or op.startswith("torch.Tensor."):
         return False
     packet = getattr(torch.ops.aten, name, None)
     usual = getattr(packet, "Tensor", None) or getattr(packet, "default", None)

@@ -104,6 +104,11 @@ def test_inputs_that_are_meant_to_be_refused_are_not_repaired(tmp_path):
     )
 
 
+def test_check_takes_a_call_that_returns_no_tensor(tmp_path):
+    (result,) = check([str(atk(tmp_path, "Equal", tensor([2]), tensor([2])))])[0].cases
+    assert result.status == "ok"
+
+
 def test_a_backward_operator_is_reached_through_its_forward_call(tmp_path):
     recording = only(atk(tmp_path, "LogSigmoidBackward", tensor([6], values=2), tensor([6]), tensor([1])))
     torch.testing.assert_close(expected_of(recording)[0], 2 * torch.sigmoid(-inputs_of(recording)[0].double()))
