@@ -45,7 +45,7 @@ def test_the_wheel_takes_one_hot():
         inputs = [torch.tensor(values).to(device.device) for values in ([2, 0], [1], [0])]
         facts = [{"name": name, "format": 2, "host": False} for name in ("x", "one", "zero")]
         output = {"name": "y", "dtype": "int64", "shape": [2, 5], "format": 2, "alias": None}
-        described = {"inputs": facts, "outputs": [output], "last_stage": None}
+        described = {"soc": "Ascend910B", "inputs": facts, "outputs": [output], "last_stage": None}
         result = device.operator("atb.OnehotOperation")(*inputs, axis=-1, depth=5, atb=described)
     assert (result.shape, result.dtype) == ((2, 5), torch.int64)
 
