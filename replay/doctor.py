@@ -162,7 +162,8 @@ class _Prober(contextlib.AbstractContextManager["_Prober"]):
         from goldenstore.replay.devices.npu import NpuDevice
 
         try:
-            with NpuDevice(spec) as device:
+            device = NpuDevice(spec)
+            with device:
                 for module in self._imports:
                     load_module(module)
                 return diagnose_card(device)

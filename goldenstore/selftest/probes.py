@@ -57,7 +57,7 @@ class _SubnormalCall(NamedTuple):
 
 def _subnormal_calls(op: str, tiny: float) -> list[_SubnormalCall]:
     """Calls of one operator around the subnormal number `tiny`, which is half the smallest normal one."""
-    calls = {
+    calls: dict[str, list[tuple[tuple[float, ...], float, float]]] = {
         "add": [((tiny, 2 * tiny), 3 * tiny, 2 * tiny), ((3 * tiny, -2 * tiny), tiny, 0.0)],
         "mul": [((tiny, 4.0), 4 * tiny, 0.0), ((4 * tiny, 0.25), tiny, 0.0)],
         "exp": [((math.log(tiny),), tiny, 0.0)],
