@@ -2,7 +2,7 @@
 
 python -m benchmarks.model_faults [MODEL ...] [--tokens N] [--sample N] [--honest NAME,...] [--keep DIR]
 
-Needs transformers 5.27 or later, and downloads the models. Prints Markdown tables, and exits with 1 when a target is missed.
+Needs transformers 5.27 or later, and downloads the models. Prints Markdown tables, and exits with 1 on a missed target.
 """
 
 import argparse
