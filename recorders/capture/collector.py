@@ -168,7 +168,7 @@ class Collector:
                 return _REPEATED
             self._require_room(_size(inputs), wanted)
             wanted.saved = SavedCall(*call_program(call.op, call.args, call.kwargs, inputs))
-            wanted.origins = self._provenance and self._provenance.origins(inputs)
+            wanted.origins = self._provenance.origins(inputs) if self._provenance else None
         except Unsupported as lack:
             wanted.saved = str(lack)
         except Exception as error:  # Whatever goes wrong here, the program goes on.

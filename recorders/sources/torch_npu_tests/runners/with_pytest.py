@@ -127,7 +127,7 @@ class _Session:
         if isinstance(error, pytest.FixtureLookupError):
             return Unsupported("; ".join([f"there is no fixture '{error.argname}'", *self._left_out]))
         if isinstance(error, pytest.skip.Exception):
-            return unittest.SkipTest(error.msg).with_traceback(error.__traceback__)
+            return unittest.SkipTest(error.msg or "").with_traceback(error.__traceback__)
         if isinstance(error, pytest.fail.Exception):
             return AssertionError(error.msg).with_traceback(error.__traceback__)
         return error
