@@ -1,6 +1,9 @@
 """Gives random access to a remote file through range requests, even if the server limits how long a range may be."""
 
+import contextlib
+import gc
 import io
+from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
 from goldenstore.errors import TransferError
@@ -26,6 +29,22 @@ def open_ranged(remote: Remote) -> BinaryIO | None:
     return cast(BinaryIO, _RangedFile(remote, file, size))
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Avoids a deadlock with the thread in which fsspec does its requests.
+
+    h5py holds its global lock while it waits for a read. If the collector ran in that other thread and found an old
+    h5py object, freeing it would wait for the same lock, and the read would never end.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _RangedFile(io.RawIOBase):
     """A file whose reads are complete or raise `TransferError`. A bundle's reader would take a short one for damage."""
 
@@ -41,7 +60,7 @@ class _RangedFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         wanted, filled = min(len(buffer), self._size - self.tell()), 0
-        with self._remote.errors_named("read"):
+        with self._remote.errors_named("read"), _without_garbage_collection():
             while filled < wanted:
                 content = self._read_some(wanted - filled)
                 buffer[filled : filled + len(content)] = content

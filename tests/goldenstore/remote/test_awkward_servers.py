@@ -1,9 +1,12 @@
 """A whole bundle arrives from a server with odd habits, and replaces only what `pull` may replace."""
 
+import gc
+
 import pytest
 import torch
 
 from goldenstore.bundle import BundleWriter, Manifest
+from goldenstore.remote.ranged import _RangedFile
 from tests.servers import FileServer
 from tests.support import golden, record_call
 
@@ -61,3 +64,10 @@ def test_pull_replaces_saved_failures_only_by_force(tmp_path, server):
     assert (golden("pull", server.bundle, "-o", failures).exit_code, failures.read_bytes()) == (2, before)
     assert golden("pull", server.bundle, "-o", failures, "--force").exit_code == 0
     assert (failures.read_bytes(), list(tmp_path.glob(".*.download"))) == (server.content, [])
+
+
+def test_no_garbage_is_collected_while_a_read_holds_h5pys_lock(server, monkeypatch):
+    collecting, read_some = set(), _RangedFile._read_some
+    monkeypatch.setattr(_RangedFile, "_read_some", lambda *args: collecting.add(gc.isenabled()) or read_some(*args))
+    assert golden("verify", server.bundle).exit_code == 0
+    assert (collecting, gc.isenabled()) == ({False}, True)
