@@ -26,8 +26,12 @@ META_DIFFERS = {
 The references follow the device code, since that is what a replay runs.
 """
 
-META_FAILS = {"npu_top_k_top_p/p-alone"}
-"""That Meta kernel has no default for `k`."""
+META_FAILS = {
+    "npu_top_k_top_p/p-alone",
+    "npu_grouped_matmul_swiglu_quant_v2/experts[groups=totals]",
+    "npu_grouped_matmul_swiglu_quant_v2/experts[groups=counts]",
+}
+"""The first Meta kernel has no default for `k`. The other takes `dequant_dtype=0`, CANN's float32, for uint8."""
 
 
 def overload(op):
