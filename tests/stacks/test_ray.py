@@ -16,7 +16,8 @@ from goldenstore.cluster.connection import LOOPBACK_VARIABLES, without_api_serve
 from goldenstore.cluster.replay_node import _assigned_cards
 from goldenstore.cluster.tasks import _entry
 from goldenstore.recorders.pipeline.journal import Journal
-from goldenstore.recorders.sources.atb.casefile import with_cells, write_rows
+from goldenstore.recorders.references.atb.rules.cells import with_cells
+from goldenstore.recorders.sources.atb.casefile import write_rows
 from tests.recorders.references.atb.rows import record_row, written_row
 from tests.support import ROOT, golden, golden_process, record_suite, write, write_bundle
 
