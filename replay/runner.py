@@ -273,11 +273,7 @@ class CaseRunner:
             self.first_outputs = self.first_outputs or (seen if self.keeps_outputs else None)
             with contextlib.suppress(MemoryError):  # The case keeps its verdict without them.
                 add_output_facts(result, program, blobs, seen)
-        if verdict.diagnosis:
-            result.headline, result.diagnosis = verdict.headline, verdict.diagnosis
-        if len(verdict.standards) > 1:
-            result.standards = verdict.standards
-        verdict.note_widening(result)
+        verdict.add_details(result)
         if seen.mode:
             result.notes["mode"] = f"judged with {seen.mode} operands in matrix products"
         return result

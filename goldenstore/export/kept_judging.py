@@ -54,11 +54,7 @@ def judge_kept(recording: Recording, judge: Judge) -> Result:
     verdict = judge.verdict(case, program, blobs, seen)
     result.status, result.reason = verdict.status, verdict.reason or verdict.doubt
     result.outputs = tuple(verdict.findings)
-    if verdict.diagnosis:
-        result.headline, result.diagnosis = verdict.headline, verdict.diagnosis
-    if len(verdict.standards) > 1:
-        result.standards = verdict.standards
-    verdict.note_widening(result)
+    verdict.add_details(result)
     add_output_facts(result, program, blobs, seen)
     if seen.mode:
         result.notes["mode"] = f"judged with {seen.mode} operands in matrix products"

@@ -50,6 +50,14 @@ class Verdict:
             return "failed"
         return "inconclusive" if self.doubt else "passed"
 
+    def add_details(self, result: Result) -> None:
+        """Gives a result this verdict's diagnosis, the answer of each standard, and any widening of the budget."""
+        if self.diagnosis:
+            result.headline, result.diagnosis = self.headline, self.diagnosis
+        if len(self.standards) > 1:
+            result.standards = self.standards
+        self.note_widening(result)
+
     def note_widening(self, result: Result) -> None:
         """Tags a result whose budget was widened, so that its pass is not taken for an ordinary one."""
         if self.widened and "widened" not in result.notes:

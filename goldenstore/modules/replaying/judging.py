@@ -107,11 +107,7 @@ class ModuleJudge:
         verdict = self._judge.verdict(replace(call.case, programs=(program,)), program, blobs, seen)
         result = result_of(call, verdict.status, verdict.reason or verdict.doubt)
         result.outputs = tuple(verdict.findings)
-        if verdict.diagnosis:
-            result.headline, result.diagnosis = verdict.headline, verdict.diagnosis
-        if len(verdict.standards) > 1:
-            result.standards = verdict.standards
-        verdict.note_widening(result)
+        verdict.add_details(result)
         add_output_facts(result, program, blobs, seen)
         return result
 
