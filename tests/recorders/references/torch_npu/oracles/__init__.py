@@ -5,11 +5,12 @@ built-in suites. It returns quantised values before their rounding and packing. 
 not define: None for a whole result, too few rows for a tail, NaN for single elements.
 """
 
-from tests.recorders.references.torch_npu.oracles import attention, movement, products, serving, vectors
+import importlib
+import pkgutil
 
 ORACLES = {
     f"torch_npu.{name}": function
-    for module in (attention, movement, products, serving, vectors)
-    for name, function in vars(module).items()
+    for module in pkgutil.iter_modules(__path__)
+    for name, function in vars(importlib.import_module(f"{__name__}.{module.name}")).items()
     if name.startswith(("npu_", "_npu_", "scatter_update"))
 }
