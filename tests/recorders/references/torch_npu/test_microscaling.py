@@ -5,7 +5,7 @@ import torch
 
 from goldenstore.errors import Unsupported
 from goldenstore.recorders.references.torch_npu.block_quantisation import npu_dynamic_mx_quant
-from tests.recorders.references.torch_npu.oracles import serving
+from tests.recorders.references.torch_npu.oracles import quantisers
 from tests.support import record_call, replay_case
 
 # Every bfloat16 significand, in a block's top binade and in lower ones, down to where float8 underflows.
@@ -23,7 +23,7 @@ VALUES = torch.cat((BLOCKS, -BLOCKS, torch.zeros(1, 32), torch.full((1, 32), 1.7
 )
 def test_every_code_is_the_oracles(dst_type, options):
     ours = npu_dynamic_mx_quant(VALUES, dst_type=dst_type, **options)
-    theirs = serving.npu_dynamic_mx_quant(VALUES.double(), dst_type=dst_type, **options)
+    theirs = quantisers.npu_dynamic_mx_quant(VALUES.double(), dst_type=dst_type, **options)
     assert [x.double().tolist() for x in ours] == [x.tolist() for x in theirs]
 
 

@@ -100,3 +100,8 @@ def npu_grouped_matmul_swiglu_quant(x, weight, group_list, weight_scale, x_scale
     used = [x_scale[: group_list[-1]]]
     y = npu_grouped_matmul([x], [weight], group_list, scale=[weight_scale], per_token_scale=used)
     return *per_token(npu_swiglu(y)), None
+
+
+def npu_grouped_matmul_swiglu_quant_v2(x, weight, weight_scale, x_scale, group_list, group_list_type, dequant_dtype):
+    ends = [int(sum(group_list[: n + 1])) for n in range(len(group_list))] if group_list_type else group_list
+    return npu_grouped_matmul_swiglu_quant(x, *weight, torch.as_tensor(ends), *weight_scale, x_scale)[:2]
