@@ -18,12 +18,12 @@ from goldenstore.execution.operators import Operators
 from goldenstore.execution.tensors import to_blob
 from goldenstore.files.private_paths import without_folders
 from goldenstore.model.case import Blob, Case, FreshBlobs, Program, Recording
-from goldenstore.model.edge_families import families_of, split_edge_id
 from goldenstore.model.result import PASSING_STATUSES, Diagnosis, Finding, Result, Status
 from goldenstore.model.testable import can_fail
 from goldenstore.replay.devices import Device, NotOnDevice
 from goldenstore.replay.devices.base import program_bytes
 from goldenstore.replay.guards import GUARDED, guarded_variants
+from goldenstore.replay.watching.rehearsed_cases import may_rehearse
 from goldenstore.replay.watching.replacements import ReplacedOperators
 from goldenstore.replay.watching.source_lines import describe_line, raised_at
 from goldenstore.replay.watching.watch import Watch
@@ -31,7 +31,6 @@ from goldenstore.verdict import is_deterministic
 from goldenstore.verdict.judge import Judge
 from goldenstore.verdict.output_facts import add_output_facts
 
-_REHEARSED_BYTES = 256 << 10
 _NOT_RESIZABLE = "not resizable"
 _NOT_REACHED = "it reached none of the kernels that --import put in the place of torch's, so only torch's own ran"
 _CACHED = "other data in the same memory gave the same bits, as when a kernel caches by shape or pointer"
@@ -172,7 +171,8 @@ class CaseRunner:
         if isinstance(operators, ReplacedOperators):
             operators.replacements.reached.clear()
         if operators.kernels and any(map(operators.has_kernel_for, program.steps)):
-            seen = self._watched(case, program, blobs, is_first_run and self._may_rehearse(case, program))
+            rehearses = is_first_run and may_rehearse(case, program, operators.has_kernel_for)
+            seen = self._watched(case, program, blobs, rehearses)
         else:
             seen = self._observe(case, program, blobs)
         if isinstance(operators, ReplacedOperators) and isinstance(seen, Observation):
@@ -180,18 +180,6 @@ class CaseRunner:
             if not (seen.reached or seen.faulted or operators.calls_users_own(program)):
                 return _result(case, "skipped", _NOT_REACHED)
         return seen
-
-    def _may_rehearse(self, case: Case, program: Program) -> bool:
-        if len(case.programs) > 1 or program.raises or program_bytes(program) > _REHEARSED_BYTES:
-            return False
-        # A rehearsal would hide a fault of a shape's first call, such as an autotuner that adds to its output once for
-        # each configuration. The edge cases that only change a size are left to find those.
-        edge = split_edge_id(case.id.removesuffix("/shrunk"))
-        if edge and families_of(edge[1]) == {"sizes"}:
-            return False
-        # Autograd refuses a backward through a step whose tensors the rehearsal of a later step has written to.
-        has_gradients = any(view.requires_grad for view in program.views)
-        return not (has_gradients and any(map(self._operators.has_kernel_for, program.steps[1:])))
 
     def _watched(
         self, case: Case, program: Program, blobs: Sequence[Blob], rehearses: bool, guards: bool = True
@@ -209,7 +197,7 @@ class CaseRunner:
         if guards and seen.error and _NOT_RESIZABLE in str(seen.error) and len(case.programs) == 1:
             # The kernel enlarges a tensor of its own, which guard cells prevent.
             return self._watched(case, program, blobs, rehearses, guards=False)
-        seen.repeated_rehearsal = watch.repeated_rehearsal
+        seen.repeated_rehearsal, seen.first_call_fault = watch.repeated_rehearsal, watch.first_call_fault
         return seen
 
     def _observe(self, case: Case, program: Program, blobs: Sequence[Blob]) -> Observation | Result:
@@ -234,7 +222,10 @@ class CaseRunner:
         result = self._judged(case, program, blobs, seen)
         if seen.reached:
             result.notes["reached"] = ", ".join(seen.reached)
-        if seen.repeated_rehearsal and result.status == "failed":
+        if seen.first_call_fault and result.status in PASSING_STATUSES:
+            result = _result(case, "failed", seen.first_call_fault)
+            result.outputs = (Finding("first call", "unstable"),)
+        elif seen.repeated_rehearsal and result.status == "failed":
             result.notes["cached"] = result.diagnosis = _CACHED
             result.headline = result.short_reason()
             result.reason = f"{result.headline}. Diagnosis: {_CACHED}"

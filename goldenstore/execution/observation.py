@@ -41,6 +41,8 @@ class Observation:
     """The kernels of an imported library that ran in the place of torch's."""
     repeated_rehearsal: bool = False
     """A user's kernel gave the same result as it had just given for other data in the same memory."""
+    first_call_fault: str = ""
+    """How the first call of a user's kernel with these shapes differed from its later ones, if it did."""
 
     def tensor(self, of: Input | Output) -> torch.Tensor | None:
         """The observed value of an input or output. It is None where the operator returned no tensor."""

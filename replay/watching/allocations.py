@@ -27,6 +27,9 @@ _INITIALISED = frozenset({
     torch.Tensor.new_zeros, torch.Tensor.new_ones, torch.Tensor.new_full, torch.Tensor.clone,
 })  # fmt: skip
 
+ALLOCATED = "that it allocated"
+"""These words are in the reason of every case that failed for a write to guard cells."""
+
 _GUARD_BYTE = b"\x5a"
 _MARGIN_BYTES = 4096  # A multiple of every allocator's alignment, and room for a whole block of most kernels.
 # Guarded memory is kept until the case ends. Past these limits, the oldest is checked and released early.
@@ -67,11 +70,11 @@ class GuardedTensor:
             (self._bits[self._stop :], "past the end"),
             (self._bits[: self._start], "before the start"),
         ):
-            changed = cells.cpu().numpy() != self._pattern
+            changed = cells.cpu() != self._pattern
             if changed.any():
                 count = int(changed.reshape(len(changed), -1).any(1).sum())
                 dtype = str(self.memory.dtype).removeprefix("torch.")
-                tensor = f"the {dtype}[{','.join(map(str, self._shape))}] that it allocated"
+                tensor = f"the {dtype}[{','.join(map(str, self._shape))}] {ALLOCATED}"
                 place = f" at {describe_line(self._place)}" if self._place else ""
                 return f"the kernel wrote {count:,} element{'s' * (count > 1)} {side} of {tensor}{place}"
         return ""

@@ -9,7 +9,8 @@ from typing import Any
 from goldenstore.execution.allow_list import Operator
 from goldenstore.execution.trees import leaves
 from goldenstore.replay.watching.allocations import Allocations
-from goldenstore.replay.watching.rehearsal import rehearse, repeats
+from goldenstore.replay.watching.first_calls import first_call_fault, signature
+from goldenstore.replay.watching.rehearsal import Rehearsal, repeats
 
 _CURRENT: ContextVar["Watch | None"] = ContextVar("watch", default=None)
 
@@ -27,6 +28,8 @@ class Watch:
         self._rehearses = rehearses
         self.repeated_rehearsal = False
         """Whether a kernel gave the same result for the recorded data as for the disturbed data."""
+        self.first_call_fault = ""
+        """How a kernel's first call with some shapes differed from its later ones, if it did."""
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
@@ -37,11 +40,20 @@ class Watch:
         finally:
             _CURRENT.reset(token)
 
-    def call(self, kernel: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, kernel: Operator, args: tuple[Any, ...], kwargs: dict[str, Any], called: set[int]) -> Any:
+        """Calls a kernel. `called` holds the signatures of its earlier calls in this process, and gains this one's."""
         allocating = functools.partial(self._allocating, kernel)
-        rehearsed = rehearse(allocating, args, kwargs) if self._rehearses else []
+        key = signature(args, kwargs)
+        is_first = key not in called
+        called.add(key)
+        if not self._rehearses or not (rehearsal := Rehearsal(allocating, args, kwargs)).is_possible:
+            return allocating(*args, **kwargs)
+        with rehearsal:
+            trial = rehearsal.call()
+            if is_first:
+                self.first_call_fault = self.first_call_fault or first_call_fault(trial, rehearsal.call)
         result = allocating(*args, **kwargs)
-        self.repeated_rehearsal |= repeats(rehearsed, result)
+        self.repeated_rehearsal |= repeats(trial, result)
         return result
 
     def _allocating(self, kernel: Operator, /, *args: Any, **kwargs: Any) -> Any:
@@ -53,10 +65,11 @@ class Watch:
 
 def watched(kernel: Operator) -> Operator:
     """Wraps a user's kernel so that it runs under the current watch. With none, as when it is timed, it runs bare."""
+    called: set[int] = set()
 
     @functools.wraps(kernel)
     def call(*args: Any, **kwargs: Any) -> Any:
         watch = _CURRENT.get()
-        return watch.call(kernel, args, kwargs) if watch else kernel(*args, **kwargs)
+        return watch.call(kernel, args, kwargs, called) if watch else kernel(*args, **kwargs)
 
     return call

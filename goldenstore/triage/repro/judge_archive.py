@@ -20,6 +20,8 @@ from goldenstore.verdict import BUILT_IN_STANDARDS
 PACKAGE = "golden_judge"
 """What the package `goldenstore` is called in the archive."""
 ENTRY = "goldenstore.triage.repro.carried.outcome"
+WATCH = "goldenstore.replay.watching.watch"
+"""The checks of a user's kernel, which a script needs beside the judge."""
 
 _STAND_INS = "goldenstore.triage.repro.carried.stand_ins"
 _LIBRARIES = "msgspec|numpy|xxhash"
@@ -57,7 +59,7 @@ def renamed(source: str) -> str:
 def judge_sources() -> dict[str, str]:
     """The source of each module that goes into the archive. Raises `ImportError` if one needs another library."""
     sources: dict[str, str] = {}
-    waiting = [ENTRY, *(target.partition(":")[0] for target in BUILT_IN_STANDARDS.values())]
+    waiting = [ENTRY, WATCH, *(target.partition(":")[0] for target in BUILT_IN_STANDARDS.values())]
     while waiting:
         module = waiting.pop()
         if module in sources:

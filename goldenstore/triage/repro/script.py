@@ -11,18 +11,20 @@ import torch
 from goldenstore.errors import Unsupported, UsageError
 from goldenstore.execution.npu_options import OPTIONS, needs_internal_formats, option_text, pinned_settings
 from goldenstore.files.private_paths import without_folders
-from goldenstore.model.case import Program, Recording
+from goldenstore.model.case import Case, Program, Recording
 from goldenstore.model.dtypes import tensor_bytes
 from goldenstore.model.result import BAD_STATUSES, Result
 from goldenstore.model.settings import canonical_settings
 from goldenstore.recorders.references import all_references
 from goldenstore.replay.devices import DeviceSpec, parse_devices
 from goldenstore.replay.options import ReplayOptions
+from goldenstore.replay.watching.allocations import ALLOCATED
+from goldenstore.replay.watching.rehearsed_cases import may_rehearse
 from goldenstore.triage.repro import script_functions
 from goldenstore.triage.repro.calls import input_lines, memory_name, step_lines
 from goldenstore.triage.repro.data_file import data_file, script_standard
 from goldenstore.triage.repro.folder import fill_folder
-from goldenstore.triage.repro.judge_archive import ENTRY, judge_archive, renamed
+from goldenstore.triage.repro.judge_archive import ENTRY, WATCH, judge_archive, renamed
 from goldenstore.triage.repro.kernel_files import KernelFiles
 
 _TEMPLATE = '''\
@@ -45,7 +47,7 @@ KERNEL_FILES = {kernel_files!r}
 HERE = Path(__file__).resolve().parent
 
 sys.path.append(str(HERE / "judge.zip"))
-from {judge} import leaves, outcome
+from {judge} import leaves, outcome{watch}
 
 
 def run(data, device, originals):
@@ -103,6 +105,7 @@ def write_repro(
     script = _TEMPLATE.format(
         header="\n".join(_header(recording, options, result, environment)),
         judge=renamed(ENTRY),
+        watch=f"\nfrom {renamed(WATCH)} import Watch, watched" if options.kernels and not options.compile else "",
         imports="\n".join(_imports(functions, spec)),
         device=str(DeviceSpec(spec.kind, "0" if spec.place == "all" else spec.place)),
         kernel_files=files.loaded,
@@ -124,11 +127,16 @@ def _imports(functions: str, spec: DeviceSpec) -> list[str]:
     return [*(f"import {name}" for name in sorted([*modules, "sys"])), "from pathlib import Path", "", *of_torch]
 
 
+def _failure(case: Case, result: Result | None) -> str:
+    """The reason from this host's replay, or else the one that was saved with the case."""
+    return result.reason if result and result.status in BAD_STATUSES else case.notes.get("failure", "")
+
+
 def _header(
     recording: Recording, options: ReplayOptions, result: Result | None, environment: Mapping[str, str]
 ) -> Iterator[str]:
     case = recording.case
-    failure = result.reason if result and result.status in BAD_STATUSES else case.notes.get("failure")
+    failure = _failure(case, result)
     asked, standard = options.judging.names[0], script_standard(options.judging)
     instead = "" if standard == asked else f" in the place of the plug-in {asked}"
     facts = {
@@ -170,7 +178,8 @@ def _body(
         if not function.isidentifier():
             raise UsageError(f"'{target}' should have the form FILE.py:FUNC")
         kernels[op] = f"kernel_{number}"
-        yield f"kernel_{number} = {files.importing(location)}.{function}  # In the place of {op!r}"
+        kernel = f"{files.importing(location)}.{function}"
+        yield f"kernel_{number} = {kernel if options.compile else f'watched({kernel})'}  # In the place of {op!r}"
     yield from input_lines(program, blobs, data, spec.kind == "npu")
 
     vouched = set(all_references()) if spec.kind == "npu" else set()
@@ -184,7 +193,13 @@ def _body(
     elif options.compile:
         yield f"backend = {options.compile_backend!r}"
     elif kernels:
-        steps = ["with DirtyMemory():", *_indented(steps)]
+        guards = ALLOCATED in _failure(case, result)
+        rehearses = may_rehearse(case, program, lambda step: not kernels.keys().isdisjoint(step.op_names()))
+        yield "# As in a replay, `empty` gives the kernel NaN bits. `guards` finds writes outside its own tensors."
+        yield "# `rehearses` first calls it on other data, to find a stale cache or a fault of its first call."
+        yield f"watch = Watch(guards={guards}, rehearses={rehearses})"
+        steps = ["with watch.kept():", *_indented(steps)]
+        steps += ["if fault := watch.allocations.overrun() or watch.first_call_fault:", "    return [fault], ''"]
     if spec.kind != "cpu":
         steps.append(f"torch.{spec.kind}.synchronize()")
 

@@ -48,17 +48,6 @@ def load(file: str, originals: list[Path]) -> Any:
     return module
 
 
-class DirtyMemory(torch.overrides.TorchFunctionMode):
-    """Fills a kernel's `empty` host tensors with NaN, since zeros or an old result there could hide a missing write."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if "empty" in getattr(func, "__name__", "") and isinstance(result, torch.Tensor) and result.is_cpu:
-            memory = torch.tensor([], dtype=torch.uint8).set_(result.untyped_storage())
-            memory.fill_(1 if result.dtype == torch.bool else 255)
-        return result
-
-
 def dirty_free_memory(sizes: list[int], device: str) -> None:
     """Fills blocks with NaN and frees them. The allocator reuses them, so an output that is never written shows."""
     blocks = [torch.full((size,), 255, dtype=torch.uint8).to(device) for size in sizes]

@@ -189,3 +189,21 @@ def test_a_name_that_is_no_operator_of_the_device_is_refused(tmp_path, op):
     with pytest.raises(UsageError, match=r"not allowed|no operator|not an operator"):
         repro(tmp_path / "out", record_call(op, X, reference=torch.neg))
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("return CACHE.setdefault(x.shape, -x)", "out of tolerance"),
+        ("CACHE[len(CACHE)] = 1; return -x * (1 + (len(CACHE) == 1))", "first call"),
+        ("y = torch.empty_like(x); ctypes.memset(y.data_ptr() + y.nbytes, 0, 4); return y.copy_(-x)", "past the end"),
+    ],
+)
+def test_a_script_shows_what_only_the_watch_over_a_kernel_finds(tmp_path, run, body, words):
+    source = "import ctypes, torch\nCACHE = {}\ndef kernel(x): "
+    kernel, recording = write(tmp_path / "mine.py", source + body), record_call("torch.neg", X)
+    result = replay_case(recording, runpy.run_path(str(kernel))["kernel"])
+    folder = repro(tmp_path / "repro", recording, kernel, result)
+    assert words in result.reason and words in run(folder)
+    write(kernel, source + "return -x")
+    assert run(folder, tmp_path) is None

@@ -58,7 +58,7 @@ def test_inputs_are_restored_whatever_the_kernel_did_to_them():
     assert replay_case(case, lambda target, axis, *rest: add_to(target, *rest)).status == "passed"
 
 
-@pytest.mark.parametrize(("size", "calls"), [(100, 2), (100_000, 1)])
+@pytest.mark.parametrize(("size", "calls"), [(100, 3), (100_000, 1)])
 def test_only_small_cases_are_rehearsed_and_a_refusal_there_is_not_judged(size, calls):
     seen = []
 
@@ -92,3 +92,61 @@ def test_an_edge_case_of_another_size_judges_the_first_call():
 
     case = record_call("torch.neg", normal(17), case_id="s/c/edge[input.0.dim0=17]")
     assert replay_case(case, kernel).status == "failed"
+
+
+def tuned(kernel, fault):
+    """Like an autotuner, this does something else the first time that it sees a shape."""
+    shapes = set()
+
+    def call(x, *rest):
+        is_new = x.shape not in shapes
+        shapes.add(x.shape)
+        return (fault if is_new else kernel)(x, *rest)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: -x * 3,
+        lambda x: -x * 1.001,
+        lambda x: (-x).index_fill(0, torch.tensor([5]), torch.nan),
+        lambda x: x.neg_().clone(),
+        lambda x: x.view(7),
+    ],
+)
+def test_the_rehearsal_hides_no_fault_of_a_first_call(fault):
+    result = replay_case(record_call("torch.neg", normal(17)), tuned(torch.neg, fault))
+    assert result.status == "failed" and "first call with these shapes" in result.reason
+
+
+def test_nor_one_of_an_in_place_kernel_or_a_backward():
+    twice = tuned(torch.Tensor.add_, lambda x, y: x.add_(y).add_(y))
+    assert "first call" in replay_case(record_call("torch.Tensor.add_", normal(9), normal(9)), twice).reason
+    backward = tuned(torch.neg, lambda upstream: upstream * -2)
+
+    class Negate(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: -x)
+        backward = staticmethod(lambda ctx, upstream: backward(upstream))
+
+    (case,) = record_suite(
+        "cases: [{name: c, op: torch.neg, args: [{shape: [9], dtype: float32, normal: [0, 1]}], grad: true}]"
+    )
+    assert "in gradient 0" in replay_case(case, Negate.apply).reason
+
+
+def test_a_first_call_may_round_otherwise_and_calls_may_vary():
+    x = normal(8, 300).half()
+    compiled_later = tuned(lambda x, axis: x.float().softmax(axis).half(), lambda x, _: x.exp() / x.exp().sum(1, True))
+    assert replay_case(record_call("torch.softmax", x, 1), compiled_later).status == "passed"
+
+    def in_any_order(x):
+        return x[torch.randperm(len(x))].view(-1, 50).sum(1).sum()
+
+    torch.manual_seed(0)
+    for case, kernel in [
+        (record_call("torch.sum", x.flatten()), in_any_order),
+        (record_call("torch.rand_like", x), torch.rand_like),
+    ]:
+        assert {replay_case(case, kernel).status for _ in range(20)} == {"passed"}
