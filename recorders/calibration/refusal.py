@@ -6,10 +6,13 @@ would silently give the case another budget.
 """
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 
 REFUSALS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 """What torch, NumPy and references raise for a dtype, a shape or a value that they do not take."""
+_NEVER_ABOUT_ARGUMENTS = (NameError, AttributeError, ImportError, SyntaxError, RecursionError, OSError)
+_PLAIN_ARGUMENTS = (type(None), int, float, complex, str, list, tuple)
 
 
 class Refused(Exception):
@@ -26,4 +29,16 @@ def may_refuse() -> Iterator[None]:
     try:
         yield
     except REFUSALS as error:
+        if is_mistake(error):
+            raise
         raise Refused(str(error)) from error
+
+
+def is_mistake(error: BaseException) -> bool:
+    """Whether the error shows a fault in golden's code or the user's, whatever the arguments were."""
+    if isinstance(error, AttributeError) and error.name and isinstance(error.obj, _PLAIN_ARGUMENTS):
+        return False  # The reference was given None, say, where it takes a tensor.
+    # torch's own Python functions do turn some arguments down with these types.
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    raised_in_torch = bool(modules) and modules[-1].partition(".")[0] == "torch"
+    return isinstance(error, _NEVER_ABOUT_ARGUMENTS) and not raised_in_torch

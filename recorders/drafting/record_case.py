@@ -24,10 +24,10 @@ from goldenstore.model.expectation import Budget, Check, SameTensor, Value
 from goldenstore.model.ranks import rank_prefix
 from goldenstore.recorders.calibration import calibrate
 from goldenstore.recorders.calibration.outside.results import returning_tensors
+from goldenstore.recorders.calibration.refusal import is_mistake
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.intermediates import with_stated_intermediates
-from goldenstore.recorders.drafting.refusals import is_mistake
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.references.unrequested import is_unrequested
 from goldenstore.verdict import Context

@@ -4,15 +4,12 @@ A rejection only means that the call cannot become a case. A bug must be reporte
 """
 
 import contextlib
-import traceback
 from collections.abc import Iterator
 
 from goldenstore.errors import GoldenError, Unsupported
 from goldenstore.execution.allow_list import Forbidden
 from goldenstore.execution.executor import describe_error
-
-_NEVER_ABOUT_ARGUMENTS = (NameError, AttributeError, ImportError, SyntaxError, RecursionError, OSError)
-_PLAIN_ARGUMENTS = (type(None), int, float, complex, str, list, tuple)
+from goldenstore.recorders.calibration.refusal import is_mistake
 
 
 class Refusal(Unsupported):
@@ -30,13 +27,3 @@ def calling_reference() -> Iterator[None]:
         if is_mistake(error):
             raise
         raise Refusal(f"the CPU refuses the call with {describe_error(error)[:120]}") from error
-
-
-def is_mistake(error: BaseException) -> bool:
-    """Whether the error shows a fault in golden's code or the user's, whatever the arguments were."""
-    if isinstance(error, AttributeError) and error.name and isinstance(error.obj, _PLAIN_ARGUMENTS):
-        return False  # The reference was given None, say, where it takes a tensor.
-    # torch's own Python functions do turn some arguments down with these types.
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    raised_in_torch = bool(modules) and modules[-1].partition(".")[0] == "torch"
-    return isinstance(error, _NEVER_ABOUT_ARGUMENTS) and not raised_in_torch

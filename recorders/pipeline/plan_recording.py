@@ -112,9 +112,9 @@ class _PlanRecorder:
             return [self._record(draft, is_variant)] if self._is_wanted(draft.case.id) else []
 
     def _record(self, draft: Draft, is_variant: bool) -> Outcome:
+        from goldenstore.recorders.calibration.refusal import is_mistake
         from goldenstore.recorders.drafting.dry_run import refusal_in_any_precision
         from goldenstore.recorders.drafting.record_case import TooLarge, record_draft
-        from goldenstore.recorders.drafting.refusals import is_mistake
 
         case, most_bytes = draft.case, self._options.max_case_bytes
         if case.nbytes > most_bytes:

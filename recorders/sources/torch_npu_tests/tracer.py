@@ -19,10 +19,10 @@ from goldenstore.execution.operators import with_out_form
 from goldenstore.execution.trees import found_in, leaves, mapped
 from goldenstore.model.case import ITEM_OP
 from goldenstore.model.settings import Setting
+from goldenstore.recorders.calibration.refusal import is_mistake
 from goldenstore.recorders.drafting.device_arguments import HOST, TARGET
 from goldenstore.recorders.drafting.operator_names import short_name
 from goldenstore.recorders.drafting.program_builder import require_dense
-from goldenstore.recorders.drafting.refusals import is_mistake
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.torch_npu_tests import roles
 from goldenstore.recorders.sources.torch_npu_tests.backward import Backward
