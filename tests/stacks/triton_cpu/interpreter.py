@@ -7,8 +7,7 @@ so it suits only the pinned release, in a process of its own.
 import ast
 import builtins
 import os
-import sys
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, SimpleNamespace
 
 os.environ["TRITON_INTERPRET"] = "1"
 
@@ -16,10 +15,10 @@ import numpy as np
 import triton
 import triton._utils
 import triton.language as tl
-import triton.language.math
-from triton.language.extra import libdevice
 from triton.language.semantic import TritonSemantic
 from triton.runtime import autotuner, interpreter
+
+from tests.stacks.triton_cpu import block_pointers, device_functions, reductions, shortcuts
 
 Builder, Handle = interpreter.InterpreterBuilder, interpreter.TensorHandle
 
@@ -41,6 +40,7 @@ def to_bfloat16(handle):
 def mend_bfloat16():
     """The interpreter does bfloat16 arithmetic on the bits, as integers, and its casts to bfloat16 truncate."""
     cast, binary, unary = Builder.cast_impl, Builder.binary_op, Builder.unary_op
+    dot, fma = Builder.create_dot, Builder.create_fma
 
     def rounded_like(operand, result):
         return to_bfloat16(result) if operand.dtype.scalar == tl.bfloat16 and result.data.dtype != bool else result
@@ -50,6 +50,8 @@ def mend_bfloat16():
     )
     Builder.binary_op = lambda self, x, y, op: rounded_like(x, binary(self, widened(x), widened(y), op))
     Builder.unary_op = lambda self, x, op: rounded_like(x, unary(self, widened(x), op))
+    Builder.create_dot = lambda self, x, y, *others: dot(self, widened(x), widened(y), *others)
+    Builder.create_fma = lambda self, x, y, z: rounded_like(z, fma(self, widened(x), widened(y), widened(z)))
 
 
 def pass_floats_as_float32():
@@ -70,51 +72,52 @@ def allow_any_block_size():
     TritonSemantic.arange = arange
 
 
-def _region(offsets, sizes):
-    return tuple(slice(int(start), int(start) + int(size)) for start, size in zip(offsets, sizes, strict=True))
-
-
-def _block(values, like):
-    return tl.tensor(Handle(values, like.dtype), tl.block_type(like.dtype, list(values.shape)))
-
-
-def extract_slice(x, offsets, sizes, strides):
-    part = x.handle.data[_region(offsets, sizes)]
-    return _block(np.pad(part, [(0, int(size) - held) for size, held in zip(sizes, part.shape, strict=True)]), x)
-
-
-def insert_slice(x, part, offsets, sizes, strides):
-    values = x.handle.data.copy()
-    values[_region(offsets, sizes)] = part.handle.data
-    return _block(values, x)
-
-
-def add_device_functions():
-    """A function that a kernel imports by name escapes the interpreter, and those of Ascend's modules are absent."""
-
-    def elementwise(function):
-        return lambda x: tl.tensor(Handle(function(x.handle.data).astype(x.handle.data.dtype), x.dtype), x.type)
-
-    for module in (triton.language.math, libdevice):
-        module.tanh, module.rsqrt = elementwise(np.tanh), elementwise(lambda x: 1 / np.sqrt(x))
-    for name in ("triton.language.extra.cann", "triton.language.extra.cann.extension"):
-        parent, _, child = name.rpartition(".")
-        sys.modules[name] = ModuleType(name)
-        setattr(sys.modules[parent], child, sys.modules[name])
-    for module in (tl, tl.extra.cann.extension):
-        module.extract_slice, module.insert_slice = extract_slice, insert_slice
-
-
 def pretend_a_card():
     """With no driver to ask, there are four vector cores, and an autotuner takes its first configuration."""
+    properties = {"num_vectorcore": 4, "num_aicore": 2, "multiprocessor_count": 4, "max_shared_mem": 1 << 17}
     driver = SimpleNamespace(
-        utils=SimpleNamespace(get_device_properties=lambda device: {"num_vectorcore": 4, "num_aicore": 2}),
+        utils=SimpleNamespace(get_device_properties=lambda device: properties),
         get_current_device=lambda: 0,
         get_current_target=lambda: SimpleNamespace(backend="cpu", arch=0, warp_size=32),
         get_benchmarker=lambda: None,
     )
     triton.runtime.driver.set_active(driver)
-    autotuner.Autotuner.run = lambda self, *args, **kwargs: self.fn.run(*args, **kwargs, **self.configs[0].all_kwargs())
+
+    def run_first_configuration(self, *args, **kwargs):
+        self.nargs = dict(zip(self.arg_names, args, strict=False))
+        first = self.prune_configs(kwargs)[0]
+        if first.pre_hook:
+            first.pre_hook({**self.nargs, **kwargs, **first.all_kwargs()})
+        return self.fn.run(*args, **{**first.all_kwargs(), **kwargs})
+
+    autotuner.Autotuner.run = run_first_configuration
+
+
+def count_loops_in_tensors():
+    """In a compiled kernel the variable of a `range` loop is a tensor, so kernels call `.to` on it."""
+
+    def device_range(start, stop=None, step=None, **hints):
+        bounds = (0, start) if stop is None else (start, stop)
+        wide = any(getattr(bound, "dtype", None) == tl.int64 for bound in (*bounds, step))
+        for number in range(*bounds, 1 if step is None else step):
+            yield shortcuts.tensor_of(
+                np.array([number], np.int64 if wide else np.int32), tl.int64 if wide else tl.int32
+            )
+
+    def visit(self, node):
+        self.generic_visit(node)
+        if isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) in ("range", "tl.range"):
+            node.iter.func = ast.copy_location(ast.Name("_device_range", ast.Load()), node.iter)
+        return node
+
+    builtins._device_range = device_range
+    interpreter.ASTTransformer.visit_For = visit
+
+
+def accept_older_spellings():
+    """Triton-Ascend is built on an older Triton, which takes `tl.float32(x)` and wraps a dtype in a `constexpr`."""
+    tl.dtype.__call__ = lambda self, value: tl.cast(value, self)
+    tl.dtype.value = property(lambda self: self)
 
 
 def patch_the_language_once():
@@ -152,7 +155,12 @@ np.seterr(all="ignore")
 mend_bfloat16()
 pass_floats_as_float32()
 allow_any_block_size()
-add_device_functions()
 pretend_a_card()
 patch_the_language_once()
 combine_masks_elementwise()
+count_loops_in_tensors()
+accept_older_spellings()
+shortcuts.install()
+reductions.install()
+block_pointers.install()
+device_functions.install()
