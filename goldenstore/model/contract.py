@@ -38,6 +38,13 @@ class IndexRule(Model):
     """The value that marks an index as unused, if the kernel has one."""
 
 
+class Range(Model):
+    """The values that a tensor may hold: finite ones, between these limits. None is no limit."""
+
+    least: float | None = None
+    greatest: float | None = None
+
+
 class Contract(Model):
     """The contract of one case. Everything that it does not mention is found by trial on the CPU reference."""
 
@@ -50,7 +57,11 @@ class Contract(Model):
     overwritten: tuple[str, ...] = ()
     """The tensors in which the kernel may leave anything."""
     skip: tuple[str, ...] = ()
-    """The families of edge cases that are left out."""
+    """The families of edge cases, or the single kinds of case in them, that are left out."""
+    contiguous: dict[str, Literal["whole", "rows"]] = {}
+    """The tensors that must be contiguous, as a whole or only along their last axis."""
+    ranges: dict[str, Range] = {}
+    """The tensors whose values are limited."""
 
 
 def positioned(args: tuple[Argument, ...], kwargs: dict[str, Argument]) -> Iterator[tuple[str, Argument]]:

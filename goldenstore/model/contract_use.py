@@ -43,7 +43,7 @@ def check_contract(contract: Contract, op: str, program: Program) -> None:
         return value
 
     arguments, views = call_arguments(op, program), views_by_position(op, program)
-    if not {*contract.shapes, *contract.indices} <= set(views):
+    if not {*contract.shapes, *contract.indices, *contract.contiguous, *contract.ranges} <= set(views):
         raise ValueError("the contract describes a tensor that the call lacks")
     for position, formulas in contract.shapes.items():
         shape = program.views[views[position]].shape

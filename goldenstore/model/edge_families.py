@@ -4,36 +4,44 @@ The label in an edge case's id says what was varied, so the families of a case a
 """
 
 import re
+from collections.abc import Collection
 
 LONGEST_SHORT_AXIS = 512
 """A case that makes an axis longer than this is in the family `long`, and not in `sizes`."""
 
 FAMILIES: dict[str, tuple[str, ...]] = {
     "empty": (),
-    "sizes": ("odd",),
-    "long": ("same-sign", "zero-mean", "late-peak"),
-    "layouts": ("transposed", "channels-last", "sliced", "padded", "offset", "expanded"),
+    "sizes": ("odd", "aligned", "single"),
+    "long": ("same-sign", "zero-mean", "late-peak", "late-true", "late-false"),
+    "layouts": ("transposed", "permuted", "channels-last", "sliced", "padded", "cropped", "offset", "expanded"),
     "broadcast": ("broadcast", "grown"),
-    "non-finite": ("nan", "inf", "-inf", "leading-inf"),
+    "axes": ("more-axes", "fewer-axes", "no-axes"),
+    "non-finite": ("nan", "inf", "-inf", "leading-inf", "inf-row"),
     "zeros": ("signed-zeros", "zero-row"),
+    "ties": ("ties", "tied-peaks"),
     "subnormal": ("subnormal",),
     "small": ("small",),
     "spread": ("spread",),
     "large": ("large",),
-    "shifted": ("shifted-up", "shifted-down"),
+    "shifted": ("shifted-up", "shifted-down", "negative"),
     "huge": ("huge",),
     "confident": ("confident",),
-    "large-integers": ("beyond-2^11", "beyond-2^24", "beyond-2^53"),
+    "large-integers": ("beyond-2^11", "beyond-2^24", "beyond-2^53", "limits"),
     "scalars": (),
-    "padding": ("padding",),
+    "padding": ("padding", "all-padding"),
+    "repeated": ("repeated",),
     "consecutive": ("consecutive", "nearly-consecutive"),
     "uneven": ("uneven",),
     "masked": ("masked-row", "true-row", "false-row"),
-    "dtypes": ("float16", "bfloat16", "float32"),
+    "dtypes": ("float16", "bfloat16", "float32", "int32", "int64"),
+    "optional": ("omitted",),
+    "gradients": ("frozen", "unit"),
 }
 """Each family, with the words that stand for it in a label. Sizes and scalars are written as numbers there."""
 
 _FAMILY_OF_WORD = {word: family for family, words in FAMILIES.items() for word in words}
+SKIPPABLE = tuple(dict.fromkeys([*FAMILIES, *_FAMILY_OF_WORD]))
+"""What `skip` may list: a family, or one of its words."""
 _EDGE_ID = re.compile(r"(.*)/edge\[([^\[\]]*)\]")
 
 
@@ -55,3 +63,9 @@ def families_of(label: str) -> set[str]:
         elif re.fullmatch("[0-9]{1,18}", word) and subject != "fatal-trial":
             families.add("empty" if int(word) == 0 else "long" if int(word) > LONGEST_SHORT_AXIS else "sizes")
     return families
+
+
+def is_skipped(label: str, skip: Collection[str]) -> bool:
+    """Returns whether `skip` names one of a label's families, or one of the words in it."""
+    words = {part.rpartition("=")[2] for part in label.split(",") if not part.startswith(("args.", "kwargs."))}
+    return not (families_of(label) | words).isdisjoint(skip)

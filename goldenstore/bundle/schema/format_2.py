@@ -196,6 +196,11 @@ class IndexRule(Record):
     padding: int | None = None
 
 
+class Range(Record):
+    least: float | None = None
+    greatest: float | None = None
+
+
 class Contract(Record):
     dims: dict[str, Dim] = {}
     shapes: dict[str, tuple[str | None, ...]] = {}
@@ -203,6 +208,8 @@ class Contract(Record):
     indices: dict[str, IndexRule] = {}
     overwritten: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
+    contiguous: dict[str, Literal["whole", "rows"]] = {}
+    ranges: dict[str, Range] = {}
 
 
 class Crossing(Record):
