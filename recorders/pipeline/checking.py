@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenstore.errors import SourceError
-from goldenstore.model.result import Report, Result
+from goldenstore.model.result import BAD_STATUSES, Report, Result
 from goldenstore.model.selection import inclusions, matcher, nothing_matches, require_each_matches
 from goldenstore.recorders.drafting.draft import Plan, RuleCheck, SourceOptions
 from goldenstore.recorders.pipeline.plan_checking import plan_checker
@@ -58,11 +58,11 @@ def check(
     # Every id is known by now. A plan that was refused as a whole may have held the cases asked for.
     ids = [one.id for one in results] + [one.id for one in listed if not (isinstance(one, Plan) and one.expands)]
     selects, planned = matcher(patterns, ids), {plan.id for plan in plans.values()}
-    results = [one for one in results if selects(one.id) or (one.status == "invalid" and one.id in planned)]
+    results = [one for one in results if selects(one.id) or (one.status in BAD_STATUSES and one.id in planned)]
     if not results:
         raise nothing_matches(patterns, where, _SEE_THE_IDS)
     expanding = {plan.id for plan in plans.values() if plan.expands}
-    if not any(one.status == "invalid" and one.id in expanding for one in results):
+    if not any(one.status in BAD_STATUSES and one.id in expanding for one in results):
         require_each_matches(inclusions(patterns), (one.id for one in results), where, _SEE_THE_IDS)
     return Report("check", results, seconds=round(time.perf_counter() - started, 3)), repaired
 
@@ -84,5 +84,5 @@ def _tried(plans: dict[int, Plan], imports: Sequence[str], timeout: float | None
                 found[event.task[0]].append(event.reply)
             elif isinstance(event, Lost):
                 (number, plan), reason = event.task, f"the reference did not finish: {event.reason}"
-                found[number].append(Result(plan.id, plan.op, "invalid", reason, traceback=event.traceback))
+                found[number].append(Result(plan.id, plan.op, "error", reason, traceback=event.traceback))
     return found

@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Callable, Iterator
 
 from goldenstore.errors import GoldenError, Unsupported
-from goldenstore.execution.executor import describe_error, is_expected_error, missing_kernel, run_ranks
+from goldenstore.execution.error_text import describe_error, format_traceback
+from goldenstore.execution.executor import is_expected_error, missing_kernel, run_ranks
 from goldenstore.execution.placement import place
 from goldenstore.model.result import Result
+from goldenstore.recorders.calibration.refusal import is_mistake
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import Draft, Plan
 from goldenstore.recorders.drafting.record_case import reference_operators
@@ -19,7 +21,7 @@ def plan_checker() -> Callable[[tuple[int, Plan]], Iterator[Result]]:
 
 
 def try_plan(plan: Plan) -> Iterator[Result]:
-    """A result for each of the plan's cases: `ok`, `invalid` if the reference rejects it, or `unsupported`."""
+    """A result for each of the plan's cases: `ok`, `invalid` if the reference rejects it, `unsupported` or `error`."""
     if plan.input_bytes > RecordOptions().max_case_bytes:
         yield Result(plan.id, plan.op, "unsupported", "too large to try")
         return
@@ -59,4 +61,6 @@ def _refused(case_id: str, op: str, error: BaseException) -> Result:
         return Result(case_id, op, "unsupported", str(error))
     if missing := missing_kernel(error):
         return Result(case_id, op, "unsupported", f"this torch has no CPU kernel: {missing}")
+    if is_mistake(error):
+        return Result(case_id, op, "error", describe_error(error), traceback=format_traceback(error))
     return Result(case_id, op, "invalid", describe_error(error))

@@ -7,14 +7,17 @@ from goldenstore.bundle import Bundle
 from goldenstore.errors import Unsupported
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting import record_case as expectations
+from goldenstore.recorders.drafting.draft import SourceOptions
 from goldenstore.recorders.drafting.dry_run import trial_results
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
 from goldenstore.recorders.edges import variants as parent
 from goldenstore.recorders.pipeline.jobs import record_here
 from goldenstore.recorders.pipeline.journal import Journal
 from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.plan_checking import try_plan
 from goldenstore.recorders.pipeline.recording import record
 from goldenstore.recorders.references import all_references
+from goldenstore.recorders.sources.listing import list_plans
 from tests.support import record_source, write
 
 NEG = "cases: [{name: p, op: torch.neg, edges: true, args: [{shape: [4], normal: [0, 1]}]}]"
@@ -110,3 +113,10 @@ def test_a_plan_that_lost_a_worker_is_not_resumed_from_its_last_part(tmp_path):
         record([str(suite)], target, RecordOptions(), run=run_with_a_recipe_and_stop)
     assert len(list(tmp_path.glob("b.h5.partial/*.journal"))) == 2
     assert Journal(target, resume=True).finished_plans() == {}
+
+
+@pytest.mark.parametrize(("body", "status"), [("undefined", "error"), ("x.view(7)", "invalid")])
+def test_check_does_not_blame_the_case_for_a_bug_in_its_reference(tmp_path, body, status):
+    suite = with_reference(tmp_path, body, NEG.replace("edges: true, ", ""))
+    (plan,) = list_plans([str(suite)], SourceOptions())
+    assert [result.status for result in try_plan(plan)] == [status]

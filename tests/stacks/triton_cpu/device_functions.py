@@ -17,9 +17,27 @@ def _from_torch(function):
 
 
 _MATHS = {
-    **{name: getattr(np, name) for name in ["tanh", "sinh", "cosh", "sin", "cos", "tan", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"]},
     **{
-        name: getattr(np, name) for name in ["sqrt", "floor", "ceil", "trunc", "rint", "fmod", "isnan", "isinf", "copysign", "hypot", "signbit"]
+        name: getattr(np, name)
+        for name in [
+            "tanh",
+            "sinh",
+            "cosh",
+            "sin",
+            "cos",
+            "tan",
+            "exp",
+            "exp2",
+            "expm1",
+            "log",
+            "log2",
+            "log10",
+            "log1p",
+        ]
+    },
+    **{
+        name: getattr(np, name)
+        for name in ["sqrt", "floor", "ceil", "trunc", "rint", "fmod", "isnan", "isinf", "copysign", "hypot", "signbit"]
     },
     **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh"]},
     **{name: _from_torch(getattr(torch, name)) for name in ["erf", "erfc", "erfinv", "lgamma"]},
