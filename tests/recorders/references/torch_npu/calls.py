@@ -4,6 +4,7 @@ import dataclasses
 import functools
 
 from goldenstore.execution.executor import Run
+from goldenstore.execution.operators import Collective
 from goldenstore.execution.placement import HOST, place
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.listing import builtin_files
@@ -14,7 +15,9 @@ _TESTED_ELSEWHERE = ("formats", "rotary_mul")
 FUSED = {
     op: function
     for op, function in sorted(all_references().items())
-    if op.startswith("torch_npu.") and not function.__module__.endswith(_TESTED_ELSEWHERE)
+    if op.startswith("torch_npu.")
+    and not isinstance(function, Collective)
+    and not function.__module__.endswith(_TESTED_ELSEWHERE)
 }
 
 

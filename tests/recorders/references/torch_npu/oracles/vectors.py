@@ -1,12 +1,11 @@
 """Norms, activations, softmaxes and quantisation."""
 
 import math
-import struct
 
 import torch
 from torch.nn import functional as F
 
-from tests.recorders.references.torch_npu.oracles.numbers import QUINT4X2, clip, given, nibbles, owners, per_token
+from tests.recorders.references.torch_npu.oracles.numbers import clip, given, owners, per_token
 
 
 def npu_rms_norm(x, gamma, epsilon=1e-6):
@@ -145,44 +144,3 @@ def npu_top_k_top_p(logits, p, k=None):
             if p is not None and seen >= p[index]:
                 break
     return result
-
-
-def npu_quantize(x, scales, zero_points, dtype, axis=1, div_mode=True):
-    y = x.movedim(axis, -1) * scales ** (-1 if div_mode else 1) + given(zero_points, 0)
-    limits = {12: (-128, 127), 13: (0, 255), 14: (-math.inf, math.inf), QUINT4X2: (-8, 7)}[dtype]
-    return y.clamp(*limits).movedim(-1, axis)
-
-
-def npu_group_quant(x, scale, group_index, offset=0, dst_dtype=None):
-    return clip(x * scale[owners(group_index, True)] + offset, dst_dtype)
-
-
-def _smoothed(x, smooth_scales=1, group_index=None):
-    return x * (smooth_scales if group_index is None else smooth_scales[owners(group_index, True)])
-
-
-def npu_dynamic_quant(x, dst_type=None, **smoothing):
-    if top := {torch.float8_e4m3fn: 448, torch.float8_e5m2: 57344}.get(dst_type):
-        values, scale = per_token(x, top)
-        return values.to(dst_type).double(), scale
-    return per_token(_smoothed(x, **smoothing), 7 if dst_type == QUINT4X2 else 127)
-
-
-def npu_dynamic_quant_asymmetric(x, dst_type=None, **smoothing):
-    x, levels = _smoothed(x, **smoothing), 16 if dst_type == QUINT4X2 else 256
-    low, high = x.aminmax(dim=-1, keepdim=True)
-    step = (high - low) / (levels - 1)
-    return (x - low) / step - levels / 2, step[..., 0], (-low / step - levels / 2)[..., 0]
-
-
-def npu_anti_quant(x, scale, offset=0, dst_dtype=None, src_dtype=None):
-    return (nibbles(x) if src_dtype == QUINT4X2 else x) * scale + offset * scale
-
-
-def npu_trans_quant_param(scale, offset=None):
-    scale, offset = torch.broadcast_tensors(scale, given(offset, torch.zeros(1)))
-    words = []
-    for one, shift in zip(scale.flatten().tolist(), offset.flatten().tolist(), strict=True):
-        bits = f"{int.from_bytes(struct.pack('>f', one), 'big'):032b}"
-        words.append(int(f"1{min(max(round(shift), -256), 255) % 512:09b}00000{bits[:19]}{'0' * 13}", 2))
-    return torch.tensor(words).reshape(scale.shape)
