@@ -8,6 +8,7 @@ import torch
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.error_text import describe_error as describe_error
+from goldenstore.execution.groups import GROUP_PREFIX, group_name
 from goldenstore.execution.message_patterns import is_found
 from goldenstore.execution.operators import CallArguments, Collective, Operators
 from goldenstore.execution.placement import HOST
@@ -58,6 +59,8 @@ class Run:
         match constant.kind:
             case "float":
                 return float(constant.name)
+            case "device" if constant.name.startswith(GROUP_PREFIX):
+                return group_name(constant.name.removeprefix(GROUP_PREFIX), self._device)
             case "device":
                 return HOST if constant.name == "host" else self._device
             case "ellipsis":

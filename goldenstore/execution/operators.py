@@ -27,7 +27,7 @@ class Collective:
 
     function: Callable[[Sequence[CallArguments]], Sequence[Any]]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function([CallArguments(list(args), kwargs)])[0]
 
 

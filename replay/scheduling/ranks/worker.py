@@ -70,8 +70,9 @@ class RankWorker(ReplayWorker):
     def _make_runner(self) -> "RankRunner":
         from goldenstore.replay.atb.torch_route.collectives import with_real_exchanges
         from goldenstore.replay.scheduling.ranks.runner import RankRunner
+        from goldenstore.replay.scheduling.ranks.self_check import with_gathered_calls
         from goldenstore.verdict.judge import Judge
 
         operators = self._operators()
-        operators = replace(operators, references=with_real_exchanges(operators.references))
+        operators = replace(operators, references=with_gathered_calls(with_real_exchanges(operators.references)))
         return RankRunner(self._device, operators, Judge(self._options.judging), self._options.repeat, self._seat.rank)

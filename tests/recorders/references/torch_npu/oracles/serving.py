@@ -1,69 +1,10 @@
-"""Oracles for quantisation by blocks and for sparse attention."""
+"""Oracles for sparse attention and the chunked delta rule."""
 
 import math
 
 import torch
 
-from tests.recorders.references.torch_npu.oracles import products
 from tests.recorders.references.torch_npu.oracles.numbers import owners
-
-
-def _finite_values(dtype):
-    values = torch.arange(128, dtype=torch.uint8).view(dtype).double()
-    return values[values.isfinite()].tolist()
-
-
-E2M1 = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
-GRIDS = {
-    291: _finite_values(torch.float8_e5m2),
-    292: _finite_values(torch.float8_e4m3fn),
-    296: E2M1,
-    297: [n / 4 for n in range(8)],
-}
-
-
-def _nearest(grid, value, mode):
-    """The place in the grid of the value's rounded magnitude, found by search."""
-    size = min(abs(value), grid[-1])
-    below, above = max(n for n, x in enumerate(grid) if x <= size), min(n for n, x in enumerate(grid) if x >= size)
-    if mode == "floor":
-        return above if value < 0 else below
-    return min((below, above), key=lambda n: (abs(grid[n] - size), -n if mode == "round" else n % 2))
-
-
-def npu_dynamic_mx_quant(x, axis=-1, round_mode="rint", dst_type=296, block_size=32, scale_alg=0):
-    grid = GRIDS[{torch.float8_e5m2: 291, torch.float8_e4m3fn: 292}.get(dst_type, dst_type)]
-    rows = x.transpose(axis, -1)
-    results, scales = [], []
-    for row in rows.reshape(-1, rows.shape[-1]):
-        for block in row.split(block_size):
-            top = block.abs().max().item()
-            power = math.frexp(top)[1] - math.frexp(grid[-1])[1] if top else -127
-            power += bool(scale_alg) and top > grid[-1] * 2.0**power
-            scales.append(power + 127)
-            for value in block.tolist():
-                place, sign = _nearest(grid, value / 2.0**power, round_mode), math.copysign(1, value)
-                results.append(place + 8 * (sign < 0) if len(grid) == 8 else sign * grid[place])
-        scales += [0] * (len(scales) % 2)
-    y = torch.tensor(results, dtype=torch.float64).reshape(rows.shape).transpose(axis, -1)
-    scale = torch.tensor(scales).reshape(*rows.shape[:-1], -1, 2).transpose(axis % x.dim(), -2)
-    return (y.long().unflatten(-1, (-1, 2)) @ torch.tensor([1, 16]) if len(grid) == 8 else y), scale
-
-
-def npu_dynamic_block_quant(x, min_scale=0.0):
-    blocks = x.split(128, -1)
-    multipliers = [(127 / block.abs().amax(-1, keepdim=True)).clamp(min=min_scale) for block in blocks]
-    y = torch.cat([block * multiplier for block, multiplier in zip(blocks, multipliers, strict=True)], -1)
-    return y.clamp(-128, 127), 1 / torch.cat(multipliers, -1)
-
-
-def npu_convert_weight_to_int4pack(weight):
-    return weight
-
-
-def npu_grouped_matmul_swiglu_quant_v2(x, weight, weight_scale, x_scale, group_list, group_list_type, dequant_dtype):
-    ends = [int(sum(group_list[: n + 1])) for n in range(len(group_list))] if group_list_type else group_list
-    return products.npu_grouped_matmul_swiglu_quant(x, *weight, torch.as_tensor(ends), *weight_scale, x_scale)[:2]
 
 
 def _queries(query, layout, lengths):
