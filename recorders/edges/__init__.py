@@ -7,19 +7,22 @@ if it keeps to the parent's contract and the CPU reference accepts it, so unstat
 import itertools
 from collections.abc import Iterator
 
-from goldenstore.model.edge_families import families_of
+from goldenstore.model.edge_families import is_skipped
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.crashes import CrashGuard
 from goldenstore.recorders.drafting.draft import Draft
-from goldenstore.recorders.edges.arguments import dtype_edges, scalar_edges
+from goldenstore.recorders.edges.arguments import dtype_edges, scalar_edges, unit_upstream_edges
+from goldenstore.recorders.edges.axes import axis_edges
 from goldenstore.recorders.edges.dimensions import free_dimensions, shrunk
 from goldenstore.recorders.edges.index_patterns import index_edges
 from goldenstore.recorders.edges.integers import integer_edges, plain_integers
 from goldenstore.recorders.edges.layouts import layout_edges
 from goldenstore.recorders.edges.long_axes import long_edges
+from goldenstore.recorders.edges.omissions import omission_edges
 from goldenstore.recorders.edges.overflow import headroom_of
 from goldenstore.recorders.edges.rows import confident_edges, masked_edges
 from goldenstore.recorders.edges.sizes import grown_edges, size_edges
+from goldenstore.recorders.edges.ties import tie_edges
 from goldenstore.recorders.edges.values import value_edges
 from goldenstore.recorders.edges.variants import Parent
 
@@ -48,22 +51,32 @@ def _accepted_variants(parent: Parent) -> Iterator[Draft]:
         parent.indices.pop(number, None)
     base = parent.resized(base.sizes) or base
     dimensions = free_dimensions(parent, base.sizes)
-    skipped, labels = set(parent.slots.contract.skip), set()
-    for label, variant in itertools.chain(
+    skip, labels = parent.slots.contract.skip, set()
+    variants = [
         size_edges(parent, base, dimensions),
-        long_edges(parent, base, outcome, dimensions) if "long" not in skipped else (),
+        long_edges(parent, base, outcome, dimensions) if "long" not in skip else (),
         layout_edges(parent, base, outcome.written | parent.overwritten),
         value_edges(parent, base, outcome),
         confident_edges(parent, base),
         integer_edges(parent, base, plain),
         index_edges(parent, base),
         scalar_edges(parent, base, outcome, dimensions),
-        # A model of a device's operator is written in torch, which broadcasts, promotes and masks where the device's
-        # operator may not. That it accepts such a call therefore proves nothing.
-        () if parent.is_modelled else grown_edges(parent, base, outcome),
-        () if parent.is_modelled else dtype_edges(parent, base),
-        () if parent.is_modelled else masked_edges(parent, base),
-    ):
-        if label not in labels and not families_of(label) & skipped and parent.outcome(variant):
+        axis_edges(parent, base) if parent.is_stock else (),
+    ]
+    # A model of a device's operator is written in torch, which broadcasts, promotes, masks and breaks ties where the
+    # device's operator may not. That it accepts such a call therefore proves nothing.
+    if not parent.is_modelled:
+        variants += [
+            grown_edges(parent, base, outcome),
+            dtype_edges(parent, base),
+            masked_edges(parent, base),
+            tie_edges(parent, base),
+            unit_upstream_edges(parent, base),
+        ]
+    for label, variant in itertools.chain(*variants):
+        is_wanted = label not in labels and not is_skipped(label, skip)
+        if is_wanted and parent.keeps_ranges(variant) and parent.outcome(variant):
             labels.add(label)
             yield parent.draft(label, variant)
+    if not parent.is_modelled:
+        yield from (draft for label, draft in omission_edges(parent, base) if not is_skipped(label, skip))

@@ -38,6 +38,14 @@ def allowed_size(parent: Parent, dimension: Dimension, size: int) -> int:
     return -(-size // step) * step
 
 
+def capped_size(parent: Parent, dimension: Dimension, size: int) -> int:
+    """`size`, or the largest size below it that the `max` of the dimension's names allows."""
+    for slot, multiple in dimension.items():
+        if (limits := parent.slots.limits(slot)) and limits.max is not None:
+            size = min(size, limits.max // limits.multiple_of * limits.multiple_of // multiple)
+    return size
+
+
 def with_allowed_size(parent: Parent, sizes: Sizes, dimension: Dimension, size: int) -> Sizes:
     """Like `with_size`, but rounded up to what the contract allows, and with room for the indices."""
     return parent.slots.fitted(with_size(sizes, dimension, allowed_size(parent, dimension, size)))

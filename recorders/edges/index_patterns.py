@@ -1,4 +1,4 @@
-"""Edge cases of structure in index tensors: padding, runs of consecutive indices, and very uneven lengths."""
+"""Edge cases of structure in index tensors: padding, runs of consecutive indices, repeats, and very uneven lengths."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ def index_edges(parent: Parent, base: Variant) -> Iterator[Labelled]:
         if rule and rule.kind in (*SUMMING, "bounded"):
             edits = _uneven(parent, base, number)
         elif rule or _may_be_in_any_order(parent, base, number):
-            edits = itertools.chain(_padded(parent, base, number), _runs(parent, base, number))
+            edits = itertools.chain(*(edit(parent, base, number) for edit in (_padded, _runs, _repeated)))
         else:
             continue
         for name, values in edits:
@@ -89,6 +89,18 @@ def _padded(parent: Parent, base: Variant, number: int) -> Iterator[tuple[str, t
         marker = next((value for value in markers if _is_marker(parent, base, number, value)), None)
     if marker is not None:
         yield "padding", _marked(base.tensors[number], marker)
+        if not parent.is_modelled:
+            yield "all-padding", torch.full_like(base.tensors[number], marker)
+
+
+def _repeated(parent: Parent, base: Variant, number: int) -> Iterator[tuple[str, torch.Tensor]]:
+    """Yields the last valid index in all places but one, which holds the first, if indices may repeat at all."""
+    own, rule = base.tensors[number], parent.slots.rules.get(number)
+    may_repeat = rule.kind == "indices" if rule else parent.is_stock and parent.indices[number].repeat_along_every_axis
+    if may_repeat:
+        values = torch.full(own.shape, parent.slots.bound(number, base.sizes) - 1 if rule else int(own.max()))
+        values.view(-1)[values.numel() // 2] = rule.least if rule else int(own.min())
+        yield "repeated", parent.operands[number].narrowed(values)
 
 
 def _marked(indices: torch.Tensor, marker: int) -> torch.Tensor:

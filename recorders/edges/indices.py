@@ -28,6 +28,10 @@ class Indices:
             axis for axis, size in enumerate(values.shape) if whole and size > 1 and not _repeats(values, axis)
         ]
 
+    @property
+    def repeat_along_every_axis(self) -> bool:
+        return not self._all_distinct and not self._distinct_axes
+
     def draw(self, shape: Shape, axes: Sequence[tuple[int, int]], generator: np.random.Generator) -> torch.Tensor:
         """Indices of this shape that are valid at the new sizes.
 

@@ -43,6 +43,23 @@ def integer_edges(parent: Parent, base: Variant, plain: Sequence[int]) -> Iterat
             variant = base.with_tensors({number: _beyond(parent, base, number, power) for number in chosen})
             if not _overflows(parent, variant):
                 yield f"{parent.name(chosen)}=beyond-2^{power}", variant
+    for number in [number for number in plain if base.tensors[number].numel()][:1]:
+        for name, values in _extremes(base.tensors[number]):
+            variant = base.with_tensors({number: parent.operands[number].narrowed(values)})
+            if not parent.is_modelled and not _overflows(parent, variant):
+                yield f"{parent.operands[number].name}={name}", variant
+
+
+def _extremes(tensor: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
+    """Yields values that collide with what a kernel pads a block with: 0, or the largest value of the dtype."""
+    is_signed, largest = bool((tensor < 0).any()), torch.iinfo(tensor.dtype).max
+    if is_signed:
+        yield "negative", -tensor.abs() - 1
+    limits = tensor.clone(memory_format=torch.contiguous_format)
+    limits.view(-1)[::3] = largest
+    if is_signed:
+        limits.view(-1)[1::3] = -largest
+    yield "limits", limits
 
 
 def _beyond(parent: Parent, base: Variant, number: int, power: int) -> torch.Tensor:
@@ -64,7 +81,14 @@ def _overflows(parent: Parent, variant: Variant) -> bool:
         own is not None
         and true is not None
         and any(
-            result.dtype in _POWERS and bool((wide.abs() > torch.iinfo(result.dtype).max).any())
+            result.dtype in _POWERS and _wrapped(result, wide)
             for result, wide in zip(own.outputs, true.outputs, strict=False)
         )
     )
+
+
+def _wrapped(result: torch.Tensor, wide: torch.Tensor) -> bool:
+    # float64 cannot tell the largest int64 from its neighbours, so there only the sign shows that a sum has wrapped.
+    largest = float(torch.iinfo(result.dtype).max)
+    flipped = result.shape == wide.shape and bool(((wide.abs() >= largest) & (wide.sign() != result.sign())).any())
+    return flipped or bool((wide.abs() > largest).any())

@@ -13,6 +13,7 @@ from goldenstore.recorders.edges.slots import Slot
 from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Parent, Variant
 
 _TRAILING = 32
+_DENSE = ("transposed", "permuted", "channels-last")
 
 
 def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[Labelled]:
@@ -23,9 +24,9 @@ def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[L
     ]
     for name, arrange in _LAYOUTS.items():
         moved = {
-            number: _laid_out(base.tensors[number], layout, gapped=name not in ("transposed", "channels-last"))
+            number: _laid_out(base.tensors[number], layout, gapped=name not in _DENSE)
             for number in movable
-            if (layout := arrange(tuple(base.tensors[number].shape), number))
+            if (layout := arrange(tuple(base.tensors[number].shape), number)) and _may_have(parent, number, layout)
         }
         together = len(moved) > 1 and parent.outcome(base.with_tensors(moved)) is not None
         if together:
@@ -33,21 +34,36 @@ def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[L
         # A kernel that ignores strides is still right if all its operands are permuted alike, so they are also
         # transposed one at a time.
         if not together or name == "transposed":
-            for number in list(moved)[:SINGLED_OUT]:
+            for number in dict.fromkeys([*list(moved)[:SINGLED_OUT], *(n for n in parent.upstream[:1] if n in moved)]):
                 yield f"{parent.operands[number].name}={name}", base.with_tensors({number: moved[number]})
     repeatable = [n for n in movable if n in parent.free and n not in written and n not in parent.indices]
     for number in repeatable[:SINGLED_OUT]:
         tensor, name = base.tensors[number], parent.operands[number].name
         axes = [axis for axis, size in enumerate(tensor.shape) if size > 1]
         if axes and not parent.operands[number].dirty:
-            yield (
-                f"{name}=expanded",
-                base.with_tensors({number: tensor.narrow(axes[0], 0, 1).clone().expand_as(tensor)}),
-            )
+            expanded = tensor.narrow(axes[0], 0, 1).clone().expand_as(tensor)
+            if _may_have(parent, number, Layout(tuple(tensor.shape), expanded.stride())):
+                yield f"{name}=expanded", base.with_tensors({number: expanded})
             # Only torch's own operators are tried. A reference that is written in torch may broadcast where the
             # device's operator does not.
             if parent.is_stock:
                 yield from _broadcast(parent, base, number, axes)
+    # After `sum` or `mean`, autograd passes one value for the whole gradient, with every stride 0.
+    uniform = {
+        number: base.tensors[number].reshape(-1)[0].clone().expand_as(base.tensors[number])
+        for number in parent.upstream
+        if number in movable and number not in written and base.tensors[number].numel() > 1
+    }
+    if uniform:
+        yield f"{parent.name(list(uniform))}=expanded", base.with_tensors(uniform)
+
+
+def _may_have(parent: Parent, number: int, layout: Layout) -> bool:
+    """Whether the contract lets an operand have this layout."""
+    extent = parent.slots.contiguous.get(number)
+    axes = list(zip(layout.shape, layout.steps, row_major_strides(layout.shape), strict=True))
+    bound = axes if extent == "whole" else axes[-1:] if extent == "rows" else []
+    return all(size == 1 or step == dense for size, step, dense in bound)
 
 
 def _broadcast(parent: Parent, base: Variant, number: int, axes: list[int]) -> Iterator[Labelled]:
@@ -94,6 +110,12 @@ def _transposed(shape: Shape, number: int) -> Layout | None:
     return _permuted(shape, order)
 
 
+def _swapped_outer_axes(shape: Shape, number: int) -> Layout | None:
+    """A layout with contiguous rows in another order, as when attention's heads and tokens have been transposed."""
+    count = len(shape)
+    return _permuted(shape, [*range(count - 3), count - 2, count - 3, count - 1]) if count > 2 else None
+
+
 def _channels_last(shape: Shape, number: int) -> Layout | None:
     return _permuted(shape, [0, *range(2, len(shape)), 1]) if len(shape) in (4, 5) else None
 
@@ -108,6 +130,13 @@ def _padded(shape: Shape, number: int) -> Layout | None:
     return Layout(shape, row_major_strides([*shape[:-1], shape[-1] + 3 + number])) if len(shape) > 1 else None
 
 
+def _cropped(shape: Shape, number: int) -> Layout | None:
+    """A layout whose matrices are contiguous, with a gap after each, so that no one stride leads from row to row."""
+    if len(shape) < 3:
+        return None
+    return Layout(shape, row_major_strides([*shape[:-2], shape[-2] + 1 + number, shape[-1]]))
+
+
 def _offset(shape: Shape, number: int) -> Layout:
     """A dense layout that starts at an unaligned offset, which differs for each operand."""
     return Layout(shape, None, 3 + 2 * number)
@@ -115,8 +144,10 @@ def _offset(shape: Shape, number: int) -> Layout:
 
 _LAYOUTS: dict[str, Callable[[Shape, int], Layout | None]] = {
     "transposed": _transposed,
+    "permuted": _swapped_outer_axes,
     "sliced": _sliced,
     "padded": _padded,
+    "cropped": _cropped,
     "offset": _offset,
     "channels-last": _channels_last,
 }

@@ -10,8 +10,16 @@ from typing import NamedTuple
 
 import torch
 
+from goldenstore.recorders.drafting.value_ranges import is_within
 from goldenstore.recorders.edges.cost import Cost, cost_of
-from goldenstore.recorders.edges.dimensions import Dimension, label_of, nearby_sizes, size_of, with_allowed_size
+from goldenstore.recorders.edges.dimensions import (
+    Dimension,
+    capped_size,
+    label_of,
+    nearby_sizes,
+    size_of,
+    with_allowed_size,
+)
 from goldenstore.recorders.edges.operands import widened
 from goldenstore.recorders.edges.overflow import overflows
 from goldenstore.recorders.edges.slots import Sizes
@@ -24,6 +32,8 @@ _ACCUMULATED = 8193
 """The length at which an accumulator of 16 bits has long stopped growing."""
 _PAIRS = ((8193, 17), (2049, 67), (257, 259))
 """Sizes for two axes at once. 67 rows are more than any chip has vector cores."""
+_ROUND_PAIRS = ((4096, 32), (3000, 12))
+"""The same for a length that every tile divides, and for one that is aligned in memory but ends within a tile."""
 _LONG_DIMENSIONS = 5
 _FULLY_COVERED = 3
 _MOST_ELEMENTS = 300_000
@@ -66,6 +76,9 @@ def long_edges(parent: Parent, base: Variant, outcome: Outcome, dimensions: Sequ
         yield from ((f"{label},{name}", variant) for name, variant in _long_sums(parent, summed, position == 0))
         if position == 0:
             yield from _pairs(parent, ladder, ranked)
+            yield from _round_pairs(parent, sound[::-1], ranked)
+        if position == 0 and not floats:
+            yield from ((f"{label},{name}", variant) for name, variant in _lone_flags(parent, base, summed))
         if position == 0 and floats and sound and not elementwise:
             longest = sound[0].variant
             label, specials = label_of(parent, dimension, longest.sizes), takes_specials(parent, base, outcome)
@@ -122,7 +135,8 @@ def _pairs(parent: Parent, ladder: Sequence[_Rung], ranked: Sequence[Dimension])
     """Yields variants in which the first dimension and another are both large. The others take turns."""
     first, *others = ranked[:_LONG_DIMENSIONS]
     wanted = itertools.islice(zip(itertools.cycle(_PAIRS), itertools.cycle(others)), max(len(_PAIRS), len(others)))
-    for (length, width), other in wanted:
+    for (length, asked), other in wanted:
+        width = capped_size(parent, other, asked)
         for rung in reversed([rung for rung in ladder if rung.window <= length]):
             sizes = rung.variant.sizes
             growth = width / max(size_of(sizes, other), 1)
@@ -138,6 +152,40 @@ def _pairs(parent: Parent, ladder: Sequence[_Rung], ranked: Sequence[Dimension])
             if variant and cost and cost.calls <= _MOST_CALLS and not overflows(parent, variant):
                 yield f"{label_of(parent, other, variant.sizes)},{label_of(parent, first, variant.sizes)}", variant
             break
+
+
+def _round_pairs(parent: Parent, sound: Sequence[_Rung], ranked: Sequence[Dimension]) -> Iterator[Labelled]:
+    """Yields variants with round lengths. Each starts from a longer rung, whose cost is known to be bearable."""
+    first, *others = ranked
+    for length, asked in _ROUND_PAIRS:
+        rung = next((rung for rung in sound if rung.window >= length), None)
+        if rung is None:
+            continue
+        alone = with_allowed_size(parent, rung.variant.sizes, first, length)
+        options = [(alone, label_of(parent, first, alone))]
+        for other in others[:1]:
+            width = capped_size(parent, other, asked)
+            both, growth = with_allowed_size(parent, alone, other, width), width / max(size_of(alone, other), 1)
+            if rung.cost.peak * growth <= _MOST_INTERMEDIATE_ELEMENTS and parent.elements(both) <= _MOST_ELEMENTS:
+                options.insert(0, (both, f"{label_of(parent, other, both)},{label_of(parent, first, both)}"))
+        for sizes, label in options:
+            variant = parent.resized(sizes)
+            cost = cost_of(parent, variant) if variant else None
+            if variant and cost and cost.calls <= _MOST_CALLS and not overflows(parent, variant):
+                yield label, variant
+                break
+
+
+def _lone_flags(parent: Parent, base: Variant, long: Variant) -> Iterator[Labelled]:
+    """Yields booleans that are all alike but for the very last. Random ones would settle `any` and `all` at once."""
+    for number in parent.free[:1]:
+        flags = long.tensors[number]
+        if flags.dtype == torch.bool and flags.numel() > base.tensors[number].numel():
+            for last in (True, False):
+                edited = torch.full(flags.shape, not last)
+                edited.view(-1)[-1] = last
+                if variant := parent.completed(long.with_tensors({number: edited})):
+                    yield f"{parent.operands[number].name}=late-{str(last).lower()}", variant
 
 
 def _long_sums(parent: Parent, variant: Variant, is_first: bool) -> Iterator[Labelled]:
@@ -171,6 +219,8 @@ def _positive_terms(parent: Parent, variant: Variant, number: int) -> torch.Tens
     Floats lie between 0.25 and 1, which is in nearly every function's domain. Integers lie near the parent's largest.
     """
     operand, shape = parent.operands[number], tuple(variant.tensors[number].shape)
+    if number in parent.slots.ranges and not is_within(torch.tensor([0.25, 1.0]), parent.slots.ranges[number]):
+        return None
     if number in parent.indices or not operand.values.numel() or not math.prod(shape):
         return None
     shares = torch.from_numpy(parent.generator(number).uniform(0.25, 1, shape))
@@ -197,6 +247,12 @@ def _long_rows(parent: Parent, base: Variant, long: Variant, specials: bool) -> 
             yield f"{operand.name}=leading-inf", variant
     if not operand.patterned:
         data.select(axis, -1).fill_(float(data.abs().max()) * 4 + 8)
-        variant = long.with_tensors({number: operand.narrowed(data)})
+        variant = long.with_tensors({number: operand.narrowed(data.clone())})
         if adds_no_nan(parent, long, variant) and stays_in_range(parent, variant) and is_decidable(parent, variant):
             yield f"{operand.name}=late-peak", variant
+            # The same peak in an early tile too. Only a result that says where it lies depends on which one wins.
+            data.select(axis, data.size(axis) // 5).copy_(data.select(axis, -1))
+            tied, outcome = long.with_tensors({number: operand.narrowed(data.clone())}), parent.outcome(base)
+            has_indices = outcome and any(result.dtype == torch.int64 for result in outcome.outputs)
+            if has_indices and not parent.is_modelled and is_decidable(parent, tied):
+                yield f"{operand.name}=tied-peaks", tied

@@ -12,17 +12,19 @@ _BLOCK_ELEMENTS = 16
 _BLOCK_BYTES = 32
 _MOST_SIZES = 28
 _LARGEST = 1 << 17
+_ALL_AT_ONCE = {"odd": (33, 17, 3, 5), "aligned": (128, 16, 4, 2), "single": (1,)}
+"""Sizes for every dimension, last axes first. Where all are powers of two, a kernel may take a path with no masks."""
 
 
 def size_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -> Iterator[Labelled]:
-    """Yields variants with one dimension resized, then one with all of them odd.
+    """Yields variants with one dimension resized, then with all of them odd, powers of two, and 1.
 
     The number of variants is limited, so each dimension gets the size most likely to show a fault before any gets the
     next.
     """
     width = min(parent.operands[number].dtype.itemsize for number in parent.free)
     block = _BLOCK_BYTES // width
-    wanted = [_BLOCK_ELEMENTS + 1, 1, 0, _BLOCK_ELEMENTS - 1, 33, block + 1, block - 1, 257, 31, 65]
+    wanted = [_BLOCK_ELEMENTS + 1, 1, 0, _BLOCK_ELEMENTS - 1, 33, block + 1, block - 1, 257, 65, 96]
 
     def variants() -> Iterator[Labelled]:
         tried = [parent.sizes]
@@ -40,13 +42,14 @@ def size_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -
 
     yield from itertools.islice(variants(), max(_MOST_SIZES, 4 * min(len(dimensions), 10)))
     yield from _largest_allowed(parent, base, dimensions)
-    sizes = base.sizes
-    for dimension, size in zip(dimensions, itertools.cycle((33, 17, 3, 5))):
-        odd = with_allowed_size(parent, sizes, dimension, size)
-        if parent.elements(odd) <= _LARGEST and parent.resized(odd):
-            sizes = odd
-    if len(dimensions) > 1 and sizes != base.sizes and (variant := parent.resized(sizes)):
-        yield "sizes=odd", variant
+    for name, choices in _ALL_AT_ONCE.items():
+        sizes = base.sizes
+        for dimension, size in zip(dimensions, itertools.cycle(choices)):
+            other = with_allowed_size(parent, sizes, dimension, size)
+            if parent.elements(other) <= _LARGEST and parent.resized(other):
+                sizes = other
+        if len(dimensions) > 1 and sizes != base.sizes and (variant := parent.resized(sizes)):
+            yield f"sizes={name}", variant
 
 
 def _largest_allowed(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -> Iterator[Labelled]:

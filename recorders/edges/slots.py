@@ -28,7 +28,8 @@ class Slot(NamedTuple):
 
 
 Sizes = Mapping[Slot, int]
-Scalars = Mapping[str, bool | int | float]
+Scalar = bool | int | float | str
+Scalars = Mapping[str, Scalar]
 """Values for arguments of the call, by their positions."""
 
 
@@ -50,6 +51,8 @@ class Slots:
         self.contract = contract = case.contract or Contract()
         views = views_by_position(case.op, case.programs[0])
         self.rules: dict[int, IndexRule] = {views[position]: rule for position, rule in contract.indices.items()}
+        self.contiguous = {views[position]: extent for position, extent in contract.contiguous.items()}
+        self.ranges = {views[position]: limits for position, limits in contract.ranges.items()}
         self._formulas = {
             Slot(views[position], axis): formula
             for position, formulas in contract.shapes.items()
@@ -63,8 +66,8 @@ class Slots:
             for axis, size in enumerate(operands[number].view.shape)
         }
         integers: dict[Slot, int] = {}
-        self.scalars: dict[str, tuple[bool | int | float, Slot | None]] = {}
-        """The numbers and flags among the call's arguments that use no name, each with its slot if it has one."""
+        self.scalars: dict[str, tuple[Scalar, Slot | None]] = {}
+        """The numbers, flags and words of the call that use no name, each with its slot if it has one."""
         for step in (step for program in case.programs for step in program.steps):
             for position, value in positioned(step.args, step.kwargs):
                 slot = Slot(None, len(integers)) if type(value) is int else None
@@ -72,7 +75,7 @@ class Slots:
                     integers[slot] = value
                 if step.op == case.op and slot and position in contract.integers:
                     self._formulas[slot] = contract.integers[position]
-                elif step.op == case.op and isinstance(value, int | float):
+                elif step.op == case.op and isinstance(value, int | float | str):
                     self.scalars.setdefault(position, (value, slot))
         self.own: Sizes = {
             **{Slot(name): dim.size for name, dim in contract.dims.items()},

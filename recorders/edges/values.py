@@ -53,6 +53,12 @@ def value_edges(parent: Parent, base: Variant, outcome: Outcome) -> Iterator[Lab
             for special in (math.nan, math.inf, -math.inf):
                 if variant := with_special(parent, base, number, special):
                     yield f"{parent.operands[number].name}={special}", variant
+        # With no finite value in a row, a kernel returns whatever it started its maximum with, or padded the row with.
+        first = base.tensors[floats[0]]
+        if first.ndim and not parent.is_modelled and not is_elementwise(parent, base, floats[0]):
+            last_row = torch.arange(first.numel() - first.shape[-1], first.numel())
+            if variant := with_special(parent, base, floats[0], -math.inf, last_row):
+                yield f"{parent.operands[floats[0]].name}=inf-row", variant
     # Scaling a mask of infinities would only turn it into something else.
     floats = [number for number in floats if widened(base.tensors[number]).isfinite().all()]
     if floats:
@@ -127,7 +133,8 @@ def _zeros(parent: Parent, base: Variant, floats: Sequence[int]) -> Iterator[Lab
 
 def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: bool) -> Iterator[Labelled]:
     first, alone = floats[:1], [[number] for number in floats[:2]]
-    together = [floats] if len(floats) > 1 else []
+    unlimited = [number for number in floats if number not in parent.slots.ranges]
+    together = [unlimited] if len(unlimited) > 1 else []
     # Each entry has a label, the edits to try (the most extreme first), and the sets of operands to edit.
     plans: list[tuple[str, Sequence[Edit], Sequence[Sequence[int]]]] = [
         ("subnormal", [lambda data, limits: _peaking(data, limits.tiny * 0.75)], [*alone, *together]),

@@ -37,6 +37,7 @@ from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.drafting.record_case import reference_operators
 from goldenstore.recorders.drafting.refusals import calling_reference
 from goldenstore.recorders.drafting.valid_indices import draw_valid, is_valid
+from goldenstore.recorders.drafting.value_ranges import is_within
 from goldenstore.recorders.edges.indices import Indices
 from goldenstore.recorders.edges.operands import Operand, Shape
 from goldenstore.recorders.edges.slots import Scalars, Sizes, Slots
@@ -106,6 +107,8 @@ class Parent:
 
         Those of `out=` tensors and upstream gradients follow the results.
         """
+        self.upstream = sorted(followers - self._outs)
+        """The operands that are the gradients of the results."""
         # An operand that has the same shape on every rank must keep doing so, even if the collective's reference does
         # not check that. This maps each such operand to its twin on rank 0.
         twins = {
@@ -128,6 +131,12 @@ class Parent:
         """The reference is torch's own operator."""
         self.is_modelled = not self.is_stock and draft.case.op not in draft.references
         """The reference is a registered model of a device's operator, and not the user's own."""
+
+    def for_draft(self, draft: Draft) -> "Parent":
+        """A parent for trials of another program, which shares this one's seed, headroom and list of crashes."""
+        other = Parent(draft, self._seed, self._guard)
+        other.crashes, other.headroom = self.crashes, self.headroom
+        return other
 
     def shape(self, number: int, sizes: Sizes) -> Shape:
         return self.slots.shape(number, sizes)
@@ -173,11 +182,15 @@ class Parent:
         return None if self._scatters_twice(variant, runs) else variant.with_tensors(drawn)
 
     def keeps_rules(self, variant: Variant) -> bool:
-        """Whether the variant's indices and lengths are valid by the contract."""
-        return all(
+        """Whether the variant's indices, lengths and other values are valid by the contract."""
+        return self.keeps_ranges(variant) and all(
             is_valid(rule, variant.tensors[number].long().numpy(), self.slots.bound(number, variant.sizes))
             for number, rule in self.slots.rules.items()
         )
+
+    def keeps_ranges(self, variant: Variant) -> bool:
+        """Whether each operand for which the contract states a range stays within it."""
+        return all(is_within(variant.tensors[number], limits) for number, limits in self.slots.ranges.items())
 
     def outcome(self, variant: Variant, precision: torch.dtype | None = None) -> Outcome | None:
         """Runs a variant, with its floating operands in `precision` if that is given.

@@ -1,12 +1,13 @@
-"""Reads the keys of a contract: `dims`, `edges`, `upstream`, and a tensor's `indices` and `lengths`."""
+"""Reads the keys of a contract: `dims`, `edges`, `upstream`, and what it says of a tensor."""
 
+import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from goldenstore.files.yaml_file import Section
-from goldenstore.model.contract import Dim, IndexRule
-from goldenstore.model.edge_families import FAMILIES
+from goldenstore.model.contract import Dim, IndexRule, Range
+from goldenstore.model.edge_families import FAMILIES, SKIPPABLE
 from goldenstore.model.size_formulas import evaluate, is_formula, names_in
 from goldenstore.plugins import did_you_mean
 
@@ -14,13 +15,15 @@ DIM_KEYS = ("size", "min", "max", "multiple_of")
 RULE_KEYS = {"indices": ("below", "min", "distinct", "padding"), "lengths": ("sum", "max", "min", "as")}
 LENGTH_FORMS = ("lengths", "ends", "offsets")
 INDEX_DTYPES = ("int64", "int32", "int16", "int8", "uint8")
+TENSOR_CONTRACT_KEYS = (*RULE_KEYS, "overwritten", "contiguous", "within")
+_TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
 
 def read_flag(section: Section, key: str) -> bool:
     word = str(section.get(key, False)).lower()
-    if word not in ("true", "yes", "on", "false", "no", "off"):
+    if word not in (*_TRUE, *_FALSE):
         raise section.error(key, f"'{key}' is true or false, not {'empty' if word == 'none' else repr(word)}")
-    return word in ("true", "yes", "on")
+    return word in _TRUE
 
 
 def read_mapping(entry: Section, key: str, example: str) -> Section:
@@ -72,8 +75,8 @@ def read_edges(entry: Section) -> tuple[bool, tuple[str, ...]]:
 
 def _family(word: str) -> str:
     name = word.lower().replace("_", "-")
-    if name not in FAMILIES:
-        hint = did_you_mean(name, FAMILIES) or f"; the families are {', '.join(FAMILIES)}"
+    if name not in SKIPPABLE:
+        hint = did_you_mean(name, SKIPPABLE) or f"; the families are {', '.join(FAMILIES)}"
         raise ValueError(f"unknown family of edge cases '{word}'{hint}")
     return name
 
@@ -81,6 +84,30 @@ def _family(word: str) -> str:
 def overwrites_upstream(entry: Section) -> bool:
     upstream = read_mapping(entry, "upstream", "{overwritten: true}").with_keys(("overwritten",))
     return read_flag(upstream, "overwritten")
+
+
+def read_contiguity(tensor: Section) -> Literal["whole", "rows"] | None:
+    """Returns how much of a tensor its `contiguous` asks to be contiguous."""
+    word = str(tensor.get("contiguous", False)).lower()
+    if word == "rows":
+        return "rows"
+    if word not in (*_TRUE, *_FALSE):
+        raise tensor.error("contiguous", f"'contiguous' is true, false or rows, not {word!r}")
+    return "whole" if word in _TRUE else None
+
+
+def read_range(tensor: Section, dtype: str) -> Range | None:
+    """Returns the values that a tensor's `within` allows."""
+    if "within" not in tensor:
+        return None
+    limits = tensor.numbers("within")
+    is_pair = isinstance(limits, list) and len(limits) == 2 and all(type(limit) in (int, float) for limit in limits)
+    if not is_pair or not limits[0] <= limits[1] or limits[0] == math.inf or limits[1] == -math.inf:
+        raise tensor.error("within", "'within' is [least, greatest], such as [0, 1] or [0, .inf]")
+    if dtype.startswith("complex"):
+        raise tensor.error("within", "complex numbers have no order, so 'within' cannot limit them")
+    low, high = (float(limit) if math.isfinite(limit) else None for limit in limits)
+    return Range(low, high)
 
 
 def read_rule(tensor: Section, dtype: str) -> IndexRule | None:

@@ -23,6 +23,7 @@ from goldenstore.recorders.drafting.program_builder import ProgramBuilder, diffe
 from goldenstore.recorders.drafting.record_case import reference_operators, run_reference
 from goldenstore.recorders.drafting.seeding import generator_for
 from goldenstore.recorders.drafting.valid_indices import is_valid
+from goldenstore.recorders.drafting.value_ranges import is_within
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.suites.arguments import DrawnNumber
 from goldenstore.recorders.sources.suites.drawing import draw, lay_out
@@ -130,6 +131,8 @@ def _add_inputs(builder: ProgramBuilder, spec: CaseSpec, seed: int, with_gradien
         tensor = tensors[one.position].detach()
         if one.rule and not is_valid(one.rule, tensor.long().numpy(), int(one.rule.bound)):
             raise Misfit(f"the values of {one.position} break its own 'indices' or 'lengths'")
+        if one.within and not is_within(tensor, one.within):
+            raise Misfit(f"the values of {one.position} are outside its own 'within'")
         tensor.requires_grad_(with_gradients and can_have_gradient and one.grad is not False)
         inputs[one.position] = builder.tensor(tensor, one.format, one.host)
     return inputs

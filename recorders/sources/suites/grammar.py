@@ -175,10 +175,14 @@ def _read_case(combination: Combination, path: Path, file_id: str) -> Iterator[C
     _check_effects(entry, forms, kwargs, tensors)
     read_function(entry, "kernel", path)  # Only `--kernels-from` uses it, but a mistake in it is reported here too.
     edges, skipped = read_edges(entry)
-    overwritten = [tensor.position for tensor in tensors if tensor.overwritten] + [UPSTREAM] * overwrites_upstream(
-        entry
+    overwritten = [tensor.position for tensor in tensors if tensor.overwritten]
+    contract = replace(
+        sizes.contract(tensors),
+        overwritten=(*overwritten, *[UPSTREAM] * overwrites_upstream(entry)),
+        skip=skipped,
+        contiguous={tensor.position: tensor.contiguous for tensor in tensors if tensor.contiguous},
+        ranges={tensor.position: tensor.within for tensor in tensors if tensor.within},
     )
-    contract = replace(sizes.contract(tensors), overwritten=tuple(overwritten), skip=skipped)
     expected = read_expected(entry)
     for form in forms:
         variant = [*labels, f"form={form}"] if "forms" in entry else labels

@@ -10,13 +10,16 @@ from goldenstore.files.yaml_file import Section
 from goldenstore.model.contract import UPSTREAM, Contract, IndexRule
 from goldenstore.model.size_formulas import names_in
 from goldenstore.recorders.drafting.valid_indices import is_valid
+from goldenstore.recorders.drafting.value_ranges import is_within
 from goldenstore.recorders.sources.suites.contract_keys import (
-    RULE_KEYS,
+    TENSOR_CONTRACT_KEYS,
     formula_value,
     overwrites_upstream,
+    read_contiguity,
     read_dims,
     read_edges,
     read_flag,
+    read_range,
     read_rule,
 )
 
@@ -41,7 +44,8 @@ def contract_of_call(
     Args:
         written: Any of `dims`, `edges` and `upstream` as in a suite, and `args` and `kwargs`, which describe the
             arguments in their own order. A tensor is described by its shape, or by a mapping of `shape`, `indices`,
-            `lengths` and `overwritten`. An integer is described by a formula, and None says nothing.
+            `lengths`, `overwritten`, `contiguous` and `within`. An integer is described by a formula, and None says
+            nothing.
         args: The call's positional arguments, from which a name that states no `size` takes it.
         kwargs: The call's keyword arguments.
     """
@@ -73,7 +77,7 @@ def _paired(written: Any, live: Any, position: str, entry: Section) -> Iterator[
         return
     if isinstance(live, torch.Tensor) and isinstance(written, list | Section):
         section = written if isinstance(written, Section) else _sections({"shape": written}, f"contract.{position}")
-        yield position, section.with_keys(("shape", *RULE_KEYS, "overwritten")), live
+        yield position, section.with_keys(("shape", *TENSOR_CONTRACT_KEYS)), live
     elif isinstance(live, list | tuple) and isinstance(written, list) and len(written) <= len(live):
         for number, (own, item) in enumerate(zip(written, live, strict=False)):
             yield from _paired(own, item, f"{position}.{number}", entry)
@@ -107,8 +111,14 @@ def _read(entry: Section, described: list[tuple[str, Any, Any]]) -> Contract:
             raise entry.error(None, f"{formula} is {value}, but {position} has {size} in its place")
 
     rules: dict[str, IndexRule] = {}
+    ranges = {}
     for position, section, tensor in tensors:
-        if rule := read_rule(section, str(tensor.dtype).removeprefix("torch.")):
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        if limits := read_range(section, dtype):
+            if not is_within(tensor, limits):
+                raise section.error("within", "the tensor's own values are outside this range")
+            ranges[position] = limits
+        if rule := read_rule(section, dtype):
             if not is_valid(rule, tensor.cpu().long().numpy(), formula_value(rule.bound, sizes, section, None)):
                 raise section.error(None, "the tensor's own values break this rule")
             rules[position] = rule
@@ -117,4 +127,5 @@ def _read(entry: Section, described: list[tuple[str, Any, Any]]) -> Contract:
         raise entry.error("dims", f"no entry of 'args' or 'kwargs' uses ${min(unused)}")
     overwritten = [position for position, section, _ in tensors if read_flag(section, "overwritten")]
     overwritten += [UPSTREAM] * overwrites_upstream(entry)
-    return Contract(dims, shapes, integers, rules, tuple(overwritten), read_edges(entry)[1])
+    contiguous = {position: extent for position, section, _ in tensors if (extent := read_contiguity(section))}
+    return Contract(dims, shapes, integers, rules, tuple(overwritten), read_edges(entry)[1], contiguous, ranges)

@@ -7,7 +7,7 @@ from typing import Any
 
 from goldenstore.model.device_kinds import BUILT_IN_DEVICES
 from goldenstore.model.dtypes import ITEM_SIZES
-from goldenstore.model.edge_families import FAMILIES as EDGE_FAMILIES
+from goldenstore.model.edge_families import SKIPPABLE
 from goldenstore.model.settings import CHOICES
 from goldenstore.model.soc import FAMILIES
 from goldenstore.model.versions import PARTS
@@ -50,7 +50,7 @@ def _case_keys() -> dict[str, Schema]:
     }
     error = {"type": _key("The exception's class.", type="string"), "match": _key("Text or a regular expression.")}
     dim = _mapping({key: _whole("A whole number.") for key in DIM_KEYS})
-    edges = _mapping({"skip": _words("The families that are left out.", EDGE_FAMILIES)})
+    edges = _mapping({"skip": _words("The families, or single kinds of case, that are left out.", SKIPPABLE)})
     upstream = _mapping({"overwritten": _key("The backward call may write to them.", type="boolean")})
     return {
         "name": _key("Unique in the file, with the matrix values.", type=["string", "number"]),
@@ -107,6 +107,8 @@ def _tensor_keys() -> dict[str, Schema]:
         "indices": _key("Valid indices, in edge cases too.", **_mapping(indices)),
         "lengths": _key("Valid lengths, in edge cases too.", **_mapping(lengths)),
         "overwritten": _key("The kernel may leave anything in it.", type="boolean"),
+        "contiguous": _key("Edge cases keep it contiguous, or only its rows.", enum=[True, False, "rows"]),
+        "within": _key("[least, greatest]. Edge cases keep its values finite and in this range.", **pair),
         "strides": _key("In elements.", **sizes),
         "offset": _key("In elements.", type="integer", minimum=0),
         "format": _key("A torch_npu.Format name or number.", type=["string", "integer"], examples=list(FORMATS)),

@@ -2,26 +2,34 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from goldenstore.files import limits
 from goldenstore.files.yaml_file import Section
 from goldenstore.model.case import Layout
-from goldenstore.model.contract import IndexRule
+from goldenstore.model.contract import IndexRule, Range
 from goldenstore.model.dtypes import ITEM_SIZES, canonical_dtype, is_complex, is_floating
 from goldenstore.plugins import did_you_mean
 from goldenstore.recorders.drafting.npu_formats import FORMATS, UNDEFINED
 from goldenstore.recorders.drafting.valid_indices import can_draw
-from goldenstore.recorders.sources.suites.contract_keys import RULE_KEYS, formula_value, read_flag, read_rule
+from goldenstore.recorders.sources.suites.contract_keys import (
+    RULE_KEYS,
+    TENSOR_CONTRACT_KEYS,
+    formula_value,
+    read_contiguity,
+    read_flag,
+    read_range,
+    read_rule,
+)
 from goldenstore.recorders.sources.suites.patterns import MATRIX_PATTERNS, PATTERNS
 from goldenstore.recorders.sources.suites.tensor_files import TensorFile, find_file
 
 DATA_KEYS = ("uniform", "normal", "fill", "values", "pattern", "file")
 TENSOR_KEYS = (
-    *("shape", "dtype", *DATA_KEYS, "key", *RULE_KEYS),
-    *("strides", "offset", "format", "buffer", "host", "grad", "overwritten"),
+    *("shape", "dtype", *DATA_KEYS, "key", *TENSOR_CONTRACT_KEYS),
+    *("strides", "offset", "format", "buffer", "host", "grad"),
 )
 _TORCHS_WORDS = {"size": "shape", "requires_grad": "grad", "storage_offset": "offset", "data": "values"}
 
@@ -49,6 +57,8 @@ class TensorSpec:
     rule: IndexRule | None = None
     """What makes its values valid as indices or lengths. The bound is a plain number here."""
     overwritten: bool = False
+    contiguous: Literal["whole", "rows"] | None = None
+    within: Range | None = None
 
     @property
     def is_out(self) -> bool:
@@ -116,9 +126,13 @@ def read_tensor(written: Section, position: str) -> TensorSpec:
     host, grad = read_flag(section, "host"), read_flag(section, "grad") if "grad" in section else None
     if data in ("file", "rule") and layout.stored_shape != shape:
         raise section.error("strides", "an axis of stride 0 holds one element, so it cannot hold these values")
-    rule, overwritten = _rule(section, shape, dtype), read_flag(section, "overwritten")
-    return TensorSpec(
-        position, dtype, layout, data, parameters, _format(section), buffer, host, grad, rule, overwritten
+    spec = TensorSpec(position, dtype, layout, data, parameters, _format(section), buffer, host, grad)
+    return replace(
+        spec,
+        rule=_rule(section, shape, dtype),
+        overwritten=read_flag(section, "overwritten"),
+        contiguous=read_contiguity(section),
+        within=read_range(section, dtype),
     )
 
 
@@ -246,6 +260,8 @@ def _pattern(section: Section, shape: tuple[int, ...]) -> str:
         raise section.error("pattern", f"unknown pattern '{name}' (known: {', '.join(PATTERNS)})")
     if name in MATRIX_PATTERNS and len(shape) < 2:
         raise section.error("pattern", f"the pattern '{name}' needs a shape of at least two dimensions")
+    if name == "causal-bias-nz" and len(shape) < 3:
+        raise section.error("pattern", "the pattern 'causal-bias-nz' needs a shape such as [1, columns / 16, rows, 16]")
     if name == "rotate-half" and (shape[-2] != shape[-1] or shape[-1] % 2):
         raise section.error("pattern", "the pattern 'rotate-half' is a square matrix of even size")
     return name

@@ -172,7 +172,7 @@ def test_a_contract_on_live_tensors_takes_its_sizes_from_them():
     args = (normal(3, 16), normal(16), 16)
     written = {"dims": {"d": {"multiple_of": 8}}, "args": [[None, "$d"], ["$d"], "$d"], "edges": {"skip": ["long"]}}
     _, derived = parent_and_edges(lambda x, *others: x * 2, *args, contract=contract_of_call(written, args))
-    assert {shapes(draft)[0][1] for draft in derived.values()} == {0, 8, 16, 24, 32, 40, 72, 264}
+    assert {shapes(draft)[0][1] for draft in derived.values()} == {0, 8, 16, 24, 40, 72, 96, 128, 264}
     assert all(shapes(draft)[0][1:] == shapes(draft)[1] for draft in derived.values())
     assert contract_of_call({"edges": True}, args) is None
 
@@ -192,3 +192,39 @@ def test_a_contract_on_live_tensors_takes_its_sizes_from_them():
 def test_a_contract_that_does_not_fit_the_call_is_refused(written, message):
     with pytest.raises(UsageError, match=message):
         contract_of_call(written, (normal(3, 16), torch.arange(3)))
+
+
+def test_one_kind_of_case_can_be_left_out_of_its_family(suite):
+    labels = set(map(label, derived_from(suite(f"edges: {{skip: [long, sliced, nan]}}, args: [{floats([4, 8])}]"))))
+    assert {"input.0=padded", "input.0=inf"} <= labels and not {"input.0=sliced", "input.0=nan"} & labels
+
+
+def test_a_tensor_stays_as_contiguous_as_it_is_declared(suite):
+    declared = ", ".join(f"{{shape: [2, 3, 8], normal: [0, 1], contiguous: {x}}}" for x in ("true", "rows", "false"))
+    found = [inputs(draft) for draft in derived_from(suite(f"edges: {{skip: [long, sizes]}}, args: [{declared}]"))]
+    whole, rows, free = zip(*(tensors for tensors in found if all(x.numel() for x in tensors)), strict=True)
+    assert all(x.is_contiguous() for x in whole) and any(x.storage_offset() for x in whole)
+    assert all(x.stride(-1) == 1 for x in rows) and not all(x.is_contiguous() for x in rows)
+    assert any(x.stride(-1) != 1 for x in free)
+
+
+def test_a_tensor_stays_within_its_range_while_the_others_leave_it(suite):
+    gate = "{shape: [8], dtype: bfloat16, uniform: [-0.3, -0.29], within: [-0.3, 0]}"
+    drafts = derived_from(suite(f"args: [{floats([8])}, {gate}, {floats([8])}]"))
+    assert all(((gates >= -0.301) & (gates <= 0)).all() for _, gates, _ in map(inputs, drafts))
+    assert {"inputs=large", "input.2=nan", "input.0.dim0=8193,same-sign"} <= set(map(label, drafts))
+
+
+@pytest.mark.parametrize("keys", ["within: [1, 0]", "within: 1", "within: [0, .nan]", "contiguous: columns"])
+def test_a_bad_range_or_contiguity_is_refused(suite, keys):
+    with pytest.raises(SourceError, match=f"'{keys.partition(':')[0]}' is"):
+        read_suite(suite(f"args: [{{shape: [2], fill: 0, {keys}}}]"))
+
+
+def test_a_live_tensor_must_keep_its_own_range():
+    written = {"args": [{"within": [0, float("inf")], "contiguous": True}]}
+    contract = contract_of_call(written, [torch.ones(2)])
+    assert (contract.ranges["args.0"].least, contract.ranges["args.0"].greatest) == (0, None)
+    assert contract.contiguous == {"args.0": "whole"}
+    with pytest.raises(UsageError, match="outside this range"):
+        contract_of_call(written, [-torch.ones(2)])

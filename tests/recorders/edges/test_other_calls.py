@@ -1,0 +1,159 @@
+"""Edge cases reach the calls that a parent does not state: other axes, modes and ties, and things left out."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from goldenstore.bundle.validation import validate
+from goldenstore.model.edge_families import families_of
+from tests.recorders.edges.test_edges import PARENTS, family, inputs, label, shapes, tensor
+from tests.recorders.edges.test_reach import normal, parent_and_edges
+from tests.support import replay_case
+
+SHORT = "dims: {{n: {{size: 8, max: 40}}}}, op: torch.nn.functional.{}, grad: true, args: {}"
+ROWS = tensor("[$n, 8]")
+CASES = {
+    **PARENTS,
+    "affine": SHORT.format("linear", f"[{ROWS}, {tensor([4, 8])}, {tensor([4])}]"),
+    "loss": SHORT.format("cross_entropy", f"[{ROWS}, {{shape: [$n], indices: {{below: 8, padding: -100}}}}]")
+    + ", kwargs: {reduction: sum, ignore_index: -100}",
+    "gather": SHORT.format("embedding", f"[{{shape: [3], indices: {{below: $n}}, values: [1, 5, 2]}}, {ROWS}]"),
+    "argmax": f"op: torch.argmax, args: [{tensor([4, 32])}, 1]",
+    "amax": f"op: torch.amax, args: [{tensor([4, 32])}, 1]",
+    "amax-int": f"op: torch.amax, args: [{tensor([32], 'int32', 'uniform: [-9, 9]')}, 0]",
+    "any": f"op: torch.any, args: [{tensor([32], 'bool', 'uniform: [0, 2]')}]",
+    "at-least": f"op: torch.ge, args: [{tensor([32])}, {tensor([32])}]",
+    "scaled": PARENTS["addmm"].replace("beta: 0", "beta: 0.5"),
+}
+
+
+def derived(name):
+    return family(name if name in PARENTS else CASES[name])
+
+
+def backward_of(function, backward):
+    """The function with its gradients passed through `backward(needs, upstream, gradients)`."""
+
+    class Custom(torch.autograd.Function):
+        @staticmethod
+        def forward(context, *args):
+            context.args = [x.detach().requires_grad_(x.is_floating_point()) if torch.is_tensor(x) else x for x in args]
+            with torch.enable_grad():
+                context.result = function(*context.args)
+            return context.result.detach()
+
+        @staticmethod
+        def backward(context, upstream):
+            def gradient(x):
+                wanted = torch.is_tensor(x) and x.requires_grad
+                return torch.autograd.grad(context.result, x, upstream, retain_graph=True)[0] if wanted else None
+
+            return tuple(backward(context.needs_input_grad, upstream, [gradient(x) for x in context.args]))
+
+    return Custom.apply
+
+
+def only_if_first_needs(needs, upstream, gradients):
+    return gradients if needs[0] else [None] * len(gradients)
+
+
+def only_if_dense(needs, upstream, gradients):
+    return gradients if any(upstream.stride()) else [None] * len(gradients)
+
+
+def summed_loss(logits, target, reduction, ignore_index):
+    return F.cross_entropy(logits, target, reduction="sum", ignore_index=ignore_index)
+
+
+def negative_marker_loss(logits, target, reduction, ignore_index):
+    return F.cross_entropy(logits, target, reduction=reduction)
+
+
+def rescaled_loss(logits, target, **options):
+    kept = (target != options["ignore_index"]).sum()
+    return F.cross_entropy(logits, target, **options) * kept / kept
+
+
+def unit_short_cut(logits, target, **options):
+    def backward(needs, upstream, gradients):
+        return [None, None] if upstream == 1 else gradients
+
+    return backward_of(lambda *args: F.cross_entropy(*args, **options), backward)(logits, target)
+
+
+def one_writer_wins(ids, table):
+    def backward(needs, upstream, gradients):
+        return None, torch.zeros_like(table).index_put((ids,), upstream)
+
+    return backward_of(F.embedding, backward)(ids, table)
+
+
+def one_row_stride(x):
+    rows = x.as_strided((x.numel() // x.shape[-1], x.shape[-1]), (x.stride(-2), 1)) if x.stride(-1) == 1 else x
+    return rows.reshape(x.shape).relu()
+
+
+def unmasked_path(x, dim):
+    return x[:, :-1].sum(dim) if x.shape[1] % 1024 == 0 else x.sum(dim)
+
+
+FAULTS = {
+    "three axes": ("sum", lambda x, dim: x.sum(1), "input.0=more-axes"),
+    "one axis": ("sum", lambda x, dim: x.sum(1), "input.0=fewer-axes"),
+    "a second operand of no axes": ("add", lambda x, y: x + y.view(x.shape), "input.1=no-axes"),
+    "an axis counted from the end": ("amax", lambda x, dim: x.amax(max(dim, 0)), "args.1=-1"),
+    "leading axes taken as one": ("relu", one_row_stride, "input.0=cropped"),
+    "leading axes in another order": ("relu", one_row_stride, "input.0=permuted"),
+    "a length that the tile divides": ("sum", unmasked_path, "input.0.dim0=32,input.0.dim1=4096"),
+    "equal operands": ("at-least", lambda x, y: x > y, "inputs=ties"),
+    "a row of -inf": ("amax", lambda x, dim: x.amax(dim).clamp(min=-3e38), "input.0=inf-row"),
+    "an integer maximum from 0": ("amax-int", lambda x, dim: x.amax(dim).clamp(min=0), "input.0=negative"),
+    "a sentinel": ("amax-int", lambda x, dim: x[x != 2**31 - 1].amax(dim), "input.0=limits"),
+    "the last flag": ("any", lambda x: x[:8192].any(), "input.0.dim0=8193,input.0=late-true"),
+    "a bias times 0": ("scaled", lambda c, a, b, beta: a @ b + beta * c, "kwargs.beta=0.0,input.0=nan"),
+    "no bias": ("affine", lambda x, w, b: x @ w.T + b, "input.2=omitted"),
+    "a frozen input": ("affine", backward_of(F.linear, only_if_first_needs), "input.0=frozen"),
+    "no backward": ("affine", lambda x, w, b: F.linear(x, w, b) * x.requires_grad, "all=frozen"),
+    "the gradient of a sum": ("affine", backward_of(F.linear, only_if_dense), "input.3=expanded"),
+    "another reduction": ("loss", summed_loss, "kwargs.reduction=none"),
+    "a class that is ignored": ("loss", negative_marker_loss, "kwargs.ignore_index="),
+    "every target ignored": ("loss", rescaled_loss, "input.1=all-padding"),
+    "a gradient of 1": ("loss", unit_short_cut, "input.2=unit"),
+    "a repeated index": ("gather", one_writer_wins, "input.0=repeated"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_that_the_parent_misses_is_caught(fault):
+    name, kernel, culprit = FAULTS[fault]
+    parent, *edges = derived(name)
+    edge = next(one for one in edges if label(one).startswith(culprit))
+    assert [replay_case(parent, kernel).status, replay_case(edge).status] == ["passed", "passed"]
+    assert replay_case(edge, kernel).status in ("failed", "error")
+
+
+def test_equal_peaks_lie_in_different_tiles():
+    (edge,) = (one for one in derived("argmax") if "tied-peaks" in label(one))
+    (x,) = inputs(edge)
+    assert (x == x.amax(1, keepdim=True))[0].nonzero().flatten().tolist() == [6553, 32768]
+
+
+@pytest.mark.parametrize("name", ["affine", "loss"])
+def test_every_case_is_valid_and_in_a_family(name):
+    for edge in derived(name)[1:]:
+        validate(edge.case, [blob.nbytes for blob in edge.blobs])
+        assert families_of(label(edge))
+
+
+def test_what_is_left_out_is_not_stored():
+    found = {label(one): shapes(one) for one in derived("affine")}
+    assert found["input.2=omitted"] == [(8, 8), (4, 8), (8, 4)]
+    assert found["all=frozen"] == [(8, 8), (4, 8), (4,)]
+
+
+def test_a_users_reference_gets_none_only_where_that_is_its_default():
+    def norm(x, weight, bias=None):
+        return F.layer_norm(x, x.shape, weight, bias)
+
+    labels = parent_and_edges(norm, normal(8), normal(8), normal(8))[1]
+    assert [name for name in labels if "omitted" in name or "axes" in name] == ["input.2=omitted"]
