@@ -278,7 +278,7 @@ def read_function(entry: Section, key: str, suite: Path) -> str | None:
     """Returns the `FILE.py:FUNC` or `MODULE:FUNC` under `key`, with the path of a file made absolute."""
     if entry.get(key) is None:
         return None
-    written = re.fullmatch(r"(.*[^:\s])\s*::?\s*(\w+)", str(entry[key]).strip())
+    written = re.fullmatch(r"(.*[^:\s])\s*::?\s*(\w+(?:\.\w+)*)", str(entry[key]).strip())
     if not written:
         raise entry.error(key, f"'{key}' has the form FILE.py:FUNC or MODULE:FUNC")
     location, function = written.groups()

@@ -1,0 +1,29 @@
+"""Calls Liger's kernels with the signatures of `formulas`. Each import waits until the benchmark has chosen a tree."""
+
+import importlib
+
+import torch
+
+_ASCEND = "backends._ascend.ops"
+
+
+def _function(module, name):
+    """The `apply` of one of Liger's autograd functions."""
+    return lambda *args: getattr(importlib.import_module(f"liger_kernel.ops.{module}"), name).apply(*args)
+
+
+def _first_result(function):
+    return lambda *args: function(*args)[0]
+
+
+def _with_whole_tables(function):
+    return lambda q, k, cos, sin: function(q, k, torch.cat([cos, cos], -1), torch.cat([sin, sin], -1))
+
+
+layer_norm = _function("layer_norm", "LigerLayerNormFunction")
+cross_entropy = _first_result(_function("cross_entropy", "LigerCrossEntropyFunction"))
+kl_div = _function("kl_div", "LigerKLDivLossFunction")
+rope = _with_whole_tables(_function("rope", "LigerRopeFunction"))
+
+ascend_softmax = _function(f"{_ASCEND}.softmax", "LigerSoftmaxFunction")
+ascend_cross_entropy = _first_result(_function(f"{_ASCEND}.cross_entropy", "LigerCrossEntropyFunction"))

@@ -1,0 +1,30 @@
+op: liger.cross_entropy
+reference: formulas.py:cross_entropy
+kernel: liger_adapters.py:ascend_cross_entropy
+intermediates: float32
+dims: {rows: {size: 6, min: 1, max: 300}, classes: {size: 40, min: 1}}
+edges: true
+anchors:
+  - &target {shape: [$rows], indices: {below: $classes, padding: -100}}
+cases:
+  - name: plain
+    args:
+      - {shape: [$rows, $classes], dtype: bfloat16, normal: [0, 2], overwritten: true}
+      - *target
+      - null
+      - -100
+      - 0.0
+      - 0.0
+      - mean
+    grad: true
+  - name: options
+    args:
+      - {shape: [$rows, $classes], normal: [0, 2], overwritten: true}
+      - *target
+      - {shape: [$classes], uniform: [0.5, 2], within: [0.01, 100], grad: false}
+      - -100
+      - 1e-2
+      - 0.1
+      - mean
+      - 30.0
+    grad: true
