@@ -1,1 +1,4 @@
-"""Runs suites against real Triton kernel libraries, before and after real fixes. See docs/explanation/real-kernels.md."""
+"""Runs suites against real Triton kernel libraries, before and after real fixes.
+
+docs/explanation/real-kernels.md has the method and the figures.
+"""

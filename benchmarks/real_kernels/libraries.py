@@ -1,6 +1,7 @@
 """Finds the kernel library in a folder, and supplies stand-ins for the card and the frameworks that it expects."""
 
 import contextlib
+import functools
 import importlib
 import logging
 import os
@@ -78,6 +79,7 @@ def _pretend_a_card() -> None:
 
 def _liger(package: Path, for_ascend: bool) -> None:
     import_from(package)
+    _module("torch.hip", is_available=lambda: False)  # Some releases look for it on a host that has no card.
     # Its kernels ask whether a tensor is distributed, and importing the real class takes longer than most suites run.
     _module("torch.distributed.tensor", DTensor=type("DTensor", (), {}), Shard=type("Shard", (), {}))
 
@@ -86,6 +88,8 @@ def _flag_gems(package: Path, for_ascend: bool) -> None:
     os.environ["GEMS_VENDOR"] = "ascend" if for_ascend else "nvidia"
     import_from(package, lambda name: bool(re.fullmatch(r"flag_gems\.runtime(\.backend(\._\w+(\.utils)?)?)?", name)))
     triton = importlib.import_module("triton")
+    yaml = importlib.import_module("yaml")
+    yaml.safe_load = functools.partial(yaml.load, Loader=yaml.CSafeLoader)  # type: ignore[attr-defined]  # For speed.
 
     def libtuner(configs: Any, key: Any, prune_configs_by: Any = None, **tuning: Any) -> Any:
         return triton.autotune(configs, [], prune_configs_by=prune_configs_by)
@@ -103,6 +107,7 @@ def _flag_gems(package: Path, for_ascend: bool) -> None:
     vars(sys.modules["flag_gems.utils.pointwise_dynamic"]).update(JITFunction=interpreted)
     interpreted.src = property(lambda self: triton.JITFunction(self.fn).src)
     interpreted.cache_key = property(lambda self: xxhash.xxh3_64_hexdigest(self.src.encode()))
+    interpreted.__globals__ = property(lambda self: self.fn.__globals__)
     interpreted.__module__ = property(lambda self: self.fn.__module__)
 
 
@@ -148,7 +153,7 @@ def find_package(tree: Path) -> Path:
     """The folder of the library's package in a checkout, or in a release that was unpacked or installed there."""
     for name in _SET_UPS:
         for folder in (tree / "src", tree / "python" / name, tree):
-            if (folder / name / "__init__.py").is_file():
+            if any((folder / name).glob("*.py")) or (folder / name / "ops").is_dir():
                 return (folder / name).resolve()
     raise UsageError(f"{tree} holds none of the packages {', '.join(_SET_UPS)}")
 

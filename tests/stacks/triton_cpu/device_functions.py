@@ -16,31 +16,14 @@ def _from_torch(function):
     return lambda values: function(torch.tensor(values)).numpy()
 
 
+_SAME_IN_NUMPY = (
+    *("tanh", "sinh", "cosh", "sin", "cos", "tan", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt"),
+    *("floor", "ceil", "trunc", "rint", "fmod", "isnan", "isinf", "copysign", "hypot", "signbit"),
+)
 _MATHS = {
-    **{
-        name: getattr(np, name)
-        for name in [
-            "tanh",
-            "sinh",
-            "cosh",
-            "sin",
-            "cos",
-            "tan",
-            "exp",
-            "exp2",
-            "expm1",
-            "log",
-            "log2",
-            "log10",
-            "log1p",
-        ]
-    },
-    **{
-        name: getattr(np, name)
-        for name in ["sqrt", "floor", "ceil", "trunc", "rint", "fmod", "isnan", "isinf", "copysign", "hypot", "signbit"]
-    },
-    **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh"]},
-    **{name: _from_torch(getattr(torch, name)) for name in ["erf", "erfc", "erfinv", "lgamma"]},
+    **{name: getattr(np, name) for name in _SAME_IN_NUMPY},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{name: _from_torch(getattr(torch, name)) for name in ("erf", "erfc", "erfinv", "lgamma")},
     "pow": np.power,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "round": lambda x: np.trunc(x.astype(np.float64) + np.copysign(0.5, x)),
@@ -69,6 +52,16 @@ def _elementwise(function):
     return apply
 
 
+def _in_any_float(function):
+    """Triton-Ascend's own maths functions take 16-bit floats, which Triton's refuse."""
+
+    def apply(x):
+        is_narrow = isinstance(x, tl.tensor) and x.dtype.name in ("fp16", "bf16")
+        return function(x.to(tl.float32)).to(x.dtype) if is_narrow else function(x)
+
+    return apply
+
+
 def _region(offsets, sizes):
     return tuple(slice(int(start), int(start) + int(size)) for start, size in zip(offsets, sizes, strict=True))
 
@@ -89,6 +82,17 @@ def get_element(x, indice):
     return tensor_of(x.handle.data[tuple(int(index) for index in indice)].reshape(1), x.dtype)
 
 
+def _with_overflow_mode(cast):
+    """Ascend's casts to an integer can saturate."""
+
+    def cast_as_on_ascend(x, dtype, *others, overflow_mode=None, **options):
+        if overflow_mode == "saturate":
+            x = tl.minimum(tl.maximum(x, dtype.get_int_min_value()), dtype.get_int_max_value())
+        return cast(x, dtype, *others, **options)
+
+    return cast_as_on_ascend
+
+
 def _add_module(name, module):
     parent, _, child = name.rpartition(".")
     sys.modules[name] = module
@@ -96,8 +100,14 @@ def _add_module(name, module):
 
 
 def install():
+    tl.cast = _with_overflow_mode(tl.cast)
+    tl.tensor.cast = _with_overflow_mode(tl.tensor.to)
     for name, function in _MATHS.items():
         setattr(libdevice, name, _elementwise(function))
+    for name in ("exp", "exp2", "log", "log2", "sin", "cos", "sqrt", "floor", "ceil"):
+        for module in (tl, tl.math):
+            setattr(module, name, _in_any_float(getattr(module, name)))
+    tl.erf = tl.math.erf = libdevice.erf  # The interpreter's own goes element by element.
     # A function that a kernel imports by name escapes the interpreter's patching, and `tanh` has left `tl.math`.
     tl.math.tanh, tl.math.rsqrt, tl.math.pow = libdevice.tanh, libdevice.rsqrt, libdevice.pow
     for vendor in ("cann", "ascend", "cuda"):

@@ -43,7 +43,9 @@ def mend_bfloat16():
     dot, fma = Builder.create_dot, Builder.create_fma
 
     def rounded_like(operand, result):
-        return to_bfloat16(result) if operand.dtype.scalar == tl.bfloat16 and result.data.dtype != bool else result
+        if result.data.dtype == bool:  # The interpreter would label a comparison with the type of its operands.
+            return Handle(result.data, tl.int1)
+        return to_bfloat16(result) if operand.dtype.scalar == tl.bfloat16 else result
 
     Builder.cast_impl = lambda self, x, to: (
         to_bfloat16(widened(x)) if to.scalar == tl.bfloat16 else cast(self, widened(x), to)
@@ -128,7 +130,7 @@ def patch_the_language_once():
 
 
 def combine_masks_elementwise():
-    """Compiled Triton takes `a and b` element by element. The interpreter gives `b`, which drops half of a mask."""
+    """Compiled Triton takes `a and b` and `not a` element by element. The interpreter takes a whole mask as true."""
 
     def combine(is_and, left, later):
         if not isinstance(left, tl.tensor):
@@ -147,7 +149,15 @@ def combine_masks_elementwise():
             combined = ast.Call(ast.Name("_combine_masks", ast.Load()), arguments, [])
         return ast.fix_missing_locations(ast.copy_location(combined, node))
 
+    def visit_not(self, node):
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.Not):
+            return node
+        return ast.copy_location(ast.Call(ast.Name("_negate_mask", ast.Load()), [node.operand], []), node)
+
     builtins._combine_masks = combine
+    builtins._negate_mask = lambda mask: mask == 0 if isinstance(mask, tl.tensor) else not mask
+    interpreter.ASTTransformer.visit_UnaryOp = visit_not
     interpreter.ASTTransformer.visit_BoolOp = visit
 
 

@@ -183,7 +183,14 @@ def _shorten_shapes():
     Tensor.to, Tensor.__getitem__, tl.arange = fast_cast, fast_index, fast_arange
 
 
+def _leave_tensors_in_place():
+    """The interpreter copies every tensor to the host and back, though these are there already."""
+    interpreter.GridExecutor._init_args_hst = lambda self, args, kwargs: (args, kwargs)
+    interpreter.GridExecutor._restore_args_dev = lambda self, *arguments: None
+
+
 def install():
+    _leave_tensors_in_place()
     _shorten_types()
     _shorten_arithmetic()
     _shorten_memory()
