@@ -1,6 +1,8 @@
 """Builds the program of a suite's case: its input tensors, the call in the chosen form, and any gradient steps."""
 
 import functools
+import inspect
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +13,7 @@ from goldenstore.execution.tensors import dtype_name
 from goldenstore.execution.trees import leaves, mapped
 from goldenstore.execution.user_code import load_function
 from goldenstore.model.arguments import Input, Output
-from goldenstore.model.case import Blob, Case, Layout, Step
+from goldenstore.model.case import Blob, Case, Layout, Program, Step
 from goldenstore.model.dtypes import ITEM_SIZES, is_floating
 from goldenstore.model.expectation import SameBits
 from goldenstore.plugins import did_you_mean
@@ -25,9 +27,11 @@ from goldenstore.recorders.drafting.seeding import generator_for
 from goldenstore.recorders.drafting.valid_indices import is_valid
 from goldenstore.recorders.drafting.value_ranges import is_within
 from goldenstore.recorders.references import all_references
+from goldenstore.recorders.references.collectives import RanksInStep
 from goldenstore.recorders.sources.suites.arguments import DrawnNumber
 from goldenstore.recorders.sources.suites.drawing import draw, lay_out
 from goldenstore.recorders.sources.suites.grammar import CaseSpec
+from goldenstore.recorders.sources.suites.ranks import Call, Ranks
 from goldenstore.recorders.sources.suites.stating import judged_as_stated, with_stated
 from goldenstore.recorders.sources.suites.tensor_spec import TensorSpec
 
@@ -76,6 +80,27 @@ def _suggestion(op: str) -> str:
 
 def draft_case(spec: CaseSpec, seed: int) -> Draft:
     """Builds a case from its description. The same description and seed give the same inputs."""
+    blobs: list[Blob] = []
+    each_rank = [_on_rank(spec, spec.ranks, rank) for rank in range(spec.ranks.count)] if spec.ranks else [spec]
+    programs = tuple(_program(own, seed, blobs) for own in each_rank)
+    notes = {INTERMEDIATES_NOTE: spec.intermediates} if spec.intermediates != "any" else {}
+    if spec.files:
+        notes["files"] = ", ".join(spec.files)
+    case = Case(spec.id, spec.op, programs, spec.tags, spec.requires, spec.settings, notes, contract=spec.contract)
+    if spec.expected and not _has_reference(spec):
+        return Draft(judged_as_stated(case, blobs, spec.expected), blobs)
+    amend = functools.partial(with_stated, spec) if spec.expected else None
+    return Draft(case, blobs, _own_references(spec), spec.edges, amend=amend)
+
+
+def _on_rank(spec: CaseSpec, ranks: Ranks, rank: int) -> CaseSpec:
+    """Returns what one rank runs. Its name is its own, so that it draws other data than its peers."""
+    args, kwargs = ranks.resolved([spec.args, spec.kwargs], rank)
+    return replace(spec, name=f"{spec.name} on rank {rank}", args=args, kwargs=kwargs, ranks=ranks.on_rank(rank))
+
+
+def _program(spec: CaseSpec, seed: int, blobs: list[Blob]) -> Program:
+    """Builds the program of one rank, and appends its inputs' data to `blobs`."""
     builder = ProgramBuilder()
     builder.raises = spec.raises
     with_gradients = bool(spec.grad) and spec.form == "call" and not spec.raises
@@ -86,33 +111,32 @@ def draft_case(spec: CaseSpec, seed: int) -> Draft:
             return generator_for(seed, spec.name, argument).uniform(argument.low, argument.high)
         return inputs[argument.position] if isinstance(argument, TensorSpec) else argument
 
+    def add_unjudged(call: Call | None) -> None:
+        if call:
+            builder.step(call.op, mapped(call.args, filled), mapped(call.kwargs, filled), name=None)
+
+    add_unjudged(spec.ranks.before if spec.ranks else None)
     is_factory = not spec.reference and all(tensor.is_out for tensor in spec.tensors)
     args, kwargs = on_target(spec.op, mapped(spec.args, filled), mapped(spec.kwargs, filled), is_factory)
     plain_kwargs = {key: value for key, value in kwargs.items() if key != "out"}
     if spec.form == "out" and "out" not in kwargs:
         kwargs["out"] = _out_tensors(builder, spec, args, kwargs)
     result = builder.step(spec.op, args, kwargs, inplace=spec.form == "inplace")
+    add_unjudged(spec.ranks.after if spec.ranks else None)
     if with_gradients:
         _add_gradients(builder, spec, seed, result, kwargs["out"] if spec.grad == "out" else None)
     if spec.agree and "out" in kwargs and not spec.raises:
         plain = builder.step(spec.op, args, plain_kwargs, name=None)
         for leaf in range(len(leaves(kwargs["out"]))):
             builder.checks.append(SameBits(Output(result.step, leaf), Output(plain.step, leaf)))
-
-    blobs: list[Blob] = []
-    notes = {INTERMEDIATES_NOTE: spec.intermediates} if spec.intermediates != "any" else {}
-    if spec.files:
-        notes["files"] = ", ".join(spec.files)
-    programs = (builder.finish(blobs),)
-    case = Case(spec.id, spec.op, programs, spec.tags, spec.requires, spec.settings, notes, contract=spec.contract)
-    if spec.expected and not _has_reference(spec):
-        return Draft(judged_as_stated(case, blobs, spec.expected), blobs)
-    amend = functools.partial(with_stated, spec) if spec.expected else None
-    return Draft(case, blobs, _own_references(spec), spec.edges, amend=amend)
+    return builder.finish(blobs)
 
 
 def _own_references(spec: CaseSpec) -> dict[str, Operator]:
-    return {spec.op: load_function(spec.reference)} if spec.reference else {}
+    if not spec.reference:
+        return {}
+    function = load_function(spec.reference)
+    return {spec.op: RanksInStep(function) if inspect.isgeneratorfunction(function) else function}
 
 
 def _add_inputs(builder: ProgramBuilder, spec: CaseSpec, seed: int, with_gradients: bool) -> dict[str, Input]:

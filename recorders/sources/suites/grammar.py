@@ -35,6 +35,7 @@ from goldenstore.recorders.sources.suites.contract_keys import (
 from goldenstore.recorders.sources.suites.expected import Expected, read_expected
 from goldenstore.recorders.sources.suites.matrix import Combination, combinations, count_combinations
 from goldenstore.recorders.sources.suites.named_sizes import NamedSizes
+from goldenstore.recorders.sources.suites.ranks import RANK_KEYS, Ranks, read_ranks
 from goldenstore.recorders.sources.suites.tensor_spec import TensorSpec
 
 SHARED_KEYS = ("op", "reference", "kernel", "intermediates", "dims", "edges", "requires", "settings", "tags")
@@ -51,6 +52,7 @@ CASE_KEYS = (
     "upstream",
     "raises",
     "expected",
+    *RANK_KEYS,
 )
 FORMS = ("call", "out", "inplace")
 INTERMEDIATES = ("any", "float32")
@@ -79,6 +81,8 @@ class CaseSpec:
     requires: Requirements
     settings: dict[str, bool | int | str]
     tags: tuple[str, ...]
+    ranks: Ranks | None
+    """Set if the case runs on several ranks."""
     place: str = field(repr=False)
     """The file and line that name the operator, for error messages.
 
@@ -88,7 +92,7 @@ class CaseSpec:
 
     @property
     def tensors(self) -> list[TensorSpec]:
-        return found_in([self.args, self.kwargs], TensorSpec)
+        return found_in([self.args, self.kwargs, self.ranks.arguments if self.ranks else []], TensorSpec)
 
     @property
     def input_bytes(self) -> int:
@@ -170,7 +174,8 @@ def _read_case(combination: Combination, path: Path, file_id: str) -> Iterator[C
     name, op = read_text(entry, "name"), read_text(entry, "op")
     args, kwargs = read_arguments(entry, op)
     tensors = found_in([args, kwargs], TensorSpec)
-    _check_buffers(entry, tensors)
+    ranks = read_ranks(entry, [args, kwargs])
+    _check_buffers(entry, tensors + found_in(ranks.arguments if ranks else [], TensorSpec))
     forms = _forms(entry, args, kwargs)
     _check_effects(entry, forms, kwargs, tensors)
     read_function(entry, "kernel", path)  # Only `--kernels-from` uses it, but a mistake in it is reported here too.
@@ -204,6 +209,7 @@ def _read_case(combination: Combination, path: Path, file_id: str) -> Iterator[C
             requires=_requirements(entry),
             settings=_settings(entry),
             tags=tuple(entry.words("tags")),
+            ranks=ranks,
             place=entry.place("reference" if "reference" in entry else "op"),
         )
 

@@ -14,7 +14,7 @@ from goldenstore.recorders.sources.suites.contract_keys import read_mapping
 from goldenstore.recorders.sources.suites.tensor_spec import TensorSpec
 
 RANK_KEYS = ("ranks", "before", "after")
-_FOR_ONE_RANK = ("forms", "agree", "grad", "expected", "dims")
+_FOR_ONE_RANK = ("forms", "agree", "grad", "expected", "dims", "intermediates")
 _WORDS = ("by_rank", "group", "result")
 """A mapping that has one of these as its only key is not passed to the operator as it is."""
 

@@ -75,6 +75,9 @@ def _case_keys() -> dict[str, Schema]:
         "agree": _key("The out form must match the plain call bit for bit.", type="boolean"),
         "grad": _key("Also check the gradients of floating inputs.", enum=[True, False, "out"]),
         "edges": _key("Also record derived edge cases.", **{**edges, "type": ["object", "boolean"]}),
+        "ranks": _key("How many ranks make the call together.", type="integer", minimum=2),
+        "before": _key("A call that each rank makes first, with 'op', 'args' and 'kwargs'.", type="object"),
+        "after": _key("A call that each rank makes last, with 'op', 'args' and 'kwargs'.", type="object"),
         "raises": _key("The error that the call must raise.", **{**_mapping(error), "type": ["object", "string"]}),
     }
 
