@@ -1,0 +1,14 @@
+op: liger.rms_norm
+reference: formulas.py:offset_rms_norm
+kernel: liger_adapters.py:ascend_rms_norm
+dims: {rows: {size: 6, max: 300}, d: {size: 40, min: 1}}
+edges: true
+cases:
+  - name: basic
+    args:
+      - {shape: [$rows, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$d], dtype: float16, normal: [1, 0.5]}
+      - 1e-6
+      - 0.0
+    upstream: {overwritten: true}
+    grad: true
