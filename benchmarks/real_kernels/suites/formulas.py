@@ -181,3 +181,18 @@ def store_prefixes(keys, values, new_keys, new_values, slots, lengths):
     kept = (torch.arange(slots.shape[1]) < lengths[:, None]).flatten()
     keys[slots.flatten()[kept]] = new_keys[kept]
     values[slots.flatten()[kept]] = new_values[kept]
+
+
+def gated_rms_norm_linear(
+    x, gate, norm_weight, norm_bias=None, linear_weight=None, linear_bias=None, residual=None, prenorm=False
+):
+    total = x if residual is None else x + residual
+    normed = plain_rms_norm(total, 1e-6) * norm_weight
+    y = F.linear((normed if norm_bias is None else normed + norm_bias) * F.silu(gate), linear_weight, linear_bias)
+    return (y, total) if prenorm else y
+
+
+def weight_norm(v, g, dim=0):
+    assert dim in (0, v.ndim - 1) and g.numel() == v.shape[dim]
+    norm = v.float().square().sum([axis for axis in range(v.ndim) if axis != dim], keepdim=True).sqrt()
+    return (v / norm * g.view(norm.shape)).to(v.dtype)

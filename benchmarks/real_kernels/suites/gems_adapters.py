@@ -21,3 +21,8 @@ def _reduction(module, whole, along, dim_as_list=False):
 sum = _reduction("ops.sum", "sum", "sum_dim", dim_as_list=True)
 amax = _reduction("ops.amax", "amax", "amax", dim_as_list=True)
 max = _reduction("ops.max", "max", "max_dim")
+mean = _reduction("ops.mean", "mean", "mean_dim", dim_as_list=True)
+
+
+def weight_norm(v, g, dim=0):
+    return _function("ops.weightnorm", "weight_norm_interface")(v, g, dim)[0]
