@@ -13,13 +13,21 @@ from goldenstore.files.code_copy import on_this_host
 from goldenstore.plugins import did_you_mean
 
 
+def split_target(target: str) -> tuple[str, str]:
+    """The two parts of `FILE.py:FUNC` or `MODULE:FUNC`. FUNC may have dots, as `Softmax.apply` has."""
+    location, _, name = target.rpartition(":")
+    if not location or not all(part.isidentifier() for part in name.split(".")):
+        raise UsageError(f"'{target}' should have the form FILE.py:FUNC")
+    return location, name
+
+
 def load_function(target: str) -> Operator:
     """The function named by `FILE.py:FUNC` or `MODULE:FUNC`."""
-    location, _, name = target.rpartition(":")
-    if not location or not name.isidentifier():
-        raise UsageError(f"'{target}' should have the form FILE.py:FUNC")
+    location, name = split_target(target)
     module = load_module(location)
-    function = getattr(module, name, None)
+    function: object = module
+    for part in name.split("."):
+        function = getattr(function, part, None)
     if not callable(function):
         raise UsageError(f"{location} has no function '{name}'{did_you_mean(name, vars(module))}")
     return function

@@ -10,6 +10,7 @@ import torch
 
 from goldenstore.errors import Unsupported, UsageError
 from goldenstore.execution.npu_options import OPTIONS, needs_internal_formats, option_text, pinned_settings
+from goldenstore.execution.user_code import split_target
 from goldenstore.files.private_paths import without_folders
 from goldenstore.model.case import Case, Program, Recording
 from goldenstore.model.dtypes import tensor_bytes
@@ -174,9 +175,7 @@ def _body(
     yield from map(files.importing, options.imports)
     kernels = {}
     for number, (op, target) in enumerate(options.kernels.items()):
-        location, _, function = target.rpartition(":")
-        if not function.isidentifier():
-            raise UsageError(f"'{target}' should have the form FILE.py:FUNC")
+        location, function = split_target(target)
         kernels[op] = f"kernel_{number}"
         kernel = f"{files.importing(location)}.{function}"
         yield f"kernel_{number} = {kernel if options.compile else f'watched({kernel})'}  # In the place of {op!r}"

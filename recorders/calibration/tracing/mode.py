@@ -7,6 +7,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from goldenstore.recorders.calibration.call import Operator, signature
 
+_KEPT_KEYS = tuple(map(torch._C._dispatch_key_parse, ("Conjugate", "Negative", "ZeroTensor")))
+
 
 class Mode(TorchDispatchMode):
     @classmethod
@@ -16,8 +18,8 @@ class Mode(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Operator, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # torch disables these dispatch keys inside a mode. Kernels that call `conj()` themselves need them.
-        for flag in ("Conjugate", "Negative", "ZeroTensor"):
-            torch._C._dispatch_tls_set_dispatch_key_excluded(torch._C._dispatch_key_parse(flag), False)
+        for key in _KEPT_KEYS:
+            torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
         kwargs = kwargs or {}
         if signature(func).name.startswith("bitwise") and func._overloadname == "Tensor":
             args = [torch.as_tensor(x) for x in args]  # torch 2.1 hands over a number, and then refuses it.

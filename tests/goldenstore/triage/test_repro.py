@@ -8,6 +8,7 @@ import torch
 from msgspec.structs import replace
 
 from goldenstore.errors import UsageError
+from goldenstore.execution.user_code import load_function
 from goldenstore.model.case import Recording
 from goldenstore.model.expectation import Raises
 from goldenstore.model.result import Result
@@ -207,3 +208,11 @@ def test_a_script_shows_what_only_the_watch_over_a_kernel_finds(tmp_path, run, b
     assert words in result.reason and words in run(folder)
     write(kernel, source + "return -x")
     assert run(folder, tmp_path) is None
+
+
+def test_a_kernel_may_be_the_method_of_a_class(tmp_path, run):
+    kernel = write(tmp_path / "mine.py", "class Negate:\n    apply = staticmethod(lambda x: x + 0)\n")
+    options = ReplayOptions("cpu", kernels={"torch.neg": f"{kernel}:Negate.apply"})
+    assert torch.equal(load_function(options.kernels["torch.neg"])(X), X)
+    write_repro(tmp_path / "repro", record_call("torch.neg", X), options, None, {})
+    assert "out of tolerance" in run(tmp_path / "repro")

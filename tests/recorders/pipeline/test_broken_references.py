@@ -20,7 +20,7 @@ from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.listing import list_plans
 from tests.support import record_source, write
 
-NEG = "cases: [{name: p, op: torch.neg, edges: true, args: [{shape: [4], normal: [0, 1]}]}]"
+NEG = "cases: [{name: p, op: torch.neg, edges: {skip: [axes]}, args: [{shape: [4], normal: [0, 1]}]}]"
 # The edge search turns this switch off for its trials, so it is on only when a variant is recorded.
 WHEN_RECORDED = "torch.backends.cuda.flash_sdp_enabled()"
 MISTAKES = [NameError, AttributeError, ImportError]
@@ -60,7 +60,7 @@ def test_a_variant_that_is_refused_only_when_recorded_is_listed_as_skipped(tmp_p
 
 
 def test_a_broken_reference_does_not_confirm_an_expected_error(tmp_path):
-    suite = with_reference(tmp_path, "undefined", NEG.replace("edges: true", "raises: Exception"))
+    suite = with_reference(tmp_path, "undefined", NEG.replace("edges: {skip: [axes]}", "raises: Exception"))
     assert results(suite) == [("s/p", "error")]
 
 
@@ -117,6 +117,6 @@ def test_a_plan_that_lost_a_worker_is_not_resumed_from_its_last_part(tmp_path):
 
 @pytest.mark.parametrize(("body", "status"), [("undefined", "error"), ("x.view(7)", "invalid")])
 def test_check_does_not_blame_the_case_for_a_bug_in_its_reference(tmp_path, body, status):
-    suite = with_reference(tmp_path, body, NEG.replace("edges: true, ", ""))
+    suite = with_reference(tmp_path, body, NEG.replace("edges: {skip: [axes]}, ", ""))
     (plan,) = list_plans([str(suite)], SourceOptions())
     assert [result.status for result in try_plan(plan)] == [status]
