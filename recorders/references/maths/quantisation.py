@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references.maths import widen
 from goldenstore.recorders.references.maths.rounding import rounded_to
 
@@ -40,6 +41,25 @@ def dynamic_quantise_asymmetric(x: Tensor, *, low: int = -128, high: int = 127) 
     scale = (largest - x.amin(-1, keepdim=True)) / (high - low)
     offset = high - largest / _nonzero(scale)
     return saturate(x / _nonzero(scale) + offset, low, high), scale.squeeze(-1), offset.squeeze(-1)
+
+
+def to_float8(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Rounds to a float8 dtype. Values beyond its range become its largest."""
+    highest = torch.finfo(dtype).max
+    return widen(x).clamp(-highest, highest).to(dtype)
+
+
+def dynamic_quantise_float8(x: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Float8 values that reach the dtype's largest in each row, and the rows' scales."""
+    x = widen(x)
+    scale = x.abs().amax(-1, keepdim=True) / torch.finfo(dtype).max
+    # The kernels divide a row of zeros by its scale of 0, and unlike int8, float8 can hold the NaN.
+    return unspecified(to_float8(x / _nonzero(scale), dtype), scale == 0), scale.squeeze(-1)
+
+
+def in_blocks(x: Tensor, size: int) -> Tensor:
+    """Splits the last dimension into blocks, and fills the last block up with zeros."""
+    return torch.cat((x, x.new_zeros(*x.shape[:-1], -x.shape[-1] % size)), -1).unflatten(-1, (-1, size))
 
 
 def _nonzero(scale: Tensor) -> Tensor:

@@ -4,36 +4,27 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references import reference
-from goldenstore.recorders.references.maths import (
-    microscaling,
-    quantisation,
-    widen,
-)
+from goldenstore.recorders.references.maths import microscaling, quantisation, widen
+from goldenstore.recorders.references.maths.quantisation import in_blocks
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
     DtypeArgument,
     chosen_dtype,
     refuse,
-    refuse_unless,
     require,
     require_choice,
     require_dtype,
+    require_elements,
     require_rank,
+    require_shape,
 )
-
-# A dtype argument is a torch dtype, its number in c10, or torch_npu's own number for it.
-MX_ELEMENTS: dict[DtypeArgument, microscaling.Element] = {
-    **dict.fromkeys([torch.float8_e5m2, 23, 291], microscaling.E5M2),
-    **dict.fromkeys([torch.float8_e4m3fn, 24, 292], microscaling.E4M3),
-    296: microscaling.E2M1,
-    297: microscaling.E1M2,
-}
-
-
-def _in_blocks(x: Tensor, size: int) -> Tensor:
-    """Splits the last dimension into blocks, and fills the last block up with zeros."""
-    return torch.cat((x, x.new_zeros(*x.shape[:-1], -x.shape[-1] % size)), -1).unflatten(-1, (-1, size))
+from goldenstore.recorders.references.torch_npu.number_formats import (
+    FLOAT8,
+    mx_element,
+    named_dtype,
+    require_mx_options,
+)
 
 
 @reference("torch_npu.npu_dynamic_mx_quant")
@@ -55,24 +46,47 @@ def npu_dynamic_mx_quant(
     Refuses: infinities and NaNs; scale_alg 2; dst_type_max; max_low_bound.
     """
     refuse(dst_type_max=dst_type_max != 0, max_low_bound=max_low_bound != 0)
-    refuse_unless("scale_alg", scale_alg, [None, 0, 1])
-    refuse_unless("dst_type", dst_type, MX_ELEMENTS)
-    element = MX_ELEMENTS[dst_type]
+    element = mx_element("dst_type", dst_type)
     require_dtype(FLOATS, input=input)
     require_rank(1, 7, input=input)
     require(-input.dim() <= axis < input.dim(), f"axis {axis} is out of range")
     require(block_size in range(32, 1025, 32), "block_size must be a multiple of 32, up to 1024")
-    require_choice("round_mode", round_mode, ["rint", "floor", "round"] if element.bits == 4 else ["rint"])
-    require(element.bits == 8 or not scale_alg, "scale_alg 1 is for float8 alone")
-    require(element.bits == 8 or input.shape[-1] % 2 == 0, "float4 needs an even last dimension")
+    if input.dtype == torch.float32:
+        require(block_size == 32 <= input.shape[axis], "float32 needs blocks of 32, and an axis that fills one")
+    require_mx_options(element, round_mode, scale_alg, input.shape[-1])
     refuse(**{"an empty input": not input.numel(), "infinities and NaNs": not input.isfinite().all()})
     axis %= input.dim()
-    blocks = _in_blocks(input.movedim(axis, -1), block_size)
+    blocks = in_blocks(input.movedim(axis, -1), block_size)
     codes, scales = microscaling.encode(blocks, element, round_mode, round_scale_up=bool(scale_alg))
     codes = codes.flatten(-2)[..., : input.shape[axis]].movedim(-1, axis)
-    # The scales of two neighbouring blocks are stored side by side, in a last dimension of their own.
-    pairs = _in_blocks(scales, 2).movedim(-2, axis)
-    return microscaling.stored(codes, element), pairs.to(torch.uint8).contiguous()
+    return microscaling.stored(codes, element), microscaling.paired(scales).movedim(-2, axis).contiguous()
+
+
+@reference("torch_npu.npu_anti_mx_quant", intermediates="float32")
+def npu_anti_mx_quant(
+    x: Tensor, mxscale: Tensor, *, axis: int | None = -1, dst_type: DtypeArgument = 15, src_type: DtypeArgument = 292
+) -> Tensor:
+    """Restores MXFP8 or MXFP4 values: each element times its block's power of two.
+
+    Modes: float8 and float4 elements; any axis; 16-bit and float32 results.
+
+    Refuses: an empty input; float4 that is not contiguous.
+    """
+    dtype = chosen_dtype("dst_type", dst_type, [torch.bfloat16, torch.float16, torch.float32])
+    element = mx_element("src_type", 296 if src_type is None else src_type)
+    require(x.dtype == element.storage, f"x must be {element.storage} for this src_type")
+    require(mxscale.element_size() == 1, "mxscale must hold E8M0 bytes")
+    require_rank(1, 7, x=x)
+    axis = -1 if axis is None else axis
+    require(-x.dim() <= axis < x.dim(), f"axis {axis} is out of range")
+    refuse(**{"an empty input": not x.numel(), "gaps in float4": element.bits == 4 and not x.is_contiguous()})
+    axis %= x.dim()
+    values = widen(x) if element.bits == 8 else microscaling.float4_values(x, element)
+    length = values.shape[axis]
+    pairs = -(-length // (2 * microscaling.BLOCK))
+    require_shape([*values.shape[:axis], pairs, *values.shape[axis + 1 :], 2], mxscale=mxscale)
+    scales = microscaling.scale_values(mxscale).movedim(-1, axis + 1).flatten(axis, axis + 1)
+    return (values * scales.index_select(axis, torch.arange(length) // microscaling.BLOCK)).to(dtype).contiguous()
 
 
 @reference("torch_npu.npu_dynamic_block_quant", intermediates="float32")
@@ -86,37 +100,52 @@ def npu_dynamic_block_quant(
     col_block_size: int = 128,
     dst_type_max: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
-    """Symmetric int8 quantisation of each 128 values of a row by their largest magnitude, and the scales.
+    """Symmetric quantisation of each block of a matrix by its largest magnitude, and the scales.
 
-    Modes: min_scale, whose reciprocal is the largest scale.
+    Modes: int8, in blocks of 1 by 128; float8, in blocks of up to 512 by 256; min_scale, whose reciprocal is the
+    largest scale.
 
-    Refuses: float8 results; other blocks; dst_type_max.
+    Refuses: HiFloat8 results; int8 in other blocks; infinities and NaNs for float8; dst_type_max.
     """
-    chosen_dtype("dst_type", dst_type, [torch.int8])
-    refuse_unless("row_block_size", row_block_size, [1])
-    refuse_unless("col_block_size", col_block_size, [128])
     refuse(dst_type_max=dst_type_max != 0)
+    dtype = named_dtype("dst_type", dst_type, [torch.int8, *FLOAT8])
     require_choice("round_mode", round_mode, ["rint"])
     require_dtype(HALVES, x=x)
     require_rank(2, 3, x=x)
+    require_elements(x=x)
     require(min_scale >= 0, "min_scale must not be negative")
-    blocks = _in_blocks(widen(x), col_block_size)
-    scale = blocks.abs().amax(-1, keepdim=True) / 127
+    if dtype == torch.int8:
+        refuse(**{"int8 in other blocks than 1 by 128": (row_block_size, col_block_size) != (1, 128)})
+    else:
+        require_choice("row_block_size", row_block_size, [1, 128, 256, 512])
+        require_choice("col_block_size", col_block_size, [64, 128, 192, 256])
+        refuse(**{"infinities and NaNs": not x.isfinite().all()})
+    rows, columns = x.shape[-2:]
+    largest_by_row = in_blocks(widen(x), col_block_size).abs().amax(-1)
+    largest = in_blocks(largest_by_row.mT, row_block_size).amax(-1).mT
+    scale = largest / (127 if dtype == torch.int8 else torch.finfo(dtype).max)
     if min_scale:
         scale = scale.clamp(max=1 / min_scale)
-    values = quantisation.saturate(blocks / scale.masked_fill(scale == 0, 1))
-    return values.flatten(-2)[..., : x.shape[-1]].contiguous(), scale.squeeze(-1)
+    divisors = scale.masked_fill(scale == 0, 1)[..., torch.arange(rows) // row_block_size, :]
+    scaled = widen(x) / divisors[..., torch.arange(columns) // col_block_size]
+    values = quantisation.saturate(scaled) if dtype == torch.int8 else quantisation.to_float8(scaled, dtype)
+    return values.contiguous(), scale.contiguous()
 
 
 @reference("torch_npu.npu_convert_weight_to_int4pack")
 def npu_convert_weight_to_int4pack(weight: Tensor, inner_k_tiles: int = 0) -> Tensor:
-    """Packs the low four bits of each value, eight to an int32, along the last dimension.
+    """Packs four bits of each value, eight to a word of the weight's dtype, along the last dimension.
 
-    Refuses: float4 values, which come as float32; three dimensions, which only the Ascend 950 packs whole.
+    Modes: int4 from int32; the float4 of MXFP4 from float32; three dimensions, which only the Ascend 950 packs whole.
     """
     require_dtype([torch.int32, torch.float32], weight=weight)
     require_rank(2, 3, weight=weight)
-    refuse(**{"float4 values": weight.is_floating_point(), "three dimensions": weight.dim() == 3})
     require(weight.is_contiguous(), "weight should be contiguous")
     require(weight.numel() and weight.shape[-1] % 8 == 0, "weight last dim should be the multiple of 8")
-    return quantisation.pack_int4(weight)
+    if weight.dtype == torch.int32:
+        return quantisation.pack_int4(weight)
+    # torch_npu does not round. It looks up a value's sign, exponent and first fraction bit, and takes 0 if that fails.
+    magnitudes = torch.tensor(microscaling.FLOAT4_MAGNITUDES[microscaling.E2M1])
+    known = torch.cat((magnitudes, -magnitudes)).view(torch.int32) >> 22
+    codes = ((weight.view(torch.int32).unsqueeze(-1) >> 22 == known) * torch.arange(16)).sum(-1)
+    return quantisation.pack_int4(codes).view(torch.float32)

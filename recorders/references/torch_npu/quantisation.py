@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import quantisation, widen
 from goldenstore.recorders.references.maths.rounding import in_float32_if
@@ -15,12 +16,15 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     refuse,
     refuse_unless,
     require,
+    require_choice,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
     require_shape,
 )
 from goldenstore.recorders.references.torch_npu.groups import group_sizes, row_groups
+from goldenstore.recorders.references.torch_npu.number_formats import FLOAT8, named_dtype
 
 _STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
 _HIGHEST = {torch.int8: 127, torch.quint4x2: 7}
@@ -34,6 +38,9 @@ def _packed(values: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    if dtype in FLOAT8:
+        # Whether these kernels saturate is not documented, so calibration leaves a value past the range unjudged.
+        return x.to(dtype)
     if dtype == torch.quint4x2:
         return _packed(quantisation.saturate(x, -8, 7), dtype)
     limits = torch.iinfo(dtype)
@@ -60,20 +67,25 @@ def npu_quantize(
 ) -> Tensor:
     """Quantises along an axis.
 
-    Modes: dividing, to int8, uint8 or int32; multiplying, to int8 or int4.
+    Modes: dividing, to int8, uint8, int32 or float8; multiplying, to int8, int4 or float8.
 
-    Refuses: float8 results.
+    Refuses: HiFloat8 results.
     """
     modelled = [*_STORAGE, *_STORAGE.values()] if div_mode else [torch.qint8, torch.int8, torch.quint4x2]
-    dtype = chosen_dtype("dtype", dtype, modelled)
+    dtype = named_dtype("dtype", dtype, [*modelled, *FLOAT8])
     require_dtype(FLOATS, input=input, scales=scales)
-    if not div_mode:
+    require_rank(1, 8, input=input)
+    if div_mode:
+        require_rank(1, 1, scales=scales)
+    else:
         require(axis >= -2, "axis must be at least -2")
         axis = -2 if axis == -2 else -1
     require(-input.dim() <= axis < input.dim(), f"axis {axis} is out of range")
+    require(scales.dim() in (1, input.dim()), "scales must have one dimension, or as many as the input")
+    require(scales.dim() == 1 or scales.numel() == scales.shape[axis], "scales may vary only along the axis")
 
     if zero_points is not None:
-        require(zero_points.numel() == scales.numel(), "scales and zero_points must have the same size")
+        require_shape(scales.shape, zero_points=zero_points)
         dividing = [torch.int8, torch.uint8, torch.int32, torch.bfloat16, torch.float32]
         require_dtype(dividing if div_mode else [scales.dtype], zero_points=zero_points)
 
@@ -99,28 +111,40 @@ def npu_group_quant(
     dtype = chosen_dtype("dst_dtype", dst_dtype, [torch.int8, torch.qint8, torch.quint4x2])
     require_dtype(FLOATS, x=x, scale=scale)
     require_rank(2, 2, x=x)
+    require_rank(2, 2, scale=scale)
+    require(len(scale), "there must be at least one group")
     require_shape([len(scale), x.shape[1]], scale=scale)
     require_dtype([scale.dtype], offset=offset)
-    require(offset is None or offset.numel() == 1, "offset must be one number")
+    require(offset is None or offset.shape in ((), (1,)), "offset must be one number")
     scaled = widen(x) * widen(_rows_of(scale, group_index, len(x)))
     return _rounded(scaled if offset is None else scaled + widen(offset), _STORAGE.get(dtype, dtype))
 
 
-def _smoothed(x: Tensor, scales: Tensor | None, group_index: Tensor | None, mode: str, dst_type_max: float) -> Tensor:
-    refuse_unless("quant_mode", mode, ["pertoken"])
-    refuse(dst_type_max=dst_type_max != 0)
+def _smoothed_rows(x: Tensor, scales: Tensor | None, group_index: Tensor | None, mode: str) -> Tensor:
+    """The smoothed input, arranged so that the values which share a scale lie along the last dimension."""
+    require_choice("quant_mode", mode, ["pertoken", "perchannel", "pertensor"])
     require_dtype(HALVES, input=x)
     require_dtype([x.dtype], smooth_scales=scales)
     require_dtype([torch.int32], group_index=group_index)
     require_rank(2, 8, input=x)
-    if scales is None:
-        require(group_index is None, "group_index needs smooth_scales")
-        return x
-    require_shape(x.shape[-1:] if group_index is None else [len(scales), x.shape[-1]], smooth_scales=scales)
+    refuse(**{"an empty input": not x.numel()})
+    x = x.mT if mode == "perchannel" else x
     if group_index is not None:
-        require(len(scales) <= 1024, "there may be at most 1024 groups")
-        scales = _rows_of(scales, group_index, x.shape[:-1].numel()).reshape(x.shape)
-    return widen(x) * widen(scales)
+        require(scales is not None and mode == "pertoken", "group_index needs smooth_scales, and a scale by token")
+        assert scales is not None
+        require_shape([len(scales), x.shape[-1]], smooth_scales=scales)
+        tokens = x.shape[:-1].numel()
+        require(len(scales) <= min(tokens, 1024), "there may be at most 1024 groups, and no more than tokens")
+        x = widen(x) * widen(_rows_of(scales, group_index, tokens).reshape(x.shape))
+    elif scales is not None:
+        require_shape(x.shape[-1:], smooth_scales=scales)
+        x = widen(x) * widen(scales)
+    return x.reshape(1, -1) if mode == "pertensor" else x
+
+
+def _in_shape_of(x: Tensor, values: Tensor, mode: str, dtype: torch.dtype) -> Tensor:
+    """Undoes the arrangement that `_smoothed_rows` made of `x`, and packs int4 values."""
+    return _packed((values.mT if mode == "perchannel" else values).reshape(x.shape), dtype).contiguous()
 
 
 @reference("torch_npu.npu_dynamic_quant", intermediates="float32")
@@ -133,20 +157,20 @@ def npu_dynamic_quant(
     quant_mode: str = "pertoken",
     dst_type_max: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
-    """Symmetric quantisation of each token by its largest magnitude, and the scales.
+    """Symmetric quantisation by the largest magnitude, and the scales.
 
-    Modes: int8, int4 and float8; smoothing scales, also by group.
+    Modes: int8, int4 and float8; a scale by token, channel or tensor; smoothing scales, also by group.
 
-    Refuses: HiFloat8 results; scales by channel or tensor.
+    Refuses: HiFloat8 results; dst_type_max; an empty input.
     """
-    dtype = chosen_dtype("dst_type", dst_type, [*_HIGHEST, torch.float8_e4m3fn, torch.float8_e5m2])
-    x = _smoothed(input, smooth_scales, group_index, quant_mode, dst_type_max)
-    if dtype.is_floating_point:
-        highest = torch.finfo(dtype).max
-        scale = widen(x).abs().amax(-1, keepdim=True) / highest
-        return (widen(x) / scale.masked_fill(scale == 0, 1)).clamp(-highest, highest).to(dtype), scale.squeeze(-1)
-    values, scale = quantisation.dynamic_quantise(x, high=_HIGHEST[dtype])
-    return _packed(values, dtype), scale
+    refuse(dst_type_max=dst_type_max != 0)
+    dtype = named_dtype("dst_type", dst_type, [*_HIGHEST, *FLOAT8])
+    rows = _smoothed_rows(input, smooth_scales, group_index, quant_mode)
+    if dtype in FLOAT8:
+        values, scale = quantisation.dynamic_quantise_float8(rows, dtype)
+    else:
+        values, scale = quantisation.dynamic_quantise(rows, high=_HIGHEST[dtype])
+    return _in_shape_of(input, values, quant_mode, dtype), scale
 
 
 @reference("torch_npu.npu_dynamic_quant_asymmetric", intermediates="float32")
@@ -159,17 +183,28 @@ def npu_dynamic_quant_asymmetric(
     quant_mode: str = "pertoken",
     dst_type_max: float = 0.0,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Quantisation of each token over its range, and the scales and offsets.
+    """Quantisation over the range of the values, and the scales and offsets.
 
-    Modes: int8 and int4; smoothing scales, also by group.
+    Modes: int8, int4 and float8; a scale by token, channel or tensor; smoothing scales, also by group.
 
-    Refuses: float8 results; scales by channel or tensor.
+    Refuses: HiFloat8 results; dst_type_max; an empty input.
     """
-    dtype = chosen_dtype("dst_type", dst_type, list(_HIGHEST))
-    x = _smoothed(input, smooth_scales, group_index, quant_mode, dst_type_max)
-    high = _HIGHEST[dtype]
-    values, scale, offset = quantisation.dynamic_quantise_asymmetric(x, low=-high - 1, high=high)
-    return _packed(values, dtype), scale, offset
+    refuse(dst_type_max=dst_type_max != 0)
+    dtype = named_dtype("dst_type", dst_type, [*_HIGHEST, *FLOAT8])
+    rows = widen(_smoothed_rows(input, smooth_scales, group_index, quant_mode))
+    if dtype in FLOAT8:
+        high, largest = torch.finfo(dtype).max, rows.amax(-1)
+        scale = (largest - rows.amin(-1)) / (2 * high)
+        offset = high - largest / scale
+        values = quantisation.to_float8(rows / scale.unsqueeze(-1) + offset.unsqueeze(-1), dtype)
+    else:
+        values, scale, offset = quantisation.dynamic_quantise_asymmetric(
+            rows, low=-_HIGHEST[dtype] - 1, high=_HIGHEST[dtype]
+        )
+    # Equal values have no range to divide by, and the documentation does not say what becomes of them.
+    constant = scale == 0
+    values = _in_shape_of(input, unspecified(values, constant.unsqueeze(-1)), quant_mode, dtype)
+    return values, unspecified(scale, constant), unspecified(offset, constant)
 
 
 @reference("torch_npu.npu_anti_quant", intermediates="float32")
@@ -183,17 +218,19 @@ def npu_anti_quant(
 ) -> Tensor:
     """(x + offset) * scale.
 
-    Modes: int8 and int4, to float16 or bfloat16.
+    Modes: int8, int4 and float8, to float16 or bfloat16.
 
-    Refuses: float8 inputs.
+    Refuses: HiFloat8 inputs.
     """
     dtype = chosen_dtype("dst_dtype", dst_dtype, HALVES)
-    require_dtype([torch.int8, torch.int32], x=x)
-    stored = [torch.int8] if x.dtype == torch.int8 else [torch.quint4x2]
-    chosen_dtype("src_dtype", src_dtype, stored)
-    require_dtype([torch.float32, torch.bfloat16], scale=scale)
+    refuse(**{"HiFloat8 inputs": x.dtype == torch.uint8})
+    require_dtype([torch.int8, torch.int32, *FLOAT8], x=x)
+    require_rank(1, 8, x=x)
+    named_dtype("src_dtype", src_dtype, [torch.quint4x2 if x.dtype == torch.int32 else x.dtype])
+    require_dtype([torch.float32] if x.dtype in FLOAT8 else [torch.float32, torch.bfloat16], scale=scale)
     require_like(scale, offset=offset)
-    values = x if x.dtype == torch.int8 else quantisation.unpack_int4(x)
+    require_elements(scale=scale)
+    values = quantisation.unpack_int4(x) if x.dtype == torch.int32 else x
     require(scale.shape in ((1,), values.shape[-1:]), "scale must have one value, or one per channel")
     return quantisation.dequantise(values, scale, offset).to(dtype)
 
@@ -202,14 +239,17 @@ def npu_anti_quant(
 def npu_trans_quant_param(scale: Tensor, offset: Tensor | None = None, round_mode: int | None = 0) -> Tensor:
     """Packs a scale and an offset into the 64-bit parameter that the matrix unit applies to its results.
 
-    Refuses: round_mode 1.
+    Refuses: round_mode 1; infinities and NaNs; tensors that are not contiguous.
     """
     refuse_unless("round_mode", round_mode, [None, 0])
     require_dtype([torch.float32], scale=scale, offset=offset)
-    require_rank(1, 2, scale=scale)
-    require(0 < scale.numel() == scale.shape[-1], "scale must have one row, which is not empty")
+    for name, row in {"scale": scale, "offset": offset}.items():
+        if row is not None:
+            require(row.dim() in (1, 2) and 0 < row.numel() == row.shape[-1], f"{name} must be one row, and not empty")
+            refuse(**{f"infinities and NaNs in {name}": not row.isfinite().all()})
+            refuse(**{f"gaps in {name}": not row.is_contiguous()})
     # The scale's top 19 bits; a 9-bit offset from bit 37; and bit 46, which asks for a signed result.
-    packed = (scale.contiguous().view(torch.int32).long() & 0xFFFFE000) | 1 << 46
+    packed = (scale.view(torch.int32).long() & 0xFFFFE000) | 1 << 46
     if offset is None:
         return packed
     require(scale.dim() == 1 or offset.shape == scale.shape, "a scale of two dimensions needs an offset of its shape")
