@@ -10,3 +10,14 @@ cases:
       - {shape: [2, 2, 128], dtype: float16, normal: [0, 1]}
     kwargs:
       min_scale: 50.0
+  - name: float8
+    requires: {soc: [Ascend950], cann: "9.0"}
+    matrix:
+      dtype: [float16, bfloat16]
+      block:
+        - {name: activations, rows: 1, columns: 128, type: float8_e4m3fn}
+        - {name: weights, rows: 128, columns: 128, type: float8_e4m3fn}
+        - {name: narrow, rows: 256, columns: 64, type: float8_e5m2}
+    args:
+      - {shape: [130, 136], dtype: $dtype, normal: [0, 1]}
+    kwargs: {dst_type: $block.type, row_block_size: $block.rows, col_block_size: $block.columns}

@@ -11,30 +11,33 @@ cases:
     kwargs: {inner_precise: 1}
   - name: gated
     matrix: {activation: [swiglu, reglu]}
+    dims: {hidden: 32, inner: 48}
     args:
-      - {shape: [2, 3, 32], dtype: float16, normal: [0, 1]}
-      - {shape: [32, 96], dtype: float16, uniform: [-0.3, 0.3]}
-      - {shape: [48, 32], dtype: float16, uniform: [-0.3, 0.3]}
+      - {shape: [2, 3, $hidden], dtype: float16, normal: [0, 1]}
+      - {shape: [$hidden, $inner*2], dtype: float16, uniform: [-0.3, 0.3]}
+      - {shape: [$inner, $hidden], dtype: float16, uniform: [-0.3, 0.3]}
       - $activation
     kwargs: {inner_precise: 1}
   - name: experts
     matrix:
       activation: [relu, silu, gelu, fastgelu]
       types: [{name: float16, bias: float16}, {name: bfloat16, bias: float32}]
+    dims: {hidden: 32, inner: 48}
     args:
-      - {shape: [7, 32], dtype: $types.name, normal: [0, 1]}
-      - {shape: [3, 32, 48], dtype: $types.name, uniform: [-0.3, 0.3]}
-      - {shape: [3, 48, 32], dtype: $types.name, uniform: [-0.3, 0.3]}
+      - {shape: [7, $hidden], dtype: $types.name, normal: [0, 1]}
+      - {shape: [3, $hidden, $inner], dtype: $types.name, uniform: [-0.3, 0.3]}
+      - {shape: [3, $inner, $hidden], dtype: $types.name, uniform: [-0.3, 0.3]}
       - $activation
     kwargs:
       expert_tokens: [2, 0, 5]
-      bias1: {shape: [3, 48], dtype: $types.bias, normal: [0, 1]}
-      bias2: {shape: [3, 32], dtype: $types.bias, normal: [0, 1]}
+      bias1: {shape: [3, $inner], dtype: $types.bias, normal: [0, 1]}
+      bias2: {shape: [3, $hidden], dtype: $types.bias, normal: [0, 1]}
       inner_precise: 0
   - name: experts-by-running-total
+    dims: {hidden: 32, inner: 48}
     args:
-      - {shape: [7, 32], dtype: float16, normal: [0, 1]}
-      - {shape: [3, 32, 48], dtype: float16, uniform: [-0.3, 0.3]}
-      - {shape: [3, 48, 32], dtype: float16, uniform: [-0.3, 0.3]}
+      - {shape: [7, $hidden], dtype: float16, normal: [0, 1]}
+      - {shape: [3, $hidden, $inner], dtype: float16, uniform: [-0.3, 0.3]}
+      - {shape: [3, $inner, $hidden], dtype: float16, uniform: [-0.3, 0.3]}
       - relu
     kwargs: {expert_tokens_index: [2, 3, 7], inner_precise: 0}

@@ -9,10 +9,11 @@ cases:
       - {values: [3, 3, 12, 16], dtype: int32}
   - name: awkward
     matrix: {dtype: [float16, bfloat16, float32]}
+    dims: {rows: 7, groups: {size: 3, min: 1}, d: 33}
     args:
-      - {shape: [7, 33], dtype: $dtype, normal: [0, 1]}
-      - {shape: [3, 33], dtype: $dtype, uniform: [20, 90]}
-      - {values: [0, 2, 7], dtype: int64}
+      - {shape: [$rows, $d], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$groups, $d], dtype: $dtype, uniform: [20, 90]}
+      - {shape: [$groups], values: [0, 2, 7], dtype: int64, lengths: {sum: $rows, as: ends, min: 0}}
     kwargs: {offset: {values: [3], dtype: $dtype}}
   - name: int4
     args:

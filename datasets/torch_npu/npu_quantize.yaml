@@ -36,12 +36,23 @@ cases:
       - 16  # torch.quint4x2
       - -2
       - false
+  - name: float8
+    requires: {soc: [Ascend950], cann: "9.0"}
+    matrix: {type: [torch.float8_e4m3fn, torch.float8_e5m2], dividing: [true, false]}
+    args:
+      - {shape: [9, 33], dtype: float32, normal: [0, 1]}
+      - {shape: [33], dtype: float32, uniform: [0.1, 10]}
+      - {shape: [33], dtype: float32, uniform: [-2, 2]}
+      - $type
+      - -1
+      - $dividing
   # The 310P has no bfloat16, and takes only rows of whole blocks.
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
+    dims: {rows: {size: 5, min: 1}, d: {size: 64, min: 32, multiple_of: 32}}
     args:
-      - {shape: [5, 64], dtype: float16, normal: [0, 1]}
-      - {shape: [64], dtype: float16, uniform: [20, 50]}
+      - {shape: [$rows, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$d], dtype: float16, uniform: [20, 50]}
       - null
       - *qint8
       - -1

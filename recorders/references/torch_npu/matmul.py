@@ -48,7 +48,8 @@ def npu_weight_quant_batchmatmul(
     Modes: int8 and int4 weights, scaled by tensor, channel or group; offsets; bias; int8 results; float8 weights,
     scaled by channel; float4 weights, scaled by group or as MXFP4.
 
-    Refuses: batches; HiFloat8; a packed antiquant_scale; inner_precise 1; layouts that only some chips take.
+    Refuses: batches; HiFloat8; a packed antiquant_scale; inner_precise 1; scales by group that are stored in another
+    order than the weight.
     """
     refuse(weight_dtype=weight_dtype, inner_precise=inner_precise != 0)
     refuse(**{"a packed antiquant_scale": antiquant_scale.dtype == torch.int64, "batches": x.dim() > 2})
@@ -61,7 +62,6 @@ def npu_weight_quant_batchmatmul(
     require_inner(x, matrix.values)
     require(group == 0 or group in range(32, depth, 32), "a group must be a multiple of 32, and less than K")
     require(is_dense(x) and is_dense(weight), "x and weight must be contiguous, or transposed")
-    refuse(**{"a transposed x": not x.is_contiguous()})
     for name, table in {"antiquant_scale": antiquant_scale, "antiquant_offset": antiquant_offset}.items():
         require(table is None or is_dense(table), f"{name} must be contiguous, or transposed")
         if table is not None and group and min(table.shape) > 1:

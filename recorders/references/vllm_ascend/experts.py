@@ -20,7 +20,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_shape,
 )
 from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_rows, split_rows
-from goldenstore.recorders.references.torch_npu.matmul import scaled_product
+from goldenstore.recorders.references.torch_npu.products import scaled_product
 from goldenstore.recorders.references.unrequested import unrequested
 
 

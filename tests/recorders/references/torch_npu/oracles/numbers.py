@@ -11,6 +11,15 @@ def nibbles(packed):
     return torch.from_numpy(np.stack([(octets << 4) >> 4, octets >> 4], -1).reshape(*packed.shape[:-1], -1))
 
 
+def float4(packed, dtype=296):
+    """The values of E2M1 codes or, for the dtype 297, of E1M2 codes."""
+    codes = nibbles(packed).long()
+    fraction, exponent = codes & 1, (codes & 6) >> 1
+    e2m1 = torch.where(exponent == 0, fraction / 2, (2 + fraction) * 2.0 ** (exponent - 2))
+    size = (codes & 7) / 4 if dtype == 297 else e2m1
+    return torch.where(codes < 0, -size, size).double()
+
+
 def clip(x, dtype=None):
     return x.clamp(-8, 7) if dtype == QUINT4X2 else x.clamp(-128, 127)
 
