@@ -22,7 +22,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_rank,
     require_shape,
 )
-from goldenstore.recorders.references.torch_npu.matmul import dequantised_weight, linear, scaled_product
+from goldenstore.recorders.references.torch_npu.products import dequantised_weight, linear, scaled_product
 
 
 def require_group(name: str, group: str) -> None:
