@@ -74,6 +74,16 @@ def check_row(row: Row, soc: str | None = None) -> Verdict:
     return Verdict("repaired", changes, with_cells(repaired), again.call, rules.breaches)
 
 
+def means_the_same(verdict: Verdict, soc: str) -> bool:
+    """Whether a case that was recorded for the verdict's SoC family also holds on `soc`."""
+    call, other = verdict.call, check_row(verdict.row, soc)
+    if call is None or other.status != "ok" or other.call is None or replace(other.call, soc=call.soc) != call:
+        return False
+    # A budget for a kernel that computes in float32 is too tight for a chip whose kernel may round every step.
+    operation = all_operations()[verdict.row.op]
+    return operation.is_float32(other.call) or not operation.is_float32(call)
+
+
 def error_by(verdict: Verdict, last_stage: str) -> str:
     """Returns the verdict's error if ATB would raise it in `last_stage` or earlier, and `NO_ERROR` otherwise."""
     met = verdict.error != NO_ERROR and STAGES.index(verdict.error[0]) <= STAGES.index(last_stage)

@@ -32,8 +32,11 @@ def group_rules(
     c.integer("rank", REQUIRED, range(ranks), draw=[0])
     c.integer("rankRoot", 0, range(ranks))
     c.integer("commMode", 0, [0, 1], draw=[0])
+    c.since("9.1", on=A5)
     usable = ["hccl"] if c.chip in (P310, A5) else backends
     backend = c.text("backend", default_backend, usable, draw=draw if c.chip == A2 else ["hccl"])
+    if backend != "hccl":
+        c.kernel_only_on(A2, what=f"the backend {backend}")
     domain = c.text("commDomain", "")
     if backend != "hccl" and domain:
         c.require(

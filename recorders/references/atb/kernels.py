@@ -5,39 +5,43 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from torch import Tensor
 
 from goldenstore.execution import operators
 from goldenstore.execution.tensors import dtype_name
 from goldenstore.model.atb_step import PREFIX, AtbStep
-from goldenstore.recorders.references.atb.checking import check_row, error_by
+from goldenstore.recorders.references.atb.checking import Verdict, check_row, error_by
 from goldenstore.recorders.references.atb.collective import Collective
 from goldenstore.recorders.references.atb.operations import all_operations
 from goldenstore.recorders.references.atb.rules.call import AcceptedCall
 from goldenstore.recorders.references.atb.rules.row import FORMAT_NAMES, NO_ERROR, Declared, Row
 
+ExtraCheck: TypeAlias = Callable[[Verdict, Sequence[Tensor]], None]
+
 
 def atb_references() -> dict[str, Callable[..., Any]]:
     """The CPU function for each ATB operation, by the name of its step."""
-    return {
-        PREFIX + op: operators.Collective(functools.partial(_run_ranks, op))
-        if isinstance(operation, Collective)
-        else functools.partial(_run, op)
-        for op, operation in all_operations().items()
-    }
+    return {PREFIX + op: atb_reference(op) for op in all_operations()}
 
 
-def _run(op: str, /, *inputs: Tensor, **keywords: Any) -> Any:
-    call = _accept(op, inputs, keywords)
+def atb_reference(op: str, check: ExtraCheck | None = None) -> Callable[..., Any]:
+    """The CPU function for one operation. `check` sees each call that the rules accept, and raises to refuse it."""
+    if isinstance(all_operations()[op], Collective):
+        return operators.Collective(functools.partial(_run_ranks, op, check))
+    return functools.partial(_run, op, check)
+
+
+def _run(op: str, check: ExtraCheck | None, /, *inputs: Tensor, **keywords: Any) -> Any:
+    call = _accept(op, check, inputs, keywords)
     return call and _deliver(call, inputs, all_operations()[op].compute(call, inputs))
 
 
-def _run_ranks(op: str, ranks: Sequence[operators.CallArguments]) -> list[Any]:
+def _run_ranks(op: str, check: ExtraCheck | None, ranks: Sequence[operators.CallArguments]) -> list[Any]:
     operation = all_operations()[op]
     assert isinstance(operation, Collective)
-    call, *_ = [_accept(op, rank.args, rank.kwargs) for rank in ranks]
+    call, *_ = [_accept(op, check, rank.args, rank.kwargs) for rank in ranks]
     if call is None:
         return [None] * len(ranks)
     if len(ranks) != call["rankSize"]:
@@ -46,7 +50,9 @@ def _run_ranks(op: str, ranks: Sequence[operators.CallArguments]) -> list[Any]:
     return [_deliver(call, rank.args, own) for rank, own in zip(ranks, results, strict=True)]
 
 
-def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> AcceptedCall | None:
+def _accept(
+    op: str, check: ExtraCheck | None, inputs: Sequence[Tensor], keywords: dict[str, Any]
+) -> AcceptedCall | None:
     """Checks a call by ATB's rules, and raises as ATB would. Returns None if the step stops before computing."""
     step = AtbStep.from_keywords(keywords)
     declared = [
@@ -59,6 +65,8 @@ def _accept(op: str, inputs: Sequence[Tensor], keywords: dict[str, Any]) -> Acce
     verdict = check_row(Row(op, step.params, tuple(declared), outputs), step.soc)
     if error_by(verdict, step.last_stage or "E") != NO_ERROR:
         raise RuntimeError(f"{verdict.error}: {'; '.join(breach.rule for breach in verdict.breaches)}")
+    if check is not None:
+        check(verdict, inputs)
     return None if step.last_stage else verdict.call
 
 

@@ -84,6 +84,14 @@ class Operation(ABC):
         """
         return {}
 
+    def has_structured_inputs(self, call: AcceptedCall) -> bool:
+        """Whether the call is meaningful only if its inputs' values agree with one another, as lengths with a sum do.
+
+        No edge cases are derived from such a call. An operation that overrides `inputs` is taken to be of this kind,
+        so override this too if that method merely picks better data.
+        """
+        return type(self).inputs is not Operation.inputs or any(operand.shared for operand in call.inputs.values())
+
     def is_float32(self, call: AcceptedCall) -> bool:
         """Whether the kernel for this call rounds to 16 bits only where `reference` casts."""
         return call.chip in self.float32_chips

@@ -21,13 +21,13 @@ from goldenstore.model.expectation import Raises
 from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.draft import Draft, Plan, SourceOptions
 from goldenstore.recorders.drafting.program_builder import ProgramBuilder
-from goldenstore.recorders.references.atb.checking import Verdict, check_row, error_by, walk
+from goldenstore.recorders.references.atb.checking import check_row, error_by, means_the_same, walk
 from goldenstore.recorders.references.atb.collective import Collective
 from goldenstore.recorders.references.atb.data import Data, as_operand
-from goldenstore.recorders.references.atb.kernels import atb_references
+from goldenstore.recorders.references.atb.kernels import atb_reference
 from goldenstore.recorders.references.atb.names import WITHOUT_RULES
 from goldenstore.recorders.references.atb.operations import all_operations
-from goldenstore.recorders.references.atb.rules.call import AcceptedCall, Operand
+from goldenstore.recorders.references.atb.rules.call import Operand
 from goldenstore.recorders.references.atb.rules.row import (
     A2,
     A3,
@@ -42,6 +42,7 @@ from goldenstore.recorders.references.atb.rules.row import (
     chip_of,
 )
 from goldenstore.recorders.sources.atb.casefile import case_id, read_case_file
+from goldenstore.recorders.sources.atb.edge_cases import NO_EDGES, check_variant, contract_for
 from goldenstore.recorders.sources.atb.tensorfile import file_digests, find_file, load_tensor, with_file_headers
 
 _UNNAMED_SOCS = (A2, P310, A5)
@@ -64,8 +65,7 @@ def draft_row(row: Row, name: str, options: SourceOptions) -> Draft:
         raise Unsupported(f"there is no reference for {row.op}")
     # The seed leaves out the file's name, so that a copy of the file gives the same data.
     seed = f"{options.seed}/{row.name}/{row.position}"
-    case, blobs = (_staged_case if row.last_stage else _computed_case)(row, name, seed, options.soc)
-    return Draft(case, blobs, {case.op: atb_references()[case.op]}, only_accepted=bool(row.last_stage))
+    return (_staged_case if row.last_stage else _computed_case)(row, name, seed, options.soc)
 
 
 def _build(row: Row, name: str, options: SourceOptions, digests: list[str | None]) -> list[Draft | Result]:
@@ -98,7 +98,7 @@ def _rank_count(row: Row) -> int:
     return int(ranks) if together and isinstance(ranks, int | float) and 1 <= ranks < 2**31 else 1
 
 
-def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case, list[Blob]]:
+def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> Draft:
     """The case for a row whose outputs are compared. The row is repaired first, if it needs to be."""
     verdict = check_row(row, soc)
     if (call := verdict.call) is None:
@@ -124,12 +124,16 @@ def _computed_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Cas
         tensors = [first[slot] if operands[slot].shared else tensor for slot, tensor in enumerate(tensors)]
         tensors = [from_files.get(slot, tensor) for slot, tensor in enumerate(tensors)]
         programs.append(_program(verdict.row, rank, tensors, step, blobs))
-    requires = Requirements(soc=tuple(other for other in _named_socs(row, soc) if _same_call(verdict, other)))
+    socs = tuple(other for other in _named_socs(row, soc) if means_the_same(verdict, other))
+    requires = Requirements(socs, {"cann": call.cann} if call.cann else {})
     tags = ("atb", "repaired") if verdict.status == "repaired" else ("atb",)
-    return Case(name, PREFIX + row.op, tuple(programs), tags, requires, notes=notes), blobs
+    contract = contract_for(operation, call)
+    case = Case(name, PREFIX + row.op, tuple(programs), tags, requires, notes=notes, contract=contract)
+    check = functools.partial(check_variant, socs, {operands[slot].name for slot in from_files})
+    return Draft(case, blobs, {case.op: atb_reference(row.op, None if contract == NO_EDGES else check)})
 
 
-def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case, list[Blob]]:
+def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> Draft:
     """The case for a row that expects one status from one stage. The row is recorded as written, never repaired."""
     if soc and chip_of(soc) not in map(chip_of, row.socs or _UNNAMED_SOCS):
         raise Unsupported("the row's expected status is for another SoC")
@@ -157,7 +161,9 @@ def _staged_case(row: Row, name: str, seed: str, soc: str | None) -> tuple[Case,
     if raises is None and foreseen != NO_ERROR:
         raise Unsupported(f"the row is invalid: {check_row(row, soc).reason}")
     devices = () if raises is None or foreseen == row.expected else ("npu",)
-    return Case(name, PREFIX + row.op, tuple(programs), ("atb",), Requirements(socs, devices=devices)), blobs
+    requires = Requirements(socs, devices=devices)
+    case = Case(name, PREFIX + row.op, tuple(programs), ("atb",), requires, contract=NO_EDGES)
+    return Draft(case, blobs, {case.op: atb_reference(row.op)}, only_accepted=True)
 
 
 def _staged_inputs(row: Row, inputs: Sequence[Operand], data: Data, soc: str | None) -> list[torch.Tensor]:
@@ -226,12 +232,6 @@ def _program(row: Row, rank: int, tensors: Sequence[torch.Tensor], step: AtbStep
 def _named_socs(row: Row, requested: str | None) -> list[str]:
     socs = [requested] if requested else list(row.socs or _UNNAMED_SOCS)
     return list(dict.fromkeys([*socs, A3] if A2 in socs else socs))
-
-
-def _same_call(verdict: Verdict, soc: str) -> bool:
-    """Whether what was recorded for one SoC holds on another."""
-    other: AcceptedCall | None = check_row(verdict.row, soc).call
-    return other is not None and verdict.call is not None and replace(other, soc=verdict.call.soc) == verdict.call
 
 
 def _like_910b(row: Row, requested: str | None) -> bool:

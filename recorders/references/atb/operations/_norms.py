@@ -24,7 +24,13 @@ def state_parameters(c: Rules, section: str) -> None:
         c.reserved(f"{nested}.rsv")
     epsilon = c.number(f"{section}.epsilon", 1e-5, draw=(1e-5, 1e-6, 1e-2, 0.5))
     c.require(abs(epsilon) >= SMALLEST_EPSILON, f"{section}.epsilon must not be 0")
+    c.kernel_needs(epsilon > 0, f"{section}.epsilon must be positive")
     c.keep(epsilon=epsilon)
+
+
+def whole_int8_blocks(c: Rules, x: Operand) -> None:
+    """States that each row of the int8 result must fill whole 32-byte blocks, which most quantising kernels ask."""
+    c.kernel_needs(x.shape[-1] % 32 == 0, "this quantised form needs a last axis that is a multiple of 32")
 
 
 def per_channel(x: Operand, max_rank: int = 8) -> Pattern:

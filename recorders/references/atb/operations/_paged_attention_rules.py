@@ -17,7 +17,7 @@ from goldenstore.recorders.references.atb.rules.row import (
     NZ,
     P310,
 )
-from goldenstore.recorders.references.atb.rules.shapes import Axes, OneOf, Pattern, Size, round_up
+from goldenstore.recorders.references.atb.rules.shapes import OneOf, Pattern, Size, round_up
 
 # The values of maskType, quantType and compressType, in that order.
 NO_MASK, NORMAL, ALIBI, SPECULATIVE, MASK_FREE, COMPRESSED = range(6)
@@ -26,12 +26,16 @@ RAZOR = 2
 MASK_FREE_BLOCK = 128
 
 _FEW = (1, 2, 3, 5)
+_TILE = 128 * 128
 
 
 def state_parameters(c: Rules) -> None:
     _, groups = state_heads(c, REQUIRED)
     c.number("qkScale", REQUIRED, positive=c.chip == A5, high=1 if c.chip == A5 else None, draw=SCALES)
     c.number("qScale", 0.0)
+    c.since("9.1", on=A5)
+    if c.chip == A5:
+        c.require(c.call["kvHeadNum"], "on Ascend950, kvHeadNum must not be 0", "I:ERROR_INVALID_TENSOR_DIM")
     full = c.chip == A2
     several = c.integer("calcType", 0, [0, 1] if c.chip in (A2, P310) else [0], draw=(0, 0, 0, 1))
     quantisations = [0, INT8_CACHE, OFFLINE, ONLINE] if full and not several else [0]
@@ -41,6 +45,7 @@ def state_parameters(c: Rules) -> None:
     c.flag("hasQuantOffset", False, [False, True] if quantised == INT8_CACHE else [False])
     may_compress = full and not (several or all_int8)
     compression = c.integer("compressType", 0, [0, 1, RAZOR] if may_compress else [0], draw=(0, 0, 0, 0, 1, RAZOR))
+    c.kernel_needs(c.call["kvHeadNum"] or not compression, "with compressType, kvHeadNum must not be 0", "RT_FAIL")
     may_pause = full and not several and compression != RAZOR
     c.flag("batchRunStatusEnable", False, [False, True] if may_pause else [False], draw=(False, False, True))
     plain = c.chip in (A2, P310) and not (several or quantised or compression)
@@ -57,7 +62,8 @@ def state_parameters(c: Rules) -> None:
         masks = [NO_MASK, SPECULATIVE, MASK_FREE, COMPRESSED]
     else:
         masks = [NO_MASK, NORMAL, *[ALIBI] * (not combined), *[COMPRESSED] * (c.chip == P310)]
-    c.integer("maskType", NO_MASK, masks, draw=[mask for mask in masks if mask != COMPRESSED])
+    if c.integer("maskType", NO_MASK, masks, draw=[mask for mask in masks if mask != COMPRESSED]) == COMPRESSED:
+        c.since("9.1", on=P310)
     c.keep(tiled=c.chip in (P310, A1), all_int8=all_int8, cache_heads=1 if compression else groups)
 
 
@@ -106,6 +112,26 @@ def state_tensors(c: Rules) -> None:
         c.input("log_n", F16 if c.call["tiled"] else F32, [sequences], legal=(1, 2))
     c.output("y", dtype, [rows, heads, value_size])
     c.keep(own_blocks=c.chip == A5, block_size=block_size, value_size=value_size)
+    if c.chip != A5:
+        _state_kernel_limits(c, query, sequences, is_scale_packed=quantised == INT8_CACHE and scale_types == [I64])
+
+
+def _state_kernel_limits(c: Rules, query: Operand, sequences: int, is_scale_packed: bool) -> None:
+    """States what ATB's own kernels and their tiling ask, beyond the operation's checks."""
+    (_, heads, size), block, value_size = query.shape, c.call["block_size"], c.call["value_size"]
+    c.kernel_needs(block % 16 == 0, "the block size must be a multiple of 16")
+    if size == value_size <= 256:
+        fits = block % 128 == 0 if size == 256 and block >= 128 else size * block <= _TILE
+        c.kernel_needs(fits, f"a block must hold at most {_TILE} values of one head")
+    if c.call["calcType"]:
+        fits = block <= 128 and heads <= 256 and sequences <= 2000
+        c.kernel_needs(fits, "calcType 1 takes at most 2000 sequences, 256 heads and blocks of 128")
+        c.kernel_needs(heads * size <= _TILE or c.call["mlaVHeadSize"], f"calcType 1 takes tokens of at most {_TILE}")
+    if c.call["quantType"] == INT8_CACHE and c.call["compressType"]:
+        c.kernel_needs(query.dtype == F16, "a compressed int8 cache needs a float16 query", "RT_FAIL")
+    if is_scale_packed:
+        rule = "int64 scales need a float16 query, a head size of at most 128, and blocks no longer than that size"
+        c.kernel_needs(query.dtype == F16 and block <= size <= 128, rule, "RT_FAIL")
 
 
 def _is_restricted(c: Rules) -> bool:
@@ -156,4 +182,4 @@ def _masks(c: Rules, rows: int, sequences: int, longest: int) -> list[Pattern]:
         return [[sequences, heads, 1, columns], [heads, 1, columns]]
     if c.call["calcType"]:
         return [[max(longest, 256)] * 2, [columns, columns]]
-    return [[sequences, 1, columns], [Axes(1, 2, Size(one_of=[1])), columns]]
+    return [[sequences, 1, columns], [1, columns]]

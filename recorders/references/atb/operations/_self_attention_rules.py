@@ -57,6 +57,8 @@ def state_parameters(c: Rules) -> None:
     c.number("qkScale", 1.0, draw=SCALES)
     q_scale = c.number("qScale", 1.0, draw=[1.0] if encoder else (1.0, 0.2))
     c.require(not prefix or q_scale == 1, "the prefix encoder takes no qScale")
+    # From CANN 8.5, the step that would scale the query is given no tensor to write to.
+    c.kernel_needs(c.chip == A2 or not bypass or q_scale == 1, f"on {c.soc}, kvcacheCfg 1 takes no qScale", "RT_FAIL")
 
     plain = prefix or window
     kernels = [HIGH_PRECISION] if prefix else [0] if window else [0, HIGH_PRECISION]
@@ -80,6 +82,7 @@ def state_parameters(c: Rules) -> None:
         by_head = bool(bypass) and mask != NO_MASK
     c.integer("inputLayout", 0, [0, 1] if by_head and not (plain or int8 or log_n) else [0], draw=[0])
     if kernel == FAST_EXPONENT:
+        c.since("9.0", on=P310)
         bare = q_scale == 1 and not (log_n or c.call["isTriuMask"] or c.call["clampMin"] or c.call["clampMax"])
         rule = "kernelType 2 takes a normal mask at most, and no other option"
         c.require(bare and mask in (NO_MASK, NORMAL, COMPRESSED) and c.call["outDataType"] == -1, rule)
@@ -100,6 +103,7 @@ def state_encoder(c: Rules) -> None:
     """States the tensors of calcType 3, in which each sequence attends to its own keys and values."""
     heads, groups, combined, int8 = (c.call[key] for key in ("heads", "groups", "mlaVHeadSize", "quantType"))
     rank = c.next_rank(*([3] if c.chip == A5 else [2, 3]))
+    c.kernel_needs(c.chip == A2 or rank == 3, f"on {c.soc}, q, k and v must have three axes")
     q = c.input("q", I8 if int8 else HALVES, _by_token(rank, _TOKENS, heads, _head_size(c)))
     tokens, size = q.shape[0], math.prod(q.shape[1:]) // heads
     slot = 3 - bool(combined) + (c.call["maskType"] != NO_MASK)
@@ -117,7 +121,14 @@ def state_encoder(c: Rules) -> None:
     # which are long enough to test something.
     fewest, pair = min(tokens, keys), [2] * cross
     counts = OneOf([*pair, max(fewest // 8, 1)], [*pair, Size(high=fewest, draw=range(1, min(fewest // 3, 5) + 1))])
+    # Two kernels take any pair of lengths. The others need as many keys as queries or, on an Ascend910B, one query.
+    is_tied = c.chip != A2 or not (c.call["kernelType"] or combined)
+    if is_tied and keys != tokens:
+        rule = "this kernel needs as many keys as queries in each sequence"
+        c.kernel_needs(c.chip == A2 and keys > tokens, rule)
+        counts = OneOf([2, tokens]) if keys > tokens else counts
     sequences = c.input("lengths", I32, counts, index=slot, host=True, legal=(1, fewest + 1)).shape[-1]
+    _window_needs_several_queries(c, tokens, sequences)
     dtype = DTYPE_NUMBERS[c.call["outDataType"]] if int8 else q.dtype
     # seqLen is not a parameter of the operation. It tells ATB's tester which lengths to use.
     wanted = c.integers("seqLen", [], draw=lambda drawing: [] if cross else _parts(drawing, tokens, sequences))
@@ -152,10 +163,11 @@ def state_cached(c: Rules) -> None:
 
     masked = c.call["maskType"] != NO_MASK and not (decoder and c.call["maskType"] == WINDOW)
     slot = (3 if bypass else 5) + masked
-    count = tokens if decoder else Size(high=tokens, draw=range(1, min(tokens // 3 + 1, 5) + 1))
-    (sequences,) = c.input("ends", I32, [count], index=slot, host=True, legal=(1, tokens + 1)).shape
+    (sequences,) = c.input("ends", I32, [_sequence_count(c, q)], index=slot, host=True, legal=(1, tokens + 1)).shape
+    _window_needs_several_queries(c, tokens, sequences)
+    step = _length_step(c, q, sequences)
     c.input("lengths", I32, [sequences], index=slot + 1, host=True, legal=(1, tokens + 1))
-    longest, layout = -(-tokens // sequences), ND if c.chip == A2 else NZ
+    longest, layout = round_up(-(-tokens // sequences), step), ND if c.chip == A2 else NZ
     shape = cache_shape(c, sequences, groups * size, longest)
     keys = c.input("key_cache", q.dtype, shape[1:] if c.call["batchRunStatusEnable"] else shape, layout)
     value_shape = [*keys.shape[:-1], groups * value_size] if c.chip == A2 else keys.shape
@@ -169,7 +181,38 @@ def state_cached(c: Rules) -> None:
     c.output("y", q.dtype, [*leading, heads * value_size])
     if not bypass:
         c.changes(keys, values)
-    c.keep(tokens=tokens, head_size=size)
+    c.keep(tokens=tokens, head_size=size, length_step=step)
+
+
+def _sequence_count(c: Rules, q: Operand) -> int | Size:
+    tokens = math.prod(q.shape[: q.rank // 2])
+    if c.call["calcType"] == DECODER:
+        return tokens
+    if c.chip == A2:
+        return Size(high=tokens, draw=range(1, min(tokens // 3 + 1, 5) + 1))
+    return q.shape[0] if q.rank == 4 else Size(high=max(tokens // 16, 1), draw=range(1, 6))
+
+
+def _length_step(c: Rules, q: Operand, sequences: int) -> int:
+    """Returns the number that must divide each sequence's count of queries, in calcType 0 to 2.
+
+    On an Ascend310P the kernels expect every sequence to start on a tile of 16 tokens, and check nothing. ATB pads each
+    sequence of a query that has four axes. It pads neither a query that has two, nor new keys and values.
+    """
+    if c.chip == A2 or sequences == 1:
+        return 1
+    tokens = math.prod(q.shape[: q.rank // 2])
+    step = q.shape[1] if q.rank == 4 else 16
+    is_padded = q.rank == 4 and c.call["kvcacheCfg"]
+    rule = f"on {c.soc}, each of several sequences must start on a tile of 16 tokens"
+    c.kernel_needs(tokens % step == 0 and sequences * step <= tokens and (is_padded or step % 16 == 0), rule)
+    return step
+
+
+def _window_needs_several_queries(c: Rules, tokens: int, sequences: int) -> None:
+    # With one query to each sequence, the kernel takes the call for a decoder's and refuses the mask.
+    if c.chip == A2 and c.call["maskType"] == WINDOW and c.call["calcType"] != DECODER:
+        c.kernel_needs(tokens > sequences, "a sliding window's mask needs a sequence of several queries", "RT_FAIL")
 
 
 def state_prefix_encoder(c: Rules) -> None:
@@ -252,7 +295,7 @@ def _mask(c: Rules, slot: int, dtype: str, sequences: int, longest: int, most_ke
         return
     layouts = [ND] if c.chip in (A2, A5) else [ND, NZ]
     # An NZ mask may also be declared by its logical shape.
-    tiled = NZ in layouts and c.choose([True, False], lambda inputs: is_tiled(inputs[slot]))
+    tiled = NZ in layouts and c.choose([True, False], lambda inputs: is_tiled(inputs[slot]), draw=[True])
     dtypes = [I32 if c.call["kernelType"] == FAST_EXPONENT else dtype]
     if c.chip == A5 and kind != ALIBI:
         dtypes = [I8, U8, BOOL]
@@ -267,6 +310,8 @@ def _mask(c: Rules, slot: int, dtype: str, sequences: int, longest: int, most_ke
     else:
         shapes = _full_masks(c, tiled, sequences, longest, most_keys, snug)
     mask = c.input("mask", dtypes, OneOf(*shapes), NZ if tiled else layouts)
+    if kind == COMPRESSED and plane_size(mask) == (2048, 2048):
+        c.since("9.1", on=P310)
     c.keep(implied_triangle=_implies_triangle(c, mask))
 
 
@@ -274,12 +319,10 @@ def _full_masks(c: Rules, tiled: bool, sequences: int, longest: int, most_keys: 
     kind, heads, decoder = c.call["maskType"], c.call["heads"], c.call["calcType"] == DECODER
     side = max(longest, most_keys)
     drawn = [side if snug and not tiled else round_up(side if snug else 2 * side, 16)]
-    leads: list[list[int]] = {ALIBI: [[sequences, heads], [heads]], WINDOW: [[]]}.get(kind, [[], [sequences], [1]])
+    leads: list[list[int]] = {ALIBI: [[sequences, heads], [heads]], WINDOW: [[]]}.get(kind, [[], [sequences]])
     if tiled:
         rows, strips = Size(side, multiple=16, draw=drawn), Size(-(-side // 16), draw=[drawn[0] // 16])
         return [[math.prod(lead), strips, 16 if decoder else rows, 16] for lead in leads]
-    if kind == NORMAL:
-        leads.append([sequences, 1])
     rows = Size(draw=[1]) if decoder else Size(longest, draw=drawn)
     triangle: list[Pattern] = [[128, 128]] * (c.chip == A2 and kind == NORMAL and c.call["isTriuMask"])
     whole: list[Pattern] = [[*lead, rows, Size(most_keys, draw=drawn)] for lead in leads]

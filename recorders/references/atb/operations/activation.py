@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Data, Inputs, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A2, A5, BF16, CHIPS, F16, F32, HALVES, I8, P310
+from goldenstore.recorders.references.atb.rules.row import A1, A2, A5, BF16, CHIPS, F16, F32, HALVES, I8, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 from goldenstore.recorders.references.maths import activations, quantisation, widen
 
@@ -23,9 +23,15 @@ class Activation(Operation):
     def rules(self, c: Rules) -> None:
         kind = c.integer("activationType", 0, [GELU, SWISH, SWIGLU, SIGMOID] if c.chip == A5 else range(1, 10))
         c.require(kind != SWIGLU_BACKWARD or c.chip != P310, "SwiGLU backward does not run on Ascend310P")
+        if kind == SWIGLU_BACKWARD:
+            c.kernel_only_on(A2, what="SwiGLU backward")
         c.integer("dim", -1, [-1])
         c.number("scale", 1.0, draw=[1.0, 0.5, 1.702] if kind == SWISH else None)
-        c.integer("geluMode", 0, draw=[0, 1] if kind == GELU else None)
+        is_exact = c.integer("geluMode", 0, draw=[0, 1] if kind == GELU else None)
+        if kind in (FAST_GELU, FASTER_GELU, SWIGLU) or (kind == GELU and not is_exact):
+            c.kernel_only_on(A2, P310, A1, A5, what=f"activationType {kind}")
+        if kind != SWIGLU:
+            c.since("9.1", on=A5)
         dtypes = (F16, F32) if (kind, c.chip) == (SWISH, A5) else _DTYPES.get(kind, (F16, BF16, F32))
         c.statuses(rank="TENSOR_DIM")
         if kind == SWIGLU:
@@ -70,12 +76,16 @@ class SwigluQuant(Operation):
     float32_chips = (A2,)
 
     def rules(self, c: Rules) -> None:
+        c.since("9.1", on=A5)
         c.integer("quantType", REQUIRED, [0])
         # A row, with the kernel's working copies, must fit the vector unit's 192 KiB.
         x = c.input("x", HALVES, [ANY, Size(high=10144 if c.chip == A5 else 15712, multiple=2)])
         c.statuses(rank="TENSOR_DIM")
         c.output("y", I8, [x.shape[0], x.shape[1] // 2])
         c.output("scale", F32, x.shape[:1])
+
+    def has_structured_inputs(self, call: AcceptedCall) -> bool:
+        return False
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         # Like ATB's generator, ignore the row's range: at its usual -100,100, a short row's scale underflows.

@@ -30,6 +30,7 @@ CAST, MULS, COS, SIN, NEG, QUANT, NOT, ADD, MUL, DIV = range(1, 11)
 AND, OR, LESS, GREATER, SUB, EQUAL, CHANNEL_QUANT, CHANNEL_DEQUANT, DYNAMIC_QUANT, TANH = range(11, 21)
 
 _NOT_ON_ASCEND950 = (NEG, AND, OR, EQUAL, CHANNEL_DEQUANT, TANH)
+_FIRST_ON_ASCEND950 = (CAST, MULS, ADD, DIV, GREATER, CHANNEL_QUANT)
 _FLOATS = (F16, BF16, F32)
 _UNARY: dict[int, tuple[Sequence[str], Callable[[Tensor], Tensor]]] = {
     COS: (_FLOATS, torch.cos),
@@ -61,6 +62,8 @@ class Elewise(Operation):
     def rules(self, c: Rules) -> None:
         kinds = [kind for kind in range(1, 21) if c.chip != A5 or kind not in _NOT_ON_ASCEND950]
         kind = c.integer("elewiseType", REQUIRED, kinds)
+        if kind not in _FIRST_ON_ASCEND950:
+            c.since("9.1", on=A5)
         c.statuses(rank="TENSOR_DIM")
         if kind == CAST:
             _cast_rules(c)
@@ -76,6 +79,9 @@ class Elewise(Operation):
             dtypes = _UNARY[kind][0] if kind in _UNARY else [F16] if c.chip == B310 else _FLOATS
             x = c.input("x", dtypes, [Axes()], firm=kind in (MULS, COS, SIN, TANH))
             c.output("z", x.dtype, x.shape, accepts="same size")
+
+    def has_structured_inputs(self, call: AcceptedCall) -> bool:
+        return False
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         kind, x = call["elewiseType"], call.inputs["x"]
@@ -149,6 +155,7 @@ def _quantisation_rules(c: Rules, dynamic: bool) -> None:
         c.only_on(A5, what=f"quantising to {dtype}")
     if dynamic:
         c.flag("quantParam.asymmetric", False, [False])
+        c.kernel_only_on(A2, P310, A5, what="elewiseType 19")
         c.statuses()
         source = c.choose(HALVES, lambda inputs: inputs[0].dtype)
         longest = (26624 if source == F16 else 7552) if c.chip == A2 else 4096 if source == F16 else None
@@ -172,6 +179,9 @@ def _per_channel_rules(c: Rules, inverse: bool) -> None:
     channels = OneOf(*(x.shape[start:] for start in reversed(range(x.rank))), [Axes(each=Size(high=1))])
     scale = c.input("scale", F16 if inverse else x.dtype, channels, bounds=(0.5, 2))
     c.input("offset", I8, scale.shape, optional=True, bounds=(-10, 10))
+    # The kernel takes one scale for the whole tensor as if the tensor were a single row.
+    row = x.numel if scale.numel == 1 else scale.numel
+    c.kernel_needs(c.chip in (A2, A5) or row % 32 == 0, f"on {c.soc}, the channels must be a multiple of 32 values")
     c.output("z", F16 if inverse else I8, x.shape)
 
 

@@ -3,13 +3,14 @@
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Data, Inputs, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A2, HALVES, I32
+from goldenstore.recorders.references.atb.rules.row import A1, A2, HALVES, I32, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 
 SCALED, VALID_PREFIX = 1, 2
 
 
 class IndexAdd(Operation):
+    chips = (A2, P310, A1)
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:

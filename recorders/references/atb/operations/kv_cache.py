@@ -12,7 +12,6 @@ from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, I
 from goldenstore.recorders.references.atb.operations._sequence_cache import appended, cache_shape
 from goldenstore.recorders.references.atb.rules.row import A2, A5, CHIPS, F16, HALVES, I8, I32, ND, NZ, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, OneOf, Size
-from goldenstore.recorders.references.atb.tiling import from_nz
 from goldenstore.recorders.references.maths import paged_cache
 
 KEY_AND_VALUE, KEY_ONLY, TILED = 0, 1, 2
@@ -28,6 +27,8 @@ class ReshapeAndCache(Operation):
         compression = c.integer("compressType", 0, [0, 1, 2] if c.chip == A2 else [0], draw=[0])
         layouts = {A2: [KEY_AND_VALUE, KEY_ONLY, TILED], A5: [KEY_AND_VALUE, KEY_ONLY]}.get(c.chip, [KEY_AND_VALUE])
         layout = c.integer("kvCacheCfg", 0, [KEY_AND_VALUE] if compression else layouts)
+        if layout == KEY_ONLY:
+            c.since("9.1", on=A5)
         always_tiled = c.chip not in (A2, A5)
         tiled = always_tiled or layout == TILED
 
@@ -77,38 +78,35 @@ class ReshapeAndCache(Operation):
 
 
 class KvCache(Operation):
-    chips = (A2, P310)
+    # ATB's checks also let through NZ tensors and the Ascend310P. But it always asks for the kernel that takes ND
+    # tensors, which only the Ascend910B has.
+    chips = (A2,)
     repairs = ("dtype", "format", "shape")
 
     def rules(self, c: Rules) -> None:
-        if c.chip == A2:
-            tiled = c.choose([False, False, True], lambda inputs: inputs[2].format == NZ and inputs[2].dtype == F16)
-            dtype = c.choose([F16] if tiled else [F16, I8], lambda inputs: inputs[2].dtype)
-            block, layout = 32 if dtype == I8 else 16, NZ if tiled else ND
-            shape = OneOf([ANY, Size(multiple=block)], [_FEW, _FEW, _FEW, Size(draw=(32, 64))])
-            new = c.input("new", dtype, shape, layout, bounds=(-100, 100))
-            tokens, hidden = math.prod(new.shape[: new.rank // 2]), math.prod(new.shape[new.rank // 2 :])
-            c.require(hidden % block == 0, f"a token must be a multiple of {block} values")
-        else:
-            new = c.input("new", F16, [1, Size(multiple=16, draw=[16]), Size(multiple=16, draw=(16, 32, 48)), 16], NZ)
-            tokens, hidden = new.shape[2], new.shape[1] * 16
+        dtype = c.choose([F16, I8], lambda inputs: inputs[2].dtype)
+        block = 32 if dtype == I8 else 16
+        shape = OneOf([ANY, Size(multiple=block)], [_FEW, _FEW, _FEW, Size(draw=(32, 64))])
+        new = c.input("new", dtype, shape, bounds=(-100, 100))
+        tokens, hidden = math.prod(new.shape[: new.rank // 2]), math.prod(new.shape[new.rank // 2 :])
+        c.require(hidden % block == 0, f"a token must be a multiple of {block} values")
         (sequences,) = c.input("ends", I32, [Size(high=tokens, draw=_FEW.draw)], index=3, bounds=(1, tokens + 1)).shape
         c.input("lengths", I32, [sequences], index=4, legal=(1, tokens + 1))
         past_shape = cache_shape(c, sequences, hidden, -(-tokens // sequences))
-        past = c.input("past", new.dtype, past_shape, new.format, index=2, bounds=(-100, 100))
+        past = c.input("past", new.dtype, past_shape, index=2, bounds=(-100, 100))
         c.input("layer", I32, [1], legal=(0, past.shape[0]))
         c.changes(past)
         c.keep(tokens=tokens)
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
-        _, sequences, *_, room, _ = call.inputs["past"].shape
+        _, sequences, room, _ = call.inputs["past"].shape
         lengths = np.array(data.lengths(call["tokens"], sequences, high=room))
         return {"lengths": lengths, "ends": data.rng.integers(lengths, room, endpoint=True)}
 
     def reference(
         self, call: AcceptedCall, new: Tensor, layer: Tensor, past: Tensor, ends: Tensor, lengths: Tensor
     ) -> Tensor:
-        return appended(past, from_nz(new) if past.dim() == 5 else new, int(layer), ends, lengths)
+        return appended(past, new, int(layer), ends, lengths)
 
 
 class BlockCopy(Operation):

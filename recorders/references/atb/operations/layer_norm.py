@@ -5,7 +5,7 @@ from torch import Tensor
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations import _norms as shared
 from goldenstore.recorders.references.atb.operations._norms import INT8, NORM, POST_NORM, PRE_NORM, SECTIONS, WIDTHS
-from goldenstore.recorders.references.atb.rules.row import A2, A5, CHIPS, F16, F32, HALVES, I8
+from goldenstore.recorders.references.atb.rules.row import A2, A5, CHIPS, F16, F32, HALVES, I8, P310
 from goldenstore.recorders.references.atb.rules.shapes import Axes, Size
 from goldenstore.recorders.references.maths import norms, widen
 
@@ -26,7 +26,10 @@ class LayerNorm(Operation):
             dynamic = bool(c.integer("normParam.dynamicQuantType", 0, [0, 1], draw=[0, int(int8)])) and int8
         else:
             c.integer(f"{section}.opMode", 0, [0])
-            c.keep(zoom=c.number(f"{section}.zoomScaleValue", 1.0, draw=(1.0, 0.5, 1.75)))
+            zoom = c.number(f"{section}.zoomScaleValue", 1.0, draw=(1.0, 0.5, 1.75))
+            # ATB accepts a zoom beside quantisation, and never hands it to that kernel.
+            c.keep(zoom=1.0 if int8 else zoom)
+        c.since("9.1", on=A5)
         if kind == NORM and not int8:
             self._over_trailing_axes(c)
             return
@@ -34,6 +37,9 @@ class LayerNorm(Operation):
         width = Size(high=shared.MAX_DYNAMIC_WIDTH if dynamic else None, multiple=16, draw=WIDTHS)
         c.statuses(rank="TENSOR_SIZE", size="TENSOR_SIZE")
         x = c.input("x", F16 if dynamic or kind == POST_NORM else HALVES, [Axes(int(dynamic)), width])
+        c.kernel_only_on(A2, P310, what="a residual or quantised LayerNorm")
+        if int8:
+            shared.whole_int8_blocks(c, x)
         if kind != NORM:
             c.input("residual", x.dtype, x.shape)
         c.input("beta", x.dtype, c.input("gamma", x.dtype, shared.per_channel(x, max_rank=2)).shape)
@@ -57,6 +63,9 @@ class LayerNorm(Operation):
         c.input("beta", x.dtype, gamma.shape)
         c.keep(axes=gamma.rank)
         c.output("y", x.dtype, x.shape)
+
+    def has_structured_inputs(self, call: AcceptedCall) -> bool:
+        return "scale" in call.inputs
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return shared.usable_scale(call, data)
@@ -95,6 +104,7 @@ class CohereLayerNorm(Operation):
         c.number("epsilon", 1e-5, low=shared.SMALLEST_EPSILON, positive=True, draw=(1e-5, 1e-6, 1e-2, 0.5))
         c.statuses(rank="TENSOR_DIM")
         x = c.input("x", HALVES, [Axes(2, 3), Size(multiple=4, draw=WIDTHS)])
+        c.kernel_needs(x.shape[-1] % 32 == 0, "the last axis must be a multiple of 32")
         c.input("weight", x.dtype, x.shape[-2:])
         c.output("y", x.dtype, x.shape)
 

@@ -82,6 +82,8 @@ class Linear(Operation):
         c.flag("transposeB", True, [True] if early_int8 else _EITHER)
         biases = [True] if early_int8 and c.chip != B310 else _EITHER
         c.flag("hasBias", True, [False] if einsum or accumulates or per_token else biases)
+        if int8 or einsum:
+            c.since("9.1", on=A5)
         c.keep(int8=int8, per_token=int8 and per_token)
 
     def _weight(self, c: Rules, x: Operand, tiled: bool, formats: Sequence[str]) -> tuple[Operand, int, int]:
@@ -106,6 +108,9 @@ class Linear(Operation):
         shapes = OneOf(*[matrix] * flat, *[[batches, *matrix]] * stacked)
         weight = c.input("weight", x.dtype, shapes, ND if einsum else formats, bounds=_bounds(c))
         return weight, batches if weight.rank == 3 else 1, weight.shape[-2 if transposed else -1]
+
+    def has_structured_inputs(self, call: AcceptedCall) -> bool:
+        return bool(call["int8"])
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return {"scale": drawn_scale(call.inputs["scale"], data)} if call["int8"] else {}

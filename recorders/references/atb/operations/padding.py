@@ -5,14 +5,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A2, F16, I32, I64
-from goldenstore.recorders.references.atb.rules.shapes import ANY, Size
+from goldenstore.recorders.references.atb.rules.row import A2, F16, I32, I64, P310
+from goldenstore.recorders.references.atb.rules.shapes import Size
 
 _BATCH = Size(high=64)
 _LONGEST = 4096
 
 
 class Unpad(Operation):
+    chips = (A2, P310)
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:
@@ -29,6 +30,9 @@ class Unpad(Operation):
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         batch, width = call.inputs["ids"].shape
         lengths = torch.from_numpy(data.rng.integers(1, max(width, 2), (batch, 1)))
+        # The kernel writes a whole row of zeros after the last token. Two sequences are kept to half a row, so that
+        # there is enough padding for it to stay inside the outputs and leave other tensors alone.
+        lengths[-2:].clamp_(max=max(width // 2, 1))
         ids = data.declared(call.inputs["ids"]) * (torch.arange(width) < lengths)
         return {"ids": ids, "padding": (width - lengths).cumsum(0), "tokens": lengths.sum(), "lengths": lengths}
 
@@ -47,6 +51,7 @@ class Unpad(Operation):
 class Pad(Operation):
     """Despite its name, it picks the last token of each sequence."""
 
+    chips = (A2, P310)
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:
@@ -54,7 +59,8 @@ class Pad(Operation):
         batch, width = c.input("ids", I64, [_BATCH, Size(draw=[2, 3, 15, 16, 17, 33])], index=3, legal=(1, 50)).shape
         possible = range(batch, batch * width + 1)
         tokens = c.choose(possible, lambda inputs: inputs[0].shape[0], otherwise=batch * ((width + 1) // 2))
-        hidden = c.input("hidden", F16, [tokens, ANY], bounds=(-1, 1))
+        # The kernel copies whole 32-byte blocks, so with any other width it writes past the end of its output.
+        hidden = c.input("hidden", F16, [tokens, Size(draw=[16, 32, 48, 64, 128, 1024])], bounds=(-1, 1))
         c.input("offsets", I32, [1, hidden.shape[0]])
         c.input("lengths", I32, [batch, 1])
         c.output("y", F16, [batch, hidden.shape[1]])
@@ -95,6 +101,7 @@ class PadWithHiddenState(Operation):
     def rules(self, c: Rules) -> None:
         lengths, longest = _lengths(c)
         x = c.input("x", F16, [sum(lengths), Size(draw=[16, 32, 48, 128, 2048])])
+        c.kernel_needs(x.shape[1] <= _LONGEST, f"the last axis must be at most {_LONGEST}")
         c.output("y", F16, [len(lengths), longest, x.shape[1]])
 
     def reference(self, call: AcceptedCall, x: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ class Reduce(Operation):
             high=x.rank - 1,
             draw=lambda d: sorted(d.sample(range(x.rank), d.randint(1, max(x.rank - 1, 1)))),
         )
+        c.kernel_needs(len(set(axes)) == len(axes), "axis must not name an axis twice", "RT_FAIL")
         kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
         c.output("y", x.dtype, kept or [1], accepts="same size")
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
 from goldenstore.recorders.references.atb.operations import _norms as shared
 from goldenstore.recorders.references.atb.operations._norms import INT8, NORM, POST_NORM, PRE_NORM, SECTIONS, WIDTHS
-from goldenstore.recorders.references.atb.rules.row import A1, A2, A5, B310, CHIPS, F16, F32, HALVES, I8
+from goldenstore.recorders.references.atb.rules.row import A1, A2, A5, B310, CHIPS, F16, F32, HALVES, I8, P310
 from goldenstore.recorders.references.atb.rules.shapes import Axes, OneOf, Size
 from goldenstore.recorders.references.maths import norms, widen
 from goldenstore.recorders.references.maths.rounding import rounded_to
@@ -52,7 +52,12 @@ class RmsNorm(Operation):
         x = c.input("x", F16 if fast or dynamic else HALVES, [Axes(int(dynamic)), width])
         gamma = c.input("gamma", x.dtype, shared.per_channel(x))
         if int8:
-            c.input("beta", x.dtype, shared.per_channel(x) if dynamic else gamma.shape)
+            c.since("9.1", on=A5)
+            beta = c.input("beta", x.dtype, shared.per_channel(x) if dynamic else gamma.shape)
+            c.kernel_needs(beta.shape == gamma.shape, "beta must have the shape of gamma", "RT_FAIL")
+        if dynamic:
+            c.kernel_only_on(A2, P310, what="dynamic quantisation")
+            shared.whole_int8_blocks(c, x)
         if int8 and not dynamic:
             shared.quantisation_inputs(c, x)
         c.output("y", I8 if int8 else x.dtype, x.shape)
@@ -70,12 +75,16 @@ class RmsNorm(Operation):
         c.input("residual", x.dtype, x.shape)
         gamma = c.input("gamma", x.dtype, shared.per_channel(x, max_rank=2 if post_int8 else 8))
         if int8 and kind == PRE_NORM:
+            shared.whole_int8_blocks(c, x)
             c.input("beta", x.dtype, gamma.shape)
         if int8:
             shared.quantisation_inputs(c, x)
         c.output("y", I8 if int8 else x.dtype, x.shape)
         if kind == PRE_NORM or int8:
             c.output("next_residual", x.dtype, x.shape)
+
+    def has_structured_inputs(self, call: AcceptedCall) -> bool:
+        return "scale" in call.inputs
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         return shared.usable_scale(call, data)
@@ -125,6 +134,9 @@ class RmsNormBackward(Operation):
         gamma = c.input("gamma", dy.dtype, dy.shape[-axes:])
         c.output("dx", dy.dtype, dy.shape)
         c.output("dgamma", F32, gamma.shape)
+
+    def has_structured_inputs(self, call: AcceptedCall) -> bool:
+        return False
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         if call.inputs["rstd"].fill != "customize":

@@ -41,7 +41,7 @@ class Rope(Operation):
         count, length = Size(high=tokens, draw=[even]), tokens // even
         (sequences,) = c.input("lengths", I32, [count], index=4, bounds=(length, length), fill="random").shape
 
-        low, high = (2, hidden) if c.chip == A5 else (16, 4096)
+        low, high = (2, 1024) if c.chip == A5 else (16, 4096)
         sizes = [size for size in divisors(hidden, 2) if low <= size <= high]
         c.require(sizes, f"q's heads must have an even size from {low} to {high}")
         usual = q.shape[3:] or divisors(hidden, 16)
@@ -60,6 +60,11 @@ class Rope(Operation):
         if c.choose([q.rank] * 7 + [2, 4], lambda inputs: inputs[1].rank) == 4:
             shape = [*(q.shape[:2] if q.rank == 4 else (1, tokens)), Size(one_of=heads), size]
         k = c.input("k", q.dtype, shape, fill="random")
+        if c.chip == A5:
+            c.kernel_needs(k.rank == q.rank, "on Ascend950, q and k must have the same number of axes")
+        else:
+            is_aligned = hidden % 16 == k.numel // tokens % 16 == 0
+            c.kernel_needs(is_aligned, "a token of q and of k must each be a multiple of 16 values", "RT_FAIL")
         c.output("q_rotated", q.dtype, q.shape)
         c.output("k_rotated", q.dtype, k.shape)
         c.keep(tokens=tokens)

@@ -7,7 +7,7 @@ from torch import Tensor
 from goldenstore.errors import Unsupported
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A2, F16, F32, HALVES, I32
+from goldenstore.recorders.references.atb.rules.row import A2, F16, F32, HALVES, I32, P310
 from goldenstore.recorders.references.atb.rules.shapes import ANY, Axes, Size
 
 SINGLE, MULTINOMIAL, EXPONENTIAL, MULTINOMIAL_WITH_LOGS, EXPONENTIAL_WITH_LOGS = range(5)
@@ -41,6 +41,7 @@ class Multinomial(Operation):
         c.statuses(rank="TENSOR_DIM")
         batch, tokens = c.input("probs", F16, [ANY, ANY], bounds=(0, 1)).shape
         c.require(samples <= tokens, f"numSamples must be at most {tokens}", "S:ERROR_INVALID_PARAM")
+        c.kernel_needs(samples < tokens, f"numSamples must be below {tokens}")
         c.output("picks", I32, [batch, samples])
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
@@ -67,6 +68,8 @@ class TopkToppSampling(Operation):
 
     def rules(self, c: Rules) -> None:
         kind = c.integer("topkToppSamplingType", SINGLE, range(5))
+        if kind != EXPONENTIAL:
+            c.kernel_only_on(A2, P310, what=f"topkToppSamplingType {kind}")
         vocabulary = Size(draw=[100, 127, 256, 1000, 4097])
         probs = c.input("probs", HALVES, [Size(high=512, draw=range(1, 9)), vocabulary], bounds=(-5, 5))
         batch, tokens = probs.shape

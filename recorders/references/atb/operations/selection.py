@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.references.atb.operation import AcceptedCall, Data, Inputs, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import A2, BOOL, CHIPS, F16, HALVES, I8, I32, I64
+from goldenstore.recorders.references.atb.rules.row import A1, A2, A5, BOOL, CHIPS, F16, HALVES, I8, I32, I64, P310
 from goldenstore.recorders.references.atb.rules.shapes import MAX_RANK, Axes, broadcast, broadcast_to, broadcasts_with
 
 
@@ -15,6 +15,7 @@ class Fill(Operation):
 
     def rules(self, c: Rules) -> None:
         masked = c.flag("withMask", True, draw=[True, True, False])
+        c.since("9.1", on=A5)
         c.numbers("value", [], range(1, 2), draw=[[0], [1], [-10000], [2.5], [-7]])
         c.statuses(rank="TENSOR_DIM")
         if masked:
@@ -47,6 +48,7 @@ class Where(Operation):
 
 
 class Onehot(Operation):
+    chips = (A2, P310, A1)
     repairs = ("dtype", "shape")
 
     def rules(self, c: Rules) -> None:
@@ -73,6 +75,9 @@ class Nonzero(Operation):
         x = c.input("x", I64, [Axes()], bounds=(0, 2))
         c.output("coordinates", I64, [x.rank, x.numel])
         c.output("count", I64, [1])
+
+    def has_structured_inputs(self, call: AcceptedCall) -> bool:
+        return False
 
     def inputs(self, call: AcceptedCall, data: Data) -> Inputs:
         x = call.inputs["x"]

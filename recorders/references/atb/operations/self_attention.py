@@ -155,11 +155,14 @@ def _lengths(call: AcceptedCall, data: Data) -> dict[str, Any]:
         rows, columns = shared.plane_size(call.inputs["mask"])
     if call.inputs["lengths"].rank == 2:
         sides = (call["tokens"], rows), (call.inputs["k"].shape[0], columns)
+        if call["tokens"] == call.inputs["k"].shape[0]:
+            return {"lengths": [data.lengths(call["tokens"], sequences, high=min(rows, columns))] * 2}
         return {"lengths": [data.lengths(total, sequences, high=limit) for total, limit in sides]}
     if call["calcType"] == PA_ENCODER:
         return {"lengths": call["lengths"] or data.lengths(call["tokens"], sequences, high=min(rows, columns))}
     room = min(call.inputs["key_cache"].shape[-2], columns)
-    lengths = np.array(data.lengths(call["tokens"], sequences, high=min(rows, room)))
+    step = call["length_step"]
+    lengths = step * np.array(data.lengths(call["tokens"] // step, sequences, high=min(rows, room) // step))
     # The kernel does not shift a mask by the tokens already cached, so a causal mask would hide the new keys from every
     # query. Causal cases therefore start with an empty cache.
     return {"lengths": lengths, "ends": lengths if _is_causal(call) else data.rng.integers(lengths, room + 1)}

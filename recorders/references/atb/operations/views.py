@@ -4,7 +4,20 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references.atb.operation import REQUIRED, AcceptedCall, Operation, Rules
-from goldenstore.recorders.references.atb.rules.row import BF16, BOOL, CHIPS, F16, F32, HALVES, I8, I32, I64
+from goldenstore.recorders.references.atb.rules.row import (
+    A2,
+    A5,
+    BF16,
+    BOOL,
+    CHIPS,
+    F16,
+    F32,
+    HALVES,
+    I8,
+    I32,
+    I64,
+    P310,
+)
 from goldenstore.recorders.references.atb.rules.shapes import MAX_RANK, Axes, Size
 
 _RANKS = range(1, MAX_RANK + 1)
@@ -73,6 +86,8 @@ class Transpose(Operation):
 
     def rules(self, c: Rules) -> None:
         x = c.input("x", [F16, BF16, I8, I32, I64], [Axes()])
+        if x.dtype in (I8, I32):
+            c.kernel_only_on(A2, P310, A5, what=f"transposing {x.dtype}")
         order = c.integers("perm", REQUIRED, x.rank, low=0, draw=lambda d: d.sample(range(x.rank), x.rank))
         c.require(sorted(order) == list(range(x.rank)), "perm must name each axis once", "INVALID_PARAM")
         c.output("y", x.dtype, [x.shape[axis] for axis in order], accepts="same size")
@@ -85,6 +100,7 @@ class Repeat(Operation):
     chips = CHIPS
 
     def rules(self, c: Rules) -> None:
+        c.since("9.1", on=A5)
         multiples = c.integers(
             "multiples", REQUIRED, _RANKS, low=1, draw=lambda d: d.choices([1, 1, 1, 2, 3, 5], k=d.rank(_RANKS))
         )

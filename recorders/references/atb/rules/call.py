@@ -43,6 +43,8 @@ class AcceptedCall:
     outputs: dict[str, Operand] = field(default_factory=dict)
     changed: list[str] = field(default_factory=list)
     """The inputs that are written to without being outputs."""
+    cann: str | None = None
+    """The first CANN release whose ATB takes the call on this chip, or None if every release for the chip does."""
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]

@@ -67,6 +67,29 @@ class Rules(ParameterRules):
         """States that the mode being described runs only on `chips`. `what` names the mode in the message."""
         self.require(self.chip in chips, f"{what} does not run on {self.soc}", "INVALID_PARAM")
 
+    def kernel_needs(self, holds: object, rule: str, status: str = "INVALID_PARAM") -> None:
+        """States a limit that the operation does not check, but its kernel does.
+
+        ATB meets such a limit only during set-up, when it looks for a kernel. The rules after this one are therefore
+        still checked, because ATB would report a breach of any of them first.
+
+        Args:
+            holds: Whether the call is within the limit.
+            rule: The limit in words, as the user will read it.
+            status: `RT_FAIL` for a limit that the kernel checks as it infers its own shapes.
+        """
+        if not holds:
+            self.breaches.append(Breach(rule, f"S:ERROR_{status}"))
+
+    def kernel_only_on(self, *chips: str, what: str) -> None:
+        """States that the operation takes the mode `what` on any chip, but that only `chips` have a kernel for it."""
+        self.kernel_needs(self.chip in chips, f"{what} has no kernel for {self.soc}")
+
+    def since(self, cann: str, on: str) -> None:
+        """States that on the chip `on`, the mode being described came with this CANN release."""
+        if self.chip == on:
+            self.call.cann = cann
+
     def choose(
         self,
         options: Sequence[T],

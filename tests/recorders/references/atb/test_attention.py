@@ -154,11 +154,11 @@ def test_paged_attention_query_by_query(soc):
 
 def test_sequences_get_blocks_of_their_own_while_the_cache_lasts():
     row = row_of(
-        "PagedAttention", {"headNum": 1, "kvHeadNum": 1, "qkScale": 1}, "h:3,1,8 h:12,4,1,8 h:12,4,1,8 i32:3,4 i32:3"
+        "PagedAttention", {"headNum": 1, "kvHeadNum": 1, "qkScale": 1}, "h:3,1,8 h:12,16,1,8 h:12,16,1,8 i32:3,4 i32:3"
     )
     given = run(row).inputs
     assert sorted(given["block_tables"].ravel()) == list(range(12)) != list(given["block_tables"].ravel())
-    assert given["lengths"].max() == 16
+    assert given["lengths"].max() == 64
 
 
 def test_alibi_slopes_for_a_head_count_that_is_no_power_of_two():

@@ -33,13 +33,10 @@ def test_compressed_caches_are_checked_but_have_no_reference():
         run(row_of("ReshapeAndCache", {"compressType": 1}, tensors))
 
 
-@pytest.mark.parametrize("soc", ["Ascend910B", "Ascend310P"])
-def test_new_tokens_finish_at_their_sequences_offset(soc):
+def test_new_tokens_finish_at_their_sequences_offset():
     with_past = 0
-    for _, given, (actual,) in drawn_calls("KvCache", 10, soc):
+    for _, given, (actual,) in drawn_calls("KvCache", 10):
         new, expected, actual = given["new"], given["past"].copy(), as_array(actual)
-        if expected.ndim == 5:
-            new, expected, actual = untiled(new), untiled(expected), untiled(actual)
         tokens = list(new.reshape(-1, expected.shape[-1]))
         for sequence, (end, length) in enumerate(zip(given["ends"], given["lengths"], strict=True)):
             assert 1 <= length <= end

@@ -32,7 +32,7 @@ BOUNDARIES = [
     ("RmsNormBackward", {}, "h:2,3,5 h:2,3,5 f:2,1,1 h:3,5", "h:2,3,5 h:2,3,5 f:2,3,1 h:3,5", A2),
     ("LayerNorm", {**RMS, "normParam": {"beginNormAxis": 1}}, "f:2,3,5 f:3,5 f:3,5", "f:2,3,5 f:5 f:5", A2),
     ("LayerNorm", {"layerType": 3}, "h:2,16 h:2,16 h:1,16 h:1,16", "b:2,16 b:2,16 b:1,16 b:1,16", A2),
-    ("CohereLayerNorm", {}, "h:2,3,16 h:3,16", "h:3,16 h:3,16", A2),
+    ("CohereLayerNorm", {}, "h:2,3,32 h:3,32", "h:3,32 h:3,32", A2),
     ("Rope", {}, "h:4,64 h:4,32 f:4,16 f:4,16 i32:1", "h:4,64 h:4,48 h:4,16 h:4,16 i32:1", A2),
     ("Rope", {"rotaryCoeff": 64}, "h:4,128 h:4,128 h:4,64 h:4,64 i32:1", "h:4,128 h:4,128 h:4,128 h:4,128 i32:1", A2),
     ("RopeQConcat", {}, "h:2,128 h:2,64 h:2,64 h:2,2,16", "h:2,160 h:2,80 h:2,80 h:2,2,16", A2),

@@ -252,12 +252,13 @@ def test_each_rank_of_a_collective_has_its_own_data(tmp_path):
 
 def test_a_case_requires_the_socs_on_which_it_means_the_same(tmp_path):
     multiply = line("Elewise", {"elewiseType": 9}, ["float16 4", "float16 4"])
-    saturating, bfloat = record_source(case_file(tmp_path, multiply, CONCAT))
-    assert (
-        set(saturating.case.requires.soc)
-        == set(bfloat.case.requires.soc)
-        == {"Ascend910B", "Ascend910_93", "Ascend950"}
-    )
+    norm = line("RmsNorm", {"layerType": 1}, ["float16 2,16", "float16 16"])
+    path = case_file(tmp_path, multiply, CONCAT, norm)
+    product, bfloat, held_to_float32 = (one.case.requires for one in record_source(path))
+    assert set(bfloat.soc) == {"Ascend910B", "Ascend910_93", "Ascend950"}
+    # The product saturates on a 310P, and came to the 950 only with CANN 9.1.
+    assert set(product.soc) == set(held_to_float32.soc) == {"Ascend910B", "Ascend910_93"}
+    assert [one.case.requires.versions for one in record_source(path, soc="Ascend950")] == [{"cann": "9.1"}, {}, {}]
 
 
 def test_sizes_are_known_before_any_data_is_drawn(tmp_path):

@@ -1,10 +1,12 @@
 """Generated cases, and the built-in suite that was made from them."""
 
+from pathlib import Path
+
 import pytest
 
 from goldenstore.model.result import Result
 from goldenstore.model.soc import FAMILIES
-from goldenstore.recorders.references.atb.checking import check_row
+from goldenstore.recorders.references.atb.checking import check_row, means_the_same
 from goldenstore.recorders.references.atb.operations import all_operations
 from goldenstore.recorders.sources.atb.casefile import read_rows
 from goldenstore.recorders.sources.atb.generating import SMALL_BYTES, generate
@@ -96,3 +98,9 @@ def test_the_built_in_suite_covers_every_operation_and_passes_the_self_check():
     assert {one.case.op for one in recordings} == {f"atb.{op}" for op in all_operations()}
     results = [replay_case(one) for one in recordings if len(one.case.programs) == 1]
     assert [(result.id, result.reason) for result in results if result.status != "passed"] == []
+
+
+def test_each_built_in_row_gives_a_case_for_every_soc_that_it_names():
+    rows = read_rows(Path(__file__).parents[4] / "datasets" / "atb" / "atb.csv")
+    lost = [(row.name, soc) for row in rows for soc in row.socs if not means_the_same(check_row(row), soc)]
+    assert rows and lost == [] and {check_row(row).status for row in rows} == {"ok"}
