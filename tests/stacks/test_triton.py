@@ -47,3 +47,55 @@ def test_ligers_kernels_pass_and_a_planted_fault_shrinks():
     outcomes = json.loads(python("-m", "tests.stacks.triton_cpu.liger"))
     assert "float32[1,129]" in outcomes.pop("planted_fault")
     assert outcomes == dict.fromkeys(["softmax", "swiglu", "rms_norm"], "passed")
+
+
+def test_the_patches_to_the_interpreter_keep_its_results():
+    assert "11 passed" in python(
+        "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/stacks/triton_cpu/check_patches.py"
+    )
+
+
+TOY_KERNEL = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def kernel(x, y, size):
+    at = tl.program_id(0) * 32 + tl.arange(0, 32)
+    tl.store(y + at, -tl.load(x + at, mask=at < size), mask=at < size)
+
+def negate(x):
+    assert x.is_cuda and {precondition}
+    y = torch.zeros_like(x)
+    kernel[({programs},)](x, y, len(x))
+    return y
+"""
+TOY_SUITE = """
+op: torch.neg
+kernel: liger_kernel.ops:negate
+cases:
+  - {name: sizes, matrix: {n: [32, 33]}, args: [{shape: [$n], normal: [0, 1]}]}
+"""
+
+
+def test_the_benchmark_counts_only_a_result_that_is_wrong_before_a_fix_and_right_after_it(tmp_path):
+    versions = {
+        "sound": ("True", "triton.cdiv(len(x), 32)"),
+        "no-tail": ("True", "len(x) // 32"),
+        "still-no-tail": ("True", "len(x) // 32"),
+        "refusing": ("len(x) == 32", "1"),
+    }
+    for name, (precondition, programs) in versions.items():
+        ops = tmp_path / "toy" / name / "src/liger_kernel/ops"
+        ops.mkdir(parents=True)
+        (ops / "__init__.py").write_text("from absent_framework import model\nfrom .negate import negate\n")
+        (ops / "negate.py").write_text(TOY_KERNEL.format(precondition=precondition, programs=programs))
+    (tmp_path / "negate.yaml").write_text(TOY_SUITE)
+    pairs = ["sound,no-tail", "still-no-tail,no-tail", "sound,refusing", "sound,sound"]
+    table = tmp_path / "fixes.csv"
+    table.write_text("library,commit,parent,suite\n" + "".join(f"toy,{pair},negate\n" for pair in pairs))
+
+    command = ["--work", tmp_path / "work", "fixes", tmp_path, "--table", table, "--suites", tmp_path]
+    lines = python("-m", "benchmarks.real_kernels", *command).splitlines()
+    verdicts = [line.partition("negate: ")[2] for line in lines if line.startswith("toy ")]
+    assert verdicts[0].startswith("caught, failed negate/sizes[n=33]") and verdicts[1:] == ["missed"] * 3
+    assert lines[-1] == "caught 1 of 4"
