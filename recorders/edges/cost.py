@@ -26,6 +26,11 @@ def cost_of(parent: Parent, variant: Variant) -> Cost | None:
 class _Meter(TorchDispatchMode):
     peak = calls = 0
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise torch imports its compiler, which takes seconds, only to switch it off."""
+        return False
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         self.calls += 1

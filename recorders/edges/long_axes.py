@@ -30,13 +30,17 @@ from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Outcome,
 _WINDOWS = tuple(2**power + 1 for power in range(7, 16))
 _ACCUMULATED = 8193
 """The length at which an accumulator of 16 bits has long stopped growing."""
-_PAIRS = ((8193, 17), (2049, 67), (257, 259))
-"""Sizes for two axes at once. 67 rows are more than any chip has vector cores."""
+_PAIRS = ((8193, 17), (2049, 67), (257, 259), (16385, 7), (8193, 49))
+"""Sizes for two axes at once. A core that gets a second long row may still hold the sums of its first.
+
+Chips have from 8 to 48 vector cores, so the numbers of rows lie on both sides of each count.
+"""
 _ROUND_PAIRS = ((4096, 32), (3000, 12))
 """The same for a length that every tile divides, and for one that is aligned in memory but ends within a tile."""
 _LONG_DIMENSIONS = 5
 _FULLY_COVERED = 3
 _MOST_ELEMENTS = 300_000
+_MOST_PAIR_ELEMENTS = 410_000
 _MOST_INTERMEDIATE_ELEMENTS = 1 << 21
 _MOST_CALLS = 3000
 
@@ -141,12 +145,12 @@ def _pairs(parent: Parent, ladder: Sequence[_Rung], ranked: Sequence[Dimension])
             sizes = rung.variant.sizes
             growth = width / max(size_of(sizes, other), 1)
             sizes = with_allowed_size(parent, sizes, other, width)
-            if rung.cost.peak * growth > _MOST_INTERMEDIATE_ELEMENTS or parent.elements(sizes) > _MOST_ELEMENTS:
+            if rung.cost.peak * growth > _MOST_INTERMEDIATE_ELEMENTS or parent.elements(sizes) > _MOST_PAIR_ELEMENTS:
                 continue
             # Where the reference rejects the odd width, it may take the next multiple of 16.
             rounder = with_allowed_size(parent, sizes, other, -(-width // 16) * 16)
             variant = parent.resized(sizes) or (
-                parent.resized(rounder) if parent.elements(rounder) <= _MOST_ELEMENTS else None
+                parent.resized(rounder) if parent.elements(rounder) <= _MOST_PAIR_ELEMENTS else None
             )
             cost = cost_of(parent, variant) if variant else None
             if variant and cost and cost.calls <= _MOST_CALLS and not overflows(parent, variant):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 import itertools
 import math
 import warnings
@@ -41,6 +42,7 @@ from goldenstore.recorders.drafting.value_ranges import is_within
 from goldenstore.recorders.edges.indices import Indices
 from goldenstore.recorders.edges.operands import Operand, Shape
 from goldenstore.recorders.edges.slots import Scalars, Sizes, Slots
+from goldenstore.recorders.references import all_references
 
 SINGLED_OUT = 3
 """How many operands get a case of their own for one kind of variation."""
@@ -93,6 +95,7 @@ class Parent:
             for number, view in enumerate(program.views)
             for buffer in [program.buffers[view.buffer]]
         ]
+        self._needs_out = _requires_out(all_references().get(draft.case.op))
         self._outs = {
             start + view for start, program in zip(self._starts, programs, strict=False) for view in program.out_views()
         }
@@ -100,7 +103,7 @@ class Parent:
             self._starts[rank] + view.view
             for rank, program in enumerate(programs)
             for step in program.steps
-            for view in _followers(step)
+            for view in self._followers(step)
         }
         self.free = [number for number in range(len(self.operands)) if number not in followers]
         """The operands whose shapes can be chosen.
@@ -173,7 +176,7 @@ class Parent:
         for start, program, run in zip(self._starts, self._draft.case.programs, runs, strict=False):
             for step, result in zip(program.steps, run.results, strict=True):
                 models = leaves(run.value(step.args[0]) if step.op == GRADIENT_OP else result)
-                for view, model in zip(_followers(step), models, strict=False):
+                for view, model in zip(self._followers(step), models, strict=False):
                     if model.numel() > _TRIAL_ELEMENTS:
                         return None
                     number = start + view.view
@@ -296,6 +299,8 @@ class Parent:
         shape = self.shape(number, sizes)
         generator = self.generator(number, *shape)
         operand = self.operands[number]
+        if number in self._outs:
+            return torch.zeros(shape, dtype=operand.dtype)
         if rule := self.slots.rules.get(number):
             bound = self.slots.bound(number, sizes)
             if shape == operand.view.shape and bound == self.slots.bound(number, self.sizes):
@@ -306,6 +311,14 @@ class Parent:
         others = [other for other in self.free if other not in self.indices]
         axes = [pair for n in others for pair in zip(self.operands[n].view.shape, self.shape(n, sizes), strict=True)]
         return self.indices[number].draw(shape, axes, generator)
+
+    def _followers(self, step: Step) -> Iterator[Input]:
+        """The inputs of a step whose shapes follow from results: `out=` tensors and upstream gradients.
+
+        An operator that cannot be called without `out` has no result to follow, so its `out` is sized like any operand.
+        """
+        given = step.args[2] if step.op == GRADIENT_OP else None if self._needs_out else step.kwargs.get("out")
+        return (reference for reference in references([given]) if isinstance(reference, Input))
 
     def _follower(self, number: int, shape: Shape, dtype: torch.dtype) -> torch.Tensor:
         if number in self._outs:
@@ -337,7 +350,8 @@ class Parent:
         """
         programs, operators = self.slots.programs(variant.sizes, variant.scalars), self._operators
         if shapes_only:
-            programs = [replace(program, steps=tuple(map(_without_out, program.steps))) for program in programs]
+            if not self._needs_out:
+                programs = [replace(program, steps=tuple(map(_without_out, program.steps))) for program in programs]
             kernels = {**operators.kernels, GRADIENT_OP: lambda outputs, inputs, upstream: inputs}
             operators = dataclasses.replace(operators, kernels=kernels)
         copies = [
@@ -373,10 +387,9 @@ def _trial_conditions() -> Iterator[None]:
         torch.backends.cuda.enable_flash_sdp(fused)
 
 
-def _followers(step: Step) -> Iterator[Input]:
-    """The inputs of a step whose shapes follow from results: `out=` tensors and upstream gradients."""
-    given = step.args[2] if step.op == GRADIENT_OP else step.kwargs.get("out")
-    return (reference for reference in references([given]) if isinstance(reference, Input))
+def _requires_out(reference: object) -> bool:
+    parameter = inspect.signature(reference).parameters.get("out") if inspect.isfunction(reference) else None
+    return parameter is not None and parameter.default is parameter.empty
 
 
 def _without_out(step: Step) -> Step:

@@ -196,3 +196,13 @@ def weight_norm(v, g, dim=0):
     assert dim in (0, v.ndim - 1) and g.numel() == v.shape[dim]
     norm = v.float().square().sum([axis for axis in range(v.ndim) if axis != dim], keepdim=True).sqrt()
     return (v / norm * g.view(norm.shape)).to(v.dtype)
+
+
+def quantised_swiglu(x, group_list, group_list_type, need_quant=True):
+    """SwiGLU of the two halves of each row, as int8 with a scale for each row. The groups cover all rows."""
+    assert len(x) == (group_list[-1] if group_list_type == 0 else group_list.sum()) and group_list_type in (0, 1)
+    y = swiglu(*x.float().chunk(2, -1)).to(x.dtype)
+    if not need_quant:
+        return y
+    scale = y.float().abs().amax(-1) / 127
+    return (y / scale[:, None]).round().to(torch.int8), scale

@@ -6,12 +6,14 @@ import torch.nn.functional as F
 
 from goldenstore.bundle.validation import validate
 from goldenstore.model.edge_families import families_of
+from goldenstore.recorders.references import all_references
 from tests.recorders.edges.test_edges import PARENTS, family, inputs, label, shapes, tensor
 from tests.recorders.edges.test_reach import normal, parent_and_edges
 from tests.support import replay_case
 
 SHORT = "dims: {{n: {{size: 8, max: 40}}}}, op: torch.nn.functional.{}, grad: true, args: {}"
 ROWS = tensor("[$n, 8]")
+OUT = "kwargs: {out: {shape: [$n]}}"
 CASES = {
     **PARENTS,
     "affine": SHORT.format("linear", f"[{ROWS}, {tensor([4, 8])}, {tensor([4])}]"),
@@ -157,3 +159,14 @@ def test_a_users_reference_gets_none_only_where_that_is_its_default():
 
     labels = parent_and_edges(norm, normal(8), normal(8), normal(8))[1]
     assert [name for name in labels if "omitted" in name or "axes" in name] == ["input.2=omitted"]
+
+
+def test_an_operator_that_requires_out_has_it_sized_with_its_operands(monkeypatch):
+    def double(x, *, out):
+        assert out.shape == x.shape
+        out.copy_(x * 2)
+
+    monkeypatch.setitem(all_references(), "torch_npu.double", double)
+    edges = family(f"op: torch_npu.double, dims: {{n: {{size: 8, max: 40}}}}, args: [{tensor('[$n]')}], {OUT}")
+    assert [(17,), (17,)] in map(shapes, edges)
+    assert {replay_case(edge, double).status for edge in edges} == {"passed"}

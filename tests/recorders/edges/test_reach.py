@@ -39,7 +39,7 @@ def test_each_axis_has_a_size_in_every_window_and_two_are_large_together():
     found = [shapes(one)[0] for one in family("softmax") if "axes" not in label(one)]
     for axis in (0, 1):
         assert {(shape[axis] - 1).bit_length() for shape in found} >= set(range(3, 17))
-    assert {(17, 8193), (67, 2049)} <= set(found)
+    assert {(7, 16385), (17, 8193), (49, 8193), (67, 2049)} <= set(found)
 
 
 def test_a_running_maximum_that_starts_on_infinities():
