@@ -113,6 +113,8 @@ class Elewise(Operation):
         if scale is not None:
             scale, offset = (t.reshape(()) if t is not None and t.numel() == 1 else t for t in (scale, offset))
             assert scale is not None
+            if kind == CHANNEL_QUANT and call["rounds_scale"]:
+                return quantisation.quantise(x, scale.reciprocal(), offset, divide=False)
             if kind == CHANNEL_QUANT:
                 return quantisation.quantise(x, scale, offset)
             dequantised = quantisation.dequantise(x, scale, None if offset is None else -offset.int())
@@ -167,6 +169,8 @@ def _quantisation_rules(c: Rules, dynamic: bool) -> None:
     c.only_on(A2, A5, what="elewiseType 6")
     c.number("quantParam.inputScale", 1.0, draw=[1.0, 0.37, 25.0, 90.0])
     c.integer("quantParam.inputOffset", 0, draw=[0, 3, -7])
+    # On an Ascend950, ATB hands the scale to aclnn as a tensor of x's dtype.
+    c.keep(rounds_scale=c.chip == A5)
     dtype = dtype if c.chip == A5 else I8
     x = c.input("x", F16 if dtype == I8 else HALVES, [Axes(0), Size(multiple=1 if c.chip == A5 else 32)])
     c.output("z", dtype, x.shape)
@@ -179,6 +183,8 @@ def _per_channel_rules(c: Rules, inverse: bool) -> None:
     channels = OneOf(*(x.shape[start:] for start in reversed(range(x.rank))), [Axes(each=Size(high=1))])
     scale = c.input("scale", F16 if inverse else x.dtype, channels, bounds=(0.5, 2))
     c.input("offset", I8, scale.shape, optional=True, bounds=(-10, 10))
+    # On an Ascend950, ATB stores the scale's reciprocal in the scale's dtype, and then multiplies by that.
+    c.keep(rounds_scale=c.chip == A5)
     # The kernel takes one scale for the whole tensor as if the tensor were a single row.
     row = x.numel if scale.numel == 1 else scale.numel
     c.kernel_needs(c.chip in (A2, A5) or row % 32 == 0, f"on {c.soc}, the channels must be a multiple of 32 values")
@@ -188,7 +194,10 @@ def _per_channel_rules(c: Rules, inverse: bool) -> None:
 def _quantised(call: AcceptedCall, x: Tensor) -> Tensor | Sequence[Tensor]:
     dtype = torch_dtype(call.outputs["z"].dtype)
     if call["elewiseType"] == QUANT:
-        scaled = x * call["quantParam.inputScale"] + call["quantParam.inputOffset"]
+        factor = call["quantParam.inputScale"]
+        if call["rounds_scale"]:
+            factor = torch.tensor(factor, dtype=torch_dtype(call.inputs["x"].dtype), device="cpu").item()
+        scaled = x * factor + call["quantParam.inputOffset"]
         if dtype == torch.int8:
             return quantisation.saturate(scaled)
         return scaled.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)

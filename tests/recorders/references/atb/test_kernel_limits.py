@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
+from goldenstore.execution.tensors import torch_dtype
 from goldenstore.recorders.references.atb.checking import check_row, error_by
+from goldenstore.recorders.references.atb.operations import all_operations
 from tests.recorders.references.atb.drawn_calls import as_array, drawn_calls, row_of, run
 
 A1, A2, A5, P310, B310 = "Ascend910A", "Ascend910B", "Ascend950", "Ascend310P", "Ascend310B"
@@ -90,6 +93,24 @@ def test_a_quantised_post_norm_ignores_its_zoom():
         )
 
     assert np.array_equal(y(0.5, True), y(1.0, True)) and not np.array_equal(y(0.5, False), y(1.0, False))
+
+
+def elewise(params, tensors, soc, *values):
+    call = check_row(row_of("Elewise", params, tensors, soc)).call
+    inputs = [
+        torch.full(operand.shape, value).to(torch_dtype(operand.dtype))
+        for operand, value in zip(call.inputs.values(), values, strict=True)
+    ]
+    return all_operations()["ElewiseOperation"].compute(call, inputs)[0].flatten()[0].item()
+
+
+def test_the_950_quantises_with_a_scale_that_was_rounded_to_16_bits():
+    # 114 / 1.125 is 101.33, but bfloat16 holds 1 / 1.125 as 0.890625, which gives 101.53.
+    per_channel = ({"elewiseType": 17}, "b:1,32 b:32 i8:32")
+    assert [elewise(*per_channel, soc, 114.0, 1.125, 0) for soc in (A2, A5)] == [101, 102]
+    # float16 holds 1.0004 as 1, and 100.5 rounds to the even neighbour.
+    per_tensor = ({"elewiseType": 6, "quantParam": {"inputScale": 1.0004}}, "h:1,32")
+    assert [elewise(*per_tensor, soc, 100.5) for soc in (A2, A5)] == [101, 100]
 
 
 def test_unpad_has_a_row_of_padding_for_its_kernel_to_clear():
