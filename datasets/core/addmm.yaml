@@ -34,12 +34,15 @@ cases:
       - {shape: [7, 5], dtype: $dtype.name, uniform: $dtype.data, strides: [1, 7]}
     kwargs: *scalars
 
+  # The older chips lack this setting, and with it the A2 and A3 do not broadcast the bias.
   - name: cube-math-type
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     settings: {cube_math_type: USE_FP32_ADD}
+    dims: {m: {size: 1, min: 1}, n: {size: 4096, min: 1}}
     args:
-      - {shape: [4096], dtype: float32, uniform: [0, 2], format: 0}
-      - {shape: [1, 4096], dtype: float32, uniform: [0, 2], format: 0}
-      - {shape: [4096, 4096], dtype: float32, uniform: [0, 2], strides: [1, 4096]}
+      - {shape: [$m, $n], dtype: float32, uniform: [0, 2], format: 0}
+      - {shape: [$m, 4096], dtype: float32, uniform: [0, 2], format: 0}
+      - {shape: [4096, $n], dtype: float32, uniform: [0, 2], strides: [1, 4096]}
     kwargs: {beta: {draw: [0, 10]}, alpha: {draw: [0, 10]}}
 
   # Sizes off the 16-element blocks, and a sum long enough to show a narrow accumulator.

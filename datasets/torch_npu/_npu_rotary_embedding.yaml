@@ -1,21 +1,16 @@
 op: torch_npu._npu_rotary_embedding
 requires: {soc: [Ascend910B, Ascend910_93]}
+# torch_npu keeps the first cos_sin_cache that a process gives it, and uses that in every later call. So all cases share
+# one table: they have one name, from which their data is drawn, and the table has one shape and dtype.
 cases:
-  - name: models
-    matrix: {model: [{name: llama3-8b, query: 4096, key: 1024}], dtype: [float16, bfloat16]}
+  - name: one-table
+    matrix:
+      size: [{name: llama3-8b, tokens: 16, query: 4096, key: 1024}, {name: awkward, tokens: 5, query: 384, key: 128}]
+      neox: [false, true]
     args:
-      - {shape: [16], dtype: int64, uniform: [0, 512]}
-      - {shape: [16, $model.query], dtype: $dtype, normal: [0, 1]}
-      - {shape: [16, $model.key], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$size.tokens], dtype: int64, uniform: [0, 512]}
+      - {shape: [$size.tokens, $size.query], dtype: bfloat16, normal: [0, 1]}
+      - {shape: [$size.tokens, $size.key], dtype: bfloat16, normal: [0, 1]}
       - 128
-      - {shape: [512, 128], dtype: $dtype, uniform: [-1, 1]}
-      - true
-  - name: awkward
-    matrix: {dtype: [float16, bfloat16], neox: [false, true]}
-    args:
-      - {shape: [5], dtype: int64, uniform: [0, 11]}
-      - {shape: [5, 192], dtype: $dtype, normal: [0, 1]}
-      - {shape: [5, 64], dtype: $dtype, normal: [0, 1]}
-      - 64
-      - {shape: [11, 64], dtype: $dtype, uniform: [-1, 1]}
+      - {shape: [512, 128], dtype: bfloat16, uniform: [-1, 1]}
       - $neox

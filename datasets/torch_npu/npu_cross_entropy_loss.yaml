@@ -25,3 +25,8 @@ cases:
       - {shape: [6], dtype: int64, uniform: [0, 17]}
     kwargs: {reduction: $reduction}
     grad: true
+  - name: int32-target
+    requires: {soc: [Ascend950], cann: "9.0"}
+    args:
+      - {shape: [6, 17], dtype: float32, normal: [0, 3]}
+      - {shape: [6], dtype: int32, uniform: [0, 17]}

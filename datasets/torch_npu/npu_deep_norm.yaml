@@ -21,8 +21,9 @@ cases:
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend310P]}
     matrix: {dtype: [float16, float32]}
+    dims: {d: {size: 48, min: 16, multiple_of: 16}}
     args:
-      - {shape: [3, 5, 48], dtype: $dtype, normal: [0, 1]}
-      - {shape: [3, 5, 48], dtype: $dtype, normal: [0, 1]}
-      - {shape: [48], dtype: $dtype, normal: [0, 1]}
-      - {shape: [48], dtype: $dtype, normal: [0, 1]}
+      - {shape: [3, 5, $d], dtype: $dtype, normal: [0, 1]}
+      - {shape: [3, 5, $d], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$d], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$d], dtype: $dtype, normal: [0, 1]}

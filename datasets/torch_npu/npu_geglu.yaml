@@ -15,5 +15,6 @@ cases:
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
     matrix: {dtype: [float16, float32]}
+    dims: {d: {size: 192, min: 64, multiple_of: 64}}
     args:
-      - {shape: [5, 192], dtype: $dtype, uniform: [-4, 4]}
+      - {shape: [5, $d], dtype: $dtype, uniform: [-4, 4]}

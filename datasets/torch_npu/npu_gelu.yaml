@@ -18,3 +18,8 @@ cases:
     args:
       - {shape: [3, 33], dtype: $dtype, uniform: [-4, 4]}
     kwargs: {approximate: $approximate}
+  - name: ascend950
+    requires: {soc: [Ascend950], cann: "9.0"}
+    matrix: {dtype: [float16, bfloat16], approximate: [none, tanh]}
+    args: [{shape: [3, 33], dtype: $dtype, uniform: [-4, 4]}]
+    kwargs: {approximate: $approximate}

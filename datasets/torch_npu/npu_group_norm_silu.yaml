@@ -22,8 +22,9 @@ cases:
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
     matrix: {dtype: [float16, float32]}
+    dims: {w: {size: 16, min: 16, multiple_of: 16}}
     args:
-      - {shape: [2, 32, 4, 8], dtype: $dtype, normal: [0, 1]}
+      - {shape: [2, 32, 2, $w], dtype: $dtype, normal: [0, 1]}
       - {shape: [32], dtype: $dtype, normal: [0, 1]}
       - {shape: [32], dtype: $dtype, normal: [0, 1]}
       - 4

@@ -17,12 +17,14 @@ cases:
       - {shape: [6], dtype: $dtype, normal: [0, 1]}
       - 0.01
       - $scale
+  # The backward kernel takes at most 4000 channels in a group.
   - name: gradients
+    dims: {c: {size: 6, min: 3, max: 3999, multiple_of: 3}, groups: {size: 3, min: 3, max: 3}}
     args:
-      - {shape: [2, 6, 5, 7], dtype: float32, normal: [0, 1]}
-      - 3
-      - {shape: [6], dtype: float32, normal: [0, 1]}
-      - {shape: [6], dtype: float32, normal: [0, 1]}
+      - {shape: [2, $c, 5, 7], dtype: float32, normal: [0, 1]}
+      - $groups
+      - {shape: [$c], dtype: float32, normal: [0, 1]}
+      - {shape: [$c], dtype: float32, normal: [0, 1]}
     grad: true
   - name: ascend950
     requires: {soc: [Ascend950], cann: "9.1"}

@@ -3,25 +3,27 @@ requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
 cases:
   - name: models
     matrix: {model: [{name: deepseek-v3, hidden: 7168}], dtype: [float16, bfloat16]}
+    dims: {n: {size: 4, min: 1}, k: {size: 8, min: 1}}
     args:
-      - {shape: [32, $model.hidden], dtype: $dtype, normal: [0, 1]}
-      - {shape: [4, $model.hidden], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$n*$k, $model.hidden], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$n, $model.hidden], dtype: $dtype, normal: [0, 1]}
       - null
       - null
-      - {shape: [4, 8], dtype: $dtype, uniform: [0, 0.6]}
-      - {shape: [32], dtype: int32, pattern: permutation}
+      - {shape: [$n, $k], dtype: $dtype, uniform: [0, 0.6]}
+      - {shape: [$n*$k], dtype: int32, pattern: permutation, indices: {below: $n*$k, distinct: true}}
       - null
       - 2
   - name: everything
     matrix: {dtype: [float16, bfloat16, float32], mode: [0, 2]}
+    dims: {n: {size: 5, min: 1}, k: {size: 3, min: 1}, e: {size: 4, min: 1}}
     args:
-      - {shape: [15, 17], dtype: $dtype, normal: [0, 1]}
-      - {shape: [5, 17], dtype: $dtype, normal: [0, 1]}
-      - {shape: [5, 17], dtype: $dtype, normal: [0, 1]}
-      - {shape: [4, 17], dtype: $dtype, normal: [0, 1]}
-      - {shape: [5, 3], dtype: $dtype, uniform: [0, 1]}
-      - {shape: [15], dtype: int32, pattern: permutation}
-      - {shape: [5, 3], dtype: int32, uniform: [0, 4]}
+      - {shape: [$n*$k, 17], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$n, 17], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$n, 17], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$e, 17], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$n, $k], dtype: $dtype, uniform: [0, 1]}
+      - {shape: [$n*$k], dtype: int32, pattern: permutation, indices: {below: $n*$k, distinct: true}}
+      - {shape: [$n, $k], dtype: int32, indices: {below: $e}}
       - $mode
   - name: dropped-copies
     requires: {soc: [Ascend910B, Ascend910_93]}

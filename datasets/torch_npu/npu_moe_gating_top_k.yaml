@@ -30,3 +30,8 @@ cases:
     args: [{shape: [7, 32], dtype: float32, normal: [0, 1]}, 4]
     kwargs: {norm_type: 1, out_flag: true, routed_scaling_factor: 2.5}
     grad: true
+  # The A2 and A3 have taken renorm since CANN 9.0, and the Ascend950 since 9.1.
+  - name: renorm
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.1"}
+    args: [{shape: [7, 32], dtype: float32, normal: [0, 1]}, 4]
+    kwargs: {norm_type: 0, renorm: 1, routed_scaling_factor: 2.5}

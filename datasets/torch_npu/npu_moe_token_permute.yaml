@@ -19,3 +19,9 @@ cases:
       - {shape: [5, 17], dtype: bfloat16, normal: [0, 1]}
       - {shape: [5, 3], dtype: int32, uniform: [0, 4]}
       - $kept
+  - name: ascend950
+    requires: {soc: [Ascend950], cann: "9.0"}
+    matrix: {dtype: [bfloat16, float32]}
+    args:
+      - {shape: [5, 17], dtype: $dtype, normal: [0, 1]}
+      - {shape: [5, 3], dtype: int32, uniform: [0, 4]}

@@ -41,7 +41,9 @@ cases:
       - {shape: [11, 128], dtype: float16, uniform: [-1, 1]}
       - 128
     kwargs: {mrope_section: $sections.sizes, cache_mode: $sections.cache}
+  # Before CANN 9.0, torch_npu takes any unknown mode for interleave.
   - name: bad-mode
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.0"}
     args: [{values: [0], dtype: int64}, &x {shape: [1, 64], dtype: float16, normal: [0, 1]}, *x, *x, 64]
     kwargs: {rotary_mode: third}
     raises: {type: RuntimeError, match: only support half or interleave}

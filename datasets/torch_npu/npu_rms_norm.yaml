@@ -45,6 +45,7 @@ cases:
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P, Ascend910A]}
     matrix: {dtype: [float16, float32]}
+    dims: {b: {size: 3, min: 1}, s: {size: 5, min: 1}, d: {size: 48, min: 16, multiple_of: 16}}
     args:
-      - {shape: [3, 5, 48], dtype: $dtype, normal: [0, 1]}
-      - {shape: [48], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$b, $s, $d], dtype: $dtype, normal: [0, 1], within: [-.inf, .inf]}
+      - {shape: [$d], dtype: $dtype, normal: [0, 1], within: [-.inf, .inf]}

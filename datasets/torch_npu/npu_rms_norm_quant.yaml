@@ -21,9 +21,19 @@ cases:
   # The older chips have no bfloat16, and take only rows of whole blocks.
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend310P, Ascend310B]}
+    dims: {d: {size: 96, min: 32, multiple_of: 32}}
     args:
-      - {shape: [3, 5, 96], dtype: float16, normal: [0, 1]}
-      - {shape: [96], dtype: float16, normal: [0, 1]}
-      - {shape: [96], dtype: float16, normal: [0, 1]}
+      - {shape: [3, 5, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$d], dtype: float16, normal: [0, 1]}
+      - {shape: [$d], dtype: float16, normal: [0, 1]}
       - {values: [0.03], dtype: float16}
       - {values: [9], dtype: int8}
+  - name: float32-scale
+    requires: {soc: [Ascend950], cann: "9.0"}
+    matrix: {dtype: [float16, bfloat16, float32]}
+    args:
+      - {shape: [3, 5, 33], dtype: $dtype, normal: [0, 1]}
+      - {shape: [33], dtype: $dtype, normal: [0, 1]}
+      - {shape: [33], dtype: $dtype, normal: [0, 1]}
+      - {values: [0.03], dtype: float32}
+      - {values: [9], dtype: float32}

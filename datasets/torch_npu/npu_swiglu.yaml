@@ -21,5 +21,6 @@ cases:
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950, Ascend310P]}
     matrix: {dtype: [float16, float32]}
+    dims: {b: {size: 3, min: 1}, s: {size: 5, min: 1}, d: {size: 192, min: 64, multiple_of: 64}}
     args:
-      - {shape: [3, 5, 192], dtype: $dtype, uniform: [-8, 8]}
+      - {shape: [$b, $s, $d], dtype: $dtype, uniform: [-8, 8]}

@@ -20,7 +20,11 @@ def fast_gelu(x: Tensor) -> Tensor:
 
 
 def gelu(x: Tensor, approximate: str = "none") -> Tensor:
-    return functional.gelu(widen(x), approximate=approximate)
+    x = widen(x)
+    output = functional.gelu(x, approximate=approximate)
+    # In float32, torch's CPU kernel overflows near the top of the range, and turns +inf into NaN. GELU is x there.
+    is_huge = x > 2.0**126
+    return torch.where(is_huge, x, output) if is_huge.any() else output
 
 
 def gated(x: Tensor, activation: Callable[[Tensor], Tensor], dim: int = -1, *, activate_left: bool = True) -> Tensor:

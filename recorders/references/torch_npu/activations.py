@@ -13,13 +13,16 @@ from goldenstore.recorders.references.maths.rounding import in_float32_if, round
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
+    INDICES,
     DtypeArgument,
     chosen_dtype,
     refuse,
+    refuse_empty,
     refuse_unless,
     require,
     require_choice,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
 )
@@ -29,7 +32,7 @@ from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_r
 def _require_halves(x: Tensor, dim: int) -> None:
     require_rank(1, 8, input=x)
     require(-x.dim() <= dim < x.dim(), f"dim {dim} is out of range")
-    require(x.numel() and x.shape[dim] % 2 == 0, f"dimension {dim} must be even, and the input not empty")
+    require(x.shape[dim] and x.shape[dim] % 2 == 0, f"dimension {dim} must be even, and not empty")
 
 
 def _clipped_swiglu(gate: Tensor, linear: Tensor, alpha: float, limit: float, bias: float) -> Tensor:
@@ -58,6 +61,7 @@ def npu_fast_gelu(input: Tensor) -> Tensor:
     Modes: gradients.
     """
     require_dtype(FLOATS, input=input)
+    require_rank(0, 8, input=input)
     with in_float32_if(_is_float32(input)):
         return activations.fast_gelu(input).to(input.dtype)
 
@@ -82,6 +86,7 @@ def npu_gelu_mul(input: Tensor, *, approximate: str = "none") -> Tensor:
     """
     require_rank(2, 8, input=input)
     _require_halves(input, -1)
+    require_elements(input=input)
     require(input.shape[:-1].numel() <= 200_000, "there may be at most 200000 rows")
     require(input.shape[-1] <= 1024, "the last dimension must be at most 1024")
     require_dtype(FLOATS, input=input)
@@ -98,6 +103,7 @@ def npu_geglu(input: Tensor, dim: int = -1, approximate: int = 1, activate_left:
     Modes: any dim; erf and tanh; either half; gradients.
     """
     _require_halves(input, dim)
+    require_elements(input=input)
     require_choice("approximate", approximate, [0, 1])
     left, right = input.chunk(2, dim=dim)
     formula = "tanh" if approximate else "none"
@@ -115,6 +121,8 @@ def npu_swiglu(input: Tensor, dim: int = -1) -> Tensor:
     """
     require_dtype(FLOATS, input=input)
     _require_halves(input, dim)
+    if input.requires_grad:
+        refuse_empty(input=input)
     return activations.swiglu(input, dim).to(input.dtype)
 
 
@@ -135,6 +143,7 @@ def npu_clipped_swiglu(
     """
     require_dtype(FLOATS, x=x)
     _require_halves(x, dim)
+    require_elements(x=x)
     if group_index is not None:
         require_dtype([torch.int64], group_index=group_index)
         require_rank(1, 1, group_index=group_index)
@@ -174,6 +183,7 @@ def npu_swiglu_quant(
     require_dtype(FLOATS, x=x)
     require_rank(2, 8, x=x)
     _require_halves(x, -1)
+    require_elements(x=x)
     require(x.shape[-1] <= 8192, "the last dimension must be at most 8192")
     require_choice("quant_mode", quant_mode, [0, 1])
     require_choice("group_list_type", group_list_type, [0, 1])
@@ -181,6 +191,13 @@ def npu_swiglu_quant(
     require_dtype([torch.int32], group_index=group_index)
     tokens = x.shape[:-1].numel()
     groups = [tokens] if group_index is None else group_index
+    require(1 <= len(groups) <= min(tokens, 1024), "there must be 1 to 1024 groups, and no more than there are rows")
+    if quant_mode == 0:
+        shapes = [None if table is None else table.shape for table in (smooth_scales, offsets)]
+        require(shapes[0] == shapes[1], "static quantisation needs smooth_scales and offsets of one shape")
+    if smooth_scales is not None:
+        fits = smooth_scales.numel() in (len(groups), len(groups) * x.shape[-1] // 2)
+        require(fits, "smooth_scales must have one value for each group, or one for each of its channels")
     sizes = group_sizes("group_index", groups, tokens, cumulative=group_list_type == 0)
     y = activations.swiglu(x.flatten(0, -2)[: sum(sizes)], activate_left=activate_left)
     if smooth_scales is not None:
@@ -192,6 +209,30 @@ def npu_swiglu_quant(
         values = quantisation.saturate(y if offsets is None else y + _by_group("offsets", offsets, sizes))
         scale = unspecified(torch.zeros(tokens))
     return pad_rows(values, tokens).reshape(*x.shape[:-1], -1), scale.reshape(x.shape[:-1])
+
+
+def _dequantised(
+    sums: Tensor,
+    sizes: list[int],
+    tokens: int,
+    weight_scale: Tensor | None,
+    activation_scale: Tensor | None,
+    bias: Tensor | None,
+) -> Tensor:
+    """Scales a matmul's int32 sums. An integer bias is added before the scales, and a floating one after them."""
+    require(weight_scale is not None, "an int32 x needs weight_scale")
+    assert weight_scale is not None
+    require_dtype([torch.int32, *FLOATS], bias=bias)
+    for name, table in (("weight_scale", weight_scale), ("bias", bias)):
+        require(table is None or table.shape[-1:] == sums.shape[-1:], f"{name} must have a value for each channel")
+        require(table is None or table.numel() == len(sizes) * sums.shape[-1], f"{name} must have a row for each group")
+    if bias is not None and not bias.is_floating_point():
+        sums = sums + _by_group("bias", bias, sizes)
+    y = widen(sums) * _by_group("weight_scale", weight_scale, sizes)
+    if activation_scale is not None:
+        require(activation_scale.numel() == tokens, "activation_scale must have a value for each token")
+        y = y * activation_scale.reshape(tokens, 1)[: len(y)]
+    return y + widen(_by_group("bias", bias, sizes)) if bias is not None and bias.is_floating_point() else y
 
 
 @reference("torch_npu.npu_dequant_swiglu_quant", intermediates="float32")
@@ -216,9 +257,9 @@ def npu_dequant_swiglu_quant(
 ) -> tuple[Tensor, Tensor]:
     """Dequantises a matmul's int32 result, applies SwiGLU and quantises to int8.
 
-    Modes: static and dynamic; 16-bit input; bias; groups by count; plain and clamped SwiGLU.
+    Modes: static and dynamic; 16-bit input; an integer or floating bias; groups by count; plain and clamped SwiGLU.
 
-    Refuses: float8 and float4 results; round_mode; activate_dim.
+    Refuses: float8 and float4 results; round_mode; activate_dim; groups as pairs of an expert and a count.
     """
     chosen_dtype("dst_type", dst_type, [torch.int8])
     refuse_unless("round_mode", round_mode, [None, 0])
@@ -227,29 +268,26 @@ def npu_dequant_swiglu_quant(
     require_rank(2, 8, x=x)
     _require_halves(x, -1)
     require_choice("quant_mode", quant_mode, [0, 1])
+    require_elements(x=x)
     require_choice("swiglu_mode", swiglu_mode, [0, 1, 2])
+    require(clamp_limit > 0, "clamp_limit must be positive")
     require_dtype([torch.float32], weight_scale=weight_scale, activation_scale=activation_scale)
     require_dtype(FLOATS, quant_scale=quant_scale)
     if quant_scale is not None:
         require_like(quant_scale, quant_offset=quant_offset)
+        fits = quant_scale.shape[-1:] == (x.shape[-1] // 2,) or quant_mode == 0 or quant_scale.numel() == 1
+        require(fits, "quant_scale must have a value for each channel of the result")
     if group_index is not None:
-        require_dtype([torch.int64], group_index=group_index)
+        refuse(**{"groups as pairs": group_index.dim() == 2})
+        require_dtype(INDICES, group_index=group_index)
         require_rank(1, 1, group_index=group_index)
-        require(x.shape[-1] % 64 == 0, "with group_index, the last dimension must be a multiple of 64")
+        require_elements(group_index=group_index)
     tokens = x.shape[:-1].numel()
     sizes = group_sizes("group_index", [tokens] if group_index is None else group_index, tokens, cumulative=False)
     by_group = partial(_by_group, sizes=sizes)
     y = x.flatten(0, -2)[: sum(sizes)]
     if x.dtype == torch.int32:
-        refuse(**{"a floating bias": bias is not None and bias.is_floating_point()})
-        require_dtype([torch.int32], bias=bias)
-        for name, table in (("weight_scale", weight_scale), ("bias", bias)):
-            require(table is None or table.shape[-1:] == x.shape[-1:], f"{name} must have a value for each channel")
-        y = widen(y if bias is None else y + by_group("bias", bias))
-        if weight_scale is not None:
-            y = y * by_group("weight_scale", weight_scale)
-        if activation_scale is not None:
-            y = y * activation_scale.reshape(tokens, 1)[: len(y)]
+        y = _dequantised(y, sizes, tokens, weight_scale, activation_scale, bias)
     else:
         require(activation_scale is None and bias is None, "a floating x takes neither activation_scale nor bias")
         refuse(**{"weight_scale for a floating x": weight_scale})

@@ -94,11 +94,23 @@ def require_distinct(name: str, indices: Tensor) -> None:
         raise Unsupported(f"the result is undefined when {name} repeats a place")
 
 
+def require_finite(**tensors: Tensor | None) -> None:
+    """Raises `Unsupported` for an infinity or a NaN, in an operator whose documentation gives them no result."""
+    for name, tensor in tensors.items():
+        if tensor is not None and not tensor.float().isfinite().all():
+            raise Unsupported(f"the result is undefined when {name} has an infinity or a NaN")
+
+
 def refuse(**arguments: object) -> None:
     """Raises `Unsupported` if any of these arguments is in use: anything but None, False or an empty list."""
     for name, value in arguments.items():
         if value is not None and value is not False and not (isinstance(value, list | tuple) and not value):
             raise Unsupported(f"the reference does not model {name}")
+
+
+def refuse_empty(**tensors: Tensor) -> None:
+    """Raises `Unsupported` for an empty tensor, where chips or releases differ on whether they take one."""
+    refuse(**{f"an empty {name}": not tensor.numel() for name, tensor in tensors.items()})
 
 
 def refuse_unless(name: str, value: object, modelled: Collection[object]) -> None:

@@ -37,6 +37,7 @@ def _require_logits(x: Tensor, k: int, finished: Tensor | None) -> None:
     require_dtype(FLOATS, x=x)
     require_dtype([torch.bool], finished=finished)
     require_rank(2, 3, x=x)
+    require_elements(x=x)
     require_shape(x.shape[:-1], finished=finished)
     require(0 < k <= min(x.shape[-1], 1024), "k must be at least 1, and at most 1024 and the number of experts")
 
@@ -60,7 +61,6 @@ def npu_moe_gating_top_k_softmax(
     Modes: finished rows; a batch dimension.
     """
     _require_logits(x, k, finished)
-    require_elements(x=x)
     weights = widen(x).softmax(-1).to(x.dtype)
     experts, reported = _best_experts(x, k, finished)
     if x.dtype == torch.float16:
@@ -111,21 +111,23 @@ def npu_moe_gating_top_k(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """DeepSeek's router: the best experts of the best groups, chosen with a bias and weighed without it.
 
-    Modes: softmax and sigmoid; groups ranked by their best one or two; out_flag; gradients with sigmoid.
+    Modes: softmax and sigmoid; renorm; groups ranked by their best one or two; out_flag; gradients with sigmoid.
 
-    Refuses: experts from a hash table; renorm; other norm types.
+    Refuses: experts from a hash table; other norm types.
     """
     refuse(input_ids=input_ids, tid2eid=tid2eid)
-    refuse_unless("renorm", renorm, [0])
     refuse_unless("norm_type", norm_type, [0, 1])
+    require_choice("renorm", renorm, [0, 1])
     require_choice("group_select_mode", group_select_mode, [0, 1])
     require_dtype(FLOATS, x=x)
     require_dtype([x.dtype], bias=bias)
     require_rank(2, 2, x=x)
+    require_elements(x=x)
     require_shape(x.shape[1:], bias=bias)
     require(x.shape[1] <= 2048, "there may be at most 2048 experts")
     require(k >= 1 and k * group_count <= x.shape[1] * k_group, "the kept groups must hold at least k experts")
     require(1 <= k_group <= group_count, "between one and all of the groups must be kept")
+    require(x.shape[1] > group_count * group_select_mode, "a group that is ranked by its best two needs two experts")
     if k_group != group_count != x.shape[1]:
         padded = -(-x.shape[1] // group_count // 32) * 32
         require(group_count * padded <= 2048, "the groups, each padded to a multiple of 32, may hold at most 2048")
@@ -135,7 +137,7 @@ def npu_moe_gating_top_k(
         merit = merit.masked_fill(_outside_best_groups(merit, group_count, k_group, group_select_mode + 1), -math.inf)
     experts = merit.sort(descending=True, stable=True).indices[:, :k]
     chosen = weights.gather(1, experts)
-    if norm_type:
+    if norm_type or renorm:
         chosen = chosen / (chosen.sum(-1, keepdim=True) + eps)
     everything = weights.detach() if out_flag else unrequested(torch.zeros(x.shape))
     return (chosen * routed_scaling_factor).to(x.dtype), experts.int(), everything

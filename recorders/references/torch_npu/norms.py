@@ -14,9 +14,11 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     DtypeArgument,
     chosen_dtype,
     refuse,
+    refuse_empty,
     require,
     require_dtype,
     require_elements,
+    require_finite,
     require_like,
     require_rank,
     require_shape,
@@ -30,14 +32,20 @@ def _normalised_dims(x: Tensor, gamma: Tensor) -> int:
     require_rank(1, 8, x=x, gamma=gamma)
     require_shape(x.shape[-gamma.dim() :], gamma=gamma)
     require(gamma.numel(), "gamma must not be empty")
+    refuse_empty(x=x)
     return gamma.dim()
 
 
 def _residual_sum(x1: Tensor, x2: Tensor, gamma: Tensor) -> Tensor:
     require_like(x1, x2=x2)
     require_dtype([x1.dtype], gamma=gamma)
-    require(x1.numel(), "x1 must not be empty")
+    refuse_empty(x1=x1)
     return widen(x1) + widen(x2)
+
+
+def _float32_offsets(x: Tensor) -> list[torch.dtype]:
+    """The dtypes that a quantiser's zero points may have when its scales are float32."""
+    return [torch.float32] if x.dtype == torch.float32 else [torch.int32, torch.float32]
 
 
 @reference("torch_npu.npu_rms_norm", intermediates="float32")
@@ -56,7 +64,7 @@ def npu_rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[T
 def npu_gemma_rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """RMS norm that scales by 1 + gamma."""
     require_dtype([input.dtype], gamma=gamma)
-    require(input.numel(), "input must not be empty")
+    require(epsilon >= 0, "epsilon must not be negative")
     output, rstd = norms.rms_norm(input, 1 + widen(gamma), epsilon, dims=_normalised_dims(input, gamma))
     return output.to(input.dtype), rstd
 
@@ -103,11 +111,14 @@ def npu_rms_norm_quant(
     chosen_dtype("dst_dtype", dst_dtype, [torch.int8])
     require_dtype(FLOATS, x=x)
     require_dtype([x.dtype], gamma=gamma, beta=beta)
-    require_shape(x.shape[-1:], gamma=gamma.flatten(), beta=beta.flatten())
+    require_rank(1, 8, x=x)
+    require_elements(x=x)
+    require(gamma.shape in (x.shape[-1:], (1, x.shape[-1])), f"gamma must have {x.shape[-1]} values, in one row")
+    require_shape(gamma.shape, beta=beta)
     require_shape([1], scale=scale, offset=offset)
-    if x.dtype in HALVES:
-        require_dtype([x.dtype], scale=scale)
-        require_dtype([torch.int8], offset=offset)
+    require_dtype([x.dtype, torch.float32], scale=scale)
+    require_dtype([torch.int8, x.dtype] if scale.dtype in HALVES else _float32_offsets(x), offset=offset)
+    require(epsilon > 0, "epsilon must be positive")
     normalised = norms.rms_norm(x, gamma.flatten(), epsilon).output + widen(beta.flatten())
     # The operator's page says that it multiplies, but CANN's kernel and op-plugin's test both divide.
     return quantisation.quantise(normalised, scale, offset, via_float16=True)
@@ -133,15 +144,16 @@ def npu_add_rms_norm_quant(
 
     Modes: beta; zero points; dividing or multiplying by the scales.
 
-    Refuses: float8 results.
+    Refuses: float8 results; one scale for all channels.
     """
     chosen_dtype("dst_type", dst_type, [torch.int8])
+    refuse(**{"one scale for all channels": scales1.numel() == 1 < gamma.numel()})
     require(axis == -1, "axis must be -1")
-    require_dtype(HALVES, x1=x1)
     require_dtype([x1.dtype], beta=beta)
-    is_float16 = x1.dtype == torch.float16
-    require_dtype([torch.float32 if is_float16 else x1.dtype], scales1=scales1, scales2=scales2)
-    require_dtype([torch.int32 if is_float16 else x1.dtype], zero_points1=zero_points1, zero_points2=zero_points2)
+    require_dtype([x1.dtype, torch.float32], scales1=scales1)
+    require_dtype([scales1.dtype], scales2=scales2)
+    offset_dtypes = [x1.dtype] if scales1.dtype in HALVES else _float32_offsets(x1)
+    require_dtype(offset_dtypes, zero_points1=zero_points1, zero_points2=zero_points2)
     require_shape(
         gamma.shape, scales1=scales1, zero_points1=zero_points1, beta=beta, scales2=scales2, zero_points2=zero_points2
     )
@@ -184,7 +196,7 @@ def npu_add_rms_norm_dynamic_quant(
     require_like(gamma, smooth_scale1=smooth_scale1, smooth_scale2=smooth_scale2, beta=beta)
     wanted = output_mask or (True, smooth_scale1 is not None and smooth_scale2 is not None)
     require(epsilon > 0, "epsilon must be positive")
-    require(any(wanted), "output_mask must ask for at least one result")
+    require(len(wanted) == 2 and any(wanted), "output_mask must have two flags, and ask for at least one result")
     x = _residual_sum(x1, x2, gamma)
     normalised = norms.rms_norm(x, gamma, epsilon).output
     if beta is not None:
@@ -237,6 +249,7 @@ def npu_deep_norm(
     require_like(x, gx=gx)
     require_dtype([x.dtype], gamma=gamma)
     require_rank(2, 8, x=x)
+    require_rank(1, x.dim() - 1, gamma=gamma)
     require_elements(x=x)
     require_like(gamma, beta=beta)
     dims = _normalised_dims(x, gamma)
@@ -289,7 +302,11 @@ def npu_group_norm_silu(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """SiLU of a group norm, with each group's mean and reciprocal deviation."""
     require(eps > 0, "eps must be positive")
-    return _group_norm_swish(input, group, weight, bias, eps, 1, _norm_in_one_pass)
+    output, mean, rstd = _group_norm_swish(input, group, weight, bias, eps, 1, _norm_in_one_pass)
+    if any(x is not None and x.dtype != input.dtype for x in (weight, bias)):
+        # The Ascend950 gives the statistics in the weights' dtype, and other chips in the input's.
+        return output, unrequested(mean.clone()), unrequested(rstd.clone())
+    return output, mean, rstd
 
 
 @reference("torch_npu.npu_group_norm_swish", intermediates="float32 forward")
@@ -304,7 +321,10 @@ def npu_group_norm_swish(
     """Swish of a group norm, with each group's mean and reciprocal deviation.
 
     Modes: swish_scale; gradients.
+
+    Refuses: infinities and NaNs.
     """
+    require_finite(input=input, weight=weight, bias=bias)
     require_dtype([input.dtype], weight=weight, bias=bias)
     epsilon, beta = 1e-5 if eps is None else eps, 1 if swish_scale is None else swish_scale
     return _group_norm_swish(input, num_groups, weight, bias, epsilon, beta, _norm_in_two_passes)

@@ -5,27 +5,24 @@ from torch import Tensor
 from goldenstore.recorders.calibration import in_float32
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths.rotary import embed
-from goldenstore.recorders.references.torch_npu.constraints import require, require_shape
+from goldenstore.recorders.references.torch_npu.constraints import (
+    refuse_empty,
+    require,
+    require_dtype,
+    require_shape,
+)
 
-_LONGEST_HEAD = 896
-# The leading dimensions that a table may share with a 4-D input. It has size 1 in the others.
-_TABLE_AXES = {"interleave": [{0}, {1}, {2}], "half": [{0}, {1}, {2}, {0, 1}, {0, 2}, {0, 1, 2}]}
-
-
-def _require_tiling(x: Tensor, cos: Tensor, sin: Tensor, mode: str) -> None:
-    """Checks the limits of the A2's kernel, which reads a 3-D input as a batch of one."""
-    require_shape(cos.shape, r2=sin)
-    require(x.shape[-1] <= _LONGEST_HEAD, f"the last dimension must be at most {_LONGEST_HEAD}")
-    sizes, table = ([1, *tensor.shape[:-1]][-3:] for tensor in (x, cos))
-    layouts = [[size if axis in shared else 1 for axis, size in enumerate(sizes)] for shared in _TABLE_AXES[mode]]
-    require(table in layouts, f"the {mode} mode cannot broadcast r1 of {list(cos.shape)} to {list(x.shape)}")
+_LONGEST_HEAD = 1024
 
 
 @reference("torch_npu.npu_rotary_mul")
 def npu_rotary_mul(
     input: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half", rotate: Tensor | None = None
 ) -> Tensor:
-    """Rotary embedding with `r1` as the cosine and `r2` as the sine. A `rotate` matrix replaces the mode's rotation."""
+    """Rotary embedding with `r1` as the cosine and `r2` as the sine. A `rotate` matrix replaces the mode's rotation.
+
+    Modes: half and interleave; any broadcast of the tables; gradients.
+    """
     if rotary_mode not in ("half", "interleave"):
         raise RuntimeError(f"The rotary_mode of npu_rotary_mul should be half or interleave, but got {rotary_mode}")
     if input.dim() not in (3, 4) or input.shape[-1] % 2 or not input.is_floating_point():
@@ -36,10 +33,14 @@ def npu_rotary_mul(
         )
         if not fits or table.shape[-1] != input.shape[-1]:
             raise RuntimeError("r1 and r2 must broadcast to the input's shape, and have its last dimension")
+    require_shape(r1.shape, r2=r2)
+    refuse_empty(input=input)
+    require(input.shape[-1] <= _LONGEST_HEAD, f"the last dimension must be at most {_LONGEST_HEAD}")
+    require_shape([input.shape[-1]] * 2, rotate=rotate)
+    require_dtype([input.dtype], rotate=rotate)
     cos, sin = r1.to(input.dtype), r2.to(input.dtype)
     if rotate is not None:
         # Where this kernel rounds is not known, so it may round at every step.
         return input * cos + input @ rotate * sin
-    _require_tiling(input, r1, r2, rotary_mode)
     with in_float32():
         return embed(input, cos, sin, interleaved=rotary_mode == "interleave").to(input.dtype)

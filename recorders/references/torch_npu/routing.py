@@ -1,4 +1,4 @@
-"""References for mixture-of-experts routing: sorting tokens by expert, and combining the experts' results again."""
+"""References for mixture-of-experts routing, which copies tokens and sorts the copies by expert."""
 
 from collections.abc import Sequence
 
@@ -8,24 +8,32 @@ from torch import Tensor
 from goldenstore.recorders.calibration import in_float32, unspecified
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import quantisation, widen
-from goldenstore.recorders.references.maths.rounding import in_float32_if
+from goldenstore.recorders.references.torch_npu.block_quantisation import npu_dynamic_mx_quant
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
     HALVES,
     INDICES,
     DtypeArgument,
     refuse,
+    refuse_empty,
     refuse_unless,
     require,
     require_choice,
     require_distinct,
     require_dtype,
+    require_finite,
     require_rank,
     require_shape,
     require_within,
 )
 from goldenstore.recorders.references.torch_npu.groups import pad_rows, row_groups
+from goldenstore.recorders.references.torch_npu.number_formats import FLOAT8, named_dtype
 from goldenstore.recorders.references.unrequested import unrequested
+
+# torch has no dtype for HiFloat8 or for pairs of float4, so they travel as bytes, beside torch_npu's number for them.
+_HIFLOAT8, _FLOAT4 = 290, 296
+_MX_RESULTS: dict[int, DtypeArgument] = {2: torch.float8_e5m2, 3: torch.float8_e4m3fn, 9: _FLOAT4}
+"""The type of the elements that each of `npu_moe_init_routing_v2`'s MX modes gives."""
 
 
 def _places(order: Tensor, count: int) -> Tensor:
@@ -33,7 +41,8 @@ def _places(order: Tensor, count: int) -> Tensor:
     return torch.full((count,), -1).scatter(0, order, torch.arange(len(order))).int()
 
 
-def _rows_or_zeros(x: Tensor, rows: Tensor) -> Tensor:
+def rows_or_zeros(x: Tensor, rows: Tensor) -> Tensor:
+    """The rows of `x` with these numbers, and zeros for a number that lies outside it."""
     present = (rows >= 0) & (rows < len(x))
     return x[rows.long().masked_fill(~present, 0)].masked_fill(~present.reshape(*rows.shape, *[1] * (x.dim() - 1)), 0)
 
@@ -47,6 +56,7 @@ def npu_moe_init_routing(
     require_dtype([torch.int32], row_idx=row_idx, expert_idx=expert_idx)
     require_rank(2, 2, x=x, expert_idx=expert_idx)
     require_shape([len(x), expert_idx.shape[1]], row_idx=row_idx, expert_idx=expert_idx)
+    refuse_empty(x=x, expert_idx=expert_idx)
     require(active_num >= 0, "active_num must not be negative")
     require_within("row_idx", row_idx, 0, row_idx.numel())
     require_distinct("row_idx", row_idx)
@@ -63,6 +73,42 @@ def _expert_tally(counts: Tensor, first: int, kind: int, experts: int) -> Tensor
     # A row of zeros ends the list of (expert, count) pairs, if there is room.
     pairs = torch.cat((torch.stack((used + first, counts[used]), dim=1), counts.new_zeros(1, 2)))
     return pad_rows(pairs[:experts], experts)
+
+
+def _require_tokens(x: Tensor, x_dtype: DtypeArgument, quant_mode: int) -> None:
+    if x_dtype in (_HIFLOAT8, _FLOAT4):
+        require(quant_mode < 0, "HiFloat8 and float4 tokens cannot be quantised again")
+        require(x.element_size() == 1, "HiFloat8 and float4 tokens must be given as bytes")
+    else:
+        named_dtype("x_dtype", x_dtype, [x.dtype])
+        unquantised = [*FLOATS, torch.int8, *FLOAT8]
+        require_dtype(unquantised if quant_mode < 0 else HALVES if quant_mode in _MX_RESULTS else FLOATS, x=x)
+    if x.dtype in FLOATS:
+        require_finite(x=x)
+
+
+def _copied_block_scales(scale: Tensor, x: Tensor, x_dtype: DtypeArgument, sources: Tensor) -> Tensor:
+    """Copies the scales of tokens that are already in an MX format: a pair of exponents for each 64 values."""
+    values = x.shape[1] * (2 if x_dtype == _FLOAT4 else 1)
+    require_shape([len(x), -(-values // 64), 2], scale=scale)
+    require(scale.element_size() == 1, "the scales of float8 and float4 tokens must be E8M0 bytes")
+    return scale.view(torch.uint8)[sources]
+
+
+def _quantised_to_mx(x: Tensor, quant_mode: int, sources: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+    """The copies of the tokens in MXFP8 or MXFP4, and their scales, each padded to `rows` rows."""
+    values, scales = npu_dynamic_mx_quant(x, dst_type=_MX_RESULTS[quant_mode])
+    values, scales = _copied_bytes(values, sources, rows), pad_rows(scales[sources], rows)
+    if _MX_RESULTS[quant_mode] == _FLOAT4:
+        return values, scales
+    # torch_npu has these modes only from torch 2.7, where the scales have a dtype of their own.
+    refuse(**{"MXFP8 before torch 2.7": not hasattr(torch, "float8_e8m0fnu")})
+    return values, scales.flatten(1).view(torch.float8_e8m0fnu)
+
+
+def _copied_bytes(x: Tensor, sources: Tensor, rows: int) -> Tensor:
+    """Copies rows of a one-byte dtype bit for bit, since torch's CPU has few operators for float8."""
+    return pad_rows(x.view(torch.uint8)[sources], rows).view(x.dtype)
 
 
 @reference("torch_npu.npu_moe_init_routing_v2")
@@ -86,23 +132,26 @@ def npu_moe_init_routing_v2(
     """A copy of each token for each of its local experts, sorted by expert; indices; token counts; scales.
 
     Modes: a range of experts; active_num; a capacity for each expert; gather and scatter indices; counts, running
-    totals and pairs; static and dynamic int8.
+    totals and pairs; static and dynamic int8; MXFP8 and MXFP4 results; float8, HiFloat8 and float4 tokens, with their
+    scales.
 
-    Refuses: float8, float4 and int4 tokens.
+    Refuses: HiFloat8, int4 and block-wise float8 results; infinities and NaNs.
     """
-    refuse(x_dtype=x_dtype)
-    refuse_unless("quant_mode", quant_mode, [-1, 0, 1])
-    require_dtype([*FLOATS, torch.int8] if quant_mode < 0 else FLOATS, x=x)
+    refuse_unless("quant_mode", quant_mode, [-1, 0, 1, 2, 3, 9])
+    _require_tokens(x, x_dtype, quant_mode)
+    has_block_scales = x.dtype in FLOAT8 or x_dtype == _FLOAT4
     require_dtype([torch.int32], expert_idx=expert_idx)
     require_rank(2, 2, x=x, expert_idx=expert_idx)
     require(len(x) == len(expert_idx), "x and expert_idx must have a row for each token")
     require_choice("drop_pad_mode", drop_pad_mode, [0, 1])
     require_choice("expert_tokens_num_type", expert_tokens_num_type, [0, 1, 2])
     require_choice("row_idx_type", row_idx_type, [0, 1])
-    require_dtype([torch.float32], scale=scale, offset=offset)
+    require_dtype([torch.float32], scale=None if has_block_scales else scale, offset=offset)
     require(active_num >= -1, "active_num must be at least -1")
     first, end = active_expert_range or (0, expert_num)
-    require(0 <= first < end, "expert_num or active_expert_range must name some experts")
+    require(0 <= first < end <= expert_num, "active_expert_range must name some of the expert_num experts")
+    most_experts = 5120 if expert_tokens_num_type == 2 else 10240
+    require(end <= most_experts, f"there may be at most {most_experts} experts")
     copies, k = expert_idx.numel(), expert_idx.shape[1]
     choices = expert_idx.flatten().long()
     experts, whole_order = choices.masked_fill(choices < first, 2**31).sort(stable=True)
@@ -110,9 +159,12 @@ def npu_moe_init_routing_v2(
     experts, order = experts[local] - first, whole_order[local]
     counts = torch.bincount(experts, minlength=end - first)
     tally = _expert_tally(counts, first, 1 if drop_pad_mode else expert_tokens_num_type, expert_num)
+    tally = tally if expert_tokens_num_flag else unrequested(tally)
 
     if drop_pad_mode:
         require((first, end, row_idx_type) == (0, expert_num, 0), "a capacity needs all experts and gather indices")
+        require(expert_tokens_num_type == 1 or not expert_tokens_num_flag, "with a capacity, tokens are only counted")
+        require(quant_mode not in _MX_RESULTS and not has_block_scales, "the MX formats take no capacity")
         require(0 < expert_capacity <= len(x), "expert_capacity must lie between 1 and the number of tokens")
         rank = torch.arange(len(order)) - (counts.cumsum(0) - counts)[experts]
         kept = rank < expert_capacity
@@ -124,6 +176,14 @@ def npu_moe_init_routing_v2(
         rows = copies if active_num <= 0 else min(active_num, copies)
         kept = torch.arange(len(order)) < rows
         order = order[kept]
+
+    if quant_mode in _MX_RESULTS:
+        refuse(**{"a scale in an MX mode": scale})
+        values, exponents = _quantised_to_mx(x, quant_mode, order // k, rows)
+        return values, indices, tally, exponents
+    if has_block_scales:
+        exponents = torch.zeros(0) if scale is None else _copied_block_scales(scale, x, x_dtype, order // k)
+        return _copied_bytes(x, order // k, rows), indices, tally, pad_rows(exponents, rows)
 
     tokens, scales = x[order // k], None
     if quant_mode == 0:
@@ -145,25 +205,30 @@ def npu_moe_init_routing_v2(
 
     if drop_pad_mode:
         rows = len(sources)
-        tokens = _rows_or_zeros(tokens, sources).unflatten(0, (expert_num, expert_capacity))
-        scales = None if scales is None else unspecified(_rows_or_zeros(scales, sources), sources < 0)
+        tokens = rows_or_zeros(tokens, sources).unflatten(0, (expert_num, expert_capacity))
+        scales = None if scales is None else unspecified(rows_or_zeros(scales, sources), sources < 0)
     else:
         tokens = pad_rows(tokens, rows)
     scales = pad_rows(torch.zeros(0) if scales is None else scales, rows)
-    return tokens, indices, tally if expert_tokens_num_flag else unrequested(tally), scales
+    return tokens, indices, tally, scales
 
 
 @reference("torch_npu.npu_moe_compute_expert_tokens")
 def npu_moe_compute_expert_tokens(sorted_expert_for_source_row: Tensor, num_expert: int) -> Tensor:
-    """Where each expert's rows end."""
+    """Where each expert's rows end.
+
+    Refuses: finished rows, which name the expert after the last.
+    """
     experts = sorted_expert_for_source_row
     require_dtype([torch.int32], sorted_expert_for_source_row=experts)
     require_rank(1, 1, sorted_expert_for_source_row=experts)
     require(0 < num_expert <= 2048, "num_expert must be 1 to 2048")
-    # A finished row names the expert after the last.
-    require_within("the experts", experts, 0, num_expert + 1)
+    require(len(experts) < 2**24, "there must be fewer than 2**24 rows")
+    refuse_empty(sorted_expert_for_source_row=experts)
+    refuse(**{"finished rows": bool((experts == num_expert).any())})
+    require_within("the experts", experts, 0, num_expert)
     require((experts.diff() >= 0).all(), "the experts must be sorted")
-    return torch.bincount(experts, minlength=num_expert)[:num_expert].cumsum(0).int()
+    return torch.bincount(experts, minlength=num_expert).cumsum(0).int()
 
 
 @reference("torch_npu.npu_moe_re_routing")
@@ -189,7 +254,8 @@ def npu_moe_re_routing(
     require_rank(2, 2, tokens=tokens, expert_token_num_per_rank=counts)
     require_shape([len(tokens)], per_token_scales=per_token_scales)
     require_dtype([torch.float32], per_token_scales=per_token_scales)
-    require(0 < tokens.shape[1] <= 16384, "a token must have 1 to 16384 values")
+    require(tokens.shape[1], "a token must not be empty")
+    require(counts.numel() and (counts >= 0).all(), "there must be counts, and no negative one")
     require(counts.sum() == len(tokens), "the counts must add up to the number of tokens")
     order = (row_groups(counts.flatten().tolist()) % counts.shape[1]).argsort(stable=True)
     scales = unrequested(torch.zeros(len(tokens))) if per_token_scales is None else per_token_scales[order]
@@ -213,86 +279,8 @@ def npu_moe_token_permute(
     require_rank(1, 2, indices=indices)
     k = indices.shape[1:].numel()
     require(len(indices) == len(tokens) and 1 <= k <= 512, "indices must name 1 to 512 experts for each token")
+    refuse_empty(tokens=tokens)
     order = indices.flatten().argsort(stable=True)
     # The backward kernel adds up the gradients of a token's copies in float32.
     copies = (widen(tokens) if tokens.requires_grad else tokens)[order[: num_out_tokens or None] // k]
     return copies.to(tokens.dtype), _places(order, len(order))
-
-
-@reference("torch_npu.npu_moe_token_unpermute", intermediates="float32")
-def npu_moe_token_unpermute(
-    permuted_tokens: Tensor,
-    sorted_indices: Tensor,
-    probs: Tensor | None = None,
-    padded_mode: bool = False,
-    restore_shape: Sequence[int] | None = None,
-) -> Tensor:
-    """The weighted sum of each token's copies.
-
-    Modes: with or without probs; gradients.
-
-    Refuses: padded_mode; dropped copies.
-    """
-    refuse(padded_mode=padded_mode, **{"dropped copies": len(permuted_tokens) != sorted_indices.numel()})
-    require_dtype(FLOATS, permuted_tokens=permuted_tokens, probs=probs)
-    require_dtype(INDICES, sorted_indices=sorted_indices)
-    require_rank(2, 2, permuted_tokens=permuted_tokens)
-    require_within("sorted_indices", sorted_indices, 0, len(permuted_tokens))
-    copies = permuted_tokens[sorted_indices.flatten().long()]
-    if probs is None:
-        return copies
-    require(probs.dim() == 2 and probs.numel() == len(copies), "probs must have a row for each token")
-    require(probs.shape[1] <= 512, "a token may have at most 512 copies")
-    return (widen(copies).unflatten(0, probs.shape) * widen(probs).unsqueeze(-1)).sum(1).to(copies.dtype)
-
-
-@reference("torch_npu.npu_moe_finalize_routing")
-def npu_moe_finalize_routing(
-    expanded_permuted_rows: Tensor,
-    skip1: Tensor | None,
-    skip2: Tensor | None,
-    bias: Tensor | None,
-    scales: Tensor | None,
-    expanded_src_to_dst_row: Tensor,
-    export_for_source_row: Tensor | None,
-    drop_pad_mode: int | None = 0,
-    k: int | None = 1,
-) -> Tensor:
-    """The weighted sum of each token's copies and their experts' biases, plus residuals.
-
-    Modes: indices by column or by row; dropped copies.
-
-    Refuses: k without scales; a bias for dropped copies.
-    """
-    rows, places, experts = expanded_permuted_rows, expanded_src_to_dst_row, export_for_source_row
-    refuse(**{"k without scales": scales is None and k not in (None, 1)})
-    require_choice("drop_pad_mode", drop_pad_mode, [None, 0, 1, 2, 3])
-    dropping, by_row = drop_pad_mode in (1, 3), drop_pad_mode in (2, 3)
-    require_dtype(FLOATS, expanded_permuted_rows=rows, scales=scales)
-    require_dtype([rows.dtype], skip1=skip1, skip2=skip2, bias=bias)
-    require_dtype([torch.int32], expanded_src_to_dst_row=places, expert_for_source_row=experts)
-    require_rank(2 + dropping, 2 + dropping, expanded_permuted_rows=rows)
-    require(skip1 is not None or skip2 is None, "skip2 needs skip1")
-    rows = rows.flatten(0, -2)
-    require_within("expanded_src_to_dst_row", places, -1 if dropping else 0, len(rows))
-    require(dropping or len(rows) <= places.numel(), "expanded_permuted_rows must have at most a row for each copy")
-    k = 1 if scales is None else scales.shape[1]
-    places = places.reshape(-1, k) if by_row else places.reshape(k, -1).T
-    require_shape(places.shape, scales=scales, expert_for_source_row=experts)
-    require_shape([len(places), rows.shape[1]], skip1=skip1, skip2=skip2)
-    if bias is not None:
-        require(experts is not None, "bias needs expert_for_source_row")
-        assert experts is not None
-        require(bias.shape[1:] == rows.shape[1:] and len(bias) >= k, "bias must have a row for each expert")
-        refuse(**{"a bias for dropped copies": bool((places < 0).any())})
-        require_within("expert_for_source_row", experts, 0, len(bias))
-    # The float16 kernel rounds every sum and product. The bfloat16 one works in float32.
-    working = torch.float32 if rows.dtype == torch.bfloat16 else rows.dtype
-    with in_float32_if(working == torch.float32):
-        copies = _rows_or_zeros(rows, places).to(working)
-        if bias is not None and experts is not None:
-            copies = copies + bias[experts.long()]
-        if scales is not None:
-            copies = (copies * scales.unsqueeze(-1)).to(working)
-        terms = [*(skip.to(working) for skip in (skip1, skip2) if skip is not None), *copies.unbind(1)]
-        return sum(terms[1:], start=terms[0]).to(rows.dtype)

@@ -12,7 +12,9 @@ from goldenstore.recorders.references.maths import sampling, widen
 from goldenstore.recorders.references.maths.rounding import in_float32_if
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
+    INDICES,
     refuse,
+    refuse_empty,
     require,
     require_choice,
     require_dtype,
@@ -35,6 +37,7 @@ def npu_scaled_masked_softmax(x: Tensor, mask: Tensor, scale: float = 1, fixed_t
     require_dtype(FLOATS, x=x)
     require_dtype([torch.bool], mask=mask)
     require_rank(4, 4, x=x)
+    refuse_empty(x=x)
     require(
         all(32 <= size <= 4096 and size % 32 == 0 for size in x.shape[2:]),
         "the last two dimensions must be multiples of 32, at most 4096",
@@ -82,7 +85,7 @@ def npu_cross_entropy_loss(
     """
     refuse(lse_square_scale_for_zloss=lse_square_scale_for_zloss != 0, return_zloss=return_zloss)
     require_dtype(FLOATS, input=input)
-    require_dtype([torch.int64], target=target)
+    require_dtype(INDICES, target=target)
     require_dtype([torch.float32], weight=weight)
     require_rank(2, 2, input=input)
     rows, classes = input.shape
@@ -92,7 +95,7 @@ def npu_cross_entropy_loss(
     require_choice("reduction", reduction, ["mean", "sum", "none"])
     require(0 <= label_smoothing < 1, "label_smoothing must lie in [0, 1)")
     ignored = target == ignore_index
-    target = target.masked_fill(ignored, 0)
+    target = target.long().masked_fill(ignored, 0)
     require_within("target", target, 0, classes)
 
     log_prob = _LogProbabilities.apply(input)
@@ -118,12 +121,14 @@ def npu_top_k_top_p(logits: Tensor, p: Tensor | None = None, k: Tensor | None = 
     require_dtype([logits.dtype], p=p)
     require_dtype([torch.int32], k=k)
     require_rank(2, 2, logits=logits)
+    refuse_empty(logits=logits)
     require_shape(logits.shape[:1], p=p, k=k)
     require(p is not None or k is not None, "at least one of p and k must be given")
     if k is not None:
         require_within("k", k, 1, min(1024, logits.shape[1]) + 1)
         logits = logits.masked_fill(sampling.outside_top_k(logits, k), -math.inf)
     if p is not None:
+        require(((p >= 0) & (p <= 1)).all(), "p must lie in [0, 1]")
         # Sorting the logits, which are exact, leaves no doubt about the order of nearly equal probabilities.
         ordered, order = logits.sort(dim=-1, stable=True)
         dropped = widen(ordered).softmax(-1).cumsum(-1) <= 1 - widen(p).unsqueeze(-1)

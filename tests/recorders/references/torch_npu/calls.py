@@ -11,7 +11,7 @@ from goldenstore.recorders.sources.listing import builtin_files
 from goldenstore.recorders.sources.suites.drafting import draft_case
 from goldenstore.recorders.sources.suites.grammar import read_suite
 
-_TESTED_ELSEWHERE = ("formats", "rotary_mul")
+_TESTED_ELSEWHERE = ("formats", "mla_prolog", "rotary_mul")
 FUSED = {
     op: function
     for op, function in sorted(all_references().items())

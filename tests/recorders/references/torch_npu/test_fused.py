@@ -34,7 +34,10 @@ def assert_agrees(actual, expected, roundoff, label):
         actual = nibbles(actual)
     actual = actual[: len(expected)] if actual.dim() else actual
     assert actual.shape == expected.shape, label
-    # A float8 result is exact, and its oracle returns it already rounded.
+    # A float8 result must be exact. The oracle of a cache cannot see its dtype, so the rounding is done here.
+    if actual.dtype in (torch.float8_e4m3fn, torch.float8_e5m2):
+        top = torch.finfo(actual.dtype).max
+        expected = expected.double().clamp(-top, top).to(actual.dtype)
     if not expected.is_floating_point() or "float8" in str(actual.dtype):
         assert actual.tolist() == expected.tolist(), label
         return

@@ -49,9 +49,13 @@ def test_no_argument_is_silently_ignored():
         ("npu_fused_infer_attention_score", "paged-int8", {"key_antiquant_mode": 1}, "key_antiquant_mode=1"),
         ("npu_fused_infer_attention_score_v2", "paged", {"key_dtype": 0}, "key_dtype"),
         ("npu_apply_rotary_pos_emb", "awkward", {"rotary_mode": "quarter"}, "rotary_mode=quarter"),
-        ("npu_dynamic_quant", "smoothed", {"dst_type": 291}, "dst_type=291"),
-        ("npu_quant_matmul", "offset", {"x1": lambda x: x.view(torch.float8_e5m2)}, "x1 of torch.float8_e5m2"),
-        ("npu_moe_init_routing_v2", "active-rows", {"quant_mode": 3}, "quant_mode=3"),
+        ("npu_moe_init_routing_v2", "active-rows", {"quant_mode": 8}, "quant_mode=8"),
+        ("npu_moe_init_routing_v2", "active-rows", {"x": lambda x: x / 0}, "x has an infinity"),
+        ("npu_group_norm_swish", "awkward", {"weight": lambda x: x / 0}, "weight has an infinity"),
+        ("npu_kv_rmsnorm_rope_cache", "unpaged", {"kv": lambda x: x / 0}, "kv has an infinity"),
+        ("npu_rms_norm", "awkward", {"input": lambda x: x[:0]}, "an empty x"),
+        ("npu_moe_compute_expert_tokens", "empty-experts", {"num_expert": 5}, "finished rows"),
+        ("npu_moe_token_unpermute", "dropped-copies", {"permuted_tokens": torch.Tensor.requires_grad_}, "gradients"),
         ("_npu_reshape_and_cache", "padding-slots", {"slot_indices": torch.zeros_like}, "repeats a place"),
         ("npu_scatter_nd_update_", "slices", {"indices": torch.zeros_like}, "repeats a place"),
     ],
@@ -120,6 +124,18 @@ def doubled(axis):
         ("npu_scaled_masked_softmax", "smallest", "mask", lambda x: x[:, :, :1], "the last two of x"),
         ("npu_transpose_batchmatmul", "awkward", "batch_split_factor", lambda _: 8, "must divide the batch"),
         ("npu_rms_norm", "awkward", "epsilon", -1.0, "must not be negative"),
+        ("npu_rms_norm_quant", "saturating", "epsilon", 0.0, "must be positive"),
+        ("npu_rms_norm_quant", "saturating", "beta", lambda x: x[None], "beta must have shape"),
+        ("npu_rms_norm_quant", "float32-scale", "offset", torch.Tensor.char, "dtype of offset"),
+        ("npu_deep_norm", "awkward", "gamma", lambda x: x.expand(3, 5, 33), "1 to 2 dimensions"),
+        ("npu_swiglu_quant", "static", "offsets", None, "of one shape"),
+        ("npu_dequant_swiglu_quant", "static-with-bias", "weight_scale", None, "needs weight_scale"),
+        ("npu_dequant_swiglu_quant", "static-with-bias", "weight_scale", doubled(0), "a row for each group"),
+        ("npu_top_k_top_p", "p-alone", "p", lambda x: x + 1, r"p must lie in \[0, 1\]"),
+        ("npu_moe_init_routing_v2", "active-rows", "expert_num", 7, "some of the expert_num experts"),
+        ("npu_moe_init_routing_v2", "capacity", "expert_tokens_num_type", 0, "only counted"),
+        ("npu_moe_init_routing_v2", "from-mxfp4", "scale", doubled(1), "scale must have shape"),
+        ("npu_moe_token_unpermute", "awkward", "sorted_indices", torch.Tensor.long, "dtype of sorted_indices"),
     ],
 )
 def test_one_argument_that_does_not_fit_the_others_is_rejected(name, case, argument, change, message):
@@ -129,9 +145,16 @@ def test_one_argument_that_does_not_fit_the_others_is_rejected(name, case, argum
 
 
 @pytest.mark.parametrize(("mode", "table"), [("interleave", (2, 3, 1, 8)), ("half", (1, 3, 5, 8))])
-def test_rotary_mul_rejects_a_broadcast_that_its_kernel_lacks(mode, table):
-    with pytest.raises(RuntimeError, match="cannot broadcast"):
-        npu_rotary_mul(torch.ones(2, 3, 5, 8), torch.ones(table), torch.ones(table), mode)
+def test_rotary_mul_takes_a_broadcast_that_only_the_950_has(mode, table):
+    x = torch.arange(240.0).reshape(2, 3, 5, 8)
+    assert torch.equal(npu_rotary_mul(x, torch.ones(table), torch.zeros(table), mode), x)
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_gelu_of_a_huge_value_is_that_value(approximate):
+    """CANN's kernels give this. In float32, torch's own gives inf for the second value and NaN for the third."""
+    x = torch.tensor([1e20, 3e38, torch.inf]).repeat(16)
+    assert torch.equal(FUSED["torch_npu.npu_gelu"](x, approximate=approximate), x)
 
 
 def test_quantisation_rounds_halves_to_even_and_saturates():

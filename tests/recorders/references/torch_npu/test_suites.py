@@ -14,7 +14,7 @@ def one_element_wrong(reference):
     """Spoils the largest element of the first result or, if there is none, of the first tensor that was written."""
 
     def kernel(*args, **kwargs):
-        before = [(x, x.clone()) for x in args if isinstance(x, torch.Tensor)]
+        before = [(x, x.clone()) for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor)]
         result = reference(*args, **kwargs)
         written = (x for x, old in before if not torch.equal(x, old))
         target = (next(written) if result is None else leaves(result)[0]).data

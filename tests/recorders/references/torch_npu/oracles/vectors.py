@@ -111,9 +111,11 @@ def npu_swiglu_quant(x, smooth_scales, group_index, offsets=None, activate_left=
 def npu_dequant_swiglu_quant(x, activate_left=False, quant_mode=0, swiglu_mode=0, **more):
     rows, settings = [], [more[name] for name in ("glu_alpha", "clamp_limit", "glu_bias") if name in more]
     for token, group in enumerate(owners(more.get("group_index", [len(x)]), False)):
-        row = x[token].double() + more.get("bias", 0)
+        bias = more.get("bias", torch.tensor(0))
+        before, after = (0, bias) if bias.is_floating_point() else (bias, 0)
+        row = x[token].double() + before
         if "weight_scale" in more:
-            row = row * more["weight_scale"][group] * more["activation_scale"][token]
+            row = row * more["weight_scale"][group] * more["activation_scale"][token] + after
         halves = row.reshape(2, -1) if activate_left else row.reshape(2, -1).flip(0)
         halves = row.reshape(-1, 2).T if swiglu_mode == 1 else halves
         row = _clipped(*halves, *settings) if swiglu_mode else npu_swiglu(halves.flatten())
@@ -128,7 +130,7 @@ def npu_scaled_masked_softmax(x, mask, scale):
 
 
 def npu_cross_entropy_loss(x, target, weight=None, reduction="mean", ignore_index=-100, smoothing=0.0):
-    loss = F.cross_entropy(x, target, weight, ignore_index=ignore_index, reduction=reduction, label_smoothing=smoothing)
+    loss = F.cross_entropy(x, target.long(), weight, None, ignore_index, None, reduction, smoothing)
     return loss.reshape(-1), x - x.logsumexp(1, keepdim=True), None, None
 
 
