@@ -11,7 +11,7 @@ LONGEST_SHORT_AXIS = 512
 
 FAMILIES: dict[str, tuple[str, ...]] = {
     "empty": (),
-    "sizes": ("odd", "aligned", "single"),
+    "sizes": ("odd", "aligned", "single", "wide"),
     "long": ("same-sign", "zero-mean", "late-peak", "late-true", "late-false"),
     "layouts": ("transposed", "permuted", "channels-last", "sliced", "padded", "cropped", "offset", "expanded"),
     "broadcast": ("broadcast", "grown"),

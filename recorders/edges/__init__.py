@@ -13,6 +13,7 @@ from goldenstore.recorders.drafting.crashes import CrashGuard
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.edges.arguments import dtype_edges, scalar_edges, unit_upstream_edges
 from goldenstore.recorders.edges.axes import axis_edges
+from goldenstore.recorders.edges.crossings import wide_edges
 from goldenstore.recorders.edges.dimensions import free_dimensions, shrunk
 from goldenstore.recorders.edges.index_patterns import index_edges
 from goldenstore.recorders.edges.integers import integer_edges, plain_integers
@@ -71,6 +72,7 @@ def _accepted_variants(parent: Parent) -> Iterator[Draft]:
             dtype_edges(parent, base),
             masked_edges(parent, base),
             tie_edges(parent, base),
+            wide_edges(parent, base, dimensions) if "sizes" not in skip else (),
             unit_upstream_edges(parent, base),
         ]
     for label, variant in itertools.chain(*variants):

@@ -25,11 +25,12 @@ _EPSILON = 1e-3
 
 
 def scalar_edges(
-    parent: Parent, base: Variant, outcome: Outcome, dimensions: Sequence[Dimension]
+    parent: Parent, base: Variant, outcome: Outcome, dimensions: Sequence[Dimension], modes_only: bool = False
 ) -> Iterator[Labelled]:
     """Yields other values of the call's numbers, flags and words, where they make a clear difference to the results.
 
-    The number of variants is limited, so each argument gets its first before any gets its second.
+    The number of variants is limited, so each argument gets its first before any gets its second. With `modes_only`,
+    floating numbers are left alone.
     """
     sizes = {slot for dimension in dimensions for slot in dimension}
 
@@ -49,7 +50,7 @@ def scalar_edges(
     streams = [
         variants(position, own)
         for position, (own, slot) in parent.slots.scalars.items()
-        if slot not in sizes and (isinstance(own, float) or not parent.is_modelled)
+        if slot not in sizes and not (modes_only if isinstance(own, float) else parent.is_modelled)
     ]
     in_turn = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))
     return itertools.islice(in_turn, _MOST_SCALARS)

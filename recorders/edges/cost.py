@@ -8,6 +8,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from goldenstore.execution.trees import leaves
 from goldenstore.recorders.edges.variants import Parent, Variant
 
+MOST_CALLS = 3000
+"""How many operators the reference may run for one variant."""
+
 
 class Cost(NamedTuple):
     peak: int

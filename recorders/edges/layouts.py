@@ -18,16 +18,9 @@ _DENSE = ("transposed", "permuted", "channels-last")
 
 def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[Labelled]:
     """Yields the layout variants of `base`. The operands in `written` are never broadcast."""
-    # Operands with an NPU storage format are left alone, because casting to it would erase their layout.
-    movable = [
-        n for n, operand in enumerate(parent.operands) if operand.view.format is None and base.tensors[n].numel()
-    ]
-    for name, arrange in _LAYOUTS.items():
-        moved = {
-            number: _laid_out(base.tensors[number], layout, gapped=name not in _DENSE)
-            for number in movable
-            if (layout := arrange(tuple(base.tensors[number].shape), number)) and _may_have(parent, number, layout)
-        }
+    movable = _movable(parent, base)
+    for name in _LAYOUTS:
+        moved = all_laid_out(parent, base, name)
         together = len(moved) > 1 and parent.outcome(base.with_tensors(moved)) is not None
         if together:
             yield f"inputs={name}", base.with_tensors(moved)
@@ -56,6 +49,21 @@ def layout_edges(parent: Parent, base: Variant, written: set[int]) -> Iterator[L
     }
     if uniform:
         yield f"{parent.name(list(uniform))}=expanded", base.with_tensors(uniform)
+
+
+def all_laid_out(parent: Parent, variant: Variant, name: str) -> dict[int, torch.Tensor]:
+    """A copy in the layout of this name of each operand that can have it."""
+    return {
+        number: _laid_out(tensor, layout, gapped=name not in _DENSE)
+        for number in _movable(parent, variant)
+        for tensor in [variant.tensors[number]]
+        if (layout := _LAYOUTS[name](tuple(tensor.shape), number)) and _may_have(parent, number, layout)
+    }
+
+
+def _movable(parent: Parent, variant: Variant) -> list[int]:
+    # Operands with an NPU storage format are left alone, because casting to it would erase their layout.
+    return [n for n, one in enumerate(parent.operands) if one.view.format is None and variant.tensors[n].numel()]
 
 
 def _may_have(parent: Parent, number: int, layout: Layout) -> bool:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import torch
 
 from goldenstore.recorders.drafting.value_ranges import is_within
-from goldenstore.recorders.edges.cost import Cost, cost_of
+from goldenstore.recorders.edges.cost import MOST_CALLS, Cost, cost_of
+from goldenstore.recorders.edges.crossings import crossed
 from goldenstore.recorders.edges.dimensions import (
     Dimension,
     capped_size,
@@ -30,10 +31,11 @@ from goldenstore.recorders.edges.variants import SINGLED_OUT, Labelled, Outcome,
 _WINDOWS = tuple(2**power + 1 for power in range(7, 16))
 _ACCUMULATED = 8193
 """The length at which an accumulator of 16 bits has long stopped growing."""
-_PAIRS = ((8193, 17), (2049, 67), (257, 259), (16385, 7), (8193, 49))
+_PAIRS = ((8193, 17), (2049, 67), (257, 259), (16385, 7), (8193, 49), (32769, 1))
 """Sizes for two axes at once. A core that gets a second long row may still hold the sums of its first.
 
-Chips have from 8 to 48 vector cores, so the numbers of rows lie on both sides of each count.
+Chips have from 8 to 48 vector cores, so the numbers of rows lie on both sides of each count. A single row is often
+split among the cores instead.
 """
 _ROUND_PAIRS = ((4096, 32), (3000, 12))
 """The same for a length that every tile divides, and for one that is aligned in memory but ends within a tile."""
@@ -42,7 +44,6 @@ _FULLY_COVERED = 3
 _MOST_ELEMENTS = 300_000
 _MOST_PAIR_ELEMENTS = 410_000
 _MOST_INTERMEDIATE_ELEMENTS = 1 << 21
-_MOST_CALLS = 3000
 
 
 class _Rung(NamedTuple):
@@ -81,6 +82,8 @@ def long_edges(parent: Parent, base: Variant, outcome: Outcome, dimensions: Sequ
         if position == 0:
             yield from _pairs(parent, ladder, ranked)
             yield from _round_pairs(parent, sound[::-1], ranked)
+        if position == 0 and not parent.is_modelled and not overflows(parent, summed):
+            yield from crossed(parent, label, summed, dimensions, ("sliced", "padded"))
         if position == 0 and not floats:
             yield from ((f"{label},{name}", variant) for name, variant in _lone_flags(parent, base, summed))
         if position == 0 and floats and sound and not elementwise:
@@ -109,7 +112,7 @@ def _ladder(parent: Parent, sizes: Sizes, dimension: Dimension) -> list[_Rung]:
     for window in _windows(parent, dimension):
         variant = _within(parent, sizes, dimension, window)
         cost = cost_of(parent, variant) if variant else None
-        if not variant or not cost or cost.peak > _MOST_INTERMEDIATE_ELEMENTS or cost.calls > _MOST_CALLS:
+        if not variant or not cost or cost.peak > _MOST_INTERMEDIATE_ELEMENTS or cost.calls > MOST_CALLS:
             break
         rungs.append(_Rung(window, variant, cost))
     return rungs
@@ -153,7 +156,7 @@ def _pairs(parent: Parent, ladder: Sequence[_Rung], ranked: Sequence[Dimension])
                 parent.resized(rounder) if parent.elements(rounder) <= _MOST_PAIR_ELEMENTS else None
             )
             cost = cost_of(parent, variant) if variant else None
-            if variant and cost and cost.calls <= _MOST_CALLS and not overflows(parent, variant):
+            if variant and cost and cost.calls <= MOST_CALLS and not overflows(parent, variant):
                 yield f"{label_of(parent, other, variant.sizes)},{label_of(parent, first, variant.sizes)}", variant
             break
 
@@ -175,7 +178,7 @@ def _round_pairs(parent: Parent, sound: Sequence[_Rung], ranked: Sequence[Dimens
         for sizes, label in options:
             variant = parent.resized(sizes)
             cost = cost_of(parent, variant) if variant else None
-            if variant and cost and cost.calls <= _MOST_CALLS and not overflows(parent, variant):
+            if variant and cost and cost.calls <= MOST_CALLS and not overflows(parent, variant):
                 yield label, variant
                 break
 

@@ -103,7 +103,7 @@ HONEST = [
 def test_an_honest_kernel_passes_every_derived_case(parent, kernel):
     results = [replay_case(recording, kernel) for recording in family(parent)]
     assert [(result.id, result.reason) for result in results if result.status != "passed"] == []
-    assert 15 < len(results) < 110
+    assert 15 < len(results) < 120
 
 
 def without_tail(x, dim=-1):
@@ -204,7 +204,7 @@ def test_a_huge_parent_has_small_cases_in_its_own_distribution():
     data = "uniform: [5, 9]"
     text = f"cases: [{{name: p, op: torch.mm, args: [{tensor([512, 1024], data=data)}, {tensor([1024, 688])}]}}]"
     derived = record_suite(text, edges=True, patterns=("/edge[",))
-    assert 30 < len(derived) < 110
+    assert 30 < len(derived) < 120
     assert max(one.case.nbytes for one in derived) < 1 << 22
     (left, _), = (inputs(one) for one in derived if label(one) == "input.0.dim1=33")  # fmt: skip
     assert 5 <= left.min() < 5.5 and 8.5 < left.max() <= 9

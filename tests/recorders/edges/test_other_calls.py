@@ -95,6 +95,15 @@ def one_row_stride(x):
     return rows.reshape(x.shape).relu()
 
 
+def stride_missing_between_tiles(x, dim):
+    tiles = range(0, x.shape[1], 1024)
+    return sum(x.as_strided(x[:, at : at + 1024].shape, x.stride(), at).float().sum(dim) for at in tiles).to(x.dtype)
+
+
+def mode_forgotten_for_many_rows(logits, target, reduction, ignore_index):
+    return F.cross_entropy(logits, target, reduction=reduction if len(target) < 32 else "sum")
+
+
 def unmasked_path(x, dim):
     return x[:, :-1].sum(dim) if x.shape[1] % 1024 == 0 else x.sum(dim)
 
@@ -107,6 +116,9 @@ FAULTS = {
     "leading axes taken as one": ("relu", one_row_stride, "input.0=cropped"),
     "leading axes in another order": ("relu", one_row_stride, "input.0=permuted"),
     "a length that the tile divides": ("sum", unmasked_path, "input.0.dim0=32,input.0.dim1=4096"),
+    "strides in a long row": ("sum", stride_missing_between_tiles, "input.0.dim1=8193,input.0=sliced"),
+    "one long row": ("sum", lambda x, dim: x[:, : 1024 * len(x)].sum(dim), "input.0.dim0=1,input.0.dim1=32769"),
+    "a mode with many rows": ("loss", mode_forgotten_for_many_rows, "sizes=wide,kwargs.reduction=mean"),
     "equal operands": ("at-least", lambda x, y: x > y, "inputs=ties"),
     "a row of -inf": ("amax", lambda x, dim: x.amax(dim).clamp(min=-3e38), "input.0=inf-row"),
     "an integer maximum from 0": ("amax-int", lambda x, dim: x.amax(dim).clamp(min=0), "input.0=negative"),

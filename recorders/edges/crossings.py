@@ -1,0 +1,57 @@
+"""Edge cases that vary a layout, a mode or the indices at sizes which span several tiles.
+
+A small case runs only the path that a kernel has for a single tile. A stride that is missing from the step between
+tiles, or a flag that the path for long rows forgets, shows only when both things come together.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from goldenstore.recorders.edges.arguments import scalar_edges
+from goldenstore.recorders.edges.cost import MOST_CALLS, cost_of
+from goldenstore.recorders.edges.dimensions import Dimension, capped_size, size_of, with_allowed_size
+from goldenstore.recorders.edges.index_patterns import index_edges
+from goldenstore.recorders.edges.layouts import all_laid_out
+from goldenstore.recorders.edges.overflow import overflows
+from goldenstore.recorders.edges.variants import Labelled, Parent, Variant
+
+_STEPS = (9, 19, 67, 131, 259)
+_MOST_ELEMENTS = 40_000
+_MOST_INTERMEDIATE_ELEMENTS = 1 << 19
+_MOST_OF_A_KIND = 3
+
+
+def wide_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -> Iterator[Labelled]:
+    """Yields a variant in which every dimension is fairly large, and its crossings."""
+    wide = _widened(parent, base, dimensions)
+    if wide is not base and not overflows(parent, wide):
+        yield "sizes=wide", wide
+        yield from crossed(parent, "sizes=wide", wide, dimensions, ("transposed", "permuted"))
+        for name, variant in itertools.islice(index_edges(parent, wide), _MOST_OF_A_KIND):
+            yield f"sizes=wide,{name}", variant
+
+
+def crossed(
+    parent: Parent, label: str, large: Variant, dimensions: Sequence[Dimension], layouts: Sequence[str]
+) -> Iterator[Labelled]:
+    """Yields a large variant in each of these layouts, and in other modes. `label` says what its sizes are."""
+    for layout in layouts:
+        if moved := all_laid_out(parent, large, layout):
+            yield f"{label},{parent.name(list(moved))}={layout}", large.with_tensors(moved)
+    if outcome := parent.outcome(large):
+        modes = scalar_edges(parent, large, outcome, dimensions, modes_only=True)
+        yield from ((f"{label},{name}", variant) for name, variant in itertools.islice(modes, _MOST_OF_A_KIND))
+
+
+def _widened(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -> Variant:
+    """Grows the dimensions in turn, a step at a time, for as long as the reference accepts them and stays cheap."""
+    wide = base
+    for step, dimension in itertools.product(_STEPS, dimensions):
+        size = capped_size(parent, dimension, step)
+        sizes = with_allowed_size(parent, wide.sizes, dimension, size)
+        if size > size_of(wide.sizes, dimension) and parent.elements(sizes) <= _MOST_ELEMENTS:
+            variant = parent.resized(sizes)
+            cost = cost_of(parent, variant) if variant else None
+            if variant and cost and cost.peak <= _MOST_INTERMEDIATE_ELEMENTS and cost.calls <= MOST_CALLS:
+                wide = variant
+    return wide
