@@ -56,7 +56,8 @@ def add_up(
         return spanning(precision, value, ends, variance)
     if any(x.shared for x in terms):
         variance = total(variance, square(function(*(_leaning(x) for x in terms))))
-    serial = serial_variance(precision, longest, rows or (lambda: stand_in(longest, terms[-1].wide)))
+    some_rows = rows or (lambda: stand_in(longest, terms[-1].wide))
+    serial = serial_variance(precision, longest, some_rows) if value.numel() else 0.0
     squares = function(*(x.squared for x in terms))
     own = squares * (precision.unit**2 + serial * lengths / 2)
     own = own + square(value) * (serial * lengths / 3) + rounding(value, precision)
@@ -78,7 +79,7 @@ def contract(
         return Estimate(precision, value)
     serial = (
         0.0
-        if counted
+        if counted or not value.numel()
         else serial_variance(precision, length, rows or (lambda: stand_in(length, left.wide, right.wide)))
     )
     each = 0.0 if counted else precision.unit**2 + serial * length / 2

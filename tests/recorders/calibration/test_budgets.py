@@ -418,3 +418,9 @@ def test_a_sliced_case_gets_the_ensemble_too(monkeypatch):
     assert trial.values[0].rule.rows.limits.shape == (256, 2)
     assert trial.problems(reference) == []
     assert trial.problems(lambda x, w: reference(x, w) * 1.03)
+
+
+@pytest.mark.parametrize("call", [("torch.sum", 1), ("torch.mm", torch.rand(40, 3))])
+def test_a_long_sum_with_no_outputs_records(call):
+    recording = record_call(call[0], torch.rand(0, 40), call[1])
+    assert recording.case.programs[0].values()[0].expected.shape[0] == 0
