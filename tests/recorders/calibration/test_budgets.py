@@ -12,6 +12,7 @@ from goldenstore.model.expectation import Budget, Exact
 from goldenstore.recorders.calibration import calibrate, unspecified
 from goldenstore.recorders.calibration.analyses import sliced
 from goldenstore.verdict import Context, permitted_error
+from tests.support import record_call
 from tests.trial_kernels import honest
 from tests.trial_kernels.catalogue import HALVES, blocks, products, serial_sum, shortened, truncated
 from tests.trial_kernels.subjects import FLOATS, Data, embedding_grad
