@@ -1,27 +1,33 @@
 """Records a suite once, and replays its cases against one copy of a library in Triton's interpreter.
 
-Cases go through replay's own runner and judge. They do so in a forked process, since a new worker for each of some
-hundred copies would spend more time importing torch than running kernels.
+Cases go through golden's own recorder, runner and judge. They do so in forked processes, since new workers for each of
+some hundred copies would spend much of their time importing torch.
 """
 
 import functools
 import importlib
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
+import torch
 import xxhash
 
 from benchmarks.real_kernels.libraries import load_library
-from goldenstore.api.recording import record_bundle
 from goldenstore.bundle import Bundle
+from goldenstore.bundle.layout import Manifest
+from goldenstore.bundle.writer import BundleWriter
 from goldenstore.errors import GoldenError
 from goldenstore.execution.error_text import describe_error, format_traceback
 from goldenstore.model.result import Result
+from goldenstore.recorders.drafting.draft import Plan, SourceOptions
+from goldenstore.recorders.pipeline.options import RecordOptions
+from goldenstore.recorders.pipeline.plan_recording import record_plan
+from goldenstore.recorders.sources.listing import list_plans
 from goldenstore.recorders.sources.suites.kernels import suite_kernels
 from goldenstore.replay.devices import DEVICES, DeviceSpec
 from goldenstore.replay.kernels import operators_for
@@ -32,6 +38,13 @@ from goldenstore.workers.forked import ForkedProcess, Send
 
 TOO_SLOW = "too slow for the interpreter"
 _PROGRAMS_TIMED = 16
+_LOADED_ONCE = (
+    "tests.stacks.triton_cpu.interpreter",
+    "torch._dynamo",
+    "torch.fx.experimental.symbolic_shapes",
+    "goldenstore.recorders.drafting.record_case",
+    "goldenstore.recorders.edges",
+)
 
 
 class _TooSlow(BaseException):
@@ -50,8 +63,11 @@ class Workspace:
         bundle = self.folder / "bundles" / f"{suite.stem}-{xxhash.xxh3_64_hexdigest(suite.read_bytes())}.h5"
         if again or not bundle.exists():
             bundle.parent.mkdir(parents=True, exist_ok=True)
-            for result in record_bundle(suite, bundle).bad():
-                print(f"{result.id} cannot be recorded: {result.reason}", flush=True)
+            plans = list_plans([str(suite)], SourceOptions())
+            with _fork(functools.partial(_record, plans, bundle)) as process:
+                kind, how = process.receive()
+            if kind == "died":
+                raise GoldenError(f"{suite} cannot be recorded: {how}")
         return bundle
 
     def journal_of(self, suite: Path, tree: Path) -> Path:
@@ -84,11 +100,31 @@ class Workspace:
             fresh.close()
 
 
-def _run_in_forks(serve: Callable[[Sequence[int], Send], None], numbers: list[int]) -> Any:
+def _fork(run: Callable[[Send], None]) -> ForkedProcess:
+    for module in _LOADED_ONCE:
+        importlib.import_module(module)
+    return ForkedProcess(run)
+
+
+def _record(plans: Sequence[Plan], bundle: Path, send: Send) -> None:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    with BundleWriter.create(bundle, Manifest()) as writer:
+        for plan in plans:
+            for outcome in record_plan(plan, RecordOptions(SourceOptions())):
+                if not isinstance(outcome, Result):
+                    writer.add(outcome)
+                elif outcome.status == "error":
+                    print(f"{outcome.id} cannot be recorded: {outcome.reason}", flush=True)
+    send(None)
+
+
+def _run_in_forks(
+    serve: Callable[[Sequence[int], Send], None], numbers: list[int]
+) -> Generator[Result | str, None, None]:
     """Yields each case's result, or how it killed its process. The cases after such a one get a new process."""
-    importlib.import_module("tests.stacks.triton_cpu.interpreter")
     while numbers:
-        with ForkedProcess(functools.partial(serve, numbers)) as process:
+        with _fork(functools.partial(serve, numbers)) as process:
             _, problem = process.receive()
             if problem:
                 raise GoldenError(f"the library cannot be loaded: {problem}")
