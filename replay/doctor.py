@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from goldenstore import native
 from goldenstore.errors import DeviceError, Unsupported
 from goldenstore.execution.error_text import describe_error
 from goldenstore.model.versions import at_least, is_known
@@ -47,6 +48,7 @@ def examine(
 ) -> Iterator[HostCheck]:
     """Checks the software and then, if that is sound, the cards. Without `devices`, tries every NPU."""
     yield HostCheck("python", "ok", f"{platform.python_version()} on {platform.machine()}")
+    yield _native_passes()
     present: list[DeviceSpec] = []
     for reply in _probe([_STACK], imports, timeout):
         if isinstance(reply, HostCheck):
@@ -56,6 +58,17 @@ def examine(
     if present:
         tried = _probe(devices or present, imports, timeout)
         yield from sorted((x for x in tried if isinstance(x, HostCheck)), key=lambda x: (len(x.part), x.part))
+
+
+def _native_passes() -> HostCheck:
+    if native.PASSES:
+        return HostCheck("judging", "ok", f"native, with {native.PASSES.instructions()} instructions")
+    return HostCheck(
+        "judging",
+        "ok",
+        "in NumPy, which gives the same verdicts, and is slower on large cases. For the native pass, install golden "
+        "again where there are a C compiler and Python's headers, and leave GOLDEN_NATIVE unset.",
+    )
 
 
 def diagnose_cann(cann: str, torch_npu: str) -> HostCheck:

@@ -8,6 +8,7 @@ import threading
 import numpy as np
 import zstandard
 
+from goldenstore import native
 from goldenstore.bundle.layout import CHUNK_BYTES
 from goldenstore.model.case import Blob
 
@@ -29,6 +30,10 @@ class _Contexts(threading.local):
 
 _contexts = _Contexts()
 
+# Allocating and freeing one large block raises glibc's mmap threshold. Without that, each chunk's memory is mapped
+# afresh from the system, and pays for its page faults again.
+bytes(16 << 20)
+
 
 def encode_chunk(elements: Blob, text: bool = False) -> bytes:
     """Returns the zstd frame for one chunk.
@@ -37,38 +42,36 @@ def encode_chunk(elements: Blob, text: bool = False) -> bytes:
         elements: At most one chunk of data. A short chunk is padded with zeros, because HDF5 stores whole chunks.
         text: Whether the data is JSON, which gains from a search for repeats.
     """
-    width = elements.itemsize
-    plane = np.empty(CHUNK_BYTES // width, np.uint8)
-    plane[elements.size :] = 0
+    planes = np.empty((elements.itemsize, CHUNK_BYTES // elements.itemsize), np.uint8)
+    if native.PASSES:
+        native.PASSES.split_planes(elements, planes, elements.itemsize)
+    else:
+        planes[:, : elements.size] = elements.view(np.uint8).reshape(-1, elements.itemsize).T
+        planes[:, elements.size :] = 0
     stream = (_contexts.text if text else _contexts.numbers).compressobj(size=CHUNK_BYTES)
     parts = []
-    for number in range(width):
-        # A narrowing cast keeps the low byte, and is much faster than a strided copy.
-        np.copyto(plane[: elements.size], elements >> np.uint8(8 * number) if number else elements, casting="unsafe")
+    for plane in planes:
         # Flushing gives each plane its own entropy tables.
         parts += [stream.compress(plane.data), stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)]
     return b"".join([*parts, stream.flush()])
 
 
-def decode_chunk(frame: bytes, into: Blob) -> None:
-    """Decompresses `frame`, and fills the array `into` with as many of the chunk's first elements as it holds.
-
-    Raises `ValueError` unless the frame is exactly one whole chunk.
-    """
+def decode_planes(frame: bytes) -> bytes:
+    """Decompresses `frame`. Raises `ValueError` unless it is exactly one whole chunk."""
     try:
         # Check the size first: zstd allocates whatever size a frame claims, even when it is given a limit.
         if zstandard.frame_content_size(frame) != CHUNK_BYTES:
             raise ValueError("a compressed chunk has the wrong size")
-        raw = _contexts.decompressor.decompress(frame, allow_extra_data=False)
+        return _contexts.decompressor.decompress(frame, allow_extra_data=False)
     except zstandard.ZstdError as error:
         raise ValueError(f"a compressed chunk cannot be decoded ({error})") from error
-    planes = np.frombuffer(raw, np.uint8).reshape(into.itemsize, -1)[:, : into.size]
-    if into.itemsize == 1:
-        into[:] = planes[0]
-    # Undo the shuffle by joining planes in pairs until one is left. This is faster than a strided copy of each plane.
-    while len(planes) > 1:
-        width = 2 * planes.itemsize
-        joined = into[None] if len(planes) == 2 else np.empty((len(planes) // 2, into.size), f"<u{width}")
-        np.multiply(planes[1::2], joined.dtype.type(1 << 4 * width), out=joined, dtype=joined.dtype)
-        joined |= planes[::2]
-        planes = joined
+
+
+def decode_chunk(frame: bytes, into: Blob) -> None:
+    """Like `decode_planes`, but fills the array `into` with as many of the chunk's first elements as it holds."""
+    planes, width = decode_planes(frame), into.itemsize
+    if native.PASSES:
+        native.PASSES.join_planes(planes, into, width)
+    else:
+        for number, plane in enumerate(np.frombuffer(planes, np.uint8).reshape(width, -1)):
+            into.view(np.uint8)[number::width] = plane[: into.size]

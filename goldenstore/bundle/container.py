@@ -20,7 +20,7 @@ import numpy as np
 import xxhash
 
 from goldenstore.bundle import layout
-from goldenstore.bundle.codec import decode_chunk
+from goldenstore.bundle.codec import decode_chunk, decode_planes
 from goldenstore.bundle.layout import CHUNK_BYTES, Location, has_own_chunks
 from goldenstore.errors import BundleError
 from goldenstore.files import limits
@@ -103,6 +103,20 @@ class Container:
         with self._damage_named():
             blob = self._read_chunks(location.stream, self._first_chunk(location) + first, size)
         return blob.view(np.uint8)[within:size]
+
+    def read_planes(self, location: Location, width: int, element: int) -> bytes | None:
+        """The checked chunk that holds an element of a run, in its byte planes.
+
+        It is None unless the run has chunks of its own, with elements of this width.
+        """
+        if not has_own_chunks(location.size):
+            return None
+        chunk = self._first_chunk(location) + element * width // CHUNK_BYTES
+        if layout.STREAMS[location.stream][1] != width:
+            return None
+        with self._damage_named():
+            (frame,) = self._frames_of(location.stream, chunk, CHUNK_BYTES)
+            return decode_planes(self._read_frame(frame))
 
     def check(self, location: Location) -> None:
         """Raises `BundleError` if the run at `location` is damaged. Unlike `read`, it does not decode intact chunks."""

@@ -44,6 +44,12 @@ class StoredBlobs(FreshBlobs):
         self._unread.discard(index)
         return self._container.read_part(self.locations[index], start, stop)
 
+    def planes(self, index: int, width: int, element: int) -> bytes | None:
+        planes = self._container.read_planes(self.locations[index], width, element)
+        if planes:
+            self._unread.discard(index)
+        return planes
+
     def frames(self, index: int) -> list[bytes]:
         """The checked, still compressed chunks of the blob at `index`, which must have chunks of its own."""
         return self._container.frames(self.locations[index])

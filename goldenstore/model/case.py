@@ -195,6 +195,13 @@ class FreshBlobs(Sequence[Blob]):
         The blob then counts as read, so the caller is expected to go through all its parts.
         """
 
+    def planes(self, index: int, width: int, element: int) -> bytes | None:
+        """The chunk that holds an element of the blob at `index`, decompressed but still in its `width` byte planes.
+
+        It is None unless the blob is stored so. Otherwise the blob counts as read, as it does for `part`.
+        """
+        return None
+
     @abc.abstractmethod
     def equals(self, index: int, blob: Blob) -> bool:
         """Whether the blob at `index` has the same bytes as `blob`."""

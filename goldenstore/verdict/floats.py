@@ -15,6 +15,11 @@ def widen(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
+def tolerances(top_bits: torch.Tensor) -> torch.Tensor:
+    """Stored tolerances as float64. See `Budget.permitted`."""
+    return top_bits.double() if top_bits.dtype == torch.bfloat16 else (top_bits.long() << 48).view(torch.float64)
+
+
 def agree(actual: _Elements, expected: _Elements) -> _Elements:
     """Where the values are equal, or both NaN."""
     return (actual == expected) | ((actual != actual) & (expected != expected))

@@ -28,7 +28,8 @@ from goldenstore.recorders.calibration.precision import (
     working_roundoff,
 )
 from goldenstore.recorders.calibration.refusal import Refused
-from goldenstore.recorders.calibration.rules.envelope import Envelope, narrowest, rule_for
+from goldenstore.recorders.calibration.rules.envelope import Envelope, rule_for
+from goldenstore.recorders.calibration.rules.expected_values import stored_form
 from goldenstore.recorders.calibration.rules.flushed_values import add_flushed_values
 from goldenstore.recorders.calibration.rules.tags import INACCURATE_TAG, UNSPECIFIED_TAG, tags_for
 from goldenstore.recorders.calibration.tracing.ensemble import TooLoose
@@ -90,7 +91,7 @@ def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) 
 def _calibrated(
     own: Tensor, envelope: Envelope, rule: Rule, seen: Observations, inputs: list[Tensor], blobs: list[Blob]
 ) -> Calibrated:
-    expected = store(narrowest(envelope.expected, own.dtype), blobs)
+    expected = store(stored_form(envelope.expected, envelope.permitted, own.dtype), blobs)
     kind: Literal["move", "cast", "integer", "quantise", "float"]
     if not seen.computed:
         kind = "cast" if seen.cast else "move"

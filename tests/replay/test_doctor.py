@@ -22,6 +22,6 @@ def test_a_stack_that_crashes_on_import_is_a_diagnosis(monkeypatch, tmp_path):
     (tmp_path / "torch_npu.py").write_text("import os; os.abort()")
     monkeypatch.syspath_prepend(tmp_path)
     *working, broken = examine()
-    assert [check.part for check in working] == ["python", "torch"]
+    assert [check.part for check in working] == ["python", "judging", "torch"]
     assert broken.status == "problem"
     assert "killed by signal 6" in broken.detail

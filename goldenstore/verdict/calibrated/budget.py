@@ -16,14 +16,10 @@ from goldenstore.model.case import Blob, hash_of
 from goldenstore.model.expectation import Budget, Nearest, Value
 from goldenstore.model.result import Finding, Number
 from goldenstore.verdict import Context
-from goldenstore.verdict.calibrated.error_ratios import Shares, from_top_bits
+from goldenstore.verdict.calibrated.error_ratios import Shares
 from goldenstore.verdict.calibrated.rounding import FEWEST_ELEMENTS, directed_rounding
 from goldenstore.verdict.calibrated.rows import row_errors
-from goldenstore.verdict.elements import (
-    Array,
-    element_at,
-    real_elements,
-)
+from goldenstore.verdict.elements import element_at, real_elements
 
 # The cap on a reported error ratio, since JSON cannot hold infinity.
 _LARGEST_SHARE = 1e30
@@ -33,11 +29,6 @@ _HEAD = 1 << 16
 def budget_in_force(rule: Budget, context: Context) -> Budget:
     """The budget for the device's matrix precision mode, such as HF32, if one was recorded, and otherwise `rule`."""
     return rule.modes.get(context.mode, rule) if context.mode else rule
-
-
-def permitted_elements(rule: Budget, context: Context) -> Array:
-    """Each element's tolerance as a flat array, before any widening."""
-    return from_top_bits(context.blobs[rule.permitted.data], wide=rule.permitted.dtype != "bfloat16")
 
 
 def judge_nearest(value: Value, rule: Budget, context: Context) -> Nearest | None:
@@ -68,7 +59,9 @@ def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: 
     count = max(rule.count, 1)
     rms = math.sqrt(tally.squares / count) / context.widen
     bias = max(tally.offset, tally.gain, key=abs) / count / context.widen
-    used = min(max(tally.worst, rms / rule.rms, abs(bias) / rule.bias), _LARGEST_SHARE)
+    used = min(tally.worst / context.widen, _LARGEST_SHARE)
+    if not tally.mismatches:
+        used = max(used, rms / rule.rms, abs(bias) / rule.bias)
     figures: dict[str, Number] = {} if rule is recorded else {"mode": context.mode or ""}
     problem = None
     if tally.mismatches:
@@ -84,10 +77,11 @@ def judge_budget(actual: torch.Tensor, value: Value, recorded: Budget, context: 
         if direction is not None:
             problem, figures = "rounding", figures | {"direction": direction}
     place = tally.worst_place
-    if problem is None and rule.rows is not None:
-        rows = row_errors(actual, value, rule, rule.rows, context)
-        used, place = max(used, rows.worst_row, rows.residual), rows.place
+    if problem is None and rule.rows is not None and tally.row_sums is not None:
+        rows = row_errors(tally.row_sums, shares.terms.row_length, count, rule.rows, context)
+        used = max(used, rows.worst_row, rows.residual)
         if used > 1:
+            place = shares.furthest_in_row(rows.row)
             problem, figures = "residual" if rows.residual > 1 else "row", figures | {"times": used}
     if problem is None:
         return Finding(value.name, elements=elements, used=used, figures=figures)

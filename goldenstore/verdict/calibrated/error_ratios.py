@@ -1,180 +1,197 @@
-"""Measures each element's error ratio: its signed error divided by its tolerance.
+"""Totals the error ratios of a floating output: each element's signed error divided by its tolerance.
 
-The code calls this ratio a share, and an element is wrong when its share is outside [-1, 1]. This is the hot loop of
-replay, so it works on cache-sized pieces, in several threads.
+The code calls this ratio a share, and an element is wrong when its share is outside [-1, 1]. `plain_tally` states the
+rule. `goldenstore.native` has the same rule as one pass in C, which is used wherever it was built.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from goldenstore import native
 from goldenstore.errors import RuleMisfit
-from goldenstore.execution.tensors import blob_width, torch_dtype
-from goldenstore.model.case import Blob, blob_part
-from goldenstore.model.dtypes import is_complex, tensor_bytes
+from goldenstore.execution.tensors import from_blob, torch_dtype
+from goldenstore.model.case import Blob, FreshBlobs, blob_part
+from goldenstore.model.dtypes import ITEM_SIZES, is_complex, tensor_bytes
 from goldenstore.model.expectation import Budget, Value
 from goldenstore.verdict import Context
-from goldenstore.verdict.elements import BLOCK, Array, saturated, unspecified_mask
-from goldenstore.verdict.floats import agree
+from goldenstore.verdict.elements import Array, saturated, unspecified_mask
+from goldenstore.verdict.floats import agree, tolerances
 from goldenstore.workers.threads import in_parallel
 
-# Elements in one piece. With two or more bytes an element, a piece covers whole chunks of the bundle.
+# Elements that a thread takes at a time. With two or more bytes an element, that is whole chunks of the bundle.
 _PIECE = 1 << 18
-_STORED_AS: dict[str, np.dtype[np.generic]] = {
-    **dict.fromkeys(["float16", "complex32"], np.dtype(np.float16)),
-    **dict.fromkeys(["float32", "complex64"], np.dtype(np.float32)),
-    **dict.fromkeys(["float64", "complex128"], np.dtype(np.float64)),
-    "bfloat16": np.dtype(np.uint16),
+_PART_DTYPES = {
+    **{dtype: dtype for dtype in ("float16", "bfloat16", "float32", "float64")},
+    "complex32": "float16",
+    "complex64": "float32",
+    "complex128": "float64",
 }
-
-# On longer arrays torch and OpenBLAS start their own threads, which would compete with the threads used here.
-_SERIAL_CAST = 1 << 15
-_SERIAL_PRODUCT = 1 << 13
-_ROW = 256
-_ONES = np.ones(_SERIAL_PRODUCT, np.float32)
-
-# Allocating and freeing one large block raises glibc's mmap threshold. Without that, each temporary array is mapped
-# afresh from the system, and pays for its page faults again.
-bytes(16 << 20)
+_NATIVE_KINDS = {**native.KINDS, "int16": native.KINDS["top-of-float64"]}
 
 
 class Tally(NamedTuple):
-    """Totals of the error ratios over some of an output's elements."""
+    """Totals of the shares over some of an output's elements, before any widening."""
 
     worst: float
     worst_place: int
-    mismatches: int = 0
-    non_finite: int = 0
-    squares: float = 0.0
-    offset: float = 0.0
-    gain: float = 0.0
-    """The sum of the shares, each counted as positive if it points away from zero, which reveals a wrong scale.
+    mismatches: int
+    non_finite: int
+    """How many of the mismatches have a NaN or an infinity on either side."""
+    squares: float
+    offset: float
+    gain: float
+    """`offset` is the plain sum of the shares and `squares` the sum of their squares. `gain` counts each as positive if
+    it points away from zero, which reveals a wrong scale. With a mismatch, no sum means anything."""
+    row_sums: Array | None = None
+    """Three sums for each row: of the squared shares, of each share times its size, and of the squared sizes. A size is
+    an expected value divided by its tolerance."""
 
-    `offset` is their plain sum and `squares` the sum of their squares. A block with a mismatch adds to none of these.
-    """
+
+class Terms(NamedTuple):
+    """What decides a tally besides the elements."""
+
+    widen: float
+    largest: float
+    """The largest finite value of the output's dtype."""
+    saturates: bool
+    row_length: int = 0
+    """Zero if the rows are not summed."""
 
 
-def from_top_bits(top_bits: Array, wide: bool) -> Array:
-    """Expands 16-bit values, the form in which tolerances are stored, to float32 or, if `wide`, to float64."""
-    bits: Array = top_bits.astype(np.uint64 if wide else np.uint32)
-    bits <<= 48 if wide else 16
-    return bits.view(np.float64 if wide else np.float32)
+def plain_tally(
+    actual: Array, expected: Array, permitted: Array, skipped: Array | None, terms: Terms, column: int
+) -> Tally:
+    """Totals consecutive elements, the first of which is in this `column` of its row."""
+    with np.errstate(all="ignore"):
+        shares = ((actual - expected) / permitted).astype(np.float32)
+        sizes = (expected / permitted).astype(np.float32) if terms.row_length else None
+        shares[agree(actual, expected) if skipped is None else agree(actual, expected) | skipped] = 0
+
+        # A share that is not finite is right, and counts as zero, or else it counts as infinite.
+        odd = np.flatnonzero(~np.isfinite(shares))
+        given, wanted, room = (numbers[odd].astype(np.float64) for numbers in (actual, expected, permitted))
+        # Next to the dtype's largest value, an error within tolerance can overflow to infinity.
+        is_right = np.isinf(given) & (np.sign(given) * wanted + room * terms.widen > terms.largest)
+        if terms.saturates:
+            is_right |= saturated(given, wanted, terms.largest)
+        shares = shares.astype(np.float64)
+        shares[odd[is_right]], shares[odd[~is_right]] = 0, np.inf
+        non_finite = int(np.count_nonzero(~is_right & ~(np.isfinite(given) & np.isfinite(wanted))))
+
+        distances = np.abs(shares)
+        place, mismatches = int(distances.argmax()), int(np.count_nonzero(distances > terms.widen))
+        squares, offset, gain = (float(x.sum()) for x in (shares**2, shares, np.where(expected < 0, -shares, shares)))
+        row_sums = None
+        if sizes is not None:
+            sizes = np.where(np.isfinite(sizes) if skipped is None else np.isfinite(sizes) & ~skipped, sizes, 0)
+            sizes, rows = sizes.astype(np.float64), (np.arange(len(shares)) + column) // terms.row_length
+            row_sums = np.stack([np.bincount(rows, x) for x in (shares**2, shares * sizes, sizes**2)], 1)
+        return Tally(float(distances[place]), place, mismatches, non_finite, squares, offset, gain, row_sums)
 
 
 class Shares:
-    """Computes the error ratios of one output, reading the reference piece by piece to save memory.
+    """The shares of one output. The reference is read piece by piece, to save memory, and in several threads.
 
     A place is an index into the flattened output, in which a complex element takes two places.
     """
 
     def __init__(self, actual: Blob, value: Value, rule: Budget, context: Context) -> None:
-        self._value, self._rule, self._context = value, rule, context
-        self._wide = rule.permitted.dtype != "bfloat16"
         expected, permitted = value.expected, rule.permitted
-        if value.dtype not in _STORED_AS or expected.dtype not in _STORED_AS:
+        if value.dtype not in _PART_DTYPES or expected.dtype not in _PART_DTYPES:
             raise RuleMisfit("a budget is for floating elements")
-        self._actual = actual.view(_STORED_AS[value.dtype])
         parts = 2 if is_complex(expected.dtype) else 1
-        length = math.prod(expected.shape) * parts
-        if length != len(actual) or tensor_bytes(permitted.dtype, permitted.shape) != 2 * length:
+        self._length = math.prod(expected.shape) * parts
+        if self._length != len(actual) or tensor_bytes(permitted.dtype, permitted.shape) != 2 * self._length:
             raise RuleMisfit("its tensors differ in size")
+        if permitted.dtype not in ("bfloat16", "int16"):
+            raise RuleMisfit(f"its tolerances are {permitted.dtype}")
+        rows = rule.rows.limits.shape if rule.rows else None
+        if rows is not None and (len(rows) != 2 or rows[1] != 2 or not rows[0] or self._length % rows[0]):
+            raise RuleMisfit("its rows do not divide the output")
+        self._blobs, self._actual, self._dtype = context.blobs, actual, _PART_DTYPES[value.dtype]
+        self._expected = expected.data, _PART_DTYPES[expected.dtype]
+        self._permitted = permitted.data, permitted.dtype
         skipped = unspecified_mask(value, context)
         self._skipped = None if skipped is None else skipped.repeat(parts)
+        largest = torch.finfo(torch_dtype(self._dtype)).max
+        self.terms = Terms(context.widen, largest, context.saturates, self._length // rows[0] if rows else 0)
 
     def tally(self) -> Tally:
-        return _joined(in_parallel(self._piece, range(0, len(self._actual), _PIECE)))
+        if self._length <= _PIECE:
+            return self._joined(list(self._piece(0)))
+        pieces = in_parallel(lambda start: list(self._piece(start)), range(0, self._length, _PIECE))
+        return self._joined([part for piece in pieces for part in piece])
+
+    def furthest_in_row(self, row: int) -> int:
+        """The place of the element of a row that is furthest out."""
+        start, stop = row * self.terms.row_length, (row + 1) * self.terms.row_length
+        return _worst([part for at in range(start, stop, _PIECE) for part in self._piece(at, stop)])[1]
 
     def permitted_at(self, place: int) -> float:
-        return float(from_top_bits(self._top_bits(place, place + 1), self._wide)[0]) * self._context.widen
+        return float(tolerances(self._part(self._permitted, place, place + 1))) * self.terms.widen
 
-    def _top_bits(self, start: int, stop: int) -> Array:
-        return blob_part(self._context.blobs, self._rule.permitted.data, 2 * start, 2 * stop).view(np.uint16)
+    def _piece(self, start: int, limit: int | None = None) -> Iterator[tuple[int, Tally]]:
+        """The tallies of a piece's consecutive parts, each with the place where it starts."""
+        stop = min(start + _PIECE, limit or self._length)
+        return self._plain_piece(start, stop) if native.PASSES is None else self._native_piece(start, stop)
 
-    def _piece(self, start: int) -> Tally:
-        stored, stop = self._value.expected, start + _PIECE
-        width = blob_width(stored.dtype)
-        expected = blob_part(self._context.blobs, stored.data, start * width, stop * width)
-        expected, top_bits = expected.view(_STORED_AS[stored.dtype]), self._top_bits(start, stop)
-        step = BLOCK if self._wide else _PIECE
-        with np.errstate(all="ignore"):
-            if len(expected) <= step:
-                return self._block(start, expected, top_bits)
-            blocks = (slice(at, at + step) for at in range(0, len(expected), step))
-            return _joined([self._block(start + block.start, expected[block], top_bits[block]) for block in blocks])
+    def _part(self, stored: tuple[int, str], start: int, stop: int) -> torch.Tensor:
+        index, dtype = stored
+        width = ITEM_SIZES[dtype]
+        return from_blob(blob_part(self._blobs, index, start * width, stop * width), dtype, [stop - start])
 
-    def _block(self, start: int, stored: Array, top_bits: Array) -> Tally:
-        block, widen, non_finite = slice(start, start + len(stored)), self._context.widen, 0
-        expected, actual = _as_floats(stored, self._wide), _as_floats(self._actual[block], self._wide)
-        shares = np.subtract(actual, expected, out=None if actual.dtype == self._actual.dtype else actual)
-        permitted = from_top_bits(top_bits, self._wide)
-        # Some elements have a tolerance of zero. Where they are right, avoid 0/0, whose NaN would take the slow path.
-        if self._rule.count < len(self._actual):
-            permitted += shares == 0
-        shares /= permitted
-        del actual, permitted
-        shares = shares.astype(np.float32, copy=False)
-        if self._skipped is not None:
-            shares[self._skipped[block]] = 0
-        place = _furthest(shares)
-        if not math.isfinite(shares[place]):
-            non_finite = self._settle(shares, self._actual[block], expected, top_bits)
-            place = _furthest(shares)
-        worst = abs(float(shares[place])) / widen
-        if worst > 1:
-            return Tally(worst, start + place, int(np.count_nonzero(np.abs(shares) > widen)), non_finite)
-        # Dot products with ones and with sign flags are several times faster than `sum` and `sign`.
-        offset = float(shares.dot(_ONES[: len(shares)]) if len(shares) <= len(_ONES) else np.einsum("i->", shares))
-        gain = offset - 2 * _dot(shares, (expected < 0).astype(np.float32))
-        return Tally(worst, start + place, 0, 0, _dot(shares, shares), offset, gain)
+    def _plain_piece(self, start: int, stop: int) -> Iterator[tuple[int, Tally]]:
+        is_wide = "float64" in (self._dtype, self._expected[1]) or self._permitted[1] == "int16"
+        tensors = (
+            from_blob(self._actual[start:stop], self._dtype, [stop - start]),
+            self._part(self._expected, start, stop),
+            tolerances(self._part(self._permitted, start, stop)),
+        )
+        actual, expected, permitted = (x.to(torch.float64 if is_wide else torch.float32).numpy() for x in tensors)
+        skipped = None if self._skipped is None else self._skipped[start:stop]
+        yield start, plain_tally(actual, expected, permitted, skipped, self.terms, start % (self.terms.row_length or 1))
 
-    def _settle(self, shares: Array, actual: Array, expected: Array, top_bits: Array) -> int:
-        """Decides the elements whose share is NaN or infinite, setting it to zero if right and to infinity if wrong.
+    def _native_piece(self, start: int, stop: int) -> Iterator[tuple[int, Tally]]:
+        """Tallies for as long as the chunks in hand last, straight from their byte planes, and then reads the next."""
+        assert native.PASSES is not None
+        kind, row_length = _NATIVE_KINDS[self._dtype], self.terms.row_length
+        while start < stop:
+            (data, permitted_kind, in_planes, first), permitted_stop = self._numbers(self._permitted, start, stop)
+            first -= start
+            while start < permitted_stop:
+                expected, end = self._numbers(self._expected, start, permitted_stop)
+                actual, permitted = (self._actual, kind, False, start), (data, permitted_kind, in_planes, first + start)
+                skipped = None if self._skipped is None else self._skipped[start:end]
+                column = start % (row_length or 1)
+                found = native.PASSES.tally(actual, expected, permitted, end - start, skipped, *self.terms, column)
+                yield start, Tally(*found[:-1], np.frombuffer(found[-1]).reshape(-1, 3) if row_length else None)
+                start = end
 
-        Returns how many of the wrong ones have a NaN or an infinity on either side.
-        """
-        places = np.flatnonzero(~np.isfinite(shares))
-        actual, expected = _as_floats(actual[places], self._wide), expected[places]
-        permitted = from_top_bits(top_bits[places], self._wide) * self._context.widen
-        largest = torch.finfo(torch_dtype(self._value.dtype)).max
-        right = agree(actual, expected)
-        # Next to the dtype's largest value, an error within tolerance can overflow to infinity.
-        right |= np.isinf(actual) & (np.sign(actual) * expected + permitted > largest)
-        if self._context.saturates:
-            right |= saturated(actual, expected, largest)
-        shares[places] = np.where(right, 0, np.inf)
-        return int(np.count_nonzero(~right & ~(np.isfinite(actual) & np.isfinite(expected))))
+    def _numbers(self, stored: tuple[int, str], start: int, stop: int) -> tuple[native.Numbers, int]:
+        """A stored tensor's numbers from `start` on, and the place where they end, which is `stop` at the latest."""
+        index, dtype = stored
+        width, kind = ITEM_SIZES[dtype], _NATIVE_KINDS[dtype]
+        if isinstance(self._blobs, FreshBlobs) and (planes := self._blobs.planes(index, width, start)):
+            first = start % (len(planes) // width)
+            return (planes, kind, True, first), min(start - first + len(planes) // width, stop)
+        return (blob_part(self._blobs, index, start * width, stop * width), kind, False, 0), stop
 
-
-def _joined(tallies: list[Tally]) -> Tally:
-    if len(tallies) == 1:
-        return tallies[0]
-    worst = max(tallies, key=lambda tally: tally.worst)
-    return Tally(*worst[:2], *map(sum, zip(*(tally[2:] for tally in tallies), strict=True)))
+    def _joined(self, parts: list[tuple[int, Tally]]) -> Tally:
+        if len(parts) == 1:
+            return parts[0][1]
+        mismatches, non_finite, squares, offset, gain = map(sum, zip(*(tally[2:-1] for _, tally in parts), strict=True))
+        length = self.terms.row_length
+        row_sums = np.zeros((self._length // length, 3)) if length else None
+        for start, tally in parts:
+            if row_sums is not None and tally.row_sums is not None:
+                row_sums[start // length :][: len(tally.row_sums)] += tally.row_sums
+        return Tally(*_worst(parts), mismatches, non_finite, squares, offset, gain, row_sums)
 
 
-def _as_floats(elements: Array, wide: bool) -> Array:
-    """Converts stored elements to float32 or, if `wide`, to float64. Integer elements are the bits of bfloat16."""
-    if elements.dtype.kind != "f":
-        elements = from_top_bits(elements, wide=False)
-    elif elements.itemsize == 2 and len(elements) > _SERIAL_PRODUCT:  # torch widens float16 many times faster.
-        halves, elements = elements, np.empty(len(elements), np.float32)
-        for at in range(0, len(halves), _SERIAL_CAST):
-            torch.from_numpy(elements[at : at + _SERIAL_CAST]).copy_(torch.from_numpy(halves[at : at + _SERIAL_CAST]))
-    return elements.astype(np.float64 if wide else np.float32, copy=False)
-
-
-def _dot(first: Array, second: Array) -> float:
-    """A dot product, computed in short rows so that BLAS starts no threads."""
-    if len(first) <= _SERIAL_PRODUCT:
-        return float(first.dot(second))
-    whole = len(first) // _ROW * _ROW
-    rows = first[:whole].reshape(-1, 1, _ROW) @ second[:whole].reshape(-1, _ROW, 1)
-    return float(rows.sum()) + float(first[whole:].dot(second[whole:]) if whole < len(first) else 0)
-
-
-def _furthest(shares: Array) -> int:
-    """The index of a NaN if there is one, and otherwise of the largest magnitude."""
-    highest, lowest = int(shares.argmax()), int(shares.argmin())
-    return lowest if -shares[lowest] > shares[highest] else highest
+def _worst(parts: list[tuple[int, Tally]]) -> tuple[float, int]:
+    start, tally = max(parts, key=lambda part: part[1].worst)
+    return tally.worst, start + tally.worst_place

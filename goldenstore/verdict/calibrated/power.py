@@ -32,10 +32,9 @@ from goldenstore.model.expectation import (
 )
 from goldenstore.verdict import Context
 from goldenstore.verdict.calibrated.budget import budget_in_force
-from goldenstore.verdict.calibrated.rows import tolerances
 from goldenstore.verdict.calibrated.standard import CalibratedStandard
 from goldenstore.verdict.elements import BLOCK, load_shaped, real_elements
-from goldenstore.verdict.floats import agree, widen
+from goldenstore.verdict.floats import agree, tolerances, widen
 
 # The cap on a gain, since JSON cannot hold infinity.
 _LARGEST_GAIN = 1e30

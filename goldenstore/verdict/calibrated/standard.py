@@ -20,13 +20,14 @@ from goldenstore.model.expectation import (
 )
 from goldenstore.model.result import Finding
 from goldenstore.verdict import Context
-from goldenstore.verdict.calibrated.budget import budget_in_force, judge_budget, permitted_elements
+from goldenstore.verdict.calibrated.budget import budget_in_force, judge_budget
 from goldenstore.verdict.calibrated.exact import judge_exact, judge_interval
 from goldenstore.verdict.calibrated.randomness import judge_coin_flips, judge_distribution, judge_draws
 from goldenstore.verdict.calibrated.selection import judge_selection
 from goldenstore.verdict.calibrated.stated import judge_stated
 from goldenstore.verdict.calibrated.ties import judge_alternatives, judge_pairing
 from goldenstore.verdict.elements import load_shaped
+from goldenstore.verdict.floats import tolerances
 
 
 class CalibratedStandard:
@@ -117,7 +118,8 @@ def permitted_error(value: Value, context: Context) -> torch.Tensor:
     match rule:
         case Budget():
             rule = budget_in_force(rule, context)
-            permitted = torch.from_numpy(permitted_elements(rule, context) * context.widen).view(rule.permitted.shape)
+            stored = load(rule.permitted, context.blobs)
+            permitted = (stored.float() if stored.dtype == torch.bfloat16 else tolerances(stored)) * context.widen
             permitted = permitted[..., 0] if rule.permitted.shape != shape else permitted
         case Exact():
             permitted = torch.zeros(shape)

@@ -13,8 +13,7 @@ from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, sq
 from goldenstore.recorders.calibration.precision import is_continuous, is_inexact
 from goldenstore.recorders.calibration.rules.envelope import enclose
 from goldenstore.recorders.calibration.rules.ties import is_as_good, tied_keys
-from goldenstore.verdict.calibrated.rows import tolerances
-from goldenstore.verdict.floats import agree, widen
+from goldenstore.verdict.floats import agree, tolerances, widen
 
 
 class Decided(NamedTuple):

@@ -20,9 +20,8 @@ from goldenstore.recorders.calibration.precision import (
     roundoff,
 )
 from goldenstore.recorders.calibration.rules.measured_limits import measured_limits
-from goldenstore.verdict.calibrated.rows import tolerances
 from goldenstore.verdict.elements import Array
-from goldenstore.verdict.floats import widen
+from goldenstore.verdict.floats import tolerances, widen
 
 _WIDER = {
     torch.float16: torch.float32,
@@ -117,16 +116,6 @@ def _top_bits(permitted: Tensor, wide: bool) -> Tensor:
     bits = as_integers(permitted.clamp_max(1e38).float().contiguous())
     kept = torch.where(bits < 1 << 23, (bits + 0xFFFF) >> 16, (bits + 0x7FFFF) >> 19 << 3)
     return kept.to(torch.int16).view(torch.bfloat16)
-
-
-def narrowest(expected: Tensor, dtype: torch.dtype) -> Tensor:
-    """The expected values in the output's own dtype, if that holds them exactly."""
-    if expected.dtype == dtype:
-        return expected
-    for part in (sample(expected, 64), expected):
-        if not bool(((part.to(dtype).to(part.dtype) == part) | part.isnan()).all()):
-            return expected
-    return expected.to(dtype)
 
 
 def rule_for(envelope: Envelope, dtype: torch.dtype, seen: Observations, blobs: list[Blob]) -> Rule:

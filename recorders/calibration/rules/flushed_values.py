@@ -11,7 +11,7 @@ from goldenstore.recorders.calibration.analyses import Analysed, Subject
 from goldenstore.recorders.calibration.operators.flushing import Flushing
 from goldenstore.recorders.calibration.precision import Observations, Precision
 from goldenstore.recorders.calibration.rules.envelope import Envelope
-from goldenstore.verdict.calibrated.rows import tolerances
+from goldenstore.verdict.floats import tolerances
 
 _NEGLIGIBLE = 1 / 8
 """A change of less than this share of an element's tolerance is not stored. It is about one rounding."""

@@ -23,8 +23,7 @@ from goldenstore.recorders.calibration.operators.random_operators import Dice
 from goldenstore.recorders.calibration.rules.envelope import Envelope, enclose
 from goldenstore.recorders.calibration.tracing.tracer import Rolling, Trace
 from goldenstore.verdict.calibrated.randomness import above_median, complex_part
-from goldenstore.verdict.calibrated.rows import tolerances
-from goldenstore.verdict.floats import widen
+from goldenstore.verdict.floats import tolerances, widen
 
 _SAMPLE = 1 << 16
 """About how many values a bundle stores to describe a distribution."""

@@ -9,9 +9,8 @@ from goldenstore.model.expectation import Budget, Value
 from goldenstore.recorders.calibration.estimate import sample
 from goldenstore.recorders.calibration.rules.envelope import Envelope
 from goldenstore.verdict import Context
-from goldenstore.verdict.calibrated.rows import tolerances
 from goldenstore.verdict.calibrated.standard import CalibratedStandard
-from goldenstore.verdict.floats import widen
+from goldenstore.verdict.floats import tolerances, widen
 
 INACCURATE_TAG = "cpu-inaccurate"
 UNSPECIFIED_TAG = "weak-unspecified"
