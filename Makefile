@@ -7,13 +7,14 @@ DEVICE ?= cpu
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PACKAGE := pyproject.toml setup.py $(wildcard goldenstore/native/*.[ch])
 SUITES := builtin:rotary_mul builtin:addmm builtin:mm builtin:cat
 
 .PHONY: install demo test test-npu test-npu-older test-stacks lint bench
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): $(PACKAGE) constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
@@ -29,7 +30,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --ignore tests/npu --ignore tests/stacks
 
 # Without CANN's libraries the torch-npu wheel breaks `import torch`, so it has a venv of its own.
-$(NPU_VENV)/.installed: pyproject.toml constraints.txt
+$(NPU_VENV)/.installed: $(PACKAGE) constraints.txt
 	$(PYTHON) -m venv $(NPU_VENV)
 	$(NPU_VENV)/bin/pip install --quiet -c constraints.txt -e '.[npu]' pytest pytest-xdist hypothesis expecttest
 	touch $@
@@ -39,7 +40,7 @@ test-npu: $(NPU_VENV)/.installed
 	LD_LIBRARY_PATH=$(abspath $(NPU_VENV))/cann $(NPU_VENV)/bin/pytest -q -n 2 tests/npu
 
 # The wheel for CANN 8.5. It asks for torch 2.9.0+cpu, which PyPI lacks, and works with conda-forge's 2.9.1.
-$(OLDER_NPU)/.installed: pyproject.toml
+$(OLDER_NPU)/.installed: $(PACKAGE)
 	rm -rf $(OLDER_NPU)
 	micromamba create -q -y -p $(abspath $(OLDER_NPU)) -c conda-forge python=3.11 'pytorch=2.9.1=cpu_generic*' pip
 	$(OLDER_NPU)/bin/pip install --quiet --no-compile -e . pyyaml pytest hypothesis expecttest
@@ -51,7 +52,7 @@ test-npu-older: $(OLDER_NPU)/.installed
 	LD_LIBRARY_PATH=$(abspath $(OLDER_NPU))/cann $(OLDER_NPU)/bin/pytest -q --disable-warnings tests/npu/test_device.py
 
 # Other people's software that golden must work with: Paddle, Ray, an old torch, an S3 server, Hugging Face's datasets.
-$(STACKS)/.installed: pyproject.toml constraints.txt
+$(STACKS)/.installed: $(PACKAGE) constraints.txt
 	rm -rf $(STACKS)
 	$(PYTHON) -m venv $(STACKS)/new
 	$(STACKS)/new/bin/pip install --quiet --no-compile -c constraints.txt -e '.[dev,paddle,ray,s3]' datasets playwright

@@ -8,10 +8,10 @@ from benchmarks.speed import judging, replaying, scaling, storage
 GROUPS = {
     group.__name__: group
     for group in (
-        *(replaying.seeds, replaying.host, replaying.many, replaying.busy),
+        *(replaying.seeds, replaying.host, replaying.many, replaying.start, replaying.busy),
         *(judging.calibrated, judging.bit_equal),
-        *(storage.size, storage.large, storage.small, storage.opening),
-        *(scaling.jobs, scaling.cases, scaling.gigabytes, scaling.huge),
+        *(storage.size, storage.outputs, storage.large, storage.small, storage.opening),
+        *(scaling.jobs, scaling.cases, scaling.reports, scaling.gigabytes, scaling.huge),
     )
 }
 

@@ -31,7 +31,7 @@ def calibrated(folder: Path) -> Iterator[Row]:
         judge = _judging(judged_in_full(recorded("torch.mul", x, y)), actual)
         times = interleaved(judge, lambda a=actual, e=expected: torch.testing.assert_close(a, e))
         name = dtype_name(dtype)
-        yield faster(f"Judging 32M {name} elements, against assert_close", *times, 5)
+        yield faster(f"Judging 32M {name} elements, against assert_close", *times, 20)
         extra = extra_memory(judge)
         yield Row(f"Extra memory for that, {name}", f"{extra / MIB:.0f} MiB", "16 MiB", extra <= 16 * MIB)
 

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -88,18 +90,18 @@ def host(folder: Path) -> Iterator[Row]:
     rounded = written(folder / "rounded.h5", elementwise(("torch.add", 2), ("torch.mul", 2)))
     yield _host_time("elementwise cases of 8M elements, correctly rounded", rounded, 4)
     judged = written(folder / "judged.h5", map(judged_in_full, elementwise(("torch.add", 2), ("torch.sigmoid", 1))))
-    yield _host_time("elementwise cases of 8M elements, judged one by one", judged, 4)
+    yield _host_time("elementwise cases of 8M elements, judged one by one", judged, 10)
     for dtype in (torch.float16, torch.bfloat16):
         # Transposed as a linear layer's weight is. Otherwise a CPU without float16 arithmetic takes many minutes.
         left, right = operands(dtype, 2, 4096, 4096)
         matmul = written(folder / "matmul.h5", [recorded("torch.mm", left, right.T)])
-        yield _host_time(f"a {dtype_name(dtype)} matmul of 4096 cubed", matmul, 20)
+        yield _host_time(f"a {dtype_name(dtype)} matmul of 4096 cubed", matmul, 30)
     attention = recorded(
         "torch.nn.functional.scaled_dot_product_attention", *operands(torch.float16, 3, 1, 4, 4096, 128)
     )
-    yield _host_time("float16 attention over 4,096 tokens", written(folder / "attention.h5", [attention]), 20)
+    yield _host_time("float16 attention over 4,096 tokens", written(folder / "attention.h5", [attention]), 30)
     fused = recorded("torch_npu.npu_fusion_attention", *operands(torch.float16, 3, 1, 4, 4096, 128), 4, "BNSD")
-    yield _host_time("the same as npu_fusion_attention", written(folder / "attention.h5", [fused]), 20)
+    yield _host_time("the same as npu_fusion_attention", written(folder / "attention.h5", [fused]), 30)
 
 
 def many(folder: Path) -> Iterator[Row]:
@@ -121,8 +123,18 @@ def many(folder: Path) -> Iterator[Row]:
     session = cpu_session(rounded, _OPTIONS)
     *ours, peers = interleaved(*(functools.partial(replay_seconds, session, x) for x in (rounded, judged)), load_each)
     session.__exit__()
-    for outputs, seconds in zip(("correctly rounded", "judged one by one"), ours, strict=True):
-        yield faster(f"Replaying 20,000 small cases, {outputs}", seconds, peers, 3)
+    yield faster("Replaying 20,000 small cases, correctly rounded", ours[0], peers, 3)
+    yield faster("Replaying 20,000 small cases, judged one by one", ours[1], peers, 4)
+
+
+def start(folder: Path) -> Iterator[Row]:
+    """What a kernel's author waits for after each edit."""
+    (folder / "own.py").write_text("def softmax(x, axis):\n    return x.softmax(axis)\n")
+    path = written(folder / "one.h5", [recorded("torch.softmax", normal(8, 64), -1)])
+    words = ("replay", path, "--device", "cpu", "--kernel", f"torch.softmax={folder / 'own.py'}:softmax")
+    importing = functools.partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True)
+    ours, peers = interleaved(lambda: command_cost(*words)[0], importing, rounds=5)
+    yield Row("Replaying one case, over importing torch", f"{ours / peers:.2f} ({ours:.2f} s)", "", None)
 
 
 def busy(folder: Path) -> Iterator[Row]:

@@ -2,6 +2,8 @@
 
 import functools
 import os
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +16,11 @@ from goldenstore.replay.options import ReplayOptions
 _SUITE = """
 op: torch.nn.functional.gelu
 cases: [{name: a, matrix: {rows: %s}, args: [{shape: [$rows, 2048], dtype: float16, normal: [0, 1]}]}]
+"""
+_OWN_PEAK = """
+import atexit, runpy
+atexit.register(lambda: print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))))
+runpy.run_module("goldenstore", run_name="__main__")
 """
 
 
@@ -49,6 +56,19 @@ def _growth(what: str, folder: Path, size: int, count: int) -> Iterator[Row]:
 
 def cases(folder: Path) -> Iterator[Row]:
     yield from _growth("from 20,000 to 200,000 cases", folder, 64, 20_000)
+
+
+def reports(folder: Path) -> Iterator[Row]:
+    """The process that writes the reports is measured alone, since a worker's larger memory would hide its growth."""
+    peaks = []
+    for count in (20_000, 200_000):
+        path = written(folder / "cases.h5", maxima([64] * count))
+        files = [word for name in ("html", "junit", "json") for word in (f"--{name}", folder / f"{count}-{name}")]
+        words = ["replay", path, "--device", "cpu", "--shard", "1/2", *files]
+        done = subprocess.run([sys.executable, "-c", _OWN_PEAK, *map(str, words)], check=True, capture_output=True)
+        peaks.append(int(done.stdout.split()[-2]) / 1024)
+    what = "Peak memory of the process that shards and reports, from 20,000 to 200,000 cases"
+    yield Row(what, f"{peaks[0]:.0f} to {peaks[1]:.0f} MiB", "flat", peaks[1] <= 1.2 * peaks[0])
 
 
 def gigabytes(folder: Path) -> Iterator[Row]:

@@ -11,9 +11,10 @@ import hdf5plugin
 import numpy as np
 import torch
 
-from benchmarks.speed.cases import maxima, normal, small_sizes, written
+from benchmarks.speed.cases import maxima, normal, recorded, small_sizes, written
 from benchmarks.speed.measuring import MIB, Row, command_cost, faster, interleaved, timed
 from goldenstore.bundle import Bundle
+from goldenstore.bundle.packing import parts_of
 from goldenstore.execution.tensors import to_blob
 from goldenstore.model.case import Blob, Case, Program, Recording
 
@@ -54,6 +55,15 @@ def size(folder: Path) -> Iterator[Row]:
         entropy = sum(-(share[share > 0] * np.log2(share[share > 0])).sum() for share in shares) * len(blob) / 8
         ratio = written(folder / "size.h5", _holding(blob)).stat().st_size / entropy
         yield Row(f"Stored size over byte-plane entropy, {name}", f"{ratio:.3f}", "1.03", ratio <= 1.03)
+
+
+def outputs(folder: Path) -> Iterator[Row]:
+    """The inner axis is short, so that the inputs are a small part of the bundle. They are not counted."""
+    left, right = (normal(4096, 256, dtype=torch.float16, seed=seed) for seed in (0, 1))
+    recording = recorded("torch.mm", left, right.T)
+    inputs = sum(len(part) for blob in recording.blobs[:2] for part in parts_of(blob))
+    ratio = (written(folder / "mm.h5", [recording]).stat().st_size - inputs) / (2 * 4096 * 4096)
+    yield Row("A float16 matmul's expectation, over its raw output", f"{ratio:.2f}", "1.6", ratio <= 1.6)
 
 
 def large(folder: Path) -> Iterator[Row]:

@@ -1,13 +1,13 @@
 """`golden record --ray`: nodes record plans, and send back the journal files that they wrote."""
 
 import functools
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 from goldenstore.cluster.resource import Resource
+from goldenstore.cluster.scratch import scratch_folder, scratch_path
 from goldenstore.cluster.tasks import GivenUp, Task, run_batches, split
 from goldenstore.errors import BundleError, ClusterError
 from goldenstore.files.code_copy import CodeCopy
@@ -66,8 +66,7 @@ def _record_on_node(
     if has_reference_plugins():
         jobs = [job._replace(recipe="") for job in jobs]
     kept: dict[int, list[Kept]] = {job.number: [] for job in jobs}
-    with tempfile.TemporaryDirectory(prefix="golden-") as name, code.unpacked(Path(name, "code")):
-        journal = Path(name)
+    with scratch_folder(scratch_path()) as journal, code.unpacked(journal / "code"):
         here = recorder._replace(options=replace(recorder.options, jobs=1), journal=journal)
         for job, one in record_here(jobs, here):
             if one:

@@ -3,16 +3,14 @@
 import contextlib
 import os
 import secrets
-import shutil
 import socket
-import tempfile
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from goldenstore.cluster.resource import Unfit
+from goldenstore.cluster.scratch import scratch_folder, scratch_path
 from goldenstore.errors import UnfitDevice
 from goldenstore.files.code_copy import CodeCopy
 from goldenstore.model.result import BAD_STATUSES, Result
@@ -48,7 +46,7 @@ class _WarmSession:
     """Keeps a session open for a few seconds between tasks, since opening a card takes longer than most batches."""
 
     def __init__(self) -> None:
-        self.folder = Path(tempfile.gettempdir(), f"golden-{secrets.token_hex(8)}")
+        self.folder = scratch_path()
         self._lock = threading.Lock()
         self._held = contextlib.ExitStack()
         self._key: object = None
@@ -101,8 +99,7 @@ def _replay(order: Order, tickets: list[Ticket], parcel: bytes, cards: list[str]
     if cards:
         options = replace(options, device=",".join(f"{options.device}:{index}" for index in range(len(cards))))
     with contextlib.ExitStack() as held:
-        folder.mkdir(mode=0o700)
-        held.callback(shutil.rmtree, folder, ignore_errors=True)
+        held.enter_context(scratch_folder(folder))
         (folder / "failures").mkdir()
         bundle = folder / f"{secrets.token_hex(8)}.h5"  # Workers keep a bundle open, and know it by its name.
         bundle.write_bytes(parcel)

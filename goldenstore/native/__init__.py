@@ -48,7 +48,7 @@ class Passes(Protocol):
 def _built() -> Passes | None:
     try:
         return importlib.import_module(f"{__name__}._passes")
-    except ModuleNotFoundError:
+    except ImportError:  # It was not built, or was built for another machine.
         return None
 
 

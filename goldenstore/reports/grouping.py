@@ -9,7 +9,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -57,10 +57,13 @@ class Group:
     """The diagnosis of the first case, which is of the group's commonest kind."""
     diagnosed: int = 0
     """How many cases have a diagnosis of that kind."""
+    positions: list[int] = field(default_factory=list)
+    """The place of each of `cases` in the report."""
 
     def fields(self) -> dict[str, object]:
         """The group as the JSON report has it, with ids in the place of results."""
-        return {**vars(self), "cases": [result.id for result in self.cases]}
+        named = {name: value for name, value in vars(self).items() if name != "positions"}
+        return named | {"cases": [result.id for result in self.cases]}
 
 
 class _Condition(NamedTuple):
@@ -79,10 +82,14 @@ def group_failures(report: Report) -> list[Group]:
     """Groups the bad cases of a replay or of `golden judge`, largest group first. Other reports have no groups."""
     by_op: dict[str, list[Result]] = defaultdict(list)
     bad_ops = {result.op for result in report.bad()} if report.command in JUDGING else set()
-    for result in report.cases if bad_ops else ():
+    positions: dict[int, int] = {}
+    for position, result in enumerate(report.cases if bad_ops else ()):
         if result.op in bad_ops and (result.status == "passed" or result.status in BAD_STATUSES):
             by_op[result.op].append(result)
+            positions[id(result)] = position
     groups = [group for results in by_op.values() for group in _groups(results)]
+    for group in groups:
+        group.positions = [positions[id(result)] for result in group.cases]
     return sorted(groups, key=lambda group: -len(group.cases))
 
 

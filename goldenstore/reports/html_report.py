@@ -18,16 +18,9 @@ from goldenstore.reports.traits import dtype_of
 
 
 def write_html(report: Report, path: Path) -> None:
-    # Results are looked up by `id()` below, so they must all stay in memory.
-    report = msgspec.structs.replace(report, cases=list(report.cases))
-    positions = {id(result): position for position, result in enumerate(report.cases)}
-    groups = [
-        {**group.fields(), "cases": [positions[id(result)] for result in group.cases]}
-        for group in group_failures(report)
-    ]
+    groups = [{**group.fields(), "cases": group.positions} for group in group_failures(report)]
     data = {
         **msgspec.structs.asdict(report),
-        "cases": [_case(result) for result in report.cases],
         "coverage": coverage_warning(report),  # The report's own `coverage` may list millions of ids.
         "firsts": [
             {"title": title, "place": place_words(result), "words": words, "id": result.id, "module": result.module}
@@ -42,14 +35,21 @@ def write_html(report: Report, path: Path) -> None:
         for name in ("report.html", "report.css", "run.js", "report.js")
     )
     script = "".join(scripts)
-    text = Template(page).substitute(
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        # Escaping every "<" stops text in the data from closing its script element.
-        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    before, after = (
+        Template(part).substitute(style=style, script=script, script_hash=script_hash) for part in page.split("$data")
     )
-    path.write_bytes(text.encode())
+    del data["cases"]  # They are written one at a time, because there may be millions.
+    with path.open("wb") as file:
+        file.write(before.encode() + _json(data).removesuffix(b"}") + b',"cases":[')
+        for number, result in enumerate(report.cases):
+            file.write(b"," * (number > 0) + _json(_case(result)))
+        file.write(b"]}" + after.encode())
+
+
+def _json(data: object) -> bytes:
+    # Escaping every "<" stops text in the data from closing its script element.
+    return msgspec.json.encode(data).replace(b"<", b"\\u003c")
 
 
 def _case(result: Result) -> dict[str, object]:

@@ -58,6 +58,7 @@ def main() -> None:
     # This reads sys.argv, so it is called before a user's script can replace that.
     line()
     threading.Thread(target=_end_with_parent, args=(int(sys.argv[2]),), daemon=True).start()
+    gc.disable()  # Importing torch makes little garbage, and looking for it would take a fifth of the start-up.
     try:
         sys.path[:] = connection.recv()
         opener: AbstractContextManager[Handler] = pickle.loads(connection.recv_bytes())()
@@ -76,6 +77,7 @@ def main() -> None:
 
 def _serve(connection: Connection, handler: Handler) -> None:
     gc.freeze()  # Otherwise every full collection walks all of torch's objects again.
+    gc.enable()
     line().send("ready", handler.greeting())
     while True:
         task = connection.recv()

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -80,6 +81,8 @@ class BatchWorker(ReplayWorker):
         self._judges = ThreadPoolExecutor(1, "golden-judge")
         # Switch threads often, because the device is idle while a helper thread holds the GIL.
         sys.setswitchinterval(0.0005)
+        # At Python's own threshold of 700 new objects, those of each stage's cases would be walked again and again.
+        gc.set_threshold(5000)
         return self
 
     def handle(self, batch: Batch) -> Iterator[Result]:  # type: ignore[override]

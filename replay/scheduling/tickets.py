@@ -1,8 +1,12 @@
 """Chooses the cases to replay from the bundles' listings, without reading any tensor."""
 
+import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
+import xxhash
 
 from goldenstore.bundle import Bundle
 from goldenstore.errors import UsageError
@@ -90,13 +94,23 @@ def select_cases(listed: Sequence[Ticket], options: ReplayOptions, where: str) -
         _require_rerun_cases(options.rerun, selected, options.patterns, where)
     shard, shards = options.shard
     if shards > 1:
-        # Assigning cases to shards in turn, largest first, evens out their work as well as their counts.
-        dealt = sorted(selected, key=lambda ticket: (-ticket.bytes, ticket.id, ticket.digest))[shard - 1 :: shards]
-        selected = _numbered(sorted(dealt))
+        selected = _shard_of(selected, shard, shards)
     # This comes after sharding, so that a shard which is given its own report reruns all its failures.
     if rerun := options.rerun:
         return _numbered(one for one in selected if rerun.wants(options.name_of(one.bundle), one.id, one.digest))
     return selected
+
+
+def _shard_of(tickets: Sequence[Ticket], shard: int, shards: int) -> Sequence[Ticket]:
+    """Deals cases to the shards in turn, largest first, which evens out their work as well as their counts.
+
+    Cases of one size go by a hash, so that the order in which bundles are given does not matter.
+    """
+    keys = ((-one.bytes, xxhash.xxh3_64_intdigest(f"{one.id} {one.digest}".encode())) for one in tickets)
+    order = np.fromiter(keys, np.dtype("f8, u8"), len(tickets)).argsort(kind="stable")
+    is_dealt = np.zeros(len(tickets), bool)
+    is_dealt[order[shard - 1 :: shards]] = True
+    return _numbered(itertools.compress(tickets, is_dealt))
 
 
 def coverage_of(bundles: Sequence[str], listed: Sequence[Ticket], options: ReplayOptions) -> Coverage:

@@ -7,6 +7,7 @@ import socket
 import tempfile
 import time
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -204,6 +205,10 @@ def test_a_case_that_ray_gives_up_crashes_alone(nodes, work):
     assert found[1]["reason"].startswith("Ray gave up its task")
     report = json.loads((work / "ray.json").read_text())
     assert 7 * 0.05 / report["seconds"] - 1e-4 <= report["device_busy"] < 0.5
+    deadline = time.monotonic() + 30
+    while left := list(Path(os.environ["TMPDIR"]).glob("golden-*/*.h5")):
+        assert time.monotonic() < deadline, f"the killed workers left {left}"
+        time.sleep(0.1)
 
 
 def test_an_unfit_device_is_retired_until_the_command_ends(nodes, work):

@@ -168,7 +168,12 @@ class Shares:
                 skipped = None if self._skipped is None else self._skipped[start:end]
                 column = start % (row_length or 1)
                 found = native.PASSES.tally(actual, expected, permitted, end - start, skipped, *self.terms, column)
-                yield start, Tally(*found[:-1], np.asarray(memoryview(found[-1]).cast("d")).reshape(-1, 3) if row_length else None)
+                yield (
+                    start,
+                    Tally(
+                        *found[:-1], np.asarray(memoryview(found[-1]).cast("d")).reshape(-1, 3) if row_length else None
+                    ),
+                )
                 start = end
 
     def _numbers(self, stored: tuple[int, str], start: int, stop: int) -> tuple[native.Numbers, int]:
