@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +15,8 @@ from goldenstore.workers.supervision import with_messages
 Task = TypeVar("Task")
 
 _START_SECONDS = 600.0
+_ASKING_SECONDS = 0.25
+"""How often a pool with empty seats asks how many workers are wanted."""
 _STRIKES = 2
 """How many times in a row a seat's worker may fail to start before the seat is given up."""
 
@@ -79,7 +81,7 @@ class _Seat(Generic[Task]):
 
 
 class Pool(Generic[Task]):
-    """A fixed number of workers, which start when the pool is entered and stop when it is left.
+    """Some workers, which start when the pool is entered and stop when it is left.
 
     Args:
         openers: One for each worker. It is called in the worker, and gives the `Handler` that does the tasks.
@@ -87,6 +89,7 @@ class Pool(Generic[Task]):
         environment: Variables to set in the workers.
         spare_seats: The openers stand for different cards. A card whose workers cannot start is then given up while
             others remain, and a run lasts until every seat is known to be ready or gone.
+        wanted: Says how many of the workers are worth starting by now, which is one at least. Without it, all are.
     """
 
     def __init__(
@@ -95,16 +98,18 @@ class Pool(Generic[Task]):
         timeout: float | None = None,
         environment: Mapping[str, str] | None = None,
         spare_seats: bool = False,
+        wanted: Callable[[], int] | None = None,
     ) -> None:
         self._seats: list[_Seat[Task]] = [_Seat(number, opener) for number, opener in enumerate(openers)]
         self._timeout = float("inf") if timeout is None else timeout
         self._environment = environment or {}
         self._spare_seats = spare_seats
+        self._wanted = wanted or (lambda: len(openers))
         self._queue: deque[Task] = deque()
         self._coming: Iterator[Task] = iter(())
 
     def __enter__(self) -> "Pool[Task]":
-        for seat in self._seats:
+        for seat in self._seats[: self._wanted()]:
             self._start(seat)
         return self
 
@@ -127,7 +132,10 @@ class Pool(Generic[Task]):
             busy = {
                 seat.process: seat for seat in self._seats if seat.process and (seat.task is not None or not seat.ready)
             }
-            heard = with_messages(busy, min(seat.deadline for seat in busy.values()))
+            deadline = min(seat.deadline for seat in busy.values())
+            if any(seat.process is None for seat in self._seats):
+                deadline = min(deadline, time.monotonic() + _ASKING_SECONDS)
+            heard = with_messages(busy, deadline)
             for process, seat in busy.items():
                 if process in heard:
                     yield from self._hear(seat)
@@ -147,8 +155,9 @@ class Pool(Generic[Task]):
         seat.deadline = time.monotonic() + _START_SECONDS
 
     def _feed(self) -> None:
+        wanted = self._wanted()
         for seat in self._seats:
-            if seat.process is None and (self._has_task() or self._spare_seats):
+            if seat.process is None and seat.number < wanted and (self._has_task() or self._spare_seats):
                 self._start(seat)
             if seat.process and seat.ready and seat.task is None and self._has_task():
                 seat.task, seat.deadline = self._queue.popleft(), time.monotonic() + self._timeout

@@ -28,7 +28,7 @@ _ENDS_IN_INSTRUCTION = frozenset({"div", "divide", "exp", "exp2", "sigmoid", "so
 
 def flush(values: Tensor, tiny: float) -> Tensor:
     """Replaces the values below `tiny`, which is the least normal number, with zeros of the same sign."""
-    return torch.where(values.abs() < tiny, values * 0, values)
+    return values * values.abs().ge_(tiny)  # A product with ones and zeros is many times quicker than `where`.
 
 
 def judge_flushed(
