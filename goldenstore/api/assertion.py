@@ -58,7 +58,7 @@ def _verdict(actual: Any, reference: Callable[..., Any], args: Sequence[Any], kw
     blobs: list[Blob] = []
     draft = Draft(Case(_OP, _OP, (builder.finish(blobs),)), blobs, {_OP: reference})
     with torch.random.fork_rng(devices=[]):  # Recording reseeds torch, so restore the caller's state.
-        case, recorded = record_draft(draft)
+        case, recorded = record_draft(draft, for_bundle=False)
     (program,) = case.programs
     if program.writes:
         raise UsageError("the reference writes to an argument; give one that returns its result")

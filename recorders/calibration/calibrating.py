@@ -48,13 +48,17 @@ class Calibrated(NamedTuple):
     facts: Facts
 
 
-def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) -> list[Calibrated]:
+def calibrate(
+    computation: Computation, plain: list[Tensor], blobs: list[Blob], for_bundle: bool = True
+) -> list[Calibrated]:
     """Analyses a computation once for each precision among its outputs.
 
     Args:
         computation: The case, as a function of its inputs.
         plain: The outputs of one ordinary run, in their own dtypes.
         blobs: The case's stored tensors. Those that the rules need are appended.
+        for_bundle: False leaves out what the default standard never reads when it judges by IEEE arithmetic: the rules
+            for chips that flush subnormals or round a product's operands, the tags and the CPU's own error figures.
 
     Returns:
         What to store for each tensor of `plain`, in the same order.
@@ -75,12 +79,16 @@ def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) 
                 x.rule or rule_for(x.envelope, plain[place].dtype, seen, blobs)
                 for place, x in zip(places, analysed, strict=True)
             ]
-            add_flushed_values(subject, analysed, rules, precision, _analyse)
-            if seen.matrix_unit and unit == FLOAT32 and any(x.dtype == torch.float32 for x in inputs):
-                _add_modes(subject, rules, precision)
+            if for_bundle:
+                add_flushed_values(subject, analysed, rules, precision, _analyse)
+                if seen.matrix_unit and unit == FLOAT32 and any(x.dtype == torch.float32 for x in inputs):
+                    _add_modes(subject, rules, precision)
             for place, found, rule in zip(places, analysed, rules, strict=True):
                 rule.any_order = found.any_order
-                results[place] = _calibrated(plain[place], found.envelope, rule, seen, inputs, blobs)
+                own, envelope = plain[place], found.envelope
+                expected = store(stored_form(envelope.expected, envelope.permitted, own.dtype), blobs)
+                fit = Calibrated(expected, rule, (), Facts(_kind(own, envelope, seen), seen.reduction, {}))
+                results[place] = _described(fit, own, envelope, inputs, blobs) if for_bundle else fit
     ordered = [results[place] for place in range(len(plain))]
     if all(UNSPECIFIED_TAG in x.tags or 0 in x.expected.shape for x in ordered):
         return ordered
@@ -88,21 +96,19 @@ def calibrate(computation: Computation, plain: list[Tensor], blobs: list[Blob]) 
     return [x._replace(tags=tuple(tag for tag in x.tags if tag != UNSPECIFIED_TAG)) for x in ordered]
 
 
-def _calibrated(
-    own: Tensor, envelope: Envelope, rule: Rule, seen: Observations, inputs: list[Tensor], blobs: list[Blob]
-) -> Calibrated:
-    expected = store(stored_form(envelope.expected, envelope.permitted, own.dtype), blobs)
-    kind: Literal["move", "cast", "integer", "quantise", "float"]
+def _kind(
+    own: Tensor, envelope: Envelope, seen: Observations
+) -> Literal["move", "cast", "integer", "quantise", "float"]:
     if not seen.computed:
-        kind = "cast" if seen.cast else "move"
-    elif is_continuous(own.dtype):
-        kind = "float"
-    else:
-        kind = (
-            "quantise"
-            if own.dtype != torch.bool and own.element_size() == 1 and envelope.low is not None
-            else "integer"
-        )
+        return "cast" if seen.cast else "move"
+    if is_continuous(own.dtype):
+        return "float"
+    return "quantise" if own.dtype != torch.bool and own.element_size() == 1 and envelope.low is not None else "integer"
+
+
+def _described(fit: Calibrated, own: Tensor, envelope: Envelope, inputs: list[Tensor], blobs: list[Blob]) -> Calibrated:
+    """Adds what a bundle says about an output besides its rule: its tags, its power and the CPU's error figures."""
+    expected, rule = fit.expected, fit.rule
     baseline = baseline_figures(own, envelope.expected) if isinstance(rule, Budget) else {}
     value = Value("", Output(0), dtype_name(own.dtype), expected, rule)
     tags = tags_for(value, envelope, own, inputs, Context(blobs))
@@ -110,7 +116,7 @@ def _calibrated(
         # This rule accepts any way of breaking exact ties. Store the CPU's, which the named standards expect.
         blobs[expected.data] = to_blob(own)
     store_power(value, Context(blobs))
-    return Calibrated(expected, rule, tuple(tags), Facts(kind, seen.reduction, baseline))
+    return Calibrated(expected, rule, tuple(tags), Facts(fit.facts.kind, fit.facts.reduction, baseline))
 
 
 def _analyse(subject: Subject, precision: Precision) -> list[Analysed]:

@@ -16,6 +16,8 @@ from goldenstore.recorders.calibration.refusal import may_refuse
 Operator = Any
 """An overload of a torch operator."""
 
+_TENSORS = (Estimate, Tensor)
+
 
 class Signature(NamedTuple):
     """What the analysis needs of an operator's schema."""
@@ -54,11 +56,11 @@ def names(text: str) -> frozenset[str]:
 
 def tensors_in(value: Any) -> list[Any]:
     """The tensors and estimates in an argument or a result, which may be a list of them."""
-    return list(found_in(value, (Tensor, Estimate)))
+    return found_in(value, _TENSORS)
 
 
 def map_tensors(value: Any, function: Callable[[Any], Any]) -> Any:
-    return mapped(value, lambda leaf: function(leaf) if isinstance(leaf, Tensor | Estimate) else leaf)
+    return mapped(value, lambda leaf: function(leaf) if isinstance(leaf, _TENSORS) else leaf)
 
 
 def outputs_of(result: Any, written: list[Any]) -> list[Tensor]:
@@ -95,8 +97,7 @@ class TracedCall:
         return default if found is None else found
 
     def operands(self, *, but: tuple[str, ...] = ()) -> list[Estimate]:
-        found = tensors_in([value for name, value in self.given.items() if name not in but])
-        return [x for x in found if isinstance(x, Estimate)]
+        return found_in([value for name, value in self.given.items() if name not in but], Estimate)
 
     def is_exact(self) -> bool:
         return all(operand.variance is None for operand in self.operands())

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from goldenstore.recorders.calibration.passes import greatest, in_blocks, larger, least, root, smaller, surely_finite
 from goldenstore.recorders.calibration.precision import FLOAT16, FLOAT32, REACH, Precision, roundoff
 from goldenstore.verdict.floats import widen
 
@@ -29,6 +30,8 @@ MOST_CONSTANTS = 2
 
 _ILL_CONDITIONED = 1e200
 """The variance of an element that may hold any number."""
+
+_ZERO = torch.zeros((), dtype=torch.float64, device="cpu")
 
 
 @dataclass
@@ -140,7 +143,9 @@ class Estimate:
             spread = second.variance * inverse
             relative = relative + spread / (1 - REACH * spread.sqrt()).clamp_min(1e-3) ** 2
         numerator = first._regrouped()
-        variance = total(square(value) * relative, None if numerator is None else numerator * inverse)
+        variance = square(value).mul_(relative)
+        if numerator is not None:
+            variance.addcmul_(numerator, inverse)
         if not halves and second.variance is None:
             second = replace(second, variance=inverse, shared=second.value.numel() == 1)
         return first._rounded_result(second, value, variance)
@@ -152,14 +157,20 @@ class Estimate:
     __rmul__ = __mul__
 
     def through(self, function: Callable[[Tensor], Tensor], rounds_argument: bool = False) -> Estimate:
-        """The error that a function hands on from its argument, without any of its own."""
-        value, variance = function(self.wide), self.variance
-        if rounds_argument:
-            own = square(self.wide, self.precision.unit)
-            variance = own if variance is None else torch.maximum(variance, own)
-        if variance is not None:
-            variance = response(function, self.wide, variance, value)
-        return Estimate(self.precision, value, variance, shared=self.shared)
+        """The error that an elementwise function hands on from its argument, without any of its own."""
+        value = function(self.wide)
+
+        def handed_on(argument: Tensor, result: Tensor, variance: Tensor | None = None) -> Tensor:
+            if rounds_argument:
+                own = square(argument, self.precision.unit)
+                variance = own if variance is None else torch.maximum(variance, own)
+            assert variance is not None
+            return response(function, argument, variance, result)
+
+        if self.variance is None and not rounds_argument:
+            return Estimate(self.precision, value, shared=self.shared)
+        variances = [] if self.variance is None else [self.variance]
+        return Estimate(self.precision, value, in_blocks(handed_on, self.wide, value, *variances), shared=self.shared)
 
     def _regrouped(self) -> Tensor | None:
         """The variance of a sum `a + b`, with room for a kernel that regroups it with the next operation.
@@ -169,7 +180,7 @@ class Estimate:
         if self.addends is None:
             return self.variance
         first, second = self.addends
-        cancelled = (first * second.conj()).real.nan_to_num(0.0, 0.0, 0.0).clamp_max(0)
+        cancelled = (first * second.conj()).real.nan_to_num_(0.0, 0.0, 0.0).clamp_max_(0)
         return total(self.variance, cancelled.mul_(-(self.precision.unit**2)))
 
     def _rounded_result(self, other: Estimate, value: Tensor, variance: Tensor | None) -> Estimate:
@@ -197,7 +208,7 @@ class Estimate:
             return False
         if not self.value.is_floating_point():
             return not self.value.is_complex()
-        return all(bool((part == part.round()).all()) for part in (sample(self.wide, 16), self.wide))
+        return all(torch.equal(part, part.round()) for part in (sample(self.wide, 16), self.wide))
 
     def _is_held(self) -> bool:
         """Whether the working precision holds these values, going by a sample."""
@@ -217,7 +228,7 @@ class Estimate:
 
 def fits(whole: Tensor, precision: Precision) -> bool:
     """Whether the working precision holds all of these whole numbers exactly."""
-    return bool((whole.abs() <= precision.largest_whole).all())
+    return greatest(whole.abs()) <= precision.largest_whole
 
 
 def spanning(precision: Precision, value: Tensor, corners: list[Tensor], variance: Tensor | None) -> Estimate:
@@ -227,7 +238,7 @@ def spanning(precision: Precision, value: Tensor, corners: list[Tensor], varianc
     """
     low = high = widen(value)
     for corner in corners:
-        low, high = torch.fmin(low, widen(corner)), torch.fmax(high, widen(corner))
+        low, high = smaller(low, widen(corner)), larger(high, widen(corner))
     # Jumps are rare but large. Counting half a jump as one sigma leaves room for several of them in a later sum.
     jumps = square(high - low, 0.5)
     return Estimate(precision, value, jumps if variance is None else jumps + variance * 0, (low, high))
@@ -238,7 +249,7 @@ def extremes(estimate: Estimate) -> tuple[Tensor, Tensor]:
     value = estimate.wide.real
     if estimate.variance is None:
         return value, value
-    reach = estimate.variance.sqrt().mul_(REACH).nan_to_num_(math.inf, math.inf)
+    reach = root(estimate.variance).mul_(REACH).nan_to_num_(math.inf, math.inf)
     if estimate.span is None:
         return value - reach, value + reach
     endless = torch.where(reach.isinf(), reach, 0.0)
@@ -248,7 +259,7 @@ def extremes(estimate: Estimate) -> tuple[Tensor, Tensor]:
 def square(value: Tensor, scale: float = 1.0) -> Tensor:
     """(scale * |value|) ** 2, but 0 at NaN and infinity, which carry no error."""
     size = value.abs() if value.is_complex() else value
-    return (size * size if scale == 1 else (size * scale).square_()).nan_to_num_(0.0, 0.0, 0.0)
+    return (size * size if scale == 1 else torch.addcmul(_ZERO, size, size, value=scale**2)).nan_to_num_(0.0, 0.0, 0.0)
 
 
 def total(first: Tensor | None, second: Tensor | None) -> Any:
@@ -269,19 +280,23 @@ def rounding(value: Tensor, precision: Precision, times: float = 1.0) -> Tensor:
     if precision.unit == FLOAT16 and value.dim() and value.numel():
         # A row's small elements may be rounded to float16's subnormal numbers. A row that is tiny throughout gets
         # no such room, because a sound kernel scales it or works in float32.
-        variance += variance.mean(-1, keepdim=True).clamp_max_(2.0**-50 * times**2) * (variance > 0)
+        floor = variance.mean(-1, keepdim=True).clamp_max_(2.0**-50 * times**2)
+        variance = variance.add_(floor) if least(variance) > 0 else variance.addcmul_(variance.sign(), floor)
     elif precision.unit < FLOAT32:  # In float64 the variance can underflow to 0, which would mean exact.
-        variance += (value.isfinite() & (value != 0)).double() * 1e-305
-    elif value.numel() and 0 < sample(variance, 16).max() < UNDERFLOW * 2.0**40:
-        variance += (variance > 0).double() * (UNDERFLOW * times**2)
+        variance.add_(value.abs().nan_to_num_(0.0, 0.0).sign_(), alpha=1e-305)
+    elif value.numel() and 0 < greatest(sample(variance, 16)) < UNDERFLOW * 2.0**40:
+        variance.add_(variance.sign(), alpha=UNDERFLOW * times**2)
     return variance
 
 
 def response(function: Callable[[Tensor], Tensor], argument: Tensor, variance: Tensor, value: Tensor) -> Tensor:
     """The variance of `function` from that of one argument, by differences over the whole permitted error."""
-    reach = variance.sqrt().mul_(REACH)
+    reach = root(variance).mul_(REACH)
     # A step too small for float64 to resolve is taken longer, and its effect scaled back.
-    step = torch.maximum(reach, square(argument, 2.0**-40).sqrt_() * (reach > 0)).nan_to_num_(0.0, 0.0)
-    change = torch.fmax((function(argument + step) - value).abs(), (function(argument - step) - value).abs())
-    change = change.mul_((reach / (REACH * step)).nan_to_num_(0.0, 0.0)).square_()
-    return change.nan_to_num_(0.0, _ILL_CONDITIONED).mul_(value.isfinite()).add_(variance * 0)
+    step = torch.maximum(reach, argument.abs().mul_(2.0**-40)).nan_to_num_(0.0, 0.0)
+    change = larger((function(argument + step) - value).abs(), (function(argument - step) - value).abs())
+    change = change.mul_((reach / step).nan_to_num_(0.0, 0.0))
+    change = torch.addcmul(_ZERO, change, change, value=REACH**-2).nan_to_num_(0.0, _ILL_CONDITIONED)
+    if not surely_finite(value):
+        change.mul_(value.isfinite())
+    return change if surely_finite(variance) else change.add_(variance * 0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -33,6 +34,7 @@ def part_dtype(dtype: torch.dtype) -> torch.dtype:
     return _PARTS.get(dtype, dtype)
 
 
+@cache
 def roundoff(dtype: torch.dtype) -> float:
     """The largest relative error of rounding to nearest, or 0 for a dtype that does not round in passing."""
     return torch.finfo(dtype).eps / 2 if is_continuous(dtype) else 0.0

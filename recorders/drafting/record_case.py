@@ -88,13 +88,14 @@ class TooLarge(Exception):
     """A case's inputs and outputs together are over `max_bytes`."""
 
 
-def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf) -> Recording:
+def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf, for_bundle: bool = True) -> Recording:
     """The draft's case with its expectations. Raises whatever the reference raises, unless the case expects it.
 
     Args:
         draft: The case and its inputs.
         seed: Seeds random operators, together with the case's id.
         max_bytes: If inputs and outputs together are larger, `TooLarge` is raised before calibration starts.
+        for_bundle: False if the case will be judged only here, by the default standard and IEEE arithmetic.
     """
     case = draft.case
     if any(program.values() for program in case.programs):
@@ -119,7 +120,8 @@ def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf) -> Re
     blobs = list(draft.blobs)
     tags = list(case.tags)
     values: list[list[Check]] = [[] for _ in programs]
-    for (rank, name, of), own, fit in zip(computation.judged, plain, calibrate(computation, plain, blobs), strict=True):
+    fits = calibrate(computation, plain, blobs, for_bundle)
+    for (rank, name, of), own, fit in zip(computation.judged, plain, fits, strict=True):
         values[rank].append(Value(name, of, dtype_name(own.dtype), fit.expected, fit.rule, facts=fit.facts))
         tags += fit.tags
     checked = (
@@ -135,7 +137,7 @@ def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf) -> Re
     recording = draft.amend(recording, plain) if draft.amend else recording
     del plain, own
     for value in (value for program in recording.case.programs for value in program.values()):
-        if isinstance(value.rule, Budget) and value.rule.any_order is None:
+        if for_bundle and isinstance(value.rule, Budget) and value.rule.any_order is None:
             value.rule.nearest = judge_nearest(value, value.rule, Context(recording.blobs))
     return recording
 

@@ -141,7 +141,9 @@ def _of_budget(value: Value, rule: Budget, context: Context) -> Power:
     largest = total = squares = worst_row = 0.0
     for start, sizes, permitted in _budget_pieces(value, rule, context, row_length):
         sizes.div_(permitted).nan_to_num_(0.0, math.inf)
-        largest = max(largest, float(sizes.max()))
+        largest = max(largest, float(sizes.amax()))
+        if largest == math.inf:  # An exact element fails at any gain, whatever the others hold.
+            break
         total += float(sizes.sum())
         squares += float(sizes.dot(sizes))
         if limits is not None:
@@ -176,7 +178,7 @@ def _budget_pieces(
     An element that no gain can fail, since it is unspecified, NaN or infinite, is given a magnitude of zero.
     """
     expected, parts = value.expected, 2 if is_complex(value.expected.dtype) else 1
-    count, step = math.prod(expected.shape) * parts, max(2 * BLOCK // row_length, 1) * row_length
+    count, step = math.prod(expected.shape) * parts, max(BLOCK // 2 // row_length, 1) * row_length
     skipped = _unspecified(value, context)
     for start in range(0, count, step):
         stop = min(start + step, count)

@@ -1,6 +1,6 @@
 """The ways of analysing a computation's outputs: traced whole, traced a slice at a time, or observed from outside."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
@@ -22,6 +22,8 @@ class Subject:
     """The positions in `plain` of the outputs to analyse."""
     blobs: list[Blob]
     """The case's stored tensors, to which an analysis appends those that its rules need."""
+    agreed_slices: dict[str, dict[int, bool]] = field(default_factory=dict)
+    """For each way of slicing, which slices gave their part of `plain`. A later analysis need not try them again."""
 
 
 @dataclass

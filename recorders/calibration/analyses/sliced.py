@@ -14,7 +14,6 @@ from torch import Tensor
 
 from goldenstore.execution.tensors import as_integers, same_bits
 from goldenstore.recorders.calibration.analyses import Analysed, Subject
-from goldenstore.recorders.calibration.computation import Computation
 from goldenstore.recorders.calibration.precision import Precision
 from goldenstore.recorders.calibration.refusal import Refused, may_refuse
 from goldenstore.recorders.calibration.rules.envelope import Envelope, enclose
@@ -44,10 +43,14 @@ def analyse_sliced(subject: Subject, precision: Precision) -> list[Analysed] | N
             return None
         if any(part.estimates[place].origin is not None for place in subject.places):
             return None  # Tied indices of a pooling need the keys of their windows, which an envelope cannot hold.
-        return [enclose(part.estimates[place], plain[place].dtype, in_full=True) for place in subject.places]
+        values_only = precision.simulation is not None
+        return [
+            enclose(part.estimates[place], plain[place].dtype, in_full=True, values_only=values_only)
+            for place in subject.places
+        ]
 
     for plan in islice(_plans(inputs, plain), _MOST_PLANS):
-        slices = _Slices(subject.computation, inputs, plain, plan)
+        slices = _Slices(subject, plan)
         if slices.seem_to_separate():
             envelopes = slices.joined(subject.places, analyse)
             return None if envelopes is None else [Analysed(envelope) for envelope in envelopes]
@@ -74,8 +77,10 @@ def _plans(inputs: list[Tensor], plain: list[Tensor]) -> Iterator[Plan]:
 
 
 class _Slices:
-    def __init__(self, computation: Computation, inputs: list[Tensor], plain: list[Tensor], plan: Plan) -> None:
-        self._computation, self._inputs, self._plain = computation, inputs, plain
+    def __init__(self, subject: Subject, plan: Plan) -> None:
+        inputs, plain = subject.inputs, subject.plain
+        self._computation, self._inputs, self._plain = subject.computation, inputs, plain
+        self._agreed = subject.agreed_slices.setdefault(repr(plan), {})
         self._cuts, self._joins = plan[0], [axis % x.dim() for axis, x in zip(plan[1], plain, strict=True)]
         self._size = plain[0].shape[self._joins[0]]
         # What is not cut is widened again for every slice.
@@ -107,6 +112,11 @@ class _Slices:
 
     def _agrees(self, start: int) -> bool:
         """Whether a slice of the inputs gives that slice of the outputs, bit for bit."""
+        if start not in self._agreed:
+            self._agreed[start] = self._gives_outputs(start)
+        return self._agreed[start]
+
+    def _gives_outputs(self, start: int) -> bool:
         inputs = self._cut(start)
         try:
             with quick_half_products(self._inputs), may_refuse():

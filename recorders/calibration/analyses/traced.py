@@ -52,7 +52,7 @@ def _not_random(subject: Subject, search: TieSearch, place: int) -> Analysed:
         estimate = replace(search.answer(first, place), origin=estimate.origin if holds_indices else None)
     if found is not None:
         estimate = replace(estimate, variance=loosened(search, place, estimate, found.changed))
-    envelope = enclose(estimate, dtypes[place])
+    envelope = enclose(estimate, dtypes[place], values_only=estimate.precision.simulation is not None)
     envelope.alternatives = None if found is None else alternatives(search, place, found, dtypes, blobs)
     envelope.pairing = pairing(place, first, search.free, blobs) if is_sorted and not holds_indices else None
     if (rule := selection_rule(estimate, first.choices, blobs)) is not None:

@@ -45,16 +45,20 @@ def serial_variance(precision: Precision, length: int, rows: Callable[[], Tensor
     if length < _SHORT or (precision.unit > FLOAT32 and length < 1024):
         return unit**2
     terms = rows().real.numpy()
-    terms = terms[np.isfinite(terms).all(1)]
-    if not terms.any():
+    peaks = np.abs(terms).max(1, initial=0.0)
+    terms, peaks = terms[np.isfinite(peaks)], peaks[np.isfinite(peaks)]
+    if not peaks.any():
         return unit**2
-    terms = np.ldexp(terms, -np.frexp(np.abs(terms).max(1, keepdims=True))[1]).astype(np.float32)
+    terms = np.ldexp(terms, -np.frexp(peaks)[1][:, None]).astype(np.float32)
     exact = terms.sum(1, dtype=np.float64)
     predicted = length * (exact**2 / 3 + np.square(terms, dtype=np.float64).sum(1) / 2) + 1e-300
+    # Summing backwards, the running totals are what is left of the whole sum at each step forwards.
+    forwards = torch.from_numpy(terms).cumsum(1, dtype=torch.float64).numpy()
+    backwards = exact[:, None] - forwards
     excess = 1.0
-    for ordered in (terms, terms[:, ::-1]):
+    for ordered, totals, last in ((terms, forwards, 0.0), (terms[:, ::-1], backwards, exact)):
         errors = ((np.cumsum(ordered, 1, dtype=np.float32)[:, -1] - exact) / FLOAT32) ** 2 / predicted
-        partial = np.square(np.cumsum(ordered, 1, dtype=np.float64)).sum(1) / predicted
+        partial = (np.einsum("ij,ij->i", totals, totals) + last**2) / predicted
         excess = max(excess, 2.5 * errors.mean(), errors.max() / 2, partial.mean() / 1.5)
     return unit**2 * float(max(excess, (_in_lanes(terms) / predicted).mean() / 1.5))
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from goldenstore.recorders.calibration.call import TracedCall, names
 from goldenstore.recorders.calibration.choices import Choices
-from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, square, total
+from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, square
 from goldenstore.recorders.calibration.operators.flushing import note_subnormals
 from goldenstore.recorders.calibration.operators.formulas import CHECKED, FORMULAS
 from goldenstore.recorders.calibration.operators.movement import ADDRESSES, CASTS, MOVES, cast, move
@@ -19,6 +20,7 @@ from goldenstore.recorders.calibration.operators.perturbation import probe
 from goldenstore.recorders.calibration.operators.pointwise import UNROUNDED, pointwise
 from goldenstore.recorders.calibration.operators.random_operators import looked_up
 from goldenstore.recorders.calibration.operators.selections import MONOTONE, RANKINGS, monotone, rank
+from goldenstore.recorders.calibration.passes import greatest, in_blocks, least
 from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact, roundoff
 from goldenstore.recorders.calibration.refusal import NotCovered, Refused
 from goldenstore.verdict.floats import widen
@@ -101,14 +103,14 @@ def _allow_for_underflow(result: Estimate, dtype: torch.dtype, precision: Precis
     """A result that the reference itself holds in some dtype is rounded to a subnormal number of that dtype."""
     if result.variance is None or result.span is not None or not FLOAT32 <= roundoff(dtype) <= precision.unit:
         return
-    least = (torch.finfo(dtype).tiny * roundoff(dtype)) ** 2
-    if result.variance.numel() and not result.variance.min() >= least:
-        result.variance = torch.where(result.variance > 0, result.variance.clamp_min(least), result.variance)
+    floor = (torch.finfo(dtype).tiny * roundoff(dtype)) ** 2
+    if not least(result.variance) >= floor:  # An exact element stays exact.
+        result.variance = result.variance.sign().mul_(floor).clamp_min_(result.variance)
 
 
 def _by_rule(call: TracedCall, choices: Choices) -> list[Estimate] | None:
     name = call.name
-    is_pointwise = torch.Tag.pointwise in call.operator.tags or name in _UNTAGGED_POINTWISE or _is_tagged(call)
+    is_pointwise = torch.Tag.pointwise in call.operator.tags or name in _UNTAGGED_POINTWISE or _is_tagged(name)
     if name in CASTS:
         return cast(call)
     if name in RANKINGS and "other" not in call.given:
@@ -126,9 +128,10 @@ def _by_rule(call: TracedCall, choices: Choices) -> list[Estimate] | None:
     return pointwise(call) if is_pointwise else None
 
 
-def _is_tagged(call: TracedCall) -> bool:
+@cache
+def _is_tagged(name: str) -> bool:
     """torch tags only some overloads of a pointwise operator."""
-    functional = getattr(torch.ops.aten, call.name, None) if "::" not in call.name else None
+    functional = getattr(torch.ops.aten, name, None) if "::" not in name else None
     return functional is not None and any(
         torch.Tag.pointwise in getattr(functional, overload).tags
         for overload in functional.overloads()
@@ -148,12 +151,16 @@ def _fitted(call: TracedCall, results: list[Estimate]) -> list[Estimate]:
         if not is_inexact(own.dtype):
             result.value = own if all(not is_inexact(x.dtype) for x in call.operands()) else result.value.to(own.dtype)
         elif value is not None and result.variance is not None and is_continuous(own.dtype):
-            allowed = total(16 * result.variance, square(widen(value), 2.0**-45))
-            if (square(widen(value) - result.wide) > allowed).any():
+            if greatest(in_blocks(_excess, widen(value), result.wide, result.variance)) > 0:
                 raise NotCovered(f"the formula for {call.name} does not cover this call")
             result = Estimate(call.precision, widen(value), result.variance, shared=result.shared)
         fitted.append(result)
     return fitted
+
+
+def _excess(operators: Tensor, formulas: Tensor, variance: Tensor) -> Tensor:
+    """Positive where a formula's value is further from the operator's own than its variance explains."""
+    return square(operators - formulas).sub_(variance, alpha=16).sub_(square(operators, 2.0**-45)).nan_to_num_(0.0)
 
 
 def _reshaped(estimate: Estimate, shape: torch.Size) -> Estimate:

@@ -13,8 +13,10 @@ from torch import Tensor
 
 from goldenstore.recorders.calibration.call import TracedCall, names
 from goldenstore.recorders.calibration.estimate import Estimate
+from goldenstore.recorders.calibration.passes import least, surely_finite
 from goldenstore.recorders.calibration.precision import FLOAT16, FLOAT32, Precision, working_limits
 from goldenstore.verdict.calibrated.flushing import flush
+from goldenstore.verdict.elements import BLOCK
 
 Division = Literal["as written", "by reciprocal", "regrouped"]
 """How a kernel divides. It may follow the reference, multiply by a reciprocal where the reference divides, or divide
@@ -94,19 +96,22 @@ class Flushing:
     def _gated(self, call: TracedCall, true: Tensor) -> Tensor:
         """A product of `x` and a gate between 0 and 1, which comes from a division."""
         x = call["self"].wide.chunk(2, call["dim"])[0] if call.name == "glu" else call["self"].wide
-        gated = torch.where(x == 0, true, x * self._sigmoid(call, true / x))
+        gated = x * self._sigmoid(call, true / x)
+        if not surely_finite(gated):
+            gated = torch.where(x == 0, true, gated)
         return self._flush(gated) if self._division == "regrouped" else gated
 
     def _exponentials(self, call: TracedCall) -> tuple[Tensor, Tensor, Tensor]:
         """exp(x - max), its sum, and the maximum."""
         x = call["self"].wide
         peak = x.amax(call["dim"], keepdim=True).nan_to_num(0.0, 0.0, 0.0)
-        weights = self._flush((x - peak).exp())
+        weights = self._flush((x - peak).exp_())
         return weights, weights.sum(call["dim"], keepdim=True), peak
 
     def _softmax(self, call: TracedCall, true: Tensor) -> Tensor:
         weights, total, _ = self._exponentials(call)
-        return torch.where(total > 0, self._divide(weights, total), true)
+        flushed = self._divide(weights, total)
+        return flushed if least(total) > 0 else torch.where(total > 0, flushed, true)
 
     def _log_sum_exp(self, call: TracedCall, true: Tensor) -> Tensor:
         _, total, peak = self._exponentials(call)
@@ -192,5 +197,10 @@ def _has_subnormals(values: Tensor, precision: Precision) -> bool:
     """Values too small even to be subnormal do not count, since they round to zero on every chip."""
     if not values.is_floating_point() or not values.numel():
         return False
-    sizes, tiny = (values if values.element_size() > 2 else values.float()).abs(), working_limits(precision).tiny
-    return not sizes.min() >= tiny and bool(((sizes < tiny) & (sizes > tiny * precision.unit / 4)).any())
+    tiny = working_limits(precision).tiny
+
+    def holds_one(part: Tensor) -> bool:
+        sizes = (part if part.element_size() > 2 else part.float()).abs().numpy()
+        return bool(((sizes < tiny) & (sizes > tiny * precision.unit / 4)).any())
+
+    return any(map(holds_one, values.reshape(-1).split(BLOCK)))

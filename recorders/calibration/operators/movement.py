@@ -8,6 +8,7 @@ from torch import Tensor
 
 from goldenstore.recorders.calibration.call import TracedCall, map_tensors, names, widened
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate, extremes, rounding, spanning, total
+from goldenstore.recorders.calibration.passes import least
 from goldenstore.recorders.calibration.precision import is_continuous, is_inexact, roundoff
 from goldenstore.verdict.floats import widen
 
@@ -148,9 +149,12 @@ def cast(call: TracedCall) -> list[Estimate]:
             return [replace(source, value=value)]
         # A narrowing cast. Every kernel rounds an exact element alike, so it stays exact. Any other keeps its true
         # value and gains the error of one rounding.
-        inexact = source.variance != 0
-        value = value if inexact.all() else torch.where(inexact, value, widen(own))
-        variance = source.variance + rounding(value, call.precision) * inexact
+        if least(source.variance) > 0:
+            variance = rounding(value, call.precision).add_(source.variance)
+        else:
+            inexact = source.variance != 0
+            value = torch.where(inexact, value, widen(own))
+            variance = source.variance + rounding(value, call.precision) * inexact
         return [Estimate(call.precision, value, variance, origin=source.origin, shared=source.shared)]
     result = Estimate(call.precision, own, origin=source.origin)
     if source.variance is not None:

@@ -18,6 +18,7 @@ from goldenstore.recorders.calibration.estimate import (
     square,
     total,
 )
+from goldenstore.recorders.calibration.passes import surely_finite
 from goldenstore.recorders.calibration.precision import FLOAT32, Precision, is_continuous, is_inexact
 from goldenstore.verdict.floats import widen
 
@@ -61,7 +62,8 @@ def approximation(value: Tensor, precision: Precision, floor: float = 0.0) -> Te
         sizes = sizes[sizes.isfinite() & (sizes > 0)]
         if len(sizes):
             level = floor * (1.5 if floor > FLOAT32 else 4.0)
-            variance += (level * min(1.0, 8 * float(sizes.median()))) ** 2 * value.isfinite().double()
+            lost = (level * min(1.0, 8 * float(sizes.median()))) ** 2
+            variance += lost if surely_finite(value) else lost * value.isfinite().double()
     return variance
 
 
@@ -71,7 +73,8 @@ def elementary(function: Callable[[Tensor], Tensor], x: Estimate, floor: float |
     result = x.through(function, rounds_argument=name not in _TAKE_ARGUMENT_AS_IT_IS)
     if floor is None:
         floor = 0.0 if name in _RELATIVE else x.precision.accumulator
-    result.variance = total(result.variance, approximation(result.value, x.precision, floor))
+    own = approximation(result.value, x.precision, floor)
+    result.variance = own if result.variance is None else own.add_(result.variance)
     return result
 
 

@@ -1,8 +1,8 @@
 """The error of sums and of sums of products, for a kernel that accumulates in float32 or better, in any order."""
 
+import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,6 +25,7 @@ from goldenstore.recorders.calibration.operators.accumulator import (
     swing_variance,
 )
 from goldenstore.recorders.calibration.operators.matrix_unit import mode_variance, rounded_operands
+from goldenstore.recorders.calibration.passes import greatest, root
 from goldenstore.recorders.calibration.precision import FLOAT32, Precision
 
 Linear = Callable[..., Tensor]
@@ -104,7 +105,7 @@ def contract(
 
 def sum_over(x: Estimate, dims: Sequence[int] | int | None, keepdim: bool = True) -> Estimate:
     axes = axes_of(x, dims)
-    length = int(np.prod([x.shape[axis] for axis in axes]))
+    length = math.prod(x.shape[axis] for axis in axes)
 
     def rows() -> Tensor:
         moved = x.wide.movedim(axes, list(range(-len(axes), 0)))
@@ -114,7 +115,7 @@ def sum_over(x: Estimate, dims: Sequence[int] | int | None, keepdim: bool = True
 
 
 def mean_over(x: Estimate, dims: Sequence[int] | int | None, keepdim: bool = True, correction: float = 0) -> Estimate:
-    length = int(np.prod([x.shape[axis] for axis in axes_of(x, dims)]))
+    length = math.prod(x.shape[axis] for axis in axes_of(x, dims))
     whole = sum_over(x, dims, keepdim)
     # A kernel may divide each term, so a mean of whole numbers is not exact as their sum is.
     mean = (whole if whole.variance is not None else _as_rounded(x, dims, keepdim)) / max(length - correction, 0)
@@ -124,7 +125,7 @@ def mean_over(x: Estimate, dims: Sequence[int] | int | None, keepdim: bool = Tru
 
 def _with_underflow(variance: Tensor, precision: Precision, length: int) -> Tensor:
     """Where the terms are subnormal in float32, each is rounded by itself."""
-    if precision.unit < FLOAT32 or not variance.numel() or sample(variance, 16).max() > UNDERFLOW * 2.0**60:
+    if precision.unit < FLOAT32 or not variance.numel() or greatest(sample(variance, 16)) > UNDERFLOW * 2.0**60:
         return variance
     return variance + (variance > 0).double() * (UNDERFLOW * length)
 
@@ -182,7 +183,7 @@ def _variance(x: Estimate) -> Tensor:
 
 def _leaning(x: Estimate) -> Tensor:
     """The part of each error that is taken to go the same way as the rest."""
-    return _variance(x).sqrt().mul_(0.5 if x.shared else 0.0) * x.wide.sgn().nan_to_num(0.0)
+    return root(_variance(x)).mul_(0.5 if x.shared else 0.0) * x.wide.sgn().nan_to_num(0.0)
 
 
 def _is_counted(function: Linear, left: Estimate, right: Estimate) -> bool:

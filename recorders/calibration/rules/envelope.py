@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from goldenstore.execution.tensors import as_integers, same_bits, store
+from goldenstore.execution.tensors import as_integers, same_bits, store, to_blob
 from goldenstore.model.case import Blob
 from goldenstore.model.expectation import Alternatives, Budget, Exact, Interval, Pairing, Rows, Rule
 from goldenstore.recorders.calibration.estimate import MOST_CONSTANTS, Estimate, sample
+from goldenstore.recorders.calibration.passes import greatest, in_blocks, least, root, surely_finite
 from goldenstore.recorders.calibration.precision import (
     FLOAT64,
     REACH,
@@ -49,23 +51,28 @@ class Envelope:
     """These two go into the rule as they are."""
 
 
-def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> Envelope:
-    """The envelope of an output. With `in_full`, an exact one gets tolerances of 0, so that slices can be joined."""
+def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False, values_only: bool = False) -> Envelope:
+    """The envelope of an output. With `in_full`, an exact one gets tolerances of 0, so that slices can be joined.
+
+    `values_only` spares a floating output its tolerances, which nobody reads after a simulation.
+    """
     variance = estimate.variance
     if variance is None:
         if not in_full:
             return Envelope(estimate.value.to(dtype))
         variance = torch.zeros((), dtype=torch.float64)
     variance = variance.expand(estimate.shape)
-    unspecified = None if variance.sum().isfinite() else ~variance.isfinite()
+    unspecified = None if surely_finite(variance) else ~variance.isfinite()
     value = estimate.value
     if unspecified is not None:
         # The reference's own value stays as the expected one. It is not compared, but it is one valid answer.
         variance = variance.masked_fill(unspecified, 0)
+    if is_continuous(dtype) and values_only:
+        return Envelope(in_blocks(partial(_expected, dtype=dtype), widen(value), variance), unspecified=unspecified)
     if is_continuous(dtype):
         expected, permitted = _budget(widen(value), variance, dtype)
         return Envelope(expected, permitted, unspecified=unspecified, runs=_run_shares(estimate, permitted))
-    reach = REACH * variance.sqrt()
+    reach = root(variance).mul_(REACH)
     low, high = estimate.span or (widen(value) - reach, widen(value) + reach)
     if not dtype.is_floating_point:
         least, most = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
@@ -78,27 +85,37 @@ def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False) -> En
 
 
 def _budget(value: Tensor, variance: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    limits, unit = torch.finfo(dtype), roundoff(dtype)
-    size = value.abs().nan_to_num_(0.0, 0.0)
-    inexact = variance > 0
-    permitted = torch.maximum(variance.sqrt(), size * unit).clamp_min_(max(limits.tiny * unit, 1e-300))
+    """The expected values, one step wider than `dtype`, and the top bits of their tolerances."""
+    limits = torch.finfo(dtype)
+    permitted = in_blocks(lambda *parts: _top_bits(_permitted(*parts, dtype), limits.bits > 16), value, variance)
+    expected = in_blocks(partial(_expected, dtype=dtype), value, variance)
+    return expected, permitted.unsqueeze(-1).expand(*value.shape, 2).contiguous() if value.is_complex() else permitted
+
+
+def _permitted(value: Tensor, variance: Tensor, dtype: torch.dtype) -> Tensor:
+    """Each element's tolerance. It leaves room for one rounding to `dtype` at least, and is 0 for an exact element."""
+    unit, size = roundoff(dtype), value.abs().nan_to_num_(0.0, 0.0)
+    permitted = root(variance).clamp_min_(size * unit).clamp_min_(max(torch.finfo(dtype).tiny * unit, 1e-300))
     if unit == FLOAT64:
         # The expected value errs as much as the kernel's, and variances this far out have left float64's range.
         extreme = (size > 0) & ((size < 1e-130) | (size > 1e130))
         permitted = torch.where(extreme & (variance < 1e-290), (size * 2.0**-36).clamp_min(1e-300), permitted * 1.5)
-    if not inexact.all():
-        permitted.mul_(inexact)
-        value = torch.where(inexact, value, widen(value.to(dtype)))
-    permitted.mul_(REACH)
-    if value.is_complex():
-        permitted = permitted.unsqueeze(-1).expand(*value.shape, 2)
-        parts = torch.view_as_real(value.resolve_conj())
-    else:
-        parts = value
-    if parts.numel() and not (size.max() <= limits.max):
-        parts = torch.where(parts.abs() - permitted > limits.max, parts * torch.inf, parts)
-        value = torch.view_as_complex(parts.contiguous()) if value.is_complex() else parts
-    return value.to(_WIDER.get(dtype, dtype)), _top_bits(permitted, wide=limits.bits > 16)
+    return permitted.mul_(variance.sign()).mul_(REACH)
+
+
+def _expected(value: Tensor, variance: Tensor, dtype: torch.dtype) -> Tensor:
+    """The true values. Those that are exact are rounded to `dtype`, and those that must overflow are infinite."""
+    largest, expected = torch.finfo(dtype).max, value.resolve_conj()
+    parts = torch.view_as_real(expected) if value.is_complex() else expected
+    if not (greatest(parts) <= largest and least(parts) >= -largest):
+        permitted = _permitted(value, variance, dtype)
+        overflows = parts.abs() - (permitted.unsqueeze(-1) if value.is_complex() else permitted) > largest
+        parts = torch.where(overflows, parts * torch.inf, parts)
+        expected = torch.view_as_complex(parts.contiguous()) if value.is_complex() else parts
+    expected = expected.to(_WIDER.get(dtype, dtype))
+    if not least(variance) > 0:
+        expected = torch.where(torch.as_tensor(variance.numpy() == 0), value.to(dtype).to(expected.dtype), expected)
+    return expected
 
 
 def _run_shares(estimate: Estimate, permitted: Tensor) -> Tensor | None:
@@ -114,13 +131,15 @@ def _top_bits(permitted: Tensor, wide: bool) -> Tensor:
     if wide:
         return ((as_integers(permitted.clamp_max(1e300).contiguous()) + ((1 << 48) - 1)) >> 48).to(torch.int16)
     bits = as_integers(permitted.clamp_max(1e38).float().contiguous())
-    kept = torch.where(bits < 1 << 23, (bits + 0xFFFF) >> 16, (bits + 0x7FFFF) >> 19 << 3)
+    kept = (bits + 0x7FFFF).bitwise_right_shift_(19).bitwise_left_shift_(3)
+    if least((bits - 1).bitwise_and_(0x7FFFFFFF)) < (1 << 23) - 1:  # A subnormal tolerance keeps all of its top bits.
+        kept = torch.where(bits < 1 << 23, (bits + 0xFFFF) >> 16, kept)
     return kept.to(torch.int16).view(torch.bfloat16)
 
 
 def rule_for(envelope: Envelope, dtype: torch.dtype, seen: Observations, blobs: list[Blob]) -> Rule:
     rule: Rule = Exact(signed_zeros=not seen.computed and envelope.expected.is_floating_point())
-    if envelope.permitted is not None and (count := int(as_integers(envelope.permitted).count_nonzero())):
+    if envelope.permitted is not None and (count := int(np.count_nonzero(to_blob(envelope.permitted)))):
         rule = _budget_rule(envelope, dtype, count, seen, blobs)
     elif envelope.low is not None and envelope.high is not None and not same_bits(envelope.low, envelope.high):
         rule = Interval(store(envelope.low, blobs), store(envelope.high, blobs))
@@ -165,18 +184,21 @@ def _luck(envelope: Envelope, dtype: torch.dtype, count: int) -> tuple[float, fl
     if expected.is_complex():
         expected, dtype = torch.view_as_real(expected.resolve_conj()), part_dtype(dtype)
     wanted = min(4096 * permitted.numel() // count, 1 << 20) + 1
-    values, room = sample(expected, wanted).double(), tolerances(sample(permitted, wanted))
-    rounded = values.to(dtype).double()
-    judged = (room > 0) & rounded.isfinite()
+    sampled = sample(expected, wanted).double()
+    values, rounded = sampled.numpy(force=True), sampled.to(dtype).double().numpy()
+    room = tolerances(sample(permitted, wanted)).numpy()
+    judged = (room > 0) & np.isfinite(rounded)
     if not judged.any():
         return 1.0, 0.0
     values, rounded, room = values[judged], rounded[judged], room[judged]
     # Values with one mantissa round alike, and so, nearly, do those that give one output.
-    independent = min(_effective_count(np.frexp(values.abs().numpy())[0]), 16 * _effective_count(rounded.numpy()))
+    independent = min(_effective_count(np.frexp(np.abs(values))[0]), 16 * _effective_count(rounded))
     errors = (rounded - values) * REACH / room
-    return independent, max(abs(float(errors.mean())), abs(float((errors * values.sign()).mean())))
+    return independent, max(abs(float(errors.mean())), abs(float((errors * np.sign(values)).mean())))
 
 
 def _effective_count(values: Array) -> float:
-    repeats = np.unique(values, return_counts=True)[1]
+    """How many distinct values there are, where one that is often repeated counts for less."""
+    ordered = np.sort(values)
+    repeats = np.bincount(np.cumsum(np.concatenate([[False], ordered[1:] != ordered[:-1]])))
     return float(repeats.sum() ** 2 / (repeats @ repeats))

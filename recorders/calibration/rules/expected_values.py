@@ -1,9 +1,10 @@
 """Chooses the form in which an output's expected values are stored, to take as few bytes as the verdict allows."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from goldenstore.execution.tensors import as_integers
+from goldenstore.execution.tensors import as_integers, to_blob
 from goldenstore.recorders.calibration.estimate import sample
 from goldenstore.recorders.calibration.precision import part_dtype
 from goldenstore.verdict.elements import BLOCK, real_elements
@@ -42,9 +43,12 @@ def _shorten(values: Tensor, top_bits: Tensor, dtype: torch.dtype) -> None:
     no change. One that would move by more than a trifle of its tolerance keeps all its bits.
     """
     bits, step = as_integers(values), 1 << _DROPPED_BITS[dtype]
-    nearest = (bits + step // 2) & -step
+    short = (bits + step // 2).bitwise_and_(-step)
     # A value that lands on a tie of `dtype` may round the other way from there. It takes its other neighbour.
-    crosses = nearest.view(values.dtype).to(dtype) != values.to(dtype)
-    short = (nearest + crosses * (bits - nearest).sign_() * step).view(values.dtype)
-    is_close = (short - values).abs_() <= tolerances(top_bits).mul_(_MOST_OF_TOLERANCE)
-    torch.where(is_close, short, values, out=values)
+    crossing = np.flatnonzero(to_blob(short.view(values.dtype).to(dtype)) != to_blob(values.to(dtype)))
+    short.numpy()[crossing] += np.sign(bits.numpy()[crossing] - short.numpy()[crossing]) * step
+    moved = (short.view(values.dtype) - values).abs_()
+    room = top_bits.float() if top_bits.dtype == torch.bfloat16 else tolerances(top_bits)
+    kept = np.flatnonzero(~(moved.div_(_MOST_OF_TOLERANCE).numpy() <= room.numpy()))
+    short.numpy()[kept] = bits.numpy()[kept]
+    bits.copy_(short)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -54,5 +55,6 @@ def tags_for(value: Value, envelope: Envelope, own: Tensor, inputs: Sequence[Ten
 
 def _is_mostly_noise(expected: Tensor, room: Tensor) -> bool:
     """Most elements could be out by their whole size."""
-    judged = ((room > 0) | (expected != 0)) & expected.isfinite()
-    return bool((room > expected.abs())[judged].sum() > judged.sum() * 0.75)
+    sizes, rooms = expected.abs().numpy(), room.numpy()
+    judged = ((rooms > 0) | (sizes != 0)) & np.isfinite(sizes)
+    return bool(np.count_nonzero((rooms > sizes) & judged) > np.count_nonzero(judged) * 0.75)

@@ -18,6 +18,7 @@ import functools
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,6 +29,7 @@ from goldenstore.recorders.calibration.operators.choosing import estimates_for, 
 from goldenstore.recorders.calibration.operators.movement import CASTS
 from goldenstore.recorders.calibration.operators.pointwise import JUMPS
 from goldenstore.recorders.calibration.operators.selections import MONOTONE, RANKINGS
+from goldenstore.recorders.calibration.passes import root
 from goldenstore.recorders.calibration.precision import (
     FLOAT32,
     TYPICAL,
@@ -59,10 +61,14 @@ def is_loose(estimate: Estimate, unit: float) -> bool:
     """Whether the typical element's analysed error has grown past a few roundings of size `unit`."""
     if estimate.variance is None or estimate.span is not None or not is_continuous(estimate.value.dtype):
         return False
-    variance, sizes = sample(estimate.variance.expand(estimate.shape), 256), sample(estimate.value, 256).abs()
-    telling = (variance > 0) & variance.isfinite() & sizes.isfinite()
+    variance = sample(estimate.variance.expand(estimate.shape), 256).numpy()
+    sizes = sample(estimate.value, 256).abs().double().numpy()
+    telling = (variance > 0) & np.isfinite(variance) & np.isfinite(sizes)
+    if not telling.any():
+        return False
+    typical_variance, typical_size = (np.sort(x[telling])[(telling.sum() - 1) // 2] for x in (variance, sizes))
     # Under 2^-16 a looser budget hides no fault that anyone looks for.
-    return bool(telling.any() and variance[telling].median().sqrt() > max(2.5 * unit, 2**-16) * sizes[telling].median())
+    return bool(math.sqrt(typical_variance) > max(2.5 * unit, 2**-16) * typical_size)
 
 
 class Ensemble:
@@ -132,13 +138,13 @@ class Ensemble:
             return [torch.zeros_like(value) for _ in range(self._runs)]
         variance, per_byte = estimate.variance.nan_to_num(0.0, 0.0), self._deviation / _BYTE_DEVIATION
         if value.is_complex():
-            parts = (self._real_noise(part, variance.sqrt() * per_byte) for part in (value.real, value.imag))
+            parts = (self._real_noise(part, root(variance) * per_byte) for part in (value.real, value.imag))
             return [torch.complex(real, imaginary) for real, imaginary in zip(*parts, strict=True)]
         if (shape := _shared_shape(call, estimate)) is None:
-            return self._real_noise(value, variance.sqrt_().mul_(per_byte))
+            return self._real_noise(value, root(variance).mul_(per_byte))
         shared = square(value, _SHARED_ROUNDINGS * call.precision.unit).minimum(variance / 2)
-        noise = self._real_noise(value, (variance - shared).sqrt_().mul_(per_byte))
-        scale = shared.sqrt_().mul_(per_byte).copysign_(value)
+        noise = self._real_noise(value, root(variance - shared).mul_(per_byte))
+        scale = root(shared).mul_(per_byte).copysign_(value)
         draws = self._random_bytes(torch.arange(math.prod(shape)).view(shape))
         return [own.addcmul_(scale, draw.double()) for own, draw in zip(noise, draws, strict=True)]
 
@@ -156,7 +162,7 @@ class Ensemble:
                 mixed *= multiplier
                 mixed ^= (mixed >> 32) & 0xFFFFFFFF
             mixed |= 0x0101010101010101
-            draws += [column.view(keys.shape) for column in mixed.view(torch.int8).view(-1, 8).T.contiguous()]
+            draws += mixed.view(torch.int8).view(*keys.shape, 8).unbind(-1)
         return draws[: self._runs]
 
 
@@ -204,7 +210,7 @@ def _measured_variance(analysed: Estimate, own: Estimate, errors: list[Tensor]) 
     assert analysed.variance is not None
     variance = analysed.variance.expand(analysed.shape)
     measured = functools.reduce(Tensor.add_, map(square, errors)).div_(len(errors) * TYPICAL**2)
-    telling = (variance > 0) & variance.isfinite()
+    telling = torch.as_tensor((variance.numpy() > 0) & np.isfinite(variance.numpy()))
     length = row_length(analysed.shape)
     counts = telling.reshape(-1, length).sum(1, keepdim=True)
     ratios = torch.where(telling, measured / variance, 0.0).reshape(-1, length).sum(1, keepdim=True) / counts

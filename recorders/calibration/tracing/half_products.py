@@ -1,7 +1,8 @@
-"""Keeps large float16 matrix products quick on a CPU without float16 arithmetic.
+"""Keeps large float16 matrix products and convolutions quick on a CPU without float16 arithmetic.
 
-There torch has one vectorised kernel, for a left operand stored by rows and a right one by columns. The others are up
-to a hundred times slower, which is many minutes for one layer of a language model.
+There torch has one vectorised matrix product, for a left operand stored by rows and a right one by columns. The others
+are up to a hundred times slower, which is many minutes for one layer of a language model. It has no quick convolution,
+so those are done in float32 and rounded once, as a CPU with float16 arithmetic does them.
 """
 
 import contextlib
@@ -11,8 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.calibration.call import Operator, signature
+from goldenstore.recorders.calibration.call import Operator, map_tensors, signature, tensors_in
 from goldenstore.recorders.calibration.tracing.mode import Mode
+
+CONVOLUTIONS = frozenset({"convolution", "convolution_backward"})
 
 _LARGE = 1 << 18
 _LEFT_OPERAND_AT = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}
@@ -32,10 +35,19 @@ def rows_by_columns(operator: Operator, args: Any) -> Any:
     return (*args[:at], args[at].contiguous(), args[at + 1].mT.contiguous().mT, *args[at + 2 :])
 
 
+def run_in_float32(operator: Operator, args: Any, kwargs: dict[str, Any], dtype: torch.dtype) -> Any:
+    """Calls an operator with its `dtype` operands widened, and rounds its results to `dtype`."""
+    widened = map_tensors(args, lambda x: x.float() if x.dtype == dtype else x)
+    return map_tensors(operator(*widened, **kwargs), lambda x: x.to(dtype))
+
+
 def _is_dense_matrix(x: Tensor) -> bool:
     return x.layout == torch.strided and x.dim() >= 2
 
 
 class _QuickProducts(Mode):
     def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
+        form = signature(operator)
+        if form.name in CONVOLUTIONS and not form.written and all(x.dtype == torch.float16 for x in tensors_in(args)):
+            return run_in_float32(operator, args, kwargs, torch.float16)
         return operator(*rows_by_columns(operator, args), **kwargs)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from goldenstore.recorders.calibration.estimate import UNSPECIFIED, Estimate
+from goldenstore.recorders.calibration.passes import greatest, least
 from goldenstore.recorders.calibration.precision import Precision, is_continuous, part_dtype
 from goldenstore.verdict.floats import widen
 
@@ -158,7 +159,7 @@ def _write_plane(shadow: _Shadow, name: str, data: Tensor | None, tensor: Tensor
 
 
 def _any(plane: Tensor) -> bool:
-    return plane[(0,) * plane.dim()].item() != 0 or bool(plane.any())
+    return plane[(0,) * plane.dim()].item() != 0 or not least(plane) == greatest(plane) == 0
 
 
 def _layout(tensor: Tensor) -> tuple[object, ...]:

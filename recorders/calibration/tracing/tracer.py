@@ -5,7 +5,6 @@ variances live in `shadows`, out of its sight.
 """
 
 import contextlib
-import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import replace
@@ -35,16 +34,17 @@ from goldenstore.recorders.calibration.outside.exits import Exits
 from goldenstore.recorders.calibration.precision import Precision, is_continuous, is_inexact, roundoff
 from goldenstore.recorders.calibration.tie_breaking import TieBreaker
 from goldenstore.recorders.calibration.tracing.ensemble import Ensemble, TooLoose, is_loose
-from goldenstore.recorders.calibration.tracing.half_products import rows_by_columns
+from goldenstore.recorders.calibration.tracing.half_products import CONVOLUTIONS, rows_by_columns, run_in_float32
 from goldenstore.recorders.calibration.tracing.mode import Mode
 from goldenstore.recorders.calibration.tracing.shadows import Shadows, key
 from goldenstore.recorders.calibration.tracing.unfused import UNFUSED
 from goldenstore.recorders.calibration.tracing.working_precision import WorkingPrecision
+from goldenstore.workers.host_limits import memory_limit
 
 ACTIVE_TRACER: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
-_SLOW_IN_16_BITS = frozenset({"addmm", "baddbmm", "bmm", "convolution", "mm"})
+_SLOW_IN_16_BITS = frozenset({"addmm", "baddbmm", "bmm", "mm"}) | CONVOLUTIONS
 # The largest operand that can be analysed in this host's memory. Each element is held several times, in float64.
-MOST_ELEMENTS = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 128
+MOST_ELEMENTS = memory_limit() // 128
 
 
 class Trace(NamedTuple):
@@ -250,5 +250,5 @@ def _run(operator: Operator, args: Any, kwargs: dict[str, Any], read: list[Tenso
     form = signature(operator)
     slow = form.name in _SLOW_IN_16_BITS and not form.written and read[0].dtype in (torch.float16, torch.bfloat16)
     if slow and sum(x.numel() for x in read) > 1 << 12:
-        return operator(*map_tensors(args, Tensor.float), **kwargs).to(read[0].dtype)
+        return run_in_float32(operator, args, kwargs, read[0].dtype)
     return operator(*rows_by_columns(operator, args), **kwargs)

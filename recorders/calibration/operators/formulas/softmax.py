@@ -10,6 +10,7 @@ from goldenstore.recorders.calibration.estimate import Estimate, square, total
 from goldenstore.recorders.calibration.operators.formulas.table import formula
 from goldenstore.recorders.calibration.operators.pointwise import elementary
 from goldenstore.recorders.calibration.operators.sums import axes_of, sum_over
+from goldenstore.recorders.calibration.passes import greatest
 
 
 def _shifted_exp(x: Estimate, dims: Any) -> tuple[Estimate, Tensor]:
@@ -24,7 +25,8 @@ def _softmax(x: Estimate, dim: int) -> Estimate:
     weights, _ = _shifted_exp(x, dim)
     result = weights / sum_over(weights, dim)
     assert result.variance is not None
-    result.variance = torch.where(result.variance.isfinite(), result.variance.clamp_max(0.25), result.variance)
+    if not greatest(result.variance) <= 0.25:
+        result.variance = torch.where(result.variance.isfinite(), result.variance.clamp_max(0.25), result.variance)
     return result
 
 
