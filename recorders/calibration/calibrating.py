@@ -49,7 +49,11 @@ class Calibrated(NamedTuple):
 
 
 def calibrate(
-    computation: Computation, plain: list[Tensor], blobs: list[Blob], for_bundle: bool = True
+    computation: Computation,
+    plain: list[Tensor],
+    blobs: list[Blob],
+    for_bundle: bool = True,
+    least_units: Sequence[float] = (),
 ) -> list[Calibrated]:
     """Analyses a computation once for each precision among its outputs.
 
@@ -59,6 +63,7 @@ def calibrate(
         blobs: The case's stored tensors. Those that the rules need are appended.
         for_bundle: False leaves out what the default standard never reads when it judges by IEEE arithmetic: the rules
             for chips that flush subnormals or round a product's operands, the tags and the CPU's own error figures.
+        least_units: For each output, a roundoff that a kernel may work in even if the output's own dtype is finer.
 
     Returns:
         What to store for each tensor of `plain`, in the same order.
@@ -67,6 +72,7 @@ def calibrate(
     groups: dict[tuple[float, bool], list[int]] = {}
     for place, own in enumerate(plain):
         unit = working_roundoff(own.dtype, [x.dtype for x in inputs])
+        unit = max(unit, least_units[place]) if least_units else unit
         groups.setdefault((unit, is_inexact(own.dtype)), []).append(place)
     results: dict[int, Calibrated] = {}
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), np.errstate(all="ignore"):

@@ -27,7 +27,7 @@ from goldenstore.recorders.calibration.outside.results import returning_tensors
 from goldenstore.recorders.calibration.refusal import is_mistake
 from goldenstore.recorders.calibration.tracing.half_products import quick_half_products
 from goldenstore.recorders.drafting.draft import Draft
-from goldenstore.recorders.drafting.intermediates import with_stated_intermediates
+from goldenstore.recorders.drafting.intermediates import least_unit, with_stated_intermediates
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.references.unrequested import is_unrequested
 from goldenstore.verdict import Context
@@ -120,7 +120,8 @@ def record_draft(draft: Draft, seed: int = 0, max_bytes: float = math.inf, for_b
     blobs = list(draft.blobs)
     tags = list(case.tags)
     values: list[list[Check]] = [[] for _ in programs]
-    fits = calibrate(computation, plain, blobs, for_bundle)
+    least_units = [least_unit(of, programs[rank], operators) for rank, _, of in computation.judged]
+    fits = calibrate(computation, plain, blobs, for_bundle, least_units)
     for (rank, name, of), own, fit in zip(computation.judged, plain, fits, strict=True):
         values[rank].append(Value(name, of, dtype_name(own.dtype), fit.expected, fit.rule, facts=fit.facts))
         tags += fit.tags
