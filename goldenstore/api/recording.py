@@ -29,7 +29,7 @@ def record_bundle(
     max_case_bytes: int = RecordOptions.max_case_bytes,
     imports: Name | Sequence[Name] = (),
     edges: bool = False,
-    jobs: int = 1,
+    jobs: int | None = None,
     force: bool = False,
 ) -> Report:
     """Runs the CPU reference of each case and writes a bundle, as `golden record` does.
@@ -45,7 +45,8 @@ def record_bundle(
         max_case_bytes: Skips a case whose inputs and outputs are larger than this.
         imports: Modules or `.py` files to import first, so that they can register operators.
         edges: Also records the edge cases that are derived from each case.
-        jobs: The number of worker processes. The bundle is the same for any number.
+        jobs: The number of worker processes. By default there is up to one for each core, as the work calls for and
+            memory allows. The bundle is the same for any number.
         force: Replaces `output` even if it is not a bundle that an earlier recording wrote.
 
     Returns:
@@ -62,7 +63,7 @@ def record_bundle(
         source = SourceOptions(seed, known_family(soc) if soc else None)
     except ValueError as error:
         raise UsageError(str(error)) from error
-    if jobs < 1:
+    if jobs is not None and jobs < 1:
         raise UsageError("jobs must be at least 1")
     require_replaceable(Path(output), BUNDLE, "record", force)
     patterns = with_exclusions(one_or_more(select), one_or_more(exclude))

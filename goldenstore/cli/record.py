@@ -70,7 +70,11 @@ def _dtype_names(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 @case_file_options.op_maps
 @case_file_options.golden_scripts
 @options.imports
-@options.jobs
+@click.option(
+    "--jobs",
+    type=options.Count(),
+    help="Worker processes.  [default: up to one for each core, as the work calls for and memory allows]",
+)
 @options.ray
 @options.reference_timeout
 @click.option(
@@ -94,7 +98,7 @@ def command(
     op_maps: tuple[Path, ...],
     golden_scripts: tuple[str, ...],
     imports: tuple[str, ...],
-    jobs: int,
+    jobs: int | None,
     ray: str | None,
     timeout: float | None,
     resume: bool,

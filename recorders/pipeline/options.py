@@ -12,7 +12,8 @@ class RecordOptions:
     max_case_bytes: int = 4 << 30
     imports: tuple[str, ...] = ()
     edges: bool = False
-    jobs: int = 1
+    jobs: int | None = 1
+    """None starts as many workers as the work is worth, within the host's cores and memory."""
     timeout: float | None = None
     resume: bool = False
     fresh: bool = False

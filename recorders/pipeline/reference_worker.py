@@ -32,6 +32,7 @@ def reference_pool(
     timeout: float | None,
     imports: Sequence[str] = (),
     verified: Sequence[Plan] = (),
+    wanted: Callable[[], int] | None = None,
 ) -> Pool[Task]:
     """A pool of reference workers, which start when it is entered.
 
@@ -41,8 +42,11 @@ def reference_pool(
         timeout: The seconds that a busy worker may stay silent, or None for no limit.
         imports: The user's modules, which each worker loads before it calls `prepare`.
         verified: The plans whose `verify` each worker calls before it calls `prepare`.
+        wanted: Says how many of the workers are worth starting by now. Without it, all start at once.
     """
-    return Pool([functools.partial(_open_worker, prepare, imports, verified)] * workers, timeout, _VARIABLES)
+    return Pool(
+        [functools.partial(_open_worker, prepare, imports, verified)] * workers, timeout, _VARIABLES, wanted=wanted
+    )
 
 
 class _Handler(NamedTuple):

@@ -1,5 +1,7 @@
 """Large float16 products are recorded with torch's one quick kernel, whatever their operands' layout."""
 
+import itertools
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -10,7 +12,7 @@ from goldenstore.recorders.calibration.tracing import half_products
 from goldenstore.recorders.drafting.draft import SourceOptions
 from goldenstore.recorders.pipeline.plan_checking import try_plan
 from goldenstore.recorders.sources.listing import list_plans
-from tests.support import record_call, replay_case, write
+from tests.support import record_call, record_suite, replay_case, write
 
 SUITE = """
     op: torch.addmm
@@ -55,6 +57,37 @@ def test_only_the_quick_kernel_runs_and_the_case_keeps_its_layout_and_value(batc
     expected = load(program.values()[0].expected, recording.blobs).double()
     torch.testing.assert_close(expected, left.mT.double() @ right.double(), rtol=1e-6, atol=1e-6)
     assert (replay_case(recording).status, recording.case.tags) == ("passed", ())
+
+
+class ConvolvedDtypes(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if "convolution" in func.__name__:
+            self.seen.add((func.__name__.split(".")[0], args[0].dtype))
+        return func(*args, **(kwargs or {}))
+
+
+def test_convolutions_and_their_gradients_never_run_in_float16():
+    suite = """
+        op: torch.nn.functional.conv2d
+        cases:
+          - name: a
+            grad: true
+            args:
+              - {shape: [2, 16, 14, 14], dtype: half, normal: [0, 1]}
+              - {shape: [8, 16, 3, 3], dtype: half, normal: [0, 1]}
+              - {shape: [8], dtype: half, normal: [0, 1]}
+    """
+    with ConvolvedDtypes() as dtypes:
+        (recording,) = record_suite(suite)
+    assert dtypes.seen == set(
+        itertools.product(["convolution", "convolution_backward"], [torch.float32, torch.float64])
+    )
+    assert [value.dtype for value in recording.case.programs[0].values()] == ["float16"] * 4
+    assert recording.case.tags == ()
 
 
 def test_every_form_and_the_gradients_are_checked_with_it(tmp_path):
