@@ -20,7 +20,7 @@ def scratch_path() -> Path:
 @contextlib.contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
     """Makes a private folder for the length of the block."""
-    command = ["/bin/sh", "-c", _REMOVE_WHEN_ORPHANED, path]
+    command = ["/bin/sh", "-c", _REMOVE_WHEN_ORPHANED, str(path)]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
