@@ -3,13 +3,14 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import judging, replaying, scaling, storage
+from benchmarks.speed import judging, recording, replaying, scaling, storage
 
 GROUPS = {
     group.__name__: group
     for group in (
         *(replaying.seeds, replaying.host, replaying.many, replaying.start, replaying.busy),
         *(judging.calibrated, judging.bit_equal),
+        *(recording.assertion, recording.recording, recording.few, recording.convolution),
         *(storage.size, storage.outputs, storage.large, storage.small, storage.opening),
         *(scaling.jobs, scaling.cases, scaling.reports, scaling.gigabytes, scaling.huge),
     )
