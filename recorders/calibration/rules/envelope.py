@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -68,7 +67,7 @@ def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False, value
         # The reference's own value stays as the expected one. It is not compared, but it is one valid answer.
         variance = variance.masked_fill(unspecified, 0)
     if is_continuous(dtype) and values_only:
-        return Envelope(in_blocks(partial(_expected, dtype=dtype), widen(value), variance), unspecified=unspecified)
+        return Envelope(_expected(widen(value), variance, dtype), unspecified=unspecified)
     if is_continuous(dtype):
         expected, permitted = _budget(widen(value), variance, dtype)
         return Envelope(expected, permitted, unspecified=unspecified, runs=_run_shares(estimate, permitted))
@@ -88,7 +87,7 @@ def _budget(value: Tensor, variance: Tensor, dtype: torch.dtype) -> tuple[Tensor
     """The expected values, one step wider than `dtype`, and the top bits of their tolerances."""
     limits = torch.finfo(dtype)
     permitted = in_blocks(lambda *parts: _top_bits(_permitted(*parts, dtype), limits.bits > 16), value, variance)
-    expected = in_blocks(partial(_expected, dtype=dtype), value, variance)
+    expected = _expected(value, variance, dtype)
     return expected, permitted.unsqueeze(-1).expand(*value.shape, 2).contiguous() if value.is_complex() else permitted
 
 
@@ -100,7 +99,7 @@ def _permitted(value: Tensor, variance: Tensor, dtype: torch.dtype) -> Tensor:
         # The expected value errs as much as the kernel's, and variances this far out have left float64's range.
         extreme = (size > 0) & ((size < 1e-130) | (size > 1e130))
         permitted = torch.where(extreme & (variance < 1e-290), (size * 2.0**-36).clamp_min(1e-300), permitted * 1.5)
-    return permitted.mul_(variance.sign()).mul_(REACH)
+    return permitted.mul_(REACH if least(variance) > 0 else variance.sign().mul_(REACH))
 
 
 def _expected(value: Tensor, variance: Tensor, dtype: torch.dtype) -> Tensor:
@@ -114,7 +113,8 @@ def _expected(value: Tensor, variance: Tensor, dtype: torch.dtype) -> Tensor:
         expected = torch.view_as_complex(parts.contiguous()) if value.is_complex() else parts
     expected = expected.to(_WIDER.get(dtype, dtype))
     if not least(variance) > 0:
-        expected = torch.where(torch.as_tensor(variance.numpy() == 0), value.to(dtype).to(expected.dtype), expected)
+        exact = torch.as_tensor(variance.numpy() == 0)
+        expected = torch.where(exact, value.to(dtype).to(expected.dtype), expected)
     return expected
 
 
