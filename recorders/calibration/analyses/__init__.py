@@ -22,7 +22,7 @@ class Subject:
     """The positions in `plain` of the outputs to analyse."""
     blobs: list[Blob]
     """The case's stored tensors, to which an analysis appends those that its rules need."""
-    agreed_slices: dict[str, dict[int, bool]] = field(default_factory=dict)
+    agreed_slices: dict[object, dict[int, bool]] = field(default_factory=dict)
     """For each way of slicing, which slices gave their part of `plain`. A later analysis need not try them again."""
 
 

@@ -4,7 +4,7 @@ Nothing tells us along which axis an operator separates. We try likely axes, and
 inputs gives that slice of the ordinary run's outputs, bit for bit.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from itertools import islice
 from typing import Any
@@ -25,16 +25,19 @@ LARGE = 1 << 23
 
 _SLICE = 1 << 19
 _MOST_PLANS = 24
+_PACKED_STEP = 64
+"""A slice of 4-bit values has a multiple of this length, so that it is whole in bytes and in blocks of one scale."""
 
 Analysis = Callable[[list[Tensor]], list[Envelope] | None]
-Plan = tuple[list[int | None], list[int]]
+Plan = tuple[tuple[int | None, ...], tuple[int, ...]]
 """The axis along which each input is cut, if it is, and that along which each output is joined."""
 
 
 def analyse_sliced(subject: Subject, precision: Precision) -> list[Analysed] | None:
     """None for a case that is small, makes choices or draws, or cannot be cut into independent slices."""
     inputs, plain = subject.inputs, subject.plain
-    if sum(x.numel() for x in (*inputs, *plain)) < LARGE:
+    # A matrix of int32 may hold eight 4-bit weights in each element, and the analysis would hold each in float64.
+    if sum(x.numel() * (8 if x.dtype == torch.int32 and x.dim() > 1 else 1) for x in (*inputs, *plain)) < LARGE:
         return None
 
     def analyse(part_inputs: list[Tensor]) -> list[Envelope] | None:
@@ -49,7 +52,7 @@ def analyse_sliced(subject: Subject, precision: Precision) -> list[Analysed] | N
             for place in subject.places
         ]
 
-    for plan in islice(_plans(inputs, plain), _MOST_PLANS):
+    for plan in islice(dict.fromkeys(_plans(inputs, plain)), _MOST_PLANS):
         slices = _Slices(subject, plan)
         if slices.seem_to_separate():
             envelopes = slices.joined(subject.places, analyse)
@@ -58,35 +61,57 @@ def analyse_sliced(subject: Subject, precision: Precision) -> list[Analysed] | N
 
 
 def _plans(inputs: list[Tensor], plain: list[Tensor]) -> Iterator[Plan]:
+    """The likeliest come first: those that cut each input where it lines up with the output, from either end."""
     first = plain[0]
-    for axis in sorted(range(first.dim()), key=lambda axis: (axis == first.dim() - 1, -first.shape[axis])):
+    axes = sorted(range(first.dim()), key=lambda axis: (axis == first.dim() - 1, -first.shape[axis]))
+    for axis in axes:
         size, from_end = first.shape[axis], axis - first.dim()
-
-        def along(x: Tensor, places: tuple[int, ...], size: int = size) -> int | None:
-            return next((at for at in places if -x.dim() <= at < x.dim() and x.shape[at] == size), None)
-
         for ends in ((from_end,), (axis,), (from_end, axis)):
-            joins = [at for x in plain if (at := along(x, (axis, from_end))) is not None]
-            cuts = [along(x, ends) for x in inputs]
-            cut = [place for place, at in enumerate(cuts) if at is not None]
-            if size < 2 or not cut or len(joins) < len(plain):
-                continue
-            # In a product of square matrices both have the right size, and only one is to be cut.
-            for spared in (None, *reversed(cut)) if len(cut) > 1 else (None,):
-                yield [None if place == spared else at for place, at in enumerate(cuts)], joins
+            yield from _with_cuts([_along(x, ends, size) for x in inputs], plain, axis)
+    # The weights and scales of a quantised product may have the output's axis anywhere, and may be packed along it.
+    for axis in axes:
+        for direction in (1, -1):
+            places = [range(x.dim())[::direction] for x in inputs]
+            cuts = [_along(x, at, first.shape[axis], or_packed=True) for x, at in zip(inputs, places, strict=True)]
+            yield from _with_cuts(cuts, plain, axis)
+
+
+def _along(x: Tensor, places: Sequence[int], size: int, or_packed: bool = False) -> int | None:
+    """The first of these axes that has `size` elements or, failing that, room for so many values of 4 bits."""
+    for packing in (1, 2 * x.element_size()) if or_packed and x.element_size() in (1, 4) else (1,):
+        for at in places:
+            if -x.dim() <= at < x.dim() and x.shape[at] * packing == size:
+                return at % x.dim()
+    return None
+
+
+def _with_cuts(cuts: list[int | None], plain: list[Tensor], axis: int) -> Iterator[Plan]:
+    size = plain[0].shape[axis]
+    joins = tuple(at for x in plain if (at := _along(x, (axis, axis - plain[0].dim()), size)) is not None)
+    cut = [place for place, at in enumerate(cuts) if at is not None]
+    if size < 2 or not cut or len(joins) < len(plain):
+        return
+    # In a product of square matrices both have the right size, and only one is to be cut.
+    for spared in (None, *reversed(cut)) if len(cut) > 1 else (None,):
+        yield tuple(None if place == spared else at for place, at in enumerate(cuts)), joins
 
 
 class _Slices:
     def __init__(self, subject: Subject, plan: Plan) -> None:
         inputs, plain = subject.inputs, subject.plain
         self._computation, self._inputs, self._plain = subject.computation, inputs, plain
-        self._agreed = subject.agreed_slices.setdefault(repr(plan), {})
-        self._cuts, self._joins = plan[0], [axis % x.dim() for axis, x in zip(plan[1], plain, strict=True)]
+        self._agreed = subject.agreed_slices.setdefault(plan, {})
+        self._cuts, self._joins = plan
         self._size = plain[0].shape[self._joins[0]]
         # What is not cut is widened again for every slice.
         whole = sum(x.numel() for x, axis in zip(inputs, self._cuts, strict=True) if axis is None)
-        cut = sum(x.numel() for x in (*inputs, *plain)) - whole
+        packings = [
+            (x, self._size // x.shape[axis]) for x, axis in zip(inputs, self._cuts, strict=True) if axis is not None
+        ]
+        cut = sum(x.numel() * packing for x, packing in packings) + sum(x.numel() for x in plain)
         self.step = max(1, max(_SLICE, whole) * self._size // max(cut, 1))
+        if any(packing > 1 for _, packing in packings):
+            self.step = max(self.step // _PACKED_STEP, 1) * _PACKED_STEP
 
     def seem_to_separate(self) -> bool:
         last = self._size - self.step
@@ -128,11 +153,22 @@ class _Slices:
     def _cut(self, start: int) -> list[Tensor]:
         parts = [self._part(x, axis, start) for x, axis in zip(self._inputs, self._cuts, strict=True)]
         if self._computation.sliceable:
-            return parts
+            # A reference may insist that a matrix has no gaps, which a slice of its columns has.
+            return [
+                part.clone() if _is_dense(x) and not _is_dense(part) else part
+                for x, part in zip(self._inputs, parts, strict=True)
+            ]
         return [x.detach().clone().requires_grad_(x.requires_grad) for x in parts]
 
     def _outputs(self, start: int) -> list[Tensor]:
         return [self._part(x, axis, start) for x, axis in zip(self._plain, self._joins, strict=True)]
 
     def _part(self, tensor: Tensor, axis: int | None, start: int) -> Tensor:
-        return tensor if axis is None else tensor.narrow(axis, start, min(self.step, self._size - start))
+        if axis is None:
+            return tensor
+        packing = self._size // tensor.shape[axis]
+        return tensor.narrow(axis, start // packing, min(self.step, self._size - start) // packing)
+
+
+def _is_dense(x: Tensor) -> bool:
+    return x.is_contiguous() or (x.dim() > 1 and x.mT.is_contiguous())
