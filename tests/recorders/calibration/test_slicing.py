@@ -7,7 +7,7 @@ from goldenstore.recorders.calibration import calibrate
 from goldenstore.recorders.calibration.analyses import sliced
 from tests.trial_kernels.trial import Function
 
-DEPTH, COLUMNS = 32, 256
+DEPTH, COLUMNS = 24, 256
 
 
 def unpacked(packed):
@@ -39,7 +39,7 @@ def test_the_weights_are_cut_by_columns(monkeypatch, shape, dtype, matrix):
     plain, whole, pieces = function(function.inputs()), [], []
     calibrate(function, plain, whole)
     monkeypatch.setattr(sliced, "LARGE", 1)
-    monkeypatch.setattr(sliced, "_SLICE", 2200)
+    monkeypatch.setattr(sliced, "_SLICE", 1664)
     widths.clear()
     calibrate(function, plain, pieces)
     assert max(widths) == 64
