@@ -14,12 +14,13 @@ cases:
       - {shape: [100, 16, 128], dtype: $dtype, fill: .nan}
   - name: awkward
     matrix: {dtype: [float16, bfloat16]}
+    dims: {tokens: 23, d: {size: 32, multiple_of: 16, max: 256}}
     args:
-      - {shape: [23, 6, 32], dtype: $dtype, normal: [0, 1]}
-      - {shape: [23, 2, 32], dtype: $dtype, normal: [0, 1]}
-      - {shape: [23, 2, 32], dtype: $dtype, normal: [0, 1]}
-      - {values: [1, 17, 5], dtype: int32, host: true}
+      - {shape: [$tokens, 6, $d], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$tokens, 2, $d], dtype: $dtype, normal: [0, 1]}
+      - {shape: [$tokens, 2, $d], dtype: $dtype, normal: [0, 1]}
+      - {values: [1, 17, 5], dtype: int32, host: true, lengths: {sum: $tokens}}
       - 0.18
       - 6
       - 2
-      - {shape: [23, 6, 32], dtype: $dtype, fill: .nan}
+      - {shape: [$tokens, 6, $d], dtype: $dtype, fill: .nan}

@@ -14,13 +14,19 @@ cases:
       - 512
       - {shape: [2, 16, 512], dtype: $dtype, fill: .nan}
   - name: awkward
+    dims:
+      b: 2
+      pages: 2
+      block: {size: 16, multiple_of: 16}
+      k: {size: 576, multiple_of: 16}
+      v: {size: 512, multiple_of: 16}
     args:
-      - {shape: [2, 3, 576], dtype: float16, normal: [0, 1]}
-      - {shape: [4, 16, 1, 576], dtype: float16, normal: [0, 1]}
+      - {shape: [$b, 3, $k], dtype: float16, normal: [0, 1]}
+      - {shape: [$b*$pages, $block, 1, $k], dtype: float16, normal: [0, 1]}
       - 1
       - 3
       - 0.04
-      - {shape: [2, 2], dtype: int32, pattern: permutation}
-      - {values: [17, 1], dtype: int32, host: true}
-      - 512
-      - {shape: [2, 3, 512], dtype: float16, fill: .nan}
+      - {shape: [$b, $pages], dtype: int32, indices: {below: $b*$pages, distinct: true}}
+      - {shape: [$b], values: [17, 1], dtype: int32, host: true, lengths: {max: $pages*$block}}
+      - $v
+      - {shape: [$b, 3, $v], dtype: float16, fill: .nan}

@@ -8,7 +8,11 @@ cases:
       - {shape: [3, 128, 1, $model.size], dtype: $dtype, normal: [0, 1]}
       - {values: [383, 0, 127, 128, 200, 201], dtype: int32}
   - name: padding-slots
+    dims: {tokens: {size: 5, min: 1}, heads: {size: 3, min: 1}, d: 32, blocks: 3, block: 16}
     args:
-      - {shape: [5, 3, 32], dtype: float16, normal: [0, 1]}
-      - {shape: [3, 16, 3, 32], dtype: float16, normal: [0, 1]}
-      - {values: [46, -1, 0, 16, -1], dtype: int32}
+      - {shape: [$tokens, $heads, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$blocks, $block, $heads, $d], dtype: float16, normal: [0, 1]}
+      - shape: [$tokens]
+        dtype: int32
+        values: [46, -1, 0, 16, -1]
+        indices: {below: $blocks*$block, distinct: true, padding: -1}

@@ -51,12 +51,13 @@ cases:
       actual_seq_lengths: [6, 23]
       actual_seq_lengths_kv: [6, 23]
       softmax_lse_flag: true
+  # The Ascend 950 refuses keys and values with strides, and a stated format keeps them dense in edge cases.
   - name: long-context
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     args:
       - {shape: [1, 4, 1, 64], dtype: float16, normal: [0, 1]}
-      - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1]}
-      - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1], format: ND}
+      - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1], format: ND}
     kwargs: {input_layout: BNSD, num_heads: 4, num_key_value_heads: 1, scale: 0.4, softmax_lse_flag: true}
   - name: layouts
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
@@ -69,8 +70,8 @@ cases:
         - {name: BNSD_BSND, query: [2, 4, 5, 16], key: [2, 2, 19, 16]}
     args:
       - {shape: $layout.query, dtype: $dtype, normal: [0, 1]}
-      - {shape: $layout.key, dtype: $dtype, normal: [0, 1]}
-      - {shape: $layout.key, dtype: $dtype, normal: [0, 1]}
+      - {shape: $layout.key, dtype: $dtype, normal: [0, 1], format: ND}
+      - {shape: $layout.key, dtype: $dtype, normal: [0, 1], format: ND}
     kwargs: {input_layout: $layout.name, num_heads: 4, num_key_value_heads: 2, scale: 0.25, softmax_lse_flag: true}
   - name: packed
     matrix:
@@ -153,3 +154,79 @@ cases:
       block_table: {values: [[1, 0]], dtype: int32}
       block_size: 16
       actual_seq_lengths_kv: [19]
+  - name: int8-by-token-and-head
+    matrix:
+      scales:
+        - {name: head, mode: 2, shape: [2], dtype: float16}
+        - {name: token, mode: 1, shape: [1, 2, 64], dtype: float32}
+        - {name: token-and-head, mode: 3, shape: [2, 2, 64], dtype: float32}
+        - {name: slot, mode: 4, shape: [4, 32], dtype: float32}
+        - {name: slot-and-head, mode: 5, shape: [4, 2, 32], dtype: float32}
+    args:
+      - {shape: [2, 4, 1, 32], dtype: float16, normal: [0, 1]}
+      - {shape: [4, 2, 32, 32], dtype: int8, uniform: [-128, 128]}
+      - {shape: [4, 2, 32, 32], dtype: int8, uniform: [-128, 128]}
+    kwargs:
+      input_layout: BNSD
+      num_heads: 4
+      num_key_value_heads: 2
+      scale: 0.18
+      block_table: {shape: [2, 2], dtype: int32, pattern: permutation}
+      block_size: 32
+      actual_seq_lengths_kv: [33, 7]
+      key_antiquant_mode: $scales.mode
+      value_antiquant_mode: $scales.mode
+      key_antiquant_scale: {shape: $scales.shape, dtype: $scales.dtype, uniform: [0.005, 0.02]}
+      value_antiquant_scale: {shape: $scales.shape, dtype: $scales.dtype, uniform: [0.005, 0.02]}
+  # Eight int4 values are packed into each int32, so the heads are of size 64.
+  - name: int4-cache
+    matrix:
+      key: [{name: channel, mode: 0, shape: [1, 2, 1, 64], dtype: float16}]
+      value:
+        - {name: channel, mode: 0, shape: [1, 2, 1, 64], dtype: float16}
+        - {name: token, mode: 1, shape: [1, 2, 19], dtype: float32}
+    args:
+      - {shape: [2, 4, 1, 64], dtype: float16, normal: [0, 1]}
+      - {shape: [2, 2, 19, 8], dtype: int32, uniform: [-2147483648, 2147483647]}
+      - {shape: [2, 2, 19, 8], dtype: int32, uniform: [-2147483648, 2147483647]}
+    kwargs:
+      input_layout: BNSD
+      num_heads: 4
+      num_key_value_heads: 2
+      scale: 0.125
+      actual_seq_lengths_kv: [19, 7]
+      key_antiquant_mode: $key.mode
+      value_antiquant_mode: $value.mode
+      key_antiquant_scale: {shape: $key.shape, dtype: $key.dtype, uniform: [0.1, 0.3]}
+      key_antiquant_offset: {shape: $key.shape, dtype: $key.dtype, uniform: [-2, 2]}
+      value_antiquant_scale: {shape: $value.shape, dtype: $value.dtype, uniform: [0.1, 0.3]}
+      value_antiquant_offset: {shape: $value.shape, dtype: $value.dtype, uniform: [-2, 2]}
+  # Before CANN 8.5, an int8 NZ cache took only a few numbers of heads, of which 10 with 1 is the smallest.
+  - name: int8-nz
+    dims: {heads: {size: 10, min: 10, max: 10}, kv: {size: 1, min: 1, max: 1}}
+    args:
+      - {shape: [2, $heads, 1, 128], dtype: bfloat16, normal: [0, 1]}
+      - {shape: [4, $kv, 4, 128, 32], dtype: int8, uniform: [-128, 128]}
+      - {shape: [4, $kv, 4, 128, 32], dtype: int8, uniform: [-128, 128]}
+    kwargs:
+      input_layout: BNSD
+      num_heads: $heads
+      num_key_value_heads: $kv
+      scale: 0.0884
+      inner_precise: 1
+      block_table: {shape: [2, 2], dtype: int32, pattern: permutation}
+      block_size: 128
+      actual_seq_lengths_kv: [129, 7]
+      key_antiquant_scale: {shape: [$kv, 1, 128], dtype: bfloat16, uniform: [0.005, 0.02]}
+      value_antiquant_scale: {shape: [$kv, 1, 128], dtype: bfloat16, uniform: [0.005, 0.02]}
+  # The overload that a captured graph calls. Without the flag, the second tensor of out is not used.
+  - name: given-outputs
+    matrix: {lse: [{name: wanted, flag: true, shape: [2, 3, 17, 1]}, {name: unwanted, flag: false, shape: [1]}]}
+    args: *small
+    kwargs:
+      num_heads: 3
+      scale: 0.18
+      softmax_lse_flag: $lse.flag
+      out:
+        - {shape: [2, 17, 96], dtype: float16, fill: .nan}
+        - {shape: $lse.shape, dtype: float32, fill: .nan}

@@ -36,14 +36,15 @@ cases:
       actual_seq_qlen: [1, 9]
       actual_seq_kvlen: [4, 21]
       learnable_sink: {shape: [4], dtype: bfloat16, normal: [0, 1]}
+  # The Ascend 950 refuses keys and values with strides, and a stated format keeps them dense in edge cases.
   - name: paged
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix: {dtype: [float16, bfloat16]}
     args:
       - {shape: [2, 4, 1, 32], dtype: $dtype, normal: [0, 1]}
-      - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [0, 1]}
+      - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [0, 1], format: ND}
       # Values with a mean do not cancel, so a wrong scale stands out from bfloat16's rounding.
-      - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [1, 1]}
+      - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [1, 1], format: ND}
     kwargs:
       input_layout: BNSD
       num_query_heads: 4
@@ -53,3 +54,44 @@ cases:
       block_size: 16
       actual_seq_kvlen: [17, 7]
       return_softmax_lse: true
+  # The whole score is scaled, so the query's rotary part is as large as its int8 part.
+  - name: models-int8-latent
+    matrix: {model: [deepseek-v3]}
+    args:
+      - {shape: [2, 1, 16, 512], dtype: int8, uniform: [-128, 128]}
+      - {shape: [6, 1, 16, 128, 32], dtype: int8, uniform: [-128, 128], buffer: latent}
+      - {shape: [6, 1, 16, 128, 32], dtype: int8, buffer: latent}
+    kwargs:
+      input_layout: BSND_NBSD
+      num_query_heads: 16
+      num_key_value_heads: 1
+      softmax_scale: 0.0722
+      query_rope: {shape: [2, 1, 16, 64], dtype: bfloat16, normal: [0, 8000]}
+      key_rope: {shape: [6, 1, 4, 128, 16], dtype: bfloat16, normal: [0, 1]}
+      block_table: {values: [[2, 0, 5, 3, 4], [1, 0, 0, 0, 0]], dtype: int32}
+      block_size: 128
+      actual_seq_kvlen: [600, 100]
+      query_quant_mode: 3
+      dequant_scale_query: {shape: [2, 1, 16], dtype: float32, uniform: [0.01, 0.02]}
+      dequant_scale_key: {values: [0.015], dtype: float32}
+      dequant_scale_value: {values: [0.02], dtype: float32}
+  # The kernel rounds its weights to 127 steps. Values with a mean keep a wrong scale clear of that noise.
+  - name: int8-latent
+    args:
+      - {shape: [2, 1, 2, 512], dtype: int8, uniform: [-128, 128]}
+      - {shape: [3, 1, 16, 128, 32], dtype: int8, uniform: [-32, 128], buffer: latent}
+      - {shape: [3, 1, 16, 128, 32], dtype: int8, buffer: latent}
+    kwargs:
+      input_layout: BSND_NBSD
+      num_query_heads: 2
+      num_key_value_heads: 1
+      softmax_scale: 0.04
+      query_rope: {shape: [2, 1, 2, 64], dtype: bfloat16, normal: [0, 8000]}
+      key_rope: {shape: [3, 1, 4, 128, 16], dtype: bfloat16, normal: [0, 1]}
+      block_table: {values: [[2, 0], [1, 0]], dtype: int32}
+      block_size: 128
+      actual_seq_kvlen: [129, 7]
+      query_quant_mode: 3
+      dequant_scale_query: {shape: [2, 1, 2], dtype: float32, uniform: [0.01, 0.02]}
+      dequant_scale_key: {values: [0.015], dtype: float32}
+      dequant_scale_value: {values: [0.02], dtype: float32}

@@ -62,8 +62,9 @@ cases:
   # The 310P takes only float16 queries, and no bias.
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend310P]}
+    dims: {b: {size: 2, max: 256}, heads: 2, keys: {size: 128, min: 1, max: 65536}, d: {size: 64, multiple_of: 16}}
     args:
-      - {shape: [2, 2, 1, 64], dtype: float16, normal: [0, 1]}
-      - {shape: [2, 2, 128, 64], dtype: float16, normal: [0, 1]}
-      - {shape: [2, 2, 128, 64], dtype: float16, normal: [0, 1]}
-    kwargs: {num_heads: 2, scale_value: 0.125, input_layout: BNSD}
+      - {shape: [$b, $heads, 1, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$b, $heads, $keys, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$b, $heads, $keys, $d], dtype: float16, normal: [0, 1]}
+    kwargs: {num_heads: $heads, scale_value: 0.125, input_layout: BNSD}

@@ -59,8 +59,14 @@ cases:
   # The 310P takes only float16, and no lengths, bias or sparse mode.
   - name: whole-blocks
     requires: {soc: [Ascend910B, Ascend910_93, Ascend310P]}
+    dims:
+      b: {size: 1, max: 128}
+      heads: 2
+      tokens: {size: 128, min: 1, max: 65535}
+      d: {size: 64, multiple_of: 16}
+      band: {size: 2147483647, min: 2147483647, max: 2147483647}
     args:
-      - {shape: [1, 2, 128, 64], dtype: float16, normal: [0, 1]}
-      - {shape: [1, 2, 128, 64], dtype: float16, normal: [0, 1]}
-      - {shape: [1, 2, 128, 64], dtype: float16, normal: [0, 1]}
-    kwargs: {num_heads: 2, scale_value: 0.125, input_layout: BNSD, pre_tokens: *unlimited, next_tokens: *unlimited}
+      - {shape: [$b, $heads, $tokens, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$b, $heads, $tokens, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$b, $heads, $tokens, $d], dtype: float16, normal: [0, 1]}
+    kwargs: {num_heads: $heads, scale_value: 0.125, input_layout: BNSD, pre_tokens: $band, next_tokens: $band}

@@ -14,24 +14,63 @@ cases:
       - {values: [383, 0, 127, 128, 200, 201], dtype: int32}
     kwargs: {cache_mode: $cache.name}
   - name: awkward
-    matrix:
-      cache:
-        - {name: norm, mode: Norm, dtype: float16, shape: [3, 16, 3, 32]}
-        - {name: nz, mode: PA_NZ, dtype: float16, shape: [3, 6, 16, 16]}
-        - {name: nz-int8, mode: PA_NZ, dtype: int8, shape: [3, 3, 16, 32]}
-      slots: [int32, int64]
+    matrix: {slots: [int32, int64]}
+    dims: &plain {tokens: 5, heads: 3, d: 32, blocks: 3, block: 16}
     args:
-      - {shape: [5, 3, 32], dtype: $cache.dtype, uniform: [-99, 99]}
-      - {shape: [5, 3, 32], dtype: $cache.dtype, uniform: [-99, 99]}
-      - {shape: $cache.shape, dtype: $cache.dtype, uniform: [-99, 99]}
-      - {shape: $cache.shape, dtype: $cache.dtype, uniform: [-99, 99]}
-      - {values: [47, 15, 0, 16, 33], dtype: $slots}
-    kwargs: {cache_mode: $cache.mode}
+      - {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99]}
+      - {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99]}
+      - {shape: [$blocks, $block, $heads, $d], dtype: float16, uniform: [-99, 99]}
+      - {shape: [$blocks, $block, $heads, $d], dtype: float16, uniform: [-99, 99]}
+      - {shape: [$tokens], dtype: $slots, values: [47, 15, 0, 16, 33], indices: &valid {below: $blocks*$block, distinct: true}}
+    kwargs: {cache_mode: Norm}
+  - name: nz
+    matrix: {slots: [int32, int64]}
+    dims: &nz {tokens: 5, heads: 3, d: {size: 32, multiple_of: 32}, blocks: 3, block: {size: 16, multiple_of: 16}}
+    args:
+      - &halves {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99]}
+      - *halves
+      - &half-tiles {shape: [$blocks, $heads*$d/16, $block, 16], dtype: float16, uniform: [-99, 99]}
+      - *half-tiles
+      - {shape: [$tokens], dtype: $slots, values: [47, 15, 0, 16, 33], indices: *valid}
+    kwargs: {cache_mode: PA_NZ}
+  # Two int4 values to a byte are stored in the same way.
+  - name: nz-int8
+    dims: *nz
+    args:
+      - &bytes {shape: [$tokens, $heads, $d], dtype: int8, uniform: [-128, 128]}
+      - *bytes
+      - &byte-tiles {shape: [$blocks, $heads*$d/32, $block, 32], dtype: int8, uniform: [-128, 128]}
+      - *byte-tiles
+      - &slots {shape: [$tokens], dtype: int32, indices: *valid}
+    kwargs: {cache_mode: PA_NZ}
   - name: nz-format
     requires: {soc: [Ascend910B, Ascend910_93]}
+    dims: *nz
     args:
-      - {shape: [5, 3, 32], dtype: float16, normal: [0, 1]}
-      - {shape: [5, 3, 32], dtype: float16, normal: [0, 1]}
-      - {shape: [3, 6, 16, 16], dtype: float16, normal: [0, 1], format: FRACTAL_NZ}
-      - {shape: [3, 6, 16, 16], dtype: float16, normal: [0, 1], format: FRACTAL_NZ}
-      - {values: [47, 15, 0, 16, 33], dtype: int32}
+      - *halves
+      - *halves
+      - &stored {shape: [$blocks, $heads*$d/16, $block, 16], dtype: float16, normal: [0, 1], format: FRACTAL_NZ}
+      - *stored
+      - *slots
+  # This is the shape in which npu_fused_infer_attention_score reads an NZ cache.
+  - name: nz-by-head
+    requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.1"}
+    dims: *nz
+    args:
+      - *bytes
+      - *bytes
+      - &by-head {shape: [$blocks, $heads, $d/32, $block, 32], dtype: int8, uniform: [-128, 128]}
+      - *by-head
+      - *slots
+    kwargs: {cache_mode: PA_NZ}
+  # Eight int4 values are packed into each int32.
+  - name: packed-int4
+    requires: {soc: [Ascend950], cann: "9.0"}
+    dims: *plain
+    args:
+      - &words {shape: [$tokens, $heads, $d], dtype: int32, uniform: [-2147483648, 2147483647]}
+      - *words
+      - &word-blocks {shape: [$blocks, $block, $heads, $d], dtype: int32, uniform: [-2147483648, 2147483647]}
+      - *word-blocks
+      - *slots
+    kwargs: {cache_mode: Norm}

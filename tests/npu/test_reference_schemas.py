@@ -36,7 +36,8 @@ META_FAILS = {
 
 def overload(op):
     name = op.removeprefix("torch_npu.")
-    return getattr(torch.ops.atb if name.startswith("_npu") else torch.ops.npu, name).default
+    packet = getattr(torch.ops.atb if name.startswith("_npu") else torch.ops.npu, name)
+    return getattr(packet, "default" if "default" in packet.overloads() else packet.overloads()[0])
 
 
 def has_meta_kernel(op):
@@ -75,6 +76,11 @@ def test_parameters_are_those_of_the_schema(op):
         (one.name, one.kwarg_only, one.default_value if one.has_default_value() else inspect.Parameter.empty)
         for one in overload(op)._schema.arguments
     ]
+    if ours[-2:] == [("workspace", True, None), ("out", True, None)]:
+        # This reference serves the `.out` overload too, which adds those two parameters.
+        with_out = getattr(torch_npu, op.removeprefix("torch_npu.")).out._schema.arguments
+        assert [one.name for one in with_out] == [name for name, *_ in ours]
+        ours = ours[:-2]
     assert ours == theirs
 
 

@@ -1,6 +1,7 @@
 """Scaled dot-product attention on tensors of shape (..., heads, tokens, head size)."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -50,11 +51,15 @@ def weigh(
     hidden: Tensor | None = None,
     operand_dtype: torch.dtype | None = None,
     float16_tile: int = 0,
+    int8_weights: bool = False,
+    exponential: Callable[[Tensor], Tensor] = torch.exp,
 ) -> Attention:
     """Returns `softmax(scores) @ value`. This is the second half of `attend`, for operators that alter their scores.
 
     `hidden` is true for the keys to leave out. The weights are rounded to `operand_dtype` before the product.
     `float16_tile` is for kernels that keep their running output in float16: it is how many keys they take at a time.
+    `int8_weights` is for kernels that round the weights to whole steps of 1/127 of the largest, and `exponential` for
+    those that approximate it.
     """
     if hidden is not None:
         scores = scores.masked_fill(hidden, -math.inf)
@@ -63,11 +68,15 @@ def weigh(
     else:
         row_max = scores.detach().amax(-1, keepdim=True)
     blind = row_max == -math.inf
-    weights = torch.exp(scores - row_max.masked_fill(blind, 0))
+    weights = exponential(scores - row_max.masked_fill(blind, 0))
     row_sum = weights.sum(-1, keepdim=True)
     if operand_dtype is not None and operand_dtype.is_floating_point:
         # The matrix unit takes both operands in the input's dtype, so every kernel rounds the weights.
         weights = rounded_to(operand_dtype, weights)
+    if int8_weights:
+        # Between 1 and 2, bfloat16 has steps of 1/128. A cast allows that error without demanding it, which matters
+        # because a kernel's steps are finer in tiles of keys whose weights are all small.
+        weights = rounded_to(torch.bfloat16, 1 + weights) - 1
     value, divisor = widen(share_heads(value, scores.shape[-3])), row_sum.masked_fill(blind, 1)
     if float16_tile:
         return Attention(_summed_in_float16(weights, value, divisor, float16_tile), row_max, row_sum)

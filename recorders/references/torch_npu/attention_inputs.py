@@ -5,7 +5,7 @@ the hidden size (N times D), and T the tokens of all sequences packed end to end
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -82,6 +82,8 @@ class Masking:
     sparse_mode: int = 0
     before: int = UNLIMITED
     after: int = UNLIMITED
+    is_matrix: bool = field(default=False, init=False)
+    """Whether the mask came with two dimensions. `mask` always has four."""
 
     def __post_init__(self) -> None:
         refuse_unless("sparse_mode", self.sparse_mode, range(5))
@@ -89,7 +91,9 @@ class Masking:
             return
         require_dtype([torch.bool, torch.int8, torch.uint8], atten_mask=self.mask)
         require_rank(2, 4, atten_mask=self.mask)
-        mask = self.mask.bool()
+        if self.sparse_mode in (0, 4):
+            require(self.before + self.after >= 0, "the band of tokens before and after the diagonal must not be empty")
+        mask, self.is_matrix = self.mask.bool(), self.mask.dim() == 2
         self.mask = mask[None, None] if mask.dim() == 2 else mask[:, None] if mask.dim() == 3 else mask
         if self.sparse_mode >= 2:
             # The kernel cuts its tiles out of one fixed triangle, whatever the lengths.
@@ -98,6 +102,13 @@ class Masking:
                 torch.equal(self.mask, triangle),
                 f"sparse_mode {self.sparse_mode} takes the 2048 x 2048 mask that is true above its diagonal",
             )
+
+    def for_decoding(self, batch: int) -> "Masking":
+        """Returns this mask as a decoding step reads it: in full, with a row for each sequence if it is a matrix."""
+        if self.mask is None or self.mask.shape[:2] != (1, 1):
+            return Masking(self.mask)
+        require(self.mask.shape[2] in (1, batch), f"atten_mask must have a row for each of the {batch} sequences")
+        return Masking(self.mask.transpose(0, 2))
 
     def hidden(self, sequence: int, queries: int, keys: int) -> Tensor | None:
         """Returns which keys each query of one sequence may not see, or None if there is no mask."""

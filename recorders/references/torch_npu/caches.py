@@ -1,17 +1,21 @@
-"""References for the operators that write to or read from key and value caches."""
+"""References for the operators that write to or read from paged key and value caches.
+
+A plain cache has the shape (blocks, block size, heads, head size). An NZ cache cuts each token into tiles of 32 bytes,
+and has the shape (blocks, tiles, block size, tile). A reference cannot see a tensor's storage format, so where an
+operator goes by that, the shapes say which kind it is.
+"""
 
 import torch
 from torch import Tensor
 
+from goldenstore.recorders.calibration import unspecified
 from goldenstore.recorders.references import reference
-from goldenstore.recorders.references.maths import paged_cache, quantisation
+from goldenstore.recorders.references.maths import paged_cache
 from goldenstore.recorders.references.torch_npu.constraints import (
+    FLOATS,
     HALVES,
     INDICES,
-    DtypeArgument,
-    chosen_dtype,
     refuse,
-    refuse_unless,
     require,
     require_alike_except,
     require_choice,
@@ -45,38 +49,88 @@ def read_blocks(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
     return paged_cache.gather(cache, blocks, length)
 
 
+def overwrite_scratch(workspace: Tensor | None) -> None:
+    """Marks a caller's workspace as written, with contents that are not judged."""
+    if workspace is not None:
+        unspecified(workspace.zero_())
+
+
+def require_contiguous(**outputs: Tensor) -> None:
+    """Checks the tensors that an ATB operator writes to. torch_npu makes its inputs contiguous, but not its outputs."""
+    for name, output in outputs.items():
+        require(output.is_contiguous(), f"{name} must be contiguous")
+
+
+def is_nz(cache: Tensor, heads: int, head_size: int) -> bool:
+    """Whether a cache of 4 dimensions, for tokens of these sizes, is in NZ order."""
+    tile = 32 // cache.element_size()
+    fits_nz = cache.shape[3] == tile and cache.shape[1] * tile == heads * head_size and cache.shape[2] % 16 == 0
+    refuse(**{"a cache whose shape fits both the plain and the NZ order": fits_nz and cache.shape[2:] == (heads, tile)})
+    return fits_nz
+
+
+def _require_plain(name: str, cache: Tensor, tokens: Tensor) -> None:
+    require_shape([*cache.shape[:2], *tokens.shape[1:]], **{name: cache})
+
+
+def _by_slot(cache: Tensor, tokens: Tensor) -> Tensor:
+    """Checks an NZ cache against the tokens that it stores, and returns a view of it as (blocks, block size, ...)."""
+    tile = cache.shape[-1]
+    require(tile * cache.element_size() == 32, "an NZ cache's last dimension must be 32 bytes")
+    require(tokens.shape[-1] % tile == 0, "the head size of an NZ cache must be a multiple of 32 bytes")
+    # The tiles are in one dimension, or in one for the heads and one for the tiles of each head.
+    tiles = (tokens.shape[1:].numel() // tile,) if cache.dim() == 4 else (tokens.shape[1], tokens.shape[2] // tile)
+    require(cache.shape[1:-2] == tiles, f"an NZ cache must have {tiles} tiles for each token")
+    return cache.movedim(-2, 1)
+
+
+def _require_stored_dtype(**caches: Tensor) -> None:
+    """Checks the dtypes of aclnn's caches. The A2 and A3 take only int8 and the halves, and the Ascend 950 the rest."""
+    for name, cache in caches.items():
+        if "float8" not in str(cache.dtype):
+            require_dtype([*FLOATS, torch.int8, torch.uint8, torch.int16, torch.int32], **{name: cache})
+
+
+def _check_atb_write(name: str, tokens: Tensor, cache: Tensor, slots: Tensor) -> None:
+    require_dtype([*HALVES, torch.int8], **{name: tokens})
+    require_dtype([torch.int32], slot_indices=slots)
+    require_rank(3, 3, **{name: tokens})
+    require_rank(4, 4, **{f"{name}_cache": cache})
+    require_elements(**{name: tokens, f"{name}_cache": cache})
+    require_contiguous(**{f"{name}_cache": cache})
+
+
 @reference("torch_npu._npu_reshape_and_cache")
 def _npu_reshape_and_cache(
     key: Tensor, value: Tensor, key_cache: Tensor, value_cache: Tensor, slot_indices: Tensor
 ) -> None:
     """Writes keys and values to their slots of paged caches.
 
-    Modes: negative slots for padding; values of another head size.
-
-    Refuses: NZ caches.
+    Modes: negative slots for padding; values of another head size; NZ caches, whose keys may be int8.
     """
-    require_dtype([key.dtype], value=value)
+    _check_atb_write("key", key, key_cache, slot_indices)
+    _check_atb_write("value", value, value_cache, slot_indices)
     require_alike_except([2], key=key, value=value)
-    # An NZ cache has its heads and head size in dimension 1, and is refused below.
-    if key_cache.shape[2:] == key.shape[1:]:
+    if is_nz(key_cache, *key.shape[1:]):
+        require_dtype(HALVES, **{"the value of an NZ cache": value})
+        require_alike_except([1, 3], key_cache=key_cache, value_cache=value_cache)
+        key_cache, value_cache = _by_slot(key_cache, key), _by_slot(value_cache, value)
+    else:
+        require_dtype([key.dtype], value=value)
         require_alike_except([3], key_cache=key_cache, value_cache=value_cache)
-    _npu_reshape_and_cache_siso(key, key_cache, slot_indices)
-    _npu_reshape_and_cache_siso(value, value_cache, slot_indices)
+        _require_plain("key_cache", key_cache, key)
+    write_slots(key_cache, slot_indices, key)
+    write_slots(value_cache, slot_indices, value)
 
 
 @reference("torch_npu._npu_reshape_and_cache_siso")
 def _npu_reshape_and_cache_siso(key: Tensor, key_cache: Tensor, slot_indices: Tensor) -> None:
-    """Writes keys to their slots of a paged cache.
+    """Writes keys to their slots of a paged cache, which is never in NZ order.
 
     Modes: negative slots for padding.
-
-    Refuses: NZ caches.
     """
-    require_dtype([*HALVES, torch.int8], key=key)
-    require_dtype([torch.int32], slot_indices=slot_indices)
-    require_rank(3, 3, key=key)
-    require_elements(key=key, key_cache=key_cache)
-    refuse(**{"an NZ cache": key_cache.shape[2:] != key.shape[1:]})
+    _check_atb_write("key", key, key_cache, slot_indices)
+    _require_plain("key_cache", key_cache, key)
     write_slots(key_cache, slot_indices, key)
 
 
@@ -95,22 +149,53 @@ def npu_scatter_pa_kv_cache(
 ) -> None:
     """Writes keys and values to their slots of paged caches.
 
-    Modes: Norm and PA_NZ caches.
+    Modes: Norm caches; PA_NZ caches of 4 or 5 dimensions, whose keys and values may differ in dtype; int4 values,
+    packed into int8 or int32.
 
     Refuses: compression by head.
     """
     refuse(compress_lens=compress_lens, compress_seq_offsets=compress_seq_offsets, seq_lens=seq_lens)
-    require_choice("cache_mode", cache_mode, [None, "Norm", "PA_NZ"])
+    require_choice("cache_mode", cache_mode, [None, "", "Norm", "PA_NZ"])
     require_rank(3, 3, key=key, value=value)
-    require_rank(4, 4, key_cache=key_cache, value_cache=value_cache)
-    require_dtype([key.dtype], value=value)
+    require_rank(4, 5 if cache_mode == "PA_NZ" else 4, key_cache=key_cache, value_cache=value_cache)
     require_elements(key=key, value=value)
     require_alike_except([2], key=key, value=value)
-    require_alike_except([1 if cache_mode == "PA_NZ" else 3], key_cache=key_cache, value_cache=value_cache)
+    _require_stored_dtype(key_cache=key_cache, value_cache=value_cache)
     if cache_mode == "PA_NZ":
-        require(key_cache.shape[3] * key_cache.element_size() == 32, "an NZ cache's last dimension must be 32 bytes")
-    for cache, tokens in ((key_cache, key), (value_cache, value)):
-        write_slots(paged_cache.from_nz(cache) if cache_mode == "PA_NZ" else cache, slot_mapping, tokens)
+        tiles = [key_cache.dim() - 3, key_cache.dim() - 1]
+        require_alike_except(tiles, key_cache=key_cache, value_cache=value_cache)
+        require(key_cache.shape[-2] < 1 << 16, "an NZ cache's blocks must have fewer than 65536 slots")
+        key_cache, value_cache = _by_slot(key_cache, key), _by_slot(value_cache, value)
+    else:
+        require_dtype([key.dtype], value=value)
+        require_alike_except([3], key_cache=key_cache, value_cache=value_cache)
+        _require_plain("key_cache", key_cache, key)
+    write_slots(key_cache, slot_mapping, key)
+    write_slots(value_cache, slot_mapping, value)
+
+
+@reference("torch_npu.npu_scatter_pa_cache")
+def npu_scatter_pa_cache(
+    key: Tensor,
+    slot_mapping: Tensor,
+    *,
+    compress_lens: Tensor | None = None,
+    compress_seq_offsets: Tensor | None = None,
+    seq_lens: Tensor | None = None,
+    key_cache: Tensor,
+) -> Tensor:
+    """Writes keys to their slots of a paged cache, and returns the cache.
+
+    Refuses: compression by head.
+    """
+    refuse(compress_lens=compress_lens, compress_seq_offsets=compress_seq_offsets, seq_lens=seq_lens)
+    require_rank(3, 3, key=key)
+    require_rank(4, 4, key_cache=key_cache)
+    require_elements(key_cache=key_cache)
+    _require_stored_dtype(key_cache=key_cache)
+    _require_plain("key_cache", key_cache, key)
+    write_slots(key_cache, slot_mapping, key)
+    return key_cache
 
 
 @reference("torch_npu.npu_gather_pa_kv_cache")
@@ -127,121 +212,35 @@ def npu_gather_pa_kv_cache(
 ) -> None:
     """Copies sequences out of paged caches, one after another, into key and value.
 
-    Modes: lengths or running totals from 0; seq_offset, which counts in whole blocks.
-
-    Refuses: NZ caches.
+    Modes: lengths or running totals from 0; seq_offset, which counts in whole blocks; NZ caches, for which key and
+    value have 2 dimensions; int4 values, packed into int8 or int32.
     """
     require_rank(4, 4, key_cache=key_cache, value_cache=value_cache)
-    require_dtype(INDICES, block_tables=block_tables, seq_lens=seq_lens, seq_offset=seq_offset)
+    require_rank(2, 3, key=key, value=value)
+    require_elements(key_cache=key_cache, value_cache=value_cache, block_tables=block_tables, key=key, value=value)
+    _require_stored_dtype(key_cache=key_cache, value_cache=value_cache)
+    require_dtype(INDICES, block_tables=block_tables)
     require_rank(2, 2, block_tables=block_tables)
+    require_rank(1, 1, seq_lens=seq_lens)
     require_dtype([block_tables.dtype], seq_lens=seq_lens, seq_offset=seq_offset)
     require_shape([len(block_tables)], seq_offset=seq_offset)
-    require(len(key) == len(value), "key and value must have the same number of tokens")
-    if key_cache.shape[2:] == key.shape[1:]:
+    require_alike_except([key.dim() - 1], key=key, value=value)
+    if key.dim() == 2:
+        require_alike_except([1, 3], key_cache=key_cache, value_cache=value_cache)
+        key_cache, value_cache = _by_slot(key_cache, key), _by_slot(value_cache, value)
+    else:
         require_alike_except([3], key_cache=key_cache, value_cache=value_cache)
+        _require_plain("key_cache", key_cache, key)
+        _require_plain("value_cache", value_cache, value)
+    refuse(**{"running totals that do not start at 0": is_seq_lens_cumsum and bool(seq_lens[:1].any())})
+    require(seq_offset is None or (seq_offset >= 0).all(), "seq_offset must not be negative")
     lengths = group_sizes("seq_lens", seq_lens.diff() if is_seq_lens_cumsum else seq_lens, len(key), cumulative=False)
     require(len(lengths) == len(block_tables), "block_tables must have a row for each sequence")
     skipped = [0] * len(lengths) if seq_offset is None else (seq_offset // key_cache.shape[1]).tolist()
     for cache, output in ((key_cache, key), (value_cache, value)):
-        refuse(**{"an NZ cache": cache.shape[2:] != output.shape[1:]})
         require_dtype([cache.dtype], output=output)
         sequences = zip(block_tables, skipped, lengths, strict=True)
-        output[: sum(lengths)] = torch.cat([read_blocks(cache, row[skip:], length) for row, skip, length in sequences])
-
-
-@reference("torch_npu.npu_scatter_nd_update_")
-def npu_scatter_nd_update_(input: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """Replaces, in place, the slices whose leading coordinates are the rows of indices.
-
-    Refuses: repeated indices.
-    """
-    require_dtype([input.dtype], updates=updates)
-    require_dtype(INDICES, indices=indices)
-    require_rank(2, 8, indices=indices)
-    depth = indices.shape[-1]
-    require(0 < depth <= input.dim(), "the last dimension of indices must be at most the rank of input")
-    require_shape(indices.shape[:-1] + input.shape[depth:], updates=updates)
-    coordinates = indices.long().unbind(-1)
-    for coordinate, size in zip(coordinates, input.shape, strict=False):
-        require_within("indices", coordinate, 0, size)
-    require_distinct("indices", torch.arange(input.shape[:depth].numel()).reshape(input.shape[:depth])[coordinates])
-    input[coordinates] = updates
-    return input
-
-
-@reference("torch_npu.npu_scatter_nd_update")
-def npu_scatter_nd_update(input: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """`npu_scatter_nd_update_` on a copy.
-
-    Refuses: repeated indices.
-    """
-    return npu_scatter_nd_update_(input.clone(), indices, updates)
-
-
-@reference("torch_npu.scatter_update_")
-def scatter_update_(input: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
-    """Writes each batch's updates along an axis, in place, starting at that batch's index.
-
-    Modes: a start for each batch, or (batch, start) pairs.
-    """
-    require_dtype([input.dtype], updates=updates)
-    require_dtype(INDICES, indices=indices)
-    require_rank(2, 8, input=input)
-    require_elements(input=input, updates=updates)
-    require(-input.dim() < axis < input.dim() and axis != 0, "axis must be a dimension other than the batch")
-    require(
-        indices.shape in ((len(updates),), (len(updates), 2)), "indices must have one or two numbers for each update"
-    )
-    axis %= input.dim()
-    length = updates.shape[axis]
-    require_shape([len(updates), *input.shape[1:axis], length, *input.shape[axis + 1 :]], updates=updates)
-    batches, starts = (torch.arange(len(updates)), indices) if indices.dim() == 1 else indices.unbind(1)
-    require_within("the batch of an update", batches, 0, len(input))
-    require_within("the start of an update", starts, 0, input.shape[axis] - length + 1)
-    require_distinct("indices", (batches * input.shape[axis] + starts).unsqueeze(1) + torch.arange(length))
-    for batch, start, update in zip(batches.tolist(), starts.tolist(), updates, strict=True):
-        input[batch].narrow(axis - 1, start, length).copy_(update)
-    return input
-
-
-@reference("torch_npu.scatter_update")
-def scatter_update(input: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
-    """`scatter_update_` on a copy.
-
-    Modes: a start for each batch, or (batch, start) pairs.
-    """
-    return scatter_update_(input.clone(), indices, updates, axis)
-
-
-@reference("torch_npu.npu_quant_scatter")
-def npu_quant_scatter(
-    input: Tensor,
-    indices: Tensor,
-    updates: Tensor,
-    quant_scales: Tensor,
-    quant_zero_points: Tensor | None = None,
-    axis: int = -2,
-    quant_axis: int = -1,
-    reduce: str = "update",
-    dst_type: DtypeArgument = None,
-    round_mode: str | None = "rint",
-) -> Tensor:
-    """`scatter_update` of updates that are first quantised per channel to int8.
-
-    Refuses: float8 caches; round_mode.
-    """
-    chosen_dtype("dst_type", dst_type, [torch.int8])
-    refuse_unless("round_mode", round_mode, [None, "rint"])
-    require_choice("reduce", reduce, ["update"])
-    require_choice("quant_axis", quant_axis, [-1, updates.dim() - 1])
-    require_dtype([torch.int8], input=input)
-    require_rank(3, 8, input=input)
-    require_dtype(HALVES, updates=updates)
-    is_float16 = updates.dtype == torch.float16
-    require_dtype([torch.float32 if is_float16 else updates.dtype], quant_scales=quant_scales)
-    require_dtype([torch.int32 if is_float16 else updates.dtype], quant_zero_points=quant_zero_points)
-    require(axis not in (-1, input.dim() - 1), "axis must not be the last dimension")
-    require(updates.shape[-1] % 32 == 0, "the last dimension must be a multiple of 32")
-    offset = None if quant_zero_points is None else quant_zero_points.flatten()
-    require_shape(updates.shape[-1:], quant_scales=quant_scales.flatten(), quant_zero_points=offset)
-    return scatter_update(input, indices, quantisation.quantise(updates, quant_scales.flatten(), offset), axis)
+        tokens = torch.cat([read_blocks(cache, row[skip:], length) for row, skip, length in sequences])
+        output[: len(tokens)] = tokens.reshape(len(tokens), *output.shape[1:])
+        # CANN sizes its work by the rows of the output, and does not define those beyond the last sequence.
+        unspecified(output[len(tokens) :])

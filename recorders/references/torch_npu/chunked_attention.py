@@ -14,6 +14,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     refuse,
     require,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
     require_shape,
@@ -39,7 +40,7 @@ def npu_chunk_gated_delta_rule(
 
     Modes: with and without decay; fewer key heads than value heads.
 
-    Refuses: a float32 state, which only the Ascend 950 takes.
+    Refuses: a float32 state, which only the Ascend 950 takes; values outside the ranges that CANN documents.
     """
     needed = {"beta": beta, "initial_state": initial_state, "actual_seq_lengths": actual_seq_lengths, "scale": scale}
     for name, argument in needed.items():
@@ -50,6 +51,9 @@ def npu_chunk_gated_delta_rule(
     require_dtype([torch.float32], g=g)
     require_rank(3, 3, query=query, value=value)
     require_like(query, key=key)
+    require_elements(query=query, value=value)
+    require_dtype([torch.int32], actual_seq_lengths=actual_seq_lengths)
+    require_rank(1, 1, actual_seq_lengths=actual_seq_lengths)
     tokens, heads, value_size = value.shape
     require(0 < tokens == len(key), "query, key and value must have the same tokens, and at least one")
     require(heads <= 64 and heads % key.shape[1] == 0, "the key heads must divide at most 64 value heads")
@@ -57,7 +61,12 @@ def npu_chunk_gated_delta_rule(
     require_shape([tokens, heads], beta=beta, g=g)
     require_shape([len(actual_seq_lengths), heads, value_size, key.shape[2]], initial_state=initial_state)
     lengths = group_sizes("actual_seq_lengths", actual_seq_lengths, tokens, cumulative=False)
+    refuse(**{"a sequence without tokens": 0 in lengths})
     require(sum(lengths) == tokens, "actual_seq_lengths must add up to the number of tokens")
+    # Outside these ranges the state can grow without bound, and CANN promises nothing.
+    refuse(**{"a query or key outside [-1, 1]": not ((query.abs() <= 1) & (key.abs() <= 1)).all()})
+    refuse(**{"a beta outside [0, 1]": not ((beta >= 0) & (beta <= 1)).all()})
+    refuse(**{"a g that is positive or not finite": g is not None and not ((g <= 0) & g.isfinite()).all()})
 
     queries, keys = (x.repeat_interleave(heads // key.shape[1], dim=1) for x in (query, key))
     operands = (

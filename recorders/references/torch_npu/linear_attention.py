@@ -10,6 +10,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require,
     require_distinct,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
     require_shape,
@@ -43,9 +44,14 @@ def npu_recurrent_gated_delta_rule(
     refuse(**{f"a call without {name}": argument is None for name, argument in needed.items()})
     assert beta is not None and scale is not None and actual_seq_lengths is not None and ssm_state_indices is not None
     require_dtype([torch.bfloat16], query=query, value=value, beta=beta)
+    # No released CANN takes a float32 state. The next one does, and so does vllm-ascend's copy of the kernel.
     require_dtype([torch.bfloat16, torch.float32], state=state)
     require_rank(3, 3, query=query, value=value)
     require_like(query, key=key)
+    require_elements(query=query, value=value, state=state)
+    require_rank(1, 1, actual_seq_lengths=actual_seq_lengths)
+    require_elements(actual_seq_lengths=actual_seq_lengths)
+    require_shape(actual_seq_lengths.shape, num_accepted_tokens=num_accepted_tokens)
     tokens, heads, value_size = value.shape
     require(heads % key.shape[1] == 0, "the key heads must divide the value heads")
     require_shape([len(state), heads, value_size, key.shape[2]], state=state)

@@ -42,6 +42,18 @@ def _packed_lengths(name: str, totals: Sequence[int] | None, tokens: int) -> lis
     return lengths
 
 
+def _check_packed_mask(masking: Masking, sizes: Sequence[tuple[int, int]]) -> None:
+    """Checks a mask for the TND layout, in which every query must see a key. `sizes` are the queries and the keys."""
+    assert masking.mask is not None
+    if masking.sparse_mode < 2:
+        longest = [max(lengths) for lengths in zip(*sizes, strict=True)]
+        require_shape(longest, atten_mask=masking.mask[0, 0])
+    elif masking.sparse_mode > 2:
+        ahead = 0 if masking.sparse_mode == 3 else masking.after
+        require(all(queries - ahead <= keys for queries, keys in sizes), "with TND, every query must see a key")
+        require(masking.sparse_mode == 3 or masking.before >= 0, "with TND, pre_tockens must not be negative")
+
+
 @reference("torch_npu.npu_fusion_attention", intermediates="float32 forward")
 def npu_fusion_attention(
     query: Tensor,
@@ -87,7 +99,13 @@ def npu_fusion_attention(
     key, value = to_bnsd(key, layout, key_heads), to_bnsd(value, layout, key_heads)
     require_heads(query, key, value, head_num)
     require(len(query) == len(key) and value.shape[-1] <= key.shape[-1], "key and value do not fit the query")
+    if atten_mask is not None:
+        require_dtype([torch.bool, torch.uint8], atten_mask=atten_mask)
+        require_choice(
+            "the rank of atten_mask", atten_mask.dim(), [2] if layout == "TND" or sparse_mode > 1 else [2, 4]
+        )
     masking = Masking(atten_mask, sparse_mode, pre_tockens, next_tockens)
+    refuse(**{"empty tensors": not (query.numel() and key.numel() and value.numel())})
     if pse is not None:
         refuse(**{"pse with TND": layout == "TND", "compressed pse": pse.shape[-2] not in (1, query.shape[2])})
 
@@ -101,6 +119,9 @@ def npu_fusion_attention(
     require_batch("pse", pse, len(sequences), head_num)
     if masking.mask is not None and sparse_mode < 2 and layout != "TND":
         require_shape([*masking.mask.shape[:2], query.shape[2], key.shape[2]], atten_mask=masking.mask)
+        require(len(masking.mask) == len(query) or masking.mask.shape[1] == 1, "a mask by head must be by batch too")
+    if masking.mask is not None and layout == "TND":
+        _check_packed_mask(masking, [(q.shape[1], k.shape[1]) for q, k, _ in sequences])
     require(pse is None or pse.shape[1::2] == (head_num, key.shape[2]), "pse must have each head and each key")
     parts = []
     for index, (q, k, v) in enumerate(sequences):
@@ -147,6 +168,7 @@ def npu_attention_update(
     for total, part in zip(lse, local_out, strict=True):
         require_like(lse[0], lse=total)
         require_like(local_out[0], local_out=part)
+    require_elements(lse=lse[0])
     require(local_out[0].shape[1] in range(8, 513, 8), "the head size must be a multiple of 8, at most 512")
     output, total = attention.merge(torch.stack(list(local_out)), torch.stack(list(lse)))
     return output.to(local_out[0].dtype), total if update_type else None
@@ -172,6 +194,9 @@ def npu_ring_attention_update(
     Refuses: TND with statistics stored head by head.
     """
     require_choice("input_layout", input_layout, ["SBH", "TND"])
+    require_choice("input_softmax_layout", input_softmax_layout, ["", "SBH", "TND"])
+    require_rank(3, 3, prev_attn_out=prev_attn_out)
+    require_rank(3, 4, prev_softmax_max=prev_softmax_max)
     if input_layout == "TND":
         require(actual_seq_qlen is not None, "the TND layout needs actual_seq_qlen")
         refuse(**{"TND with statistics stored head by head": input_softmax_layout != "TND"})
@@ -192,8 +217,13 @@ def npu_ring_attention_update(
         require_dtype([torch.int64], actual_seq_qlen=actual_seq_qlen)
         require(heads <= 256 and head_size in range(64, 769, 64), "TND takes up to 256 heads of 64, 128 ... 768")
         assert actual_seq_qlen is not None
+        require(actual_seq_qlen.dim() == 1 and actual_seq_qlen[:1].tolist() == [0], "actual_seq_qlen must start at 0")
         sizes = group_sizes("actual_seq_qlen", actual_seq_qlen, tokens, cumulative=True)
         require(sum(sizes) == tokens, "actual_seq_qlen must end at the number of tokens")
+    statistics = prev_softmax_max, prev_softmax_sum, cur_softmax_max, cur_softmax_sum
+    # CANN defines the result only if each row holds eight copies of one number.
+    are_copies = all(((x == x[..., :1]) | x.isnan().all(-1, keepdim=True)).all() for x in statistics)
+    refuse(**{"statistics whose eight copies differ": not are_copies})
     row_max = torch.maximum(prev_softmax_max, cur_softmax_max)
     previous = prev_softmax_sum * torch.exp(prev_softmax_max - row_max)
     current = cur_softmax_sum * torch.exp(cur_softmax_max - row_max)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from goldenstore.recorders.references import reference
-from goldenstore.recorders.references.torch_npu.caches import npu_scatter_nd_update_
 from goldenstore.recorders.references.torch_npu.constraints import (
     HALVES,
     INDICES,
@@ -17,6 +16,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_shape,
     require_within,
 )
+from goldenstore.recorders.references.torch_npu.scatter import npu_scatter_nd_update_
 
 
 @reference("torch.ops._C_ascend.npu_scatter_nd_update_v2")

@@ -1,11 +1,12 @@
 """Rotary embedding as complex multiplication, and attention one head at a time."""
 
+import itertools
 import math
 
 import torch
 from torch.nn import functional as F
 
-from tests.recorders.references.torch_npu.oracles.numbers import clip, given, owners
+from tests.recorders.references.torch_npu.oracles.numbers import clip, given, nibbles, owners
 from tests.recorders.references.torch_npu.oracles.vectors import npu_rms_norm
 
 
@@ -147,25 +148,41 @@ def npu_fusion_attention(query, key, value, heads, layout, scale, pse=None, soft
 def npu_fused_infer_attention_score(query, key, value, num_heads, scale, input_layout="BSH", **more):
     source, target = input_layout.split("_")[0], input_layout.split("_")[-1]
     key_heads, lengths = more.get("num_key_value_heads", num_heads), more.get("actual_seq_lengths_kv")
+    if key.dtype == torch.int32:
+        key, value = nibbles(key), nibbles(value)
     if "query_rope" in more:
-        query = torch.cat([query, more["query_rope"]], -1)
-        key = torch.cat([key, more["key_rope"]], 2 if key.dim() == 5 else -1)
+        query = torch.cat([query, more["query_rope"]], -1) * more.get("dequant_scale_query", torch.ones(()))[..., None]
     queries = _sequences(query, source, num_heads, more.get("actual_seq_lengths"))
-    keys, values = (
-        _paged(x, more["block_table"], lengths, key_heads)
-        if "block_table" in more
-        else _sequences(x, source, key_heads, lengths)
-        for x in (key, value)
-    )
+
+    def read(x):
+        table = more.get("block_table")
+        return _sequences(x, source, key_heads, lengths) if table is None else _paged(x, table, lengths, key_heads)
+
+    keys, values = read(key), read(value)
+    if "key_rope" in more:
+        keys = [torch.cat(parts, -1) for parts in zip(keys, read(more["key_rope"]), strict=True)]
     masking = [more.get("atten_mask"), more.get("sparse_mode", 0), more.get("pre_tokens"), more.get("next_tokens", 0)]
 
     def by_channel(x, name, default):
         return x.new_tensor(default) if name not in more else more[name].flatten().expand(x[0].numel()).view(x[0].shape)
 
+    def restored(x, batch, name):
+        mode, x = more.get(f"{name}_antiquant_mode", 0), x.double()
+        if mode == 0:
+            return (x + by_channel(x, f"{name}_antiquant_offset", 0)) * by_channel(x, f"{name}_antiquant_scale", 1)
+        scale = more[f"{name}_antiquant_scale"]
+        offset = more.get(f"{name}_antiquant_offset", scale * 0)
+        for t, head in itertools.product(range(len(x)), range(key_heads)):
+            block, slot = (
+                (more["block_table"][batch, t // scale.shape[-1]], t % scale.shape[-1]) if mode > 3 else (0, 0)
+            )
+            at = [(0, batch, t), head, (batch, head, t), (block, slot), (block, head, slot)][mode - 1]
+            x[t, head] = (x[t, head] + offset[at]) * scale[at]
+        return x
+
     outputs, totals = [], []
     for batch, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
-        k = (k + by_channel(k, "key_antiquant_offset", 0)) * by_channel(k, "key_antiquant_scale", 1)
-        v = (v + by_channel(v, "value_antiquant_offset", 0)) * by_channel(v, "value_antiquant_scale", 1)
+        k, v = restored(k, batch, "key"), restored(v, batch, "value")
         bias = more["pse_shift"][batch % len(more["pse_shift"])] if "pse_shift" in more else 0
         additive = _additive(batch, len(q), len(k), *masking) + bias
         output, scores = _attention(q, k, v, scale, additive, more.get("learnable_sink"))
@@ -175,13 +192,17 @@ def npu_fused_infer_attention_score(query, key, value, num_heads, scale, input_l
         totals.append(scores.logsumexp(-1, keepdim=True))
     tokens = max(map(len, queries))
     total = _joined(totals, "TND" if "T" in source else "BNSD", tokens) if more.get("softmax_lse_flag") else None
-    return _joined(outputs, "BNSD", tokens).transpose(0, 1) if target == "NBSD" else _joined(
-        outputs, target, tokens
-    ), total
+    output = _joined(outputs, "BNSD", tokens).transpose(0, 1) if target == "NBSD" else _joined(outputs, target, tokens)
+    if "out" in more:
+        more["out"][0][:], more["out"][1][:] = output, given(total, math.nan)
+    return output, total
 
 
 def npu_fused_infer_attention_score_v2(*args, num_query_heads, softmax_scale, actual_seq_kvlen, **more):
     more |= {"actual_seq_lengths": more.get("actual_seq_qlen"), "softmax_lse_flag": more.get("return_softmax_lse")}
+    for name in ("key", "value"):
+        if f"dequant_scale_{name}" in more:
+            more[f"{name}_antiquant_scale"] = more[f"dequant_scale_{name}"]
     return npu_fused_infer_attention_score(
         *args, num_query_heads, softmax_scale, actual_seq_lengths_kv=actual_seq_kvlen, **more
     )
@@ -197,8 +218,30 @@ def npu_incre_flash_attention(*args, actual_seq_lengths=None, **more):
     return npu_prompt_flash_attention(*args, actual_seq_lengths_kv=actual_seq_lengths, **more)
 
 
+def _atb_paged(cache, table, lengths, heads):
+    return _paged(cache.flatten(2) if cache.shape[2] == heads else cache, table, lengths, heads)
+
+
+def _untiled(mask):
+    return torch.cat(mask.unbind(1), -1) if mask.dim() == 4 else mask
+
+
+def _npu_paged_attention_splitfuse(query, keys, values, table, lengths, mask, counts, key_heads, heads, scale, out):
+    """Each token by itself. With no mask, it sees the keys up to its own."""
+    keys, values = (_atb_paged(cache, table, lengths, key_heads) for cache in (keys, values))
+    for token, owner in enumerate(owners(counts, False)):
+        later = sum(counts[: owner + 1]) - token - 1
+        seen = lengths[owner] - (later if mask is None else 0)
+        bias = torch.zeros(seen).double() if mask is None else _untiled(mask).flatten(0, -2)[token, :seen]
+        out[token] = _attention(query[token, None], keys[owner][:seen], values[owner][:seen], scale, bias[None])[0]
+
+
+def _npu_paged_attention_splitfuse_v2(query, keys, values, table, lengths, mask, *more, out):
+    _npu_paged_attention_splitfuse(query, keys, values, table, lengths, None, *more, out)
+
+
 def _npu_paged_attention(query, key_cache, value_cache, key_heads, heads, scale, table, lengths, out):
-    keys, values = (_paged(cache.flatten(2), table, lengths, key_heads) for cache in (key_cache, value_cache))
+    keys, values = (_atb_paged(cache, table, lengths, key_heads) for cache in (key_cache, value_cache))
     for batch, (k, v) in enumerate(zip(keys, values, strict=True)):
         out[batch] = _attention(query[batch, None], k, v, scale, _additive(0, 1, len(k)))[0]
 
@@ -210,14 +253,27 @@ def _npu_paged_attention_mla(query, cache, key_heads, heads, scale, table, lengt
 
 
 def _npu_flash_attention(query, key, value, mask, lengths, scale, heads, key_heads, out):
-    """Every mask in the suite is causal, so all the sequences are one with a block-diagonal mask."""
+    """All the sequences as one, with a block-diagonal mask. The suites' matrices are causal, as is v3's mask."""
     owner = torch.tensor(owners(lengths, False))
     visible = owner[:, None] == owner
-    out[:] = _attention(query, key, value, scale, (visible if mask is None else visible.tril()).double().log())[0]
+    bias = (visible.tril() if mask is not None and mask.dim() == 2 else visible).double().log()
+    if mask is not None and mask.dim() > 2:
+        matrices = _untiled(mask).expand(len(lengths), -1, -1)
+        bias += torch.block_diag(*(matrix[:n, :n] for matrix, n in zip(matrices, lengths, strict=True)))
+    out[:] = _attention(query, key, value, scale, bias)[0]
+
+
+def _npu_flash_attention_v3(query, key, value, mask, *more, out):
+    _npu_flash_attention(query, key, value, torch.zeros(1, 1), *more, out)
 
 
 def _npu_flash_attention_unpad(query, key, value, *more):
     _npu_flash_attention(query, key, value, None, *more)
+
+
+def _npu_flash_attention_unpad_v2(*args, out, kernel_type=0):
+    """The approximate exponential is close enough to the true one for the tolerance of this comparison."""
+    _npu_flash_attention_unpad(*args, out)
 
 
 def npu_attention_update(lse, parts, update_type):

@@ -15,15 +15,21 @@ def _npu_reshape_and_cache_siso(key, cache, slots):
 
 
 def _npu_reshape_and_cache(key, value, key_cache, value_cache, slots):
+    mode = "Norm" if key_cache.shape[2:] == key.shape[1:] else "PA_NZ"
+    npu_scatter_pa_kv_cache(key, value, key_cache, value_cache, slots, mode)
+
+
+def npu_scatter_pa_cache(key, slots, key_cache):
     _npu_reshape_and_cache_siso(key, key_cache, slots)
-    _npu_reshape_and_cache_siso(value, value_cache, slots)
+    return key_cache
 
 
 def npu_scatter_pa_kv_cache(key, value, key_cache, value_cache, slots, cache_mode="PA_NZ"):
     if cache_mode == "Norm":
-        _npu_reshape_and_cache(key, value, key_cache, value_cache, slots)
+        _npu_reshape_and_cache_siso(key, key_cache, slots)
+        _npu_reshape_and_cache_siso(value, value_cache, slots)
         return
-    for tokens, cache in ((key, key_cache), (value, value_cache)):
+    for tokens, cache in ((key, key_cache.flatten(1, -3)), (value, value_cache.flatten(1, -3))):
         for token, slot in zip(tokens, slots.tolist(), strict=True):
             for tile, part in enumerate(token.flatten().split(cache.shape[3])):
                 cache[slot // cache.shape[2], tile, slot % cache.shape[2]] = part
@@ -35,7 +41,8 @@ def npu_gather_pa_kv_cache(
     ends = lengths.tolist() if is_seq_lens_cumsum else [0, *accumulate(lengths.tolist())]
     for cache, output in ((key_cache, key), (value_cache, value)):
         for batch, (start, end) in enumerate(pairwise(ends)):
-            whole = torch.cat([cache[block] for block in table[batch]])
+            blocks = [cache[block] if output.dim() == 3 else torch.hstack(list(cache[block])) for block in table[batch]]
+            whole = torch.cat(blocks)
             output[start:end] = whole[0 if seq_offset is None else seq_offset[batch] :][: end - start]
 
 
