@@ -26,3 +26,16 @@ cases:
       - 6
       - 2
     kwargs: {out: {shape: [$tokens, 6, $d], dtype: $dtype, fill: .nan}}
+  - name: nz-mask
+    requires: {soc: [Ascend310P], cann: "9.1"}
+    dims: {tokens: 23, d: {size: 32, multiple_of: 16, max: 256}}
+    args:
+      - {shape: [$tokens, 6, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$tokens, 2, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [$tokens, 2, $d], dtype: float16, normal: [0, 1]}
+      - {shape: [1, 128, 2048, 16], dtype: float16, pattern: causal-bias-nz, format: FRACTAL_NZ}
+      - {values: [1, 17, 5], dtype: int32, host: true, lengths: {sum: $tokens}}
+      - 0.18
+      - 6
+      - 2
+    kwargs: {out: {shape: [$tokens, 6, $d], dtype: float16, fill: .nan}}

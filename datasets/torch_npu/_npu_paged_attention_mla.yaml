@@ -17,7 +17,7 @@ cases:
     dims:
       b: 2
       pages: 2
-      block: {size: 16, multiple_of: 16}
+      block: {size: 16, multiple_of: 16, max: 128}
       k: {size: 576, multiple_of: 16}
       v: {size: 512, multiple_of: 16}
     args:

@@ -73,16 +73,18 @@ cases:
       - {shape: $layout.key, dtype: $dtype, normal: [0, 1], format: ND}
       - {shape: $layout.key, dtype: $dtype, normal: [0, 1], format: ND}
     kwargs: {input_layout: $layout.name, num_heads: 4, num_key_value_heads: 2, scale: 0.25, softmax_lse_flag: true}
+  # CANN 8.3 takes few head sizes in a packed layout.
   - name: packed
     matrix:
       layout:
-        - {name: TND, query: [9, 2, 128], key: [21, 1, 128]}
-        - {name: NTD_TND, query: [2, 9, 128], key: [1, 21, 128]}
+        - {name: TND, query: [9, 2], key: [21, 1]}
+        - {name: NTD_TND, query: [2, 9], key: [1, 21]}
+    dims: {d: {size: 128, min: 128, max: 128}}
     args:
-      - {shape: $layout.query, dtype: bfloat16, normal: [0, 1]}
-      - {shape: $layout.key, dtype: bfloat16, normal: [0, 1]}
+      - {shape: [$layout.query.0, $layout.query.1, $d], dtype: bfloat16, normal: [0, 1]}
+      - {shape: [$layout.key.0, $layout.key.1, $d], dtype: bfloat16, normal: [0, 1]}
       # Values with a mean do not cancel, so a wrong scale stands out from bfloat16's rounding.
-      - {shape: $layout.key, dtype: bfloat16, normal: [1, 1]}
+      - {shape: [$layout.key.0, $layout.key.1, $d], dtype: bfloat16, normal: [1, 1]}
     kwargs:
       input_layout: $layout.name
       num_heads: 2

@@ -40,18 +40,20 @@ cases:
   - name: paged
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix: {dtype: [float16, bfloat16]}
+    # Before CANN 9.1, several queries to a sequence needed blocks of 128, and none took more than 512.
+    dims: {queries: {size: 1, min: 1, max: 1}, block: {size: 16, multiple_of: 16, max: 512}}
     args:
-      - {shape: [2, 4, 1, 32], dtype: $dtype, normal: [0, 1]}
-      - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [0, 1], format: ND}
+      - {shape: [2, 4, $queries, 32], dtype: $dtype, normal: [0, 1]}
+      - {shape: [4, 2, $block, 32], dtype: $dtype, normal: [0, 1], format: ND}
       # Values with a mean do not cancel, so a wrong scale stands out from bfloat16's rounding.
-      - {shape: [4, 2, 16, 32], dtype: $dtype, normal: [1, 1], format: ND}
+      - {shape: [4, 2, $block, 32], dtype: $dtype, normal: [1, 1], format: ND}
     kwargs:
       input_layout: BNSD
       num_query_heads: 4
       num_key_value_heads: 2
       softmax_scale: 0.18
       block_table: {shape: [2, 2], dtype: int32, pattern: permutation}
-      block_size: 16
+      block_size: $block
       actual_seq_kvlen: [17, 7]
       return_softmax_lse: true
   # The whole score is scaled, so the query's rotary part is as large as its int8 part.

@@ -91,6 +91,12 @@ def _require_stored_dtype(**caches: Tensor) -> None:
             require_dtype([*FLOATS, torch.int8, torch.uint8, torch.int16, torch.int32], **{name: cache})
 
 
+def _refuse_huge_tokens(*tensors: Tensor) -> None:
+    """Some kernels hold a whole token in the vector unit's buffer. The host does not check that it fits."""
+    size = sum(x[0].numel() * x.element_size() for x in tensors)
+    refuse(**{"a token of more than 148 KiB, whose result is undefined": size > 148 * 1024})
+
+
 def _check_atb_write(name: str, tokens: Tensor, cache: Tensor, slots: Tensor) -> None:
     require_dtype([*HALVES, torch.int8], **{name: tokens})
     require_dtype([torch.int32], slot_indices=slots)
@@ -111,6 +117,7 @@ def _npu_reshape_and_cache(
     _check_atb_write("key", key, key_cache, slot_indices)
     _check_atb_write("value", value, value_cache, slot_indices)
     require_alike_except([2], key=key, value=value)
+    _refuse_huge_tokens(key, value)
     if is_nz(key_cache, *key.shape[1:]):
         require_dtype(HALVES, **{"the value of an NZ cache": value})
         require_alike_except([1, 3], key_cache=key_cache, value_cache=value_cache)
@@ -130,6 +137,7 @@ def _npu_reshape_and_cache_siso(key: Tensor, key_cache: Tensor, slot_indices: Te
     Modes: negative slots for padding.
     """
     _check_atb_write("key", key, key_cache, slot_indices)
+    _refuse_huge_tokens(key)
     _require_plain("key_cache", key_cache, key)
     write_slots(key_cache, slot_indices, key)
 
@@ -236,11 +244,11 @@ def npu_gather_pa_kv_cache(
     require(seq_offset is None or (seq_offset >= 0).all(), "seq_offset must not be negative")
     lengths = group_sizes("seq_lens", seq_lens.diff() if is_seq_lens_cumsum else seq_lens, len(key), cumulative=False)
     require(len(lengths) == len(block_tables), "block_tables must have a row for each sequence")
+    refuse(**{"rows of key beyond the last sequence, which are undefined": sum(lengths) != len(key)})
     skipped = [0] * len(lengths) if seq_offset is None else (seq_offset // key_cache.shape[1]).tolist()
     for cache, output in ((key_cache, key), (value_cache, value)):
         require_dtype([cache.dtype], output=output)
+        _refuse_huge_tokens(output)
         sequences = zip(block_tables, skipped, lengths, strict=True)
         tokens = torch.cat([read_blocks(cache, row[skip:], length) for row, skip, length in sequences])
-        output[: len(tokens)] = tokens.reshape(len(tokens), *output.shape[1:])
-        # CANN sizes its work by the rows of the output, and does not define those beyond the last sequence.
-        unspecified(output[len(tokens) :])
+        output.copy_(tokens.reshape(output.shape))

@@ -46,6 +46,8 @@ def check_prompt(call: InferenceCall) -> None:
         require_choice("sparse_mode with TND", call.masking.sparse_mode, [0] if call.masking.mask is None else [3, 4])
     else:
         require_shape(call.key.shape, value=call.value)
+    if call.layout in ("BSH", "BSND"):
+        require(call.heads * call.head_size < 65535, "the hidden size must be less than 65535")
     if call.bias is not None and call.query.dtype == torch.float16:
         require(call.head_size % 16 == 0, "with a float16 pse_shift, the head size must be a multiple of 16")
     require(call.head_size % 16 == 0 or call.batch <= 128, "more than 128 sequences need a head size in units of 16")
@@ -149,6 +151,8 @@ def _check_mask_and_bias(call: InferenceCall) -> None:
     require(masking.mask is not None or masking.sparse_mode == 0, f"sparse_mode {masking.sparse_mode} needs atten_mask")
     require_batch("atten_mask", masking.mask, call.batch, call.heads)
     require(masking.mask is None or masking.mask.shape[1] == 1, "atten_mask must be the same for every head")
+    if masking.mask is not None and call.is_decoding and call.query_rope is None and masking.sparse_mode < 2:
+        require(masking.mask.shape[2] == 1, "atten_mask must have one row for a single query")
     if call.bias is not None:
         refuse(**{"pse_shift in a packed layout": call.is_packed})
         require_choice("input_layout with pse_shift", call.layout, _PADDED_LAYOUTS)
@@ -224,7 +228,8 @@ def _check_latent(call: InferenceCall) -> None:
 
 def _check_incremental_kernel(call: InferenceCall) -> None:
     """Checks the limits of the older decoding kernel, which also serves the fused operators' quantised caches."""
-    require_elements(query=call.query)
+    require_elements(query=call.query, key=call.key)
+    require(call.keys.tokens <= 262144, "there may be at most 262144 keys in a sequence")
     require_choice("inner_precise for a single query", call.inner_precise, [0, 1])
     if call.block_table is not None:
         require(call.block_size <= 512, "block_size must be at most 512")

@@ -37,6 +37,8 @@ _LANES = 8
 
 def _packed_lengths(name: str, totals: Sequence[int] | None, tokens: int) -> list[int]:
     require(totals, f"the TND layout needs {name}")
+    require(len(totals or ()) <= 2048, "there may be at most 2048 packed sequences")
+    refuse(**{f"zeros at the end of {name}": bool(totals and totals[-1] == 0)})
     lengths = group_sizes(name, totals or [], tokens, cumulative=True)
     refuse(**{f"tokens beyond {name}": sum(lengths) != tokens})
     return lengths
@@ -85,7 +87,7 @@ def npu_fusion_attention(
 
     Modes: BSH, SBH, BSND, BNSD and TND; grouped heads; a smaller value head; sparse_mode 0 to 4; pse; gradients.
 
-    Refuses: dropout; prefix and sparse_mode 5 to 8; sink; pse with TND or compressed.
+    Refuses: dropout; prefix and sparse_mode 5 to 8; sink; pse with TND or compressed; empty tensors.
     """
     refuse(padding_mask=padding_mask, prefix=prefix, sink=sink, dropout=keep_prob != 1, dropout_mask=dropout_mask)
     layout = input_layout.upper()
@@ -95,6 +97,7 @@ def npu_fusion_attention(
     require_dtype([query.dtype], key=key, value=value, pse=pse)
     query = to_bnsd(query, layout, head_num)
     require(1 <= query.shape[-1] <= 768, "the head size must be 1 to 768")
+    require(head_num <= 256, "there may be at most 256 heads")
     key_heads = key.shape[-1] // query.shape[-1]
     key, value = to_bnsd(key, layout, key_heads), to_bnsd(value, layout, key_heads)
     require_heads(query, key, value, head_num)
