@@ -102,9 +102,9 @@ def _check_shared(call: InferenceCall) -> None:
     require(call.head_size > 0, "the head size must not be 0")
     require(call.batch <= (4096 if call.is_packed else 65536), "there are too many sequences")
     require((call.query_rope is None) == (call.key_rope is None), "query_rope and key_rope must be given together")
+    require_dtype([*HALVES, torch.int8], query=call.query)
     if call.query_rope is None:
         refuse(**{"an int8 query without query_rope": call.query.dtype == torch.int8})
-        require_dtype(HALVES, query=call.query)
         require(call.heads <= 64 * call.key_heads, "at most 64 query heads may share a key head")
     require_dtype([call.key.dtype], value=call.value)
     if call.cache_scales is None:
@@ -204,9 +204,10 @@ def _check_head_size(call: InferenceCall) -> None:
 
 def _check_latent(call: InferenceCall) -> None:
     """Checks attention whose queries and keys have a rotary part of 64, in tensors of its own or as their tail."""
-    require(call.bias is None and call.output_scale is None, "latent attention takes no pse_shift and no int8 result")
+    require(call.bias is None, "latent attention takes no pse_shift")
     require_elements(query=call.query, key=call.key)
     if call.query_rope is not None and call.key_rope is not None:
+        require(call.output_scale is None, "with query_rope, the result cannot be int8")
         require(call.head_size in (128, _LATENT_SIZE), "with query_rope, the head size must be 128 or 512")
         rotary_sizes = (
             to_bnsd(call.query_rope, call.source_layout, call.heads).shape[3],
@@ -215,7 +216,6 @@ def _check_latent(call: InferenceCall) -> None:
         require(rotary_sizes == (64, 64), "query_rope and key_rope must have a head size of 64")
         require_alike_except([call.query.dim() - 1], query=call.query, query_rope=call.query_rope)
         if call.query.dtype != torch.int8:
-            require_dtype(HALVES, query=call.query)
             require_dtype([call.query.dtype], query_rope=call.query_rope, key_rope=call.key_rope)
     if call.head_size == _LATENT_SIZE:
         require_choice("input_layout with latent values", call.layout, _LATENT_LAYOUTS)

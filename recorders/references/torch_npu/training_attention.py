@@ -220,7 +220,7 @@ def npu_ring_attention_update(
         require_dtype([torch.int64], actual_seq_qlen=actual_seq_qlen)
         require(heads <= 256 and head_size in range(64, 769, 64), "TND takes up to 256 heads of 64, 128 ... 768")
         assert actual_seq_qlen is not None
-        require(actual_seq_qlen.dim() == 1 and actual_seq_qlen[:1].tolist() == [0], "actual_seq_qlen must start at 0")
+        require_rank(1, 1, actual_seq_qlen=actual_seq_qlen)
         sizes = group_sizes("actual_seq_qlen", actual_seq_qlen, tokens, cumulative=True)
         require(sum(sizes) == tokens, "actual_seq_qlen must end at the number of tokens")
     statistics = prev_softmax_max, prev_softmax_sum, cur_softmax_max, cur_softmax_sum

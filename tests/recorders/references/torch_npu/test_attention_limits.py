@@ -5,6 +5,7 @@ import inspect
 
 import pytest
 import torch
+from msgspec.structs import replace
 
 from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import Run
@@ -156,8 +157,8 @@ def test_every_derived_case_keeps_the_documented_limits(name, case, is_valid):
     """The limits are stated again here, since the reference's own checks are what chose the cases."""
     parent = draft_case(case_named(name, case), seed=0)
     contract = parent.case.contract or Contract()
-    quick = dataclasses.replace(contract, skip=("long", "non-finite", "subnormal", "huge", "large", "spread"))
-    drafts = list(derive(dataclasses.replace(parent, case=dataclasses.replace(parent.case, contract=quick)), seed=0))
+    quick = replace(contract, skip=("long", "non-finite", "subnormal", "huge", "large", "spread"))
+    drafts = list(derive(dataclasses.replace(parent, case=replace(parent.case, contract=quick)), seed=0))
     assert len(drafts) > 30
     for draft in drafts:
         (program,) = draft.case.programs
