@@ -50,7 +50,7 @@ def capture_modules(
     report, raised = Report("capture", [], recording_environment()), None
     manifest = Manifest(sources=(name,), environment=report.environment, command="capture")
     with contextlib.suppress(_NothingRecorded), BundleWriter.create(target, manifest) as writer:
-        recorder = Recorder(writer, name, max_bytes)
+        recorder = Recorder(writer, name, max_bytes, target.parent)
         try:
             with recorder.watching():
                 yield report

@@ -45,11 +45,16 @@ def handled_by(handler: Handler | None) -> Iterator[None]:
     """Gives the module calls in the block to `handler`, which usually ends in `run`. With None, they run unseen."""
     global _handler
     outer, outer_call = _handler, Module.__call__
-    _handler, Module.__call__ = handler, _call  # type: ignore[method-assign]
+    _handler = handler
+    # Python visits every subclass when a class's `__call__` is set, so only the outermost of nested blocks sets it.
+    if outer_call is not _call:
+        Module.__call__ = _call  # type: ignore[method-assign]
     try:
         yield
     finally:
-        _handler, Module.__call__ = outer, outer_call  # type: ignore[method-assign]
+        _handler = outer
+        if outer_call is not _call:
+            Module.__call__ = outer_call  # type: ignore[method-assign]
 
 
 def run(module: Module, arguments: Arguments) -> Any:

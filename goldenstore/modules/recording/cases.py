@@ -17,6 +17,7 @@ from goldenstore.modules.interception import Paths, unwrapped
 from goldenstore.modules.recording.dithered_runs import Place, Spread, forward_spreads, gradient_spreads
 from goldenstore.modules.recording.observer import Call
 from goldenstore.modules.recording.own_arithmetic import NotCalibrated, own_values
+from goldenstore.modules.recording.spill import Spill
 from goldenstore.recorders.calibration.refusal import REFUSALS
 
 _RANDOM = "it draws random numbers, which a port draws otherwise; set dropout to 0 to have it judged"
@@ -51,8 +52,8 @@ def assign_weights(root: Call, known: dict[int, Weight]) -> None:
 class CaseMaker:
     """`name` is the first part of every case's id."""
 
-    def __init__(self, name: str, paths: Paths) -> None:
-        self._name, self._paths = name, paths
+    def __init__(self, name: str, paths: Paths, spill: Spill) -> None:
+        self._name, self._paths, self._spill = name, paths, spill
         self._channels: dict[str, Tensor] = {}
 
     def forward(self, root: Call) -> Iterator[Recording]:
@@ -70,7 +71,7 @@ class CaseMaker:
         blobs: list[Blob] = []
         notes = {"unjudged": _RANDOM} if call.is_random else {}
         try:
-            values = own_values(call, self._paths, blobs)
+            values = own_values(call, self._paths, self._spill, blobs)
         except NotCalibrated as cause:
             values, blobs, whole = [], [], whole or self._spreads(call)
             notes["budget"] = f"judged together with its children, because {cause}"
@@ -98,7 +99,7 @@ class CaseMaker:
 
     def _spreads(self, call: Call, at_any_depth: bool = False) -> dict[Place, Spread]:
         try:
-            return {} if call.is_random else forward_spreads(call, at_any_depth)
+            return {} if call.is_random else forward_spreads(call, at_any_depth, self._spill)
         except REFUSALS:  # The module cannot be run twice. Whatever needs these budgets will be inconclusive.
             return {}
 
@@ -123,7 +124,7 @@ class CaseMaker:
             weights = {x.name: parameters[x.name] for x in call.weights if x.name in parameters}
             try:
                 exact, spreads, rows = gradient_spreads(
-                    call, {name: x for name, x in weights.items() if x.requires_grad}
+                    call, {name: x for name, x in weights.items() if x.requires_grad}, self._spill
                 )
             except REFUSALS as error:
                 yield replace(skipped, reason=f"its backward pass cannot be run again: {error}")

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Module, Parameter
 from torch.utils._python_dispatch import _disable_current_modes
 
 from goldenstore.execution.tensors import store
@@ -22,6 +22,7 @@ from goldenstore.model.expectation import Budget, Exact
 from goldenstore.modules.boundary import AFTER, inputs_of, outputs_of, with_inputs
 from goldenstore.modules.interception import Arguments, Choosing, handled_by, run
 from goldenstore.modules.recording.observer import Call
+from goldenstore.modules.recording.spill import Spill
 from goldenstore.recorders.calibration.call import Operator, signature, tensors_in
 from goldenstore.recorders.calibration.operators.choosing import is_move
 from goldenstore.recorders.calibration.operators.movement import CASTS, CONSTANTS, EMPTIES
@@ -45,7 +46,11 @@ def _unit(dtype: torch.dtype) -> float:
 
 def _is_whole(tensor: Tensor) -> bool:
     """Whether a tensor holds only whole numbers, as masks and positions do. No kernel rounds those."""
-    return not tensor.numel() or bool(tensor.float().frac().nan_to_num_(0.0).count_nonzero() == 0)
+    if not tensor.numel():
+        return True
+    if tensor[(0,) * tensor.dim()].item() % 1 > 0:  # One element settles it for nearly every tensor.
+        return False
+    return bool(tensor.float().frac().nan_to_num_(0.0).count_nonzero() == 0)
 
 
 class Dither(Mode):
@@ -63,7 +68,8 @@ class Dither(Mode):
                 reach, largest = _NOISE * _unit(values.dtype), torch.finfo(values.dtype).max
                 factors = torch.empty(values.shape, dtype=torch.promote_types(values.dtype, torch.float32))
                 noisy = factors.uniform_(1 - reach, 1 + reach, generator=self._generator).mul_(values)
-                values.copy_(torch.where(noisy.abs() <= largest, noisy, values))
+                is_in_range = all(abs(float(end)) <= largest for end in noisy.aminmax())
+                values.copy_(noisy if is_in_range else torch.where(noisy.abs() <= largest, noisy, values))
         return tensor
 
     def dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any], given: dict[str, Any]) -> Any:
@@ -79,29 +85,31 @@ class Dither(Mode):
 class Spread:
     """How far the dithered runs land from one recorded tensor."""
 
-    def __init__(self, recorded: Tensor) -> None:
-        self._recorded = recorded
-        self._squares: Tensor | float = 0.0
+    def __init__(self, recorded: Tensor, spill: Spill) -> None:
+        self._recorded, self._spill = recorded, spill
+        self._squares: Tensor | None = None
+        """For each element, the sum of the runs' squared errors."""
         self._runs = 0
 
     def add(self, other: Tensor) -> None:
         if other.shape == self._recorded.shape and not other.is_complex():
             with _disable_current_modes():
                 errors = other.detach().double() - self._recorded.double()
-                self._squares, self._runs = (
-                    errors.nan_to_num_(0.0, 0.0, 0.0).square_().add_(self._squares),
-                    self._runs + 1,
-                )
+                squares = errors.nan_to_num_(0.0, 0.0, 0.0).square_()
+                self._squares = self._spill.copy(squares) if self._squares is None else self._squares.add_(squares)
+                self._runs += 1
 
     def relative(self) -> float | None:
         """The RMS error as a share of the RMS value."""
-        size = float(self._recorded.double().nan_to_num(0.0, 0.0, 0.0).square().sum()) if self._runs else 0
-        return math.sqrt(float(torch.as_tensor(self._squares).sum()) / self._runs / size) if size else None
+        if self._squares is None:
+            return None
+        size = float(self._recorded.double().nan_to_num(0.0, 0.0, 0.0).square().sum())
+        return math.sqrt(float(self._squares.sum()) / self._runs / size) if size else None
 
     def rule(self, blobs: list[Blob]) -> Budget | Exact | None:
         """None if no run gave the tensor, or if rounding decides the values of an integer one."""
         recorded, squares = self._recorded, self._squares
-        if not isinstance(squares, Tensor):
+        if squares is None:
             return None
         if not squares.any() and (not is_continuous(recorded.dtype) or _is_whole(recorded)):
             return Exact()
@@ -129,29 +137,31 @@ def _dithers(tensors: list[Tensor]) -> Iterator[Dither]:
     return map(Dither, range(8 if is_small else 2))
 
 
-def forward_spreads(call: Call, at_any_depth: bool) -> dict[Place, Spread]:
+def forward_spreads(call: Call, at_any_depth: bool, spill: Spill) -> dict[Place, Spread]:
     """The spread of the call's outputs and of its children's inputs, or of every tensor at any depth inside it."""
     places = [(call, "output", call.outputs), *((child, "input", child.inputs) for child in call.children)]
     if at_any_depth:
         places = [
             (x, side, group) for x in call.in_order() for side, group in (("input", x.inputs), ("output", x.outputs))
         ]
-    spreads = {(x, side, name): Spread(tensor) for x, side, group in places for name, tensor in group.items()}
+    spreads = {(x, side, name): Spread(tensor, spill) for x, side, group in places for name, tensor in group.items()}
     for dither in _dithers(list(call.outputs.values())):
-        _rerun(call, dither, spreads)
+        _rerun(call, dither, spreads, spill)
     return spreads
 
 
-def gradient_spreads(call: Call, weights: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Spread], Any]:
+def gradient_spreads(
+    call: Call, weights: dict[str, Tensor], spill: Spill
+) -> tuple[dict[str, Tensor], dict[str, Spread], Any]:
     """The gradients of the call's inputs and of `weights`, their spreads, and the rows that were kept of large ones."""
-    exact = _gradients(call, weights, None)
+    exact = _gradients(call, weights, None, spill)
     rows = {
         name: _telling_rows(x) for name, x in exact.items() if name in weights and x.dim() > 1 and x.numel() > 1 << 16
     }
     exact = {name: x[list(rows[name])] if name in rows else x for name, x in exact.items()}
-    spreads = {name: Spread(x) for name, x in exact.items()}
+    spreads = {name: Spread(x, spill) for name, x in exact.items()}
     for dither in _dithers(list(exact.values())):
-        for name, x in _gradients(call, weights, dither).items():
+        for name, x in _gradients(call, weights, dither, spill).items():
             spreads[name].add(x[list(rows[name])] if name in rows else x)
     return exact, spreads, rows
 
@@ -162,8 +172,8 @@ def _telling_rows(gradient: Tensor) -> tuple[int, ...]:
     return tuple(sorted({*largest.tolist(), *torch.linspace(0, len(gradient) - 1, 16).long().tolist()}))
 
 
-def _gradients(call: Call, weights: dict[str, Tensor], dither: Dither | None) -> dict[str, Tensor]:
-    sources, outputs = _rerun(call, dither, {})
+def _gradients(call: Call, weights: dict[str, Tensor], dither: Dither | None, spill: Spill) -> dict[str, Tensor]:
+    sources, outputs = _rerun(call, dither, {}, spill)
     sources |= weights
     names = [name for name in call.upstream if outputs[name].requires_grad]
     upstream = [dither.disturb(call.upstream[name].clone()) if dither else call.upstream[name] for name in names]
@@ -175,7 +185,7 @@ def _gradients(call: Call, weights: dict[str, Tensor], dither: Dither | None) ->
 
 
 def _rerun(
-    call: Call, dither: Dither | None, spreads: dict[Place, Spread]
+    call: Call, dither: Dither | None, spreads: dict[Place, Spread], spill: Spill
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """Runs a call again and adds what it gives to `spreads`. Returns its differentiable inputs and its outputs."""
     running = [call]
@@ -198,13 +208,24 @@ def _rerun(
         result = run(module, arguments)
         note(inner, "output", outputs_of(result, arguments) | {name + AFTER: x for name, x in given.items()})
         running.pop()
+        spill.release()
         return result
 
     def choose(keys: Tensor, axis: int, indices: Tensor) -> Tensor | None:
         return next(choices.get(running[-1], iter(())), None)
 
+    def save(tensor: Tensor) -> Tensor:
+        is_weight = isinstance(tensor, Parameter) or isinstance(tensor._base, Parameter)
+        return tensor if is_weight or tensor.layout != torch.strided else spill.copy(tensor)
+
+    def fetch(saved: Tensor) -> Tensor:
+        spill.release()
+        return saved
+
     torch.set_rng_state(call.before.random_state)
-    with call.before.restored(descendants=True) as (arguments, state), handled_by(follow):
+    # What autograd saves for a backward pass goes to disk too, or a root's run would hold every layer's tensors.
+    on_disk = torch.autograd.graph.saved_tensors_hooks(save, fetch)
+    with call.before.restored(descendants=True) as (arguments, state), handled_by(follow), on_disk:
         inputs = {name: x.clone() for name, x in call.inputs.items()}
         if dither:
             # Noise in the operands shows what cancellation inside one operator costs, which noise in results cannot.

@@ -16,6 +16,7 @@ from goldenstore.model.module_call import Weight, call_key
 from goldenstore.modules.boundary import AFTER, inputs_of, named_arguments, outputs_of, tensors_in
 from goldenstore.modules.interception import Arguments, Choosing, Paths, handled_by, run
 from goldenstore.modules.recording.snapshot import Freezer, Snapshot, copied
+from goldenstore.modules.recording.spill import Spill
 
 
 @dataclass(eq=False)
@@ -59,9 +60,9 @@ class Call:
 class Observer:
     """`on_gradient` is told of the outermost call whenever a backward pass reaches a call inside it."""
 
-    def __init__(self, paths: Paths, on_gradient: Callable[[Call], None]) -> None:
-        self._paths, self._on_gradient = paths, on_gradient
-        self._freeze = Freezer()
+    def __init__(self, paths: Paths, spill: Spill, on_gradient: Callable[[Call], None]) -> None:
+        self._paths, self._spill, self._on_gradient = paths, spill, on_gradient
+        self._freeze = Freezer(spill)
         self._constants: dict[int, Tensor] = {}
         self._running: list[Call] = []
         self._counts: Counter[str] = Counter()
@@ -129,9 +130,11 @@ class Observer:
         for name, output in returned.items():
             if output.grad_fn is not None:
                 output.register_hook(functools.partial(self._note_gradient, root, call, name))
+        self._spill.release()
         return result, call
 
     def _note_gradient(self, root: Call, call: Call, name: str, gradient: Tensor | None) -> None:
         if gradient is not None:
-            call.upstream[name] = gradient.detach().clone()
+            call.upstream[name] = self._spill.copy(gradient.to_dense())
+            self._spill.release()
             self._on_gradient(root)

@@ -5,7 +5,7 @@ few operators away from them. So the budget of a whole model's root is as sharp,
 """
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -22,6 +22,7 @@ from goldenstore.modules.boundary import AFTER, handed_name, inputs_of, outputs_
 from goldenstore.modules.interception import Arguments, Choosing, Paths, handled_by, run
 from goldenstore.modules.recording.observer import Call
 from goldenstore.modules.recording.snapshot import copied
+from goldenstore.modules.recording.spill import Spill
 from goldenstore.recorders.calibration import calibrate
 from goldenstore.recorders.calibration.call import Operator, signature, tensors_in
 from goldenstore.recorders.calibration.refusal import REFUSALS, Refused
@@ -41,19 +42,17 @@ def products_of(call: Call) -> dict[str, Tensor]:
     return handed | call.outputs
 
 
-def own_values(call: Call, paths: Paths, blobs: list[Blob]) -> list[Value]:
+def own_values(call: Call, paths: Paths, spill: Spill, blobs: list[Blob]) -> list[Value]:
     """An expectation for each of the call's products. Raises `NotCalibrated`."""
-    recorded, computation = products_of(call), _OwnArithmetic(call, paths)
+    recorded, computation = products_of(call), _OwnArithmetic(call, paths, spill)
     sources = [*call.inputs.values(), *(x for child in call.children for x in child.outputs.values())]
     passed_on = {id(x) for x in sources if call.children}
     computation.judged = [name for name, x in recorded.items() if id(x) not in passed_on]
     try:
-        plain = computation.rehearse()
-        if not all(name in plain and same_bits(plain[name], x) for name, x in recorded.items()):
-            raise NotCalibrated("it gives other results when it is run again")
+        computation.rehearse(recorded)
         if call.children and not torch.equal(torch.get_rng_state(), call.before.random_state):
             raise NotCalibrated("it draws random numbers")
-        own = [plain[name] for name in computation.judged]
+        own = [recorded[name].clone() for name in computation.judged]
         fits = dict(zip(computation.judged, calibrate(computation, own, blobs) if own else [], strict=True))
     except (*REFUSALS, Refused, Untraceable, Unsupported, UsageError) as error:
         raise NotCalibrated(f"its analysis raised {type(error).__name__}: {error}") from error
@@ -70,35 +69,53 @@ class _OwnArithmetic:
 
     sliceable = False
 
-    def __init__(self, call: Call, paths: Paths) -> None:
-        self._call, self._paths = call, paths
+    def __init__(self, call: Call, paths: Paths, spill: Spill) -> None:
+        self._call, self._paths, self._spill = call, paths, spill
         self.ops: tuple[str, ...] = (type(call.module).__name__,)
         self.judged: list[str] = []
         self._state_read: Collection[int] = ()
         self._state: list[tuple[Tensor, Tensor]] = []
 
     def inputs(self) -> list[Tensor]:
-        call = self._call
-        return [
-            x.clone() for group in (call.inputs, *(child.outputs for child in call.children)) for x in group.values()
-        ]
+        found = [x.clone() for x in self._call.inputs.values()]
+        for child in self._call.children:  # A model's root has the outputs of all its layers, so they stay on disk.
+            found += map(self._spill.copy, child.outputs.values())
+            self._spill.release()
+        return found
 
     def __call__(self, inputs: list[Tensor], /) -> list[Tensor]:
-        products = self._run(inputs)
+        products: dict[str, Tensor] = {}
+
+        def keep(name: str, product: Tensor) -> None:
+            if name in self.judged:
+                products[name] = product.clone()
+
+        self._run(inputs, keep)
         return [products[name] for name in self.judged]
 
-    def rehearse(self) -> dict[str, Tensor]:
-        """Runs once without any analysis, and finds which of a cache's many tensors this module reads."""
+    def rehearse(self, recorded: dict[str, Tensor]) -> None:
+        """Runs once without any analysis, and finds which of a cache's many tensors this module reads.
+
+        Raises `NotCalibrated` unless that run gives the `recorded` products again.
+        """
         torch.set_rng_state(self._call.before.random_state)
-        inputs, reads = self.inputs(), _Reads()
+        inputs, reads, repeated = self.inputs(), _Reads(), set()
+
+        def compare(name: str, product: Tensor) -> None:
+            with _disable_current_modes():
+                if name in recorded and same_bits(product, recorded[name]):
+                    repeated.add(name)
+
         with reads if self._call.computed_state else contextlib.nullcontext():
-            products = self._run(inputs)
+            self._run(inputs, compare)
+        if repeated != recorded.keys():
+            raise NotCalibrated("it gives other results when it is run again")
         read = {id(frozen) for frozen, fresh in self._state if key(fresh) in reads.storages}
         self._state_read = read & self._call.computed_state
-        return products
 
-    def _run(self, inputs: list[Tensor]) -> dict[str, Tensor]:
-        call, remaining, products = self._call, iter(inputs), {}
+    def _run(self, inputs: list[Tensor], on_product: Callable[[str, Tensor], None]) -> None:
+        """Shows each product to `on_product` as soon as it is made, since the module may go on to change it."""
+        call, remaining = self._call, iter(inputs)
         children, choices = iter(call.children), iter(call.choices)
 
         def stand_in(module: Module, arguments: Arguments) -> Any:
@@ -109,11 +126,12 @@ class _OwnArithmetic:
                 raise RuntimeError("it calls other modules when it is run again")
             handed, outputs = inputs_of(module, arguments), {name: next(remaining) for name in child.outputs}
             for name in child.inputs:
-                products[handed_name(child.key, name)] = handed[name].detach().clone()
+                on_product(handed_name(child.key, name), handed[name].detach())
                 if name + AFTER in outputs:
                     handed[name].data.copy_(outputs[name + AFTER])
             with _disable_current_modes():
                 result = copied(child.result, Tensor.clone, {})
+            self._spill.release()
             return with_outputs(result, outputs)
 
         # A leaf's ties are left to calibration. A parent's decide which children it calls, so they are followed.
@@ -127,7 +145,8 @@ class _OwnArithmetic:
             with follows or contextlib.nullcontext():
                 result = run(call.module, arguments)
         returned = outputs_of(result, arguments) | {name + AFTER: x for name, x in given.items()}
-        return products | {name: x.detach() for name, x in returned.items()}
+        for name, output in returned.items():
+            on_product(name, output.detach())
 
 
 class _Reads(Mode):

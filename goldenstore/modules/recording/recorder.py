@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import pickle
+import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch.nn import Module
 
 from goldenstore.bundle import BundleWriter
-from goldenstore.bundle.packing import pack_case
+from goldenstore.bundle.packing import PackedCase, pack_case
 from goldenstore.errors import UsageError
 from goldenstore.files.sizes import format_size
 from goldenstore.model.case import Recording
@@ -19,19 +22,23 @@ from goldenstore.model.result import Result
 from goldenstore.modules.interception import Arguments, Paths, handled_by, run
 from goldenstore.modules.recording.cases import CaseMaker, assign_weights, fingerprints
 from goldenstore.modules.recording.observer import Call, Observer
+from goldenstore.modules.recording.spill import Spill
 
 
 class Recorder:
-    """Records until the cases pass `max_bytes` or the weights change. Each later step is reported as skipped."""
+    """Records until the cases pass `max_bytes` or the weights change. Each later step is reported as skipped.
 
-    def __init__(self, writer: BundleWriter, name: str, max_bytes: int) -> None:
+    A step's tensors and cases wait in temporary files in `folder`.
+    """
+
+    def __init__(self, writer: BundleWriter, name: str, max_bytes: int, folder: Path) -> None:
         self.results: list[Result] = []
         self._writer, self._name, self._max_bytes = writer, name, max_bytes
-        self._paths = Paths()
-        self._maker = CaseMaker(name, self._paths)
+        self._paths, self._folder, self._spill = Paths(), folder, Spill(folder)
+        self._maker = CaseMaker(name, self._paths, self._spill)
         self._reached: dict[int, Call] = {}
         """By step, the outermost calls that the running backward pass has reached."""
-        self._observer = Observer(self._paths, lambda root: self._reached.update({root.step: root}))
+        self._observer = Observer(self._paths, self._spill, lambda root: self._reached.update({root.step: root}))
         self._weights: dict[int, Weight] = {}
         self._differentiated: set[int] = set()
         self._steps = self._bytes = 0
@@ -93,23 +100,39 @@ class Recorder:
         return ""
 
     def _write(self, outcomes: Iterable[Recording | Result]) -> None:
-        """Does the work that `outcomes` stands for, out of the program's sight and outside its modes."""
-        with (
-            handled_by(None),
-            torch.random.fork_rng(devices=[]),
-            torch.inference_mode(False),
-            torch.no_grad(),
-            torch.autocast("cpu", enabled=False),
-            warnings.catch_warnings(),
-        ):
-            warnings.simplefilter("ignore")  # The program has given its warnings once already.
-            # The step is packed first, so that an interruption of its analysis does not leave half of it in the bundle.
-            packed = [pack_case(x) if isinstance(x, Recording) else x for x in outcomes]
-        self.has_whole_steps = False
-        for outcome in packed:
-            if not isinstance(outcome, Result):
-                self._writer.add_packed(outcome)
-                self._bytes += outcome.entry.bytes
-                outcome = Result(outcome.entry.id, outcome.entry.op, "recorded", "", outcome.entry.tags)
-            self.results.append(outcome)
-        self.has_whole_steps = True
+        """Does the work that `outcomes` stands for, and adds its cases to the bundle."""
+        # The whole step is packed first, so that an interruption of its analysis leaves no part of it in the bundle.
+        with tempfile.TemporaryFile(dir=self._folder) as packed:
+            count = 0
+            with _apart_from_the_program():
+                for outcome in outcomes:
+                    pickle.dump(pack_case(outcome) if isinstance(outcome, Recording) else outcome, packed)
+                    self._spill.release()
+                    count += 1
+            packed.seek(0)
+            self.has_whole_steps = False
+            for _ in range(count):
+                self.results.append(self._added(pickle.load(packed)))
+            self.has_whole_steps = True
+
+    def _added(self, outcome: PackedCase | Result) -> Result:
+        if isinstance(outcome, Result):
+            return outcome
+        self._writer.add_packed(outcome)
+        self._bytes += outcome.entry.bytes
+        return Result(outcome.entry.id, outcome.entry.op, "recorded", "", outcome.entry.tags)
+
+
+@contextlib.contextmanager
+def _apart_from_the_program() -> Iterator[None]:
+    """Lets modules be run again out of the program's sight, and outside its modes."""
+    with (
+        handled_by(None),
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=False),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")  # The program has given its warnings once already.
+        yield

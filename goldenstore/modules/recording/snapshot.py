@@ -19,6 +19,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from goldenstore.execution.tensors import same_bits
 from goldenstore.modules.boundary import tuple_like
 from goldenstore.modules.interception import Arguments
+from goldenstore.modules.recording.spill import Spill
 
 _TORCHS_OWN = frozenset(vars(Module())) - {"_buffers"}
 _PLAIN = frozenset({type(None), bool, int, float, str, torch.dtype, torch.device, torch.Size})
@@ -29,14 +30,14 @@ _DEEPEST = 8
 class Freezer:
     """Makes copies of tensors that nothing will write to. A tensor that has not changed gets the same copy again."""
 
-    def __init__(self) -> None:
-        self._copies = WeakIdKeyDictionary()
+    def __init__(self, spill: Spill) -> None:
+        self._spill, self._copies = spill, WeakIdKeyDictionary()
 
     def __call__(self, tensor: Tensor) -> Tensor:
         known = self._copies.get(tensor)
         if known is None or not same_bits(known, tensor):
             with torch.inference_mode(False):
-                known = self._copies[tensor] = tensor.detach().clone()
+                known = self._copies[tensor] = self._spill.copy(tensor)
         return known
 
 
@@ -65,7 +66,8 @@ def copied(value: Any, copy_tensor: Callable[[Tensor], Tensor], memo: dict[int, 
             if (new := copied(item, copy_tensor, memo, depth + 1)) is not item:
                 twin[key] = new
         for name, item in vars(value).items() if is_object else ():
-            vars(twin)[name] = copied(item, copy_tensor, memo, depth + 1)
+            if type(item) not in _PLAIN:
+                vars(twin)[name] = copied(item, copy_tensor, memo, depth + 1)
     return twin
 
 
