@@ -43,6 +43,8 @@ class Evidence:
     is_as_recorded: bool = True
     """Whether the port's module has the recorded one's inputs and children, so that the calibrated rules apply."""
     scheme: Scheme | None = None
+    misfit: str = ""
+    """Says so if the module returned nothing that can be compared with the recorded output."""
 
 
 def result_of(call: RecordedCall, status: Status, reason: str) -> Result:

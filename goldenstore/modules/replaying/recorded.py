@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -23,6 +23,8 @@ class RecordedCall:
     bundle: Bundle
     position: int
     case: Case
+    stored_blobs: Sequence[Blob]
+    """Each of these is read from the bundle when it is asked for, and is not kept."""
     stored: ModuleCall
     port_path: str
     merged_at: int | None
@@ -33,7 +35,8 @@ class RecordedCall:
 
     @functools.cached_property
     def blobs(self) -> list[Blob]:
-        return list(self.bundle.read(self.position).blobs)
+        """All of the case's blobs, which stay in memory until `release`."""
+        return list(self.stored_blobs)
 
     def tensor(self, stored: Stored) -> Tensor:
         return load(stored, self.blobs)
@@ -67,13 +70,13 @@ class RecordedRun:
         module_map.require_used(paths)
 
     def read(self, position: int) -> RecordedCall:
-        case = self._bundle.read(position).case
+        case, blobs = self._bundle.read(position)
         if case.module is None:
             raise BundleError(
                 f"{self._bundle.name} holds operator calls, which need no program. Replay it without `-- SCRIPT.py`, "
                 "or record with `golden capture --modules`."
             )
-        return RecordedCall(self._bundle, position, case, case.module, *self._map.in_port(case.module.path))
+        return RecordedCall(self._bundle, position, case, blobs, case.module, *self._map.in_port(case.module.path))
 
     def begin(self, outermost: RecordedCall) -> RecordedCall:
         """Takes an outermost call off the waiting list, and returns it with all the calls inside it."""
