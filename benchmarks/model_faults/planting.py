@@ -31,19 +31,20 @@ def kernel(function):
 
 
 def output(change, place=0):
-    def changed(module, args, result):
+    def changed(module, *args, **kwargs):
+        result = type(module).forward(module, *args, **kwargs)
         if isinstance(result, tuple):
             return (*result[:place], change(result[place]), *result[place + 1 :])
         return change(result)
 
-    return lambda module: module.register_forward_hook(changed)
+    return kernel(changed)
 
 
 def keyword(name, change):
-    def changed(module, args, kwargs):
-        return args, kwargs | {name: change(kwargs[name])}
+    def changed(module, *args, **kwargs):
+        return type(module).forward(module, *args, **kwargs | {name: change(kwargs[name])})
 
-    return lambda module: module.register_forward_pre_hook(changed, with_kwargs=True)
+    return kernel(changed)
 
 
 def wiring(child, before=lambda x: x, after=lambda x: x):
@@ -85,10 +86,10 @@ def cache(change):
     return keyword("cache", Faulty)
 
 
-def zeroed(index):
+def filled(index, value):
     def change(x):
         x = x.clone()
-        x[index] = 0
+        x[index] = value
         return x
 
     return change
