@@ -91,7 +91,7 @@ def replay_modules(
     Example:
         with goldenstore.replay_modules("model.h5") as report:
             port.generate(tokens, max_new_tokens=4)
-        assert report.complete and report.first_bad is None
+        assert report.complete and not report.first_bad and not report.first_non_finite
     """
     judging, started = judging or Judging(), time.perf_counter()
     specs = parse_devices(device, device_defaults, soc=judging.soc)

@@ -13,7 +13,7 @@ import msgspec
 
 from goldenstore.model.result import BAD_STATUSES, PASSING_STATUSES, Report, Result
 from goldenstore.reports.grouping import group_failures
-from goldenstore.reports.run_summary import coverage_warning, firsts, place_words
+from goldenstore.reports.run_summary import coverage_warning, firsts, non_finite_failure, place_words
 from goldenstore.reports.traits import dtype_of
 
 
@@ -33,6 +33,7 @@ def write_html(report: Report, path: Path) -> None:
             {"title": title, "place": place_words(result), "words": words, "id": result.id, "module": result.module}
             for title, result, words in firsts(report)
         ],
+        "not_finite": bool(non_finite_failure(report)),
         "groups": groups,
         "skips": list(report.skips.items()),
         "bad": sorted(BAD_STATUSES),

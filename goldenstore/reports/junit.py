@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from goldenstore.model.result import Report, Result
+from goldenstore.reports.run_summary import non_finite_failure
 from goldenstore.reports.text import printable
 
 _ELEMENTS = {
@@ -20,6 +21,8 @@ def write_junit(report: Report, path: Path) -> None:
         by_op[result.op].append(result)
     if not report.complete:  # An extra failing test stops an interrupted run from showing as a success.
         by_op["golden"].append(Result("the run is complete", "golden", "error", report.stopped_by))
+    if failure := non_finite_failure(report):
+        by_op["golden"].append(Result("the run stays finite", "golden", "failed", failure))
     everything = [result for results in by_op.values() for result in results]
     totals = _counts(everything)
     del totals["skipped"]  # Jenkins's schema has no such attribute on the root.

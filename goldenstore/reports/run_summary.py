@@ -1,10 +1,16 @@
 """What every report says first about a run: where it went wrong, and how much of it the cases cover."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from goldenstore.model.result import Report, Result
-from goldenstore.model.run_order import CALLS_NOTE, NAN, noted_number
+from msgspec.structs import replace
+
+from goldenstore.model.result import NonFinite, Report, Result
+from goldenstore.model.run_order import CALLS_NOTE, MINUS_INFINITY, NAN, first_non_finite, noted_number
+
+_FILLS_A_BUFFER = re.compile(r"\.(__setitem__|copy_|fill_|(new_)?full(_like)?|index_(put|copy)_|scatter_)(\.|$)")
+"""Operators that write into memory whose other elements may be anything, and may never be read."""
 
 
 class First(NamedTuple):
@@ -22,6 +28,23 @@ def firsts(report: Report) -> Iterator[First]:
         yield First("First bad", bad, bad.short_reason())
     if non_finite:
         yield First("First non-finite", non_finite, _non_finite_words(non_finite))
+
+
+def non_finite_failure(report: Report) -> str:
+    """Says so if NaN or infinity stays in a run. That fails the run, even if each call did what the CPU does.
+
+    Minus infinity does not count here, because models leave it in logits and log-probabilities on purpose.
+    """
+
+    def counted(kinds: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(kind for kind in kinds if kind != MINUS_INFINITY)
+
+    origin = first_non_finite(
+        replace(result, non_finite=NonFinite(counted(found.inputs), counted(found.outputs)))
+        for result in report.cases
+        if (found := result.non_finite) and not _FILLS_A_BUFFER.search(result.op)
+    )
+    return f"The run fails: it has NaN or infinity from {origin.id} on." if origin else ""
 
 
 def pointer(result: Result | None) -> dict[str, object] | None:

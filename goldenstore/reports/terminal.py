@@ -12,7 +12,7 @@ from goldenstore.model.result import BAD_STATUSES, Report, Result
 from goldenstore.model.run_order import CHANGED_NOTE, UNSEEN_NOTE
 from goldenstore.reports.grouping import Group, group_failures
 from goldenstore.reports.refused_families import refused_families
-from goldenstore.reports.run_summary import coverage_warning, firsts, place_words
+from goldenstore.reports.run_summary import coverage_warning, firsts, non_finite_failure, place_words
 from goldenstore.reports.text import counted, printable
 
 _RECORDING = ("record", "capture")
@@ -78,9 +78,6 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
         console.print(
             printable(", ".join(f"{name} {value}" for name, value in report.environment.items())), style="dim"
         )
-    # Every call may have passed, so the totals alone would call such a run sound.
-    if non_finite := report.first_non_finite:
-        console.print(printable(f"The run has NaN or infinity from {non_finite.id} on."), style="red")
     if warning := coverage_warning(report):
         console.print(warning, style="yellow")
     if report.reused or report.dropped:
@@ -89,6 +86,9 @@ def print_report(report: Report, stderr: bool = False, last_word: str = "") -> N
     busy = "" if report.device_busy is None else f", with the device busy for {report.device_busy:.0%} of the replay"
     ending = f" in {report.seconds:.1f} s{busy}" + ("." if report.complete else "; INCOMPLETE.")
     console.print(Text.assemble(totals or "No case ran", ending, f" {last_word}".rstrip(), style="bold"))
+    # Every call may have passed, so the totals must not be the last word on such a run.
+    if failure := non_finite_failure(report):
+        console.print(printable(failure), style="bold red")
 
 
 def _print_firsts(console: Console, report: Report) -> None:

@@ -52,6 +52,7 @@ function drawHeader() {
   const statuses = [...byStatus].sort(([a], [b]) => isBad(b) - isBad(a));
   const words = statuses.map(([status, cases]) => element("span", tone(status), `${count(cases.length)} ${status}`));
   byId("headline").append(...(words.length ? words.flatMap((word) => [", ", word]).slice(1) : ["No case ran"]));
+  if (report.not_finite) byId("headline").prepend(element("span", "bad", "The run has NaN or infinity"), ": ");
   byId("command").textContent = `golden ${report.command} · ${plural(report.cases.length, "case")} in ${report.seconds.toFixed(1)} s`;
   document.title = `${byId("headline").textContent} · golden`;
   for (const [status, cases] of statuses) {

@@ -101,7 +101,7 @@ function curve(title, hint, cases, valueOf, guideOf, guideName) {
   }
   layers.forEach((layer, column) => {
     const number = layer.match(/(?:^|\.)(\d+)$/)?.[1];
-    if (column % Math.ceil(layers.length / 40)) return;
+    if (column % Math.ceil((layers.length * 17) / (right - CHART.left))) return;
     const place = { x: x(column), y: bottom + 15 };
     const slanted = { "text-anchor": "end", transform: `rotate(-28 ${place.x} ${place.y})` };
     chart.append(shape("text", { ...place, ...(number ? { "text-anchor": "middle" } : slanted) }, number ?? (layer.split(".").at(-1).slice(0, 11) || "(model)")));
@@ -128,6 +128,8 @@ function drawRun() {
   const cases = report.cases.filter((one) => one.module !== undefined);
   byId("run").hidden = !cases.length;
   if (!cases.length) return;
+  // The charts are drawn at the size that they are shown at, so that their text stays readable in a narrow window.
+  CHART.width = Math.max(300, byId("curves").clientWidth - 28);
   byId("tree").append(moduleNode("", cases));
   const curves = [
     curve("Each layer on its own", "error as a multiple of its budget", cases, (own) => largest(own.map((one) => one.used)), () => 1, "budget"),

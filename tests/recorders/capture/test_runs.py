@@ -137,6 +137,33 @@ def test_the_first_non_finite_value_is_one_that_stays(spool, program, origin):
     assert (getattr(report.first_non_finite, "id", None), report.bad()) == (origin, [])
 
 
+def _write_into_a_dirty_buffer(x):
+    buffer = torch.full((4,), math.nan, dtype=x.dtype)
+    buffer[:2] = x.sin()
+    return buffer[:2].cos()
+
+
+@pytest.mark.parametrize(
+    ("program", "status"),
+    [
+        (lambda x: x.add(20).exp().softmax(0).argmax(), 1),
+        (lambda x: x.mul(torch.tensor([math.nan] * 2).half()).neg(), 1),
+        (masked_softmax, 0),
+        (lambda x: masked_softmax(x).log(), 0),
+        (_write_into_a_dirty_buffer, 0),
+    ],
+)
+def test_a_run_that_ends_in_nan_fails_although_every_call_passes(spool, tmp_path, program, status):
+    x = torch.tensor([1.0, 2.0]).half()
+    with watched(spool, outputs=True):
+        program(x)
+    write_bundle(tmp_path / "run.h5", recordings(spool))
+    outcome = golden("judge", tmp_path / "run.h5", "--json", tmp_path / "run.json", "--junit", tmp_path / "run.xml")
+    assert json.loads((tmp_path / "run.json").read_text())["first_bad"] is None
+    assert outcome.output.splitlines()[-1].startswith("The run fails") == bool(status)
+    assert (tmp_path / "run.xml").read_text().count("<failure") == status
+
+
 def test_the_judge_says_how_many_calls_it_did_not_see(spool, tmp_path):
     x = torch.randn(500)
     with watched(spool, outputs=True, max_bytes=11_000):
