@@ -5,4 +5,4 @@ dims: {rows: {size: 6, max: 1100}, d: {size: 40, min: 1, max: 16384}}
 edges: true
 cases:
   - name: basic
-    args: [{shape: [$rows, $d], dtype: float16, normal: [0, 1]}, 1e-6]
+    args: [{shape: [$rows, $d], dtype: float16, normal: [0, 1], contiguous: rows}, 1e-6]

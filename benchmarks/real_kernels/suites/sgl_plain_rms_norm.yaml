@@ -4,7 +4,7 @@ kernel: sgl_kernel_npu.norm.rmsnorm_without_weight:fused_rmsnorm_without_weight
 dims:
   batch: {size: 2, min: 1, max: 20}
   tokens: {size: 5, max: 300}
-  d: {size: 40, min: 1}
+  d: {size: 40, min: 1, max: 16384}  # Triton refuses the block for a longer row.
 edges: true
 cases:
   - name: basic

@@ -164,6 +164,9 @@ def test_a_suite_names_kernels_without_loading_or_storing_them(tmp_path):
     path = write(tmp_path / "s.yaml", f"op: torch.neg\nkernel: absent.py:negate\ncases: {cases}")
     assert suite_kernels(path) == {"torch.neg": f"{tmp_path / 'absent.py'}:negate"}
     assert "absent" not in repr([recording.case for recording in record_source(path)])
+    assert suite_kernels(write(path, f"op: torch.neg\nkernel: k:Negate.apply\ncases: {cases}")) == {
+        "torch.neg": "k:Negate.apply"
+    }
     with pytest.raises(SourceError, match="another kernel"):
         suite_kernels(write(path, "op: torch.neg\ncases: [{name: a, kernel: 'k.py:f'}, {name: b, kernel: 'k.py:g'}]"))
 
