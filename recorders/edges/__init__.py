@@ -43,6 +43,9 @@ def derive(draft: Draft, seed: int, guard: CrashGuard | None = None) -> Iterator
 
 def _accepted_variants(parent: Parent) -> Iterator[Draft]:
     base = shrunk(parent) if parent.free else None
+    if not base:
+        parent.keep_orders()
+        base = shrunk(parent) if parent.orders else None
     outcome = parent.outcome(base) if base and parent.elements(base.sizes) <= _LARGEST_BASE else None
     if not base or not outcome:
         return

@@ -63,7 +63,11 @@ def all_laid_out(parent: Parent, variant: Variant, name: str) -> dict[int, torch
 
 def _movable(parent: Parent, variant: Variant) -> list[int]:
     # Operands with an NPU storage format are left alone, because casting to it would erase their layout.
-    return [n for n, one in enumerate(parent.operands) if one.view.format is None and variant.tensors[n].numel()]
+    return [
+        number
+        for number, operand in enumerate(parent.operands)
+        if operand.view.format is None and number not in parent.orders and variant.tensors[number].numel()
+    ]
 
 
 def _may_have(parent: Parent, number: int, layout: Layout) -> bool:

@@ -17,7 +17,7 @@ from goldenstore.errors import Unsupported
 from goldenstore.execution.executor import Run, as_tensor, run_ranks
 from goldenstore.execution.operators import Operators
 from goldenstore.execution.placement import strided
-from goldenstore.execution.tensors import dtype_name, same_bits, to_blob
+from goldenstore.execution.tensors import as_integers, dtype_name, same_bits, to_blob
 from goldenstore.execution.trees import leaves
 from goldenstore.model.arguments import Input, references
 from goldenstore.model.case import GRADIENT_OP, Blob, Layout, Program, Step, row_major_strides
@@ -87,6 +87,8 @@ class Parent:
         """A skip for each trial that the reference did not survive."""
         self.headroom: float | None = None
         """How far below overflow a variant must keep its intermediates. None if not even the parent's own data does."""
+        self.orders: dict[int, list[int]] = {}
+        """For each operand that the reference takes only in the parent's order of axes, that order, outermost first."""
         programs = draft.case.programs
         self._starts = [0, *itertools.accumulate(len(program.views) for program in programs)]
         self.operands = [
@@ -140,6 +142,14 @@ class Parent:
         other = Parent(draft, self._seed, self._guard)
         other.crashes, other.headroom = self.crashes, self.headroom
         return other
+
+    def keep_orders(self) -> None:
+        """Makes every variant store its operands' axes in the parent's order, as a transposed weight may have to."""
+        for number in self.free:
+            view = self.operands[number].view
+            steps = [step for step, size in zip(view.steps, view.shape, strict=True) if size > 1 and step]
+            if steps != sorted(steps, reverse=True):
+                self.orders[number] = sorted(range(len(view.shape)), key=lambda axis: -view.steps[axis])
 
     def shape(self, number: int, sizes: Sizes) -> Shape:
         return self.slots.shape(number, sizes)
@@ -248,7 +258,7 @@ class Parent:
     def draft(self, label: str, variant: Variant) -> Draft:
         """The variant as a case to record, with the id `PARENT/edge[label]`. Each operand gets a buffer of its own."""
         blobs: list[Blob] = []
-        programs = []
+        programs, variant = [], self._in_order(variant)
         for start, program in zip(self._starts, self.slots.programs(variant.sizes, variant.scalars), strict=False):
             buffers, views = [], []
             for position in range(len(program.views)):
@@ -294,6 +304,15 @@ class Parent:
             contract=self.slots.contract_at(variant.sizes),
         )
         return Draft(derived, blobs, self._draft.references)
+
+    def _in_order(self, variant: Variant) -> Variant:
+        stored = {}
+        for number, order in self.orders.items():
+            tensor = variant.tensors[number]
+            if tensor.ndim == len(order):
+                stored[number] = torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype)
+                as_integers(stored[number]).copy_(as_integers(tensor))
+        return variant.with_tensors(stored)
 
     def _draw(self, number: int, sizes: Sizes) -> torch.Tensor:
         shape = self.shape(number, sizes)
@@ -356,7 +375,7 @@ class Parent:
             operators = dataclasses.replace(operators, kernels=kernels)
         copies = [
             _copy(tensor).requires_grad_(operand.view.requires_grad)
-            for operand, tensor in zip(self.operands, variant.tensors, strict=True)
+            for operand, tensor in zip(self.operands, self._in_order(variant).tensors, strict=True)
         ]
         inputs = [copies[start:end] for start, end in itertools.pairwise(self._starts)]
         with _trial_conditions(), quick_half_products(() if shapes_only else copies):

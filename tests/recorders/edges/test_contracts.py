@@ -231,3 +231,11 @@ def test_a_live_tensor_must_keep_its_own_range():
     assert contract.contiguous == {"args.0": "whole"}
     with pytest.raises(UsageError, match="outside this range"):
         contract_of_call(written, [-torch.ones(2)])
+
+
+def test_the_nz_causal_bias_is_the_plain_one_in_tiles(suite):
+    masks = "{shape: [4, 4], pattern: causal-bias}, {shape: [1, 2, 4, 2], pattern: causal-bias-nz}"
+    plain, tiled = inputs(draft_case(read_suite(suite(f"args: [{masks}]"))[0], 0))
+    assert torch.equal(torch.cat(list(tiled[0]), -1), plain)
+    with pytest.raises(SourceError, match="needs a shape such as"):
+        read_suite(suite("args: [{shape: [4, 4], pattern: causal-bias-nz}]"))

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from goldenstore.bundle.validation import validate
+from goldenstore.model.contract import Contract
 from goldenstore.model.edge_families import families_of
 from goldenstore.recorders.references import all_references
 from tests.recorders.edges.test_edges import PARENTS, family, inputs, label, shapes, tensor
@@ -182,3 +183,13 @@ def test_an_operator_that_requires_out_has_it_sized_with_its_operands(monkeypatc
     edges = family(f"op: torch_npu.double, dims: {{n: {{size: 8, max: 40}}}}, args: [{tensor('[$n]')}], {OUT}")
     assert [(17,), (17,)] in map(shapes, edges)
     assert {replay_case(edge, double).status for edge in edges} == {"passed"}
+
+
+def test_an_operand_that_must_be_transposed_stays_so():
+    def scaled(x, weight):
+        assert weight.mT.is_contiguous() and x.shape == weight.shape
+        return x * weight
+
+    edges = parent_and_edges(scaled, normal(3, 8), normal(8, 3).T, contract=Contract(skip=("long",)))[1]
+    assert {"input.0.dim1=17", "input.1=nan", "input.0=sliced"} <= set(edges)
+    assert all(inputs(edge)[1].mT.is_contiguous() for edge in edges.values())
