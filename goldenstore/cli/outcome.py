@@ -17,6 +17,7 @@ from goldenstore.files.sizes import format_size
 from goldenstore.model.result import Report, why_no_verdict
 from goldenstore.reports.files import write_report
 from goldenstore.reports.json_report import dump_json
+from goldenstore.reports.run_summary import non_finite_failure
 from goldenstore.reports.terminal import print_report
 
 STDOUT = Path("-")
@@ -85,13 +86,13 @@ def tell(report: Report, files: Mapping[str, Path | None], last_word: str = "", 
 
 
 def conclude(report: Report, files: Mapping[str, Path | None], strict: bool = False, last_word: str = "") -> None:
-    """Does what `tell` does, and then exits with status 1 for a bad case, 2 for no verdict or 130 if interrupted."""
+    """Does what `tell` does, and then exits with status 1 for a failure, 2 for no verdict or 130 if interrupted."""
     tell(report, files, last_word)
     if report.stopped_by == "interrupted":
         raise click.exceptions.Exit(INTERRUPTED_STATUS)
     if reason := why_no_verdict(report):
         raise Refusal(reason)
-    if report.bad(strict):
+    if report.bad(strict) or non_finite_failure(report):
         raise click.exceptions.Exit(1)
 
 

@@ -159,9 +159,10 @@ def test_a_run_that_ends_in_nan_fails_although_every_call_passes(spool, tmp_path
         program(x)
     write_bundle(tmp_path / "run.h5", recordings(spool))
     outcome = golden("judge", tmp_path / "run.h5", "--json", tmp_path / "run.json", "--junit", tmp_path / "run.xml")
-    assert json.loads((tmp_path / "run.json").read_text())["first_bad"] is None
+    assert (outcome.exit_code, json.loads((tmp_path / "run.json").read_text())["first_bad"]) == (status, None)
     assert outcome.output.splitlines()[-1].startswith("The run fails") == bool(status)
     assert (tmp_path / "run.xml").read_text().count("<failure") == status
+    assert golden("report", tmp_path / "run.json").exit_code == status
 
 
 def test_the_judge_says_how_many_calls_it_did_not_see(spool, tmp_path):
