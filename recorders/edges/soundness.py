@@ -34,6 +34,29 @@ def adds_no_nan(parent: Parent, base: Variant, variant: Variant) -> bool:
     return bool(before and after and nans(floating_results(after)) <= nans(floating_results(before)))
 
 
+def lies_on_a_kink(parent: Parent, variant: Variant) -> bool:
+    """Whether a gradient of the user's own reference jumps when the inputs move by a hair, as that of `abs` does at 0.
+
+    Any slope between the two sides is right there, and which one the reference has is an accident of how it is written.
+    torch's own operators, and the models of a device's, do promise one.
+    """
+    exact = None if parent.is_stock or parent.is_modelled else parent.outcome(variant, torch.float64)
+    if not exact or not exact.gradients:
+        return False
+    for sign in (1, -1):
+        moved = {}
+        for number in (number for number in parent.free if parent.operands[number].floating):
+            data = widened(variant.tensors[number])
+            shares = torch.as_tensor(parent.generator(number).uniform(1, 4, tuple(data.shape)))
+            moved[number] = data + sign * shares * (data.abs() * 1e-6 + 1e-15)
+        nearby = parent.outcome(variant.with_tensors(moved), torch.float64)
+        for here, there in zip(exact.gradients, nearby.gradients if nearby else (), strict=False):
+            jump, scale = ((widened(x).abs().nan_to_num(0, 0, 0)) for x in (there - here, here))
+            if jump.numel() and jump.max() > 0.01 * scale.max() + 1e-4:
+                return True
+    return False
+
+
 def nans(results: Sequence[torch.Tensor]) -> int:
     return sum(int(result.isnan().sum()) for result in results)
 

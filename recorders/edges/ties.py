@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from goldenstore.recorders.edges.operands import widened
-from goldenstore.recorders.edges.soundness import adds_no_nan, is_decidable
+from goldenstore.recorders.edges.soundness import adds_no_nan, is_decidable, lies_on_a_kink
 from goldenstore.recorders.edges.values import floats_of
 from goldenstore.recorders.edges.variants import Labelled, Parent, Variant
 
@@ -26,5 +26,5 @@ def tie_edges(parent: Parent, base: Variant) -> Iterator[Labelled]:
         halves = torch.as_tensor(parent.generator(number).integers(1, 4, tuple(data.shape))).double() / 2
         tied[number] = parent.operands[number].narrowed(halves.copysign(data))
     variant = base.with_tensors(tied)
-    if adds_no_nan(parent, base, variant) and is_decidable(parent, variant):
+    if adds_no_nan(parent, base, variant) and is_decidable(parent, variant) and not lies_on_a_kink(parent, variant):
         yield f"{parent.name(alike)}=ties", variant

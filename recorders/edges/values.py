@@ -11,6 +11,7 @@ from goldenstore.recorders.edges.soundness import (
     floating_results,
     influenced,
     is_decidable,
+    lies_on_a_kink,
     nans,
     stays_in_range,
 )
@@ -120,14 +121,14 @@ def _zeros(parent: Parent, base: Variant, floats: Sequence[int]) -> Iterator[Lab
 
     for chosen in (floats[:2], floats[:1]):
         variant = base.with_tensors({number: sprinkled(number, position) for position, number in enumerate(chosen)})
-        if is_decidable(parent, variant):
+        if is_decidable(parent, variant) and not lies_on_a_kink(parent, variant):
             yield f"{parent.name(chosen)}=signed-zeros", variant
             break
     data = widened(base.tensors[floats[0]])
     if data.ndim > 1 and data.numel() > data.shape[-1]:
         data.view(-1, data.shape[-1])[-1] = 0
         variant = base.with_tensors({floats[0]: parent.operands[floats[0]].narrowed(data)})
-        if is_decidable(parent, variant):
+        if is_decidable(parent, variant) and not lies_on_a_kink(parent, variant):
             yield f"{parent.name(floats[:1])}=zero-row", variant
 
 

@@ -7,10 +7,13 @@ import torch.nn.functional as F
 from goldenstore.bundle.validation import validate
 from goldenstore.model.contract import Contract
 from goldenstore.model.edge_families import families_of
+from goldenstore.recorders.edges import derive
 from goldenstore.recorders.references import all_references
+from goldenstore.recorders.sources.suites.drafting import draft_case
+from goldenstore.recorders.sources.suites.grammar import read_suite
 from tests.recorders.edges.test_edges import PARENTS, family, inputs, label, shapes, tensor
 from tests.recorders.edges.test_reach import normal, parent_and_edges
-from tests.support import replay_case
+from tests.support import replay_case, write
 
 SHORT = "dims: {{n: {{size: 8, max: 40}}}}, op: torch.nn.functional.{}, grad: true, args: {}"
 ROWS = tensor("[$n, 8]")
@@ -193,3 +196,14 @@ def test_an_operand_that_must_be_transposed_stays_so():
     edges = parent_and_edges(scaled, normal(3, 8), normal(8, 3).T, contract=Contract(skip=("long",)))[1]
     assert {"input.0.dim1=17", "input.1=nan", "input.0=sliced"} <= set(edges)
     assert all(inputs(edge)[1].mT.is_contiguous() for edge in edges.values())
+
+
+@pytest.mark.parametrize(("formula", "has_kink"), [("(x - y).abs()", True), ("(x - y).square()", False)])
+def test_zeros_and_ties_keep_off_the_kinks_of_a_users_gradient(tmp_path, formula, has_kink):
+    write(tmp_path / "loss.py", f"def loss(x, y):\n    return {formula}\n")
+    case = f"{{name: p, op: my.loss, reference: 'loss.py:loss', grad: true, args: [{tensor([32])}, {tensor([32])}]}}"
+    (spec,) = read_suite(write(tmp_path / "s.yaml", f"edges: {{skip: [long, sizes]}}\ncases: [{case}]"))
+    labels = set(map(label, derive(draft_case(spec, 0), 0)))
+    assert labels & {"inputs=signed-zeros", "inputs=ties"} == (
+        set() if has_kink else {"inputs=signed-zeros", "inputs=ties"}
+    )
