@@ -41,7 +41,7 @@ def _print_score(title: str, score: Score, most: int) -> None:
 @click.option(
     "--work", type=click.Path(path_type=Path), default="build/real_kernels", help="Keeps bundles and results."
 )
-@click.option("--case-seconds", default=2.0, help="Skips a case that needs more CPU time than this.")
+@click.option("--case-seconds", default=1.0, help="Skips a case that needs more CPU time than this.")
 @click.pass_context
 def main(context: click.Context, work: Path, case_seconds: float) -> None:
     """Runs suites against real Triton kernels. A TREE is a checkout of a library, or a release unpacked in a folder."""
@@ -66,7 +66,7 @@ def check(
             workspace.journal_of(suite, tree).unlink(missing_ok=True)
         try:
             workspace.bundle_of(suite, record_again)
-            results = list(workspace.replay(suite, tree, lambda id: text in id))
+            results = list(workspace.replay(suite, tree, lambda entry: text in entry.id))
         except GoldenError as error:
             print(f"{suite.stem}: {error}", flush=True)
             results = []

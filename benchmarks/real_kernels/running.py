@@ -19,7 +19,7 @@ import xxhash
 
 from benchmarks.real_kernels.libraries import load_library
 from goldenstore.bundle import Bundle
-from goldenstore.bundle.layout import Manifest
+from goldenstore.bundle.layout import Entry, Manifest
 from goldenstore.bundle.writer import BundleWriter
 from goldenstore.errors import GoldenError
 from goldenstore.execution.error_text import describe_error, format_traceback
@@ -74,7 +74,7 @@ class Workspace:
         """The file with one line for each result of this suite on this copy of a library."""
         return self.folder / "results" / f"{suite.stem}-{xxhash.xxh3_64_hexdigest(str(tree.resolve()).encode())}.jsonl"
 
-    def replay(self, suite: Path, tree: Path, wanted: Callable[[str], bool] = lambda id: True) -> Iterator[Result]:
+    def replay(self, suite: Path, tree: Path, wanted: Callable[[Entry], bool]) -> Iterator[Result]:
         """Yields the result of each wanted case, smallest first. Only errors, which are quick, are ever run twice."""
         bundle, journal = self.bundle_of(suite), self.journal_of(suite, tree)
         journal.parent.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ class Workspace:
         known = {(result.id, result.digest): result for result in earlier if result.status != "error"}
         with Bundle(bundle) as opened:
             entries = sorted(enumerate(opened.entries()), key=lambda numbered: numbered[1].bytes)
-        entries = [(number, entry) for number, entry in entries if wanted(entry.id)]
+        entries = [(number, entry) for number, entry in entries if wanted(entry)]
         waiting = [number for number, entry in entries if (entry.id, entry.digest) not in known]
         fresh = _run_in_forks(functools.partial(_serve, suite, bundle, tree, self.case_seconds), waiting)
         try:

@@ -6,25 +6,36 @@ from pathlib import Path
 from benchmarks.real_kernels.running import Workspace
 from goldenstore.model.result import PASSING_STATUSES, Result
 
+SMALL_BYTES = 32 << 10
+_WRONG = ("failed", "crashed")
+
 
 @dataclass(frozen=True)
 class Score:
     witness: Result | None
     """The smallest case that is wrong before the fix and passes after it."""
     after: list[Result]
-    """Every case's result after the fix."""
+    """The results after the fix: of the small cases, or of all if the witness is a large one."""
     errors_before: list[Result]
     """The cases that raised before the fix and pass after it. They do not count, since a fix may change a signature."""
 
 
 def score_fix(workspace: Workspace, suite: Path, before: Path, after: Path) -> Score:
-    """Runs every case after the fix, then those that passed before it, until one of them is wrong."""
-    results = list(workspace.replay(suite, after))
+    """Looks for a witness among the small cases, and only then among the large ones, which take most of the time."""
+    results = list(workspace.replay(suite, after, lambda entry: entry.bytes <= SMALL_BYTES))
     passing = {result.id for result in results if result.status in PASSING_STATUSES}
     errors = []
-    for result in workspace.replay(suite, before, passing.__contains__):
-        if result.status in ("failed", "crashed"):
+    for result in workspace.replay(suite, before, lambda entry: entry.id in passing):
+        if result.status in _WRONG:
             return Score(result, results, errors)
         if result.status == "error":
             errors.append(result)
+    for result in workspace.replay(suite, before, lambda entry: entry.bytes > SMALL_BYTES):
+        if result.status in _WRONG and _passes(workspace, suite, after, result.id):
+            return Score(result, list(workspace.replay(suite, after, lambda entry: True)), errors)
     return Score(None, results, errors)
+
+
+def _passes(workspace: Workspace, suite: Path, tree: Path, case_id: str) -> bool:
+    (result,) = workspace.replay(suite, tree, lambda entry: entry.id == case_id)
+    return result.status in PASSING_STATUSES
