@@ -28,7 +28,7 @@ cases:
       - *packed-max
       - *packed-sum
     kwargs: {actual_seq_qlen: {values: [0, 2, 5], dtype: int64}, input_layout: TND, input_softmax_layout: TND}
-  # Edge cases do not keep strides, so only constant statistics stay eight copies of one number in them.
+  # When an edge case resizes the statistics, only constant ones stay eight copies of one number.
   - name: constant-statistics
     args:
       - &part {shape: [5, 2, 48], dtype: float16, normal: [0, 1]}

@@ -88,7 +88,8 @@ def test_parameters_are_those_of_the_schema(op):
 def test_results_have_the_shapes_and_dtypes_of_the_meta_kernel(op):
     differing = set()
     for spec in runnable_cases(op):
-        if not spec.raises and spec.id not in META_FAILS:
+        # The overloads that take `out` have no Meta kernel.
+        if not spec.raises and spec.id not in META_FAILS and "out" not in spec.kwargs:
             fresh = call_maker(spec)
             args, kwargs, _ = fresh(
                 convert=lambda x: torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta")

@@ -48,7 +48,9 @@ def read_wheel(path, version, cann):
     schemas = {}
     for entry in declared["custom"]:
         if "Dimname" not in entry["func"]:  # The newest torch has dropped that type, and cannot parse it.
-            schema = torch._C.parse_schema(entry["func"])
+            # torch_npu registers the two outputs of fused attention as one list.
+            func = entry["func"].replace("Tensor(a!) attention_out, Tensor(b!) softmax_lse", "Tensor[] out")
+            schema = torch._C.parse_schema(func)
             schemas.setdefault(schema.name, []).append(schema)
     stock = {(entry if isinstance(entry, str) else entry["func"]).partition("(")[0] for entry in declared["supported"]}
     differentiable = set(re.findall(r"(\w+)\(c10::DispatchKeySet", autograd))

@@ -201,6 +201,7 @@ def npu_scatter_pa_cache(
     require_rank(4, 4, key_cache=key_cache)
     require_elements(key_cache=key_cache)
     _require_stored_dtype(key_cache=key_cache)
+    refuse(**{"a key_cache with strides, for which CANN defines no result": not key_cache.is_contiguous()})
     _require_plain("key_cache", key_cache, key)
     write_slots(key_cache, slot_mapping, key)
     return key_cache

@@ -55,6 +55,7 @@ def npu_recurrent_gated_delta_rule(
     tokens, heads, value_size = value.shape
     require(heads % key.shape[1] == 0, "the key heads must divide the value heads")
     require_shape([len(state), heads, value_size, key.shape[2]], state=state)
+    refuse(**{"a state whose matrices have strides, which the kernel ignores": not state[0, 0].is_contiguous()})
     require_shape([tokens, heads], beta=beta, g=g)
     require_shape([tokens, heads, key.shape[2]], gk=gk)
     require(len(key) == tokens, "key and value must have the same number of tokens")

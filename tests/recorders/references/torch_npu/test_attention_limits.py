@@ -102,6 +102,9 @@ def test_a_call_that_cann_rejects_is_rejected(name, case, changed, message):
         (f"{FUSED_INFER}_v2", "int8-latent", {"query": lambda x: x.view(torch.float8_e5m2)}, "float8"),
         ("_npu_flash_attention_v3", "awkward", {"mask": torch.zeros_like}, "not causal"),
         ("npu_ring_attention_update", "awkward", {"cur_softmax_sum": lambda x: x.cumsum(-1)}, "eight copies differ"),
+        ("npu_recurrent_gated_delta_rule", "speculative", {"state": with_gaps}, "matrices have strides"),
+        ("npu_scatter_pa_cache", "awkward", {"key_cache": with_gaps}, "key_cache with strides"),
+        ("npu_gather_pa_kv_cache", "nz", {"seq_lens": lambda x: x - 1}, "beyond the last sequence"),
         ("npu_chunk_gated_delta_rule", "across-chunks", {"g": torch.neg}, "g that is positive"),
     ],
 )
