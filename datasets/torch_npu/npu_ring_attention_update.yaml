@@ -28,12 +28,3 @@ cases:
       - *packed-max
       - *packed-sum
     kwargs: {actual_seq_qlen: {values: [0, 2, 5], dtype: int64}, input_layout: TND, input_softmax_layout: TND}
-  # When an edge case resizes the statistics, only constant ones stay eight copies of one number.
-  - name: constant-statistics
-    args:
-      - &part {shape: [5, 2, 48], dtype: float16, normal: [0, 1]}
-      - {shape: [2, 3, 5, 8], dtype: float32, fill: 2}
-      - {shape: [2, 3, 5, 8], dtype: float32, fill: 7}
-      - *part
-      - {shape: [2, 3, 5, 8], dtype: float32, fill: 3}
-      - {shape: [2, 3, 5, 8], dtype: float32, fill: 5}

@@ -307,7 +307,7 @@ def _check_quantised_nz_cache(call: InferenceCall, scales: CacheScales) -> None:
             "such scales": has_the_scales and not scales.is_joint and scales.key.offset is None,
             "pse_shift or an int8 result": call.bias is None and call.output_scale is None,
             "a log-sum-exp": not call.wants_log_sum_exp,
-            "query lengths in a padded layout": call.is_packed or not call.query_lengths,
+            "padding among several queries": call.is_packed or call.is_decoding or not call.query_lengths,
             "such a mask for so many queries": _is_speculative_decoding(call),
         },
     )

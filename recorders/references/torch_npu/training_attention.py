@@ -49,6 +49,8 @@ def _check_packed_mask(masking: Masking, sizes: Sequence[tuple[int, int]]) -> No
     assert masking.mask is not None
     if masking.sparse_mode < 2:
         longest = [max(lengths) for lengths in zip(*sizes, strict=True)]
+        totals = [sum(lengths) for lengths in zip(*sizes, strict=True)]
+        refuse(**{"a mask over all the packed tokens": longest != totals == list(masking.mask.shape[2:])})
         require_shape(longest, atten_mask=masking.mask[0, 0])
     elif masking.sparse_mode > 2:
         ahead = 0 if masking.sparse_mode == 3 else masking.after

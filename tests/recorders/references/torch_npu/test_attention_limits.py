@@ -167,3 +167,9 @@ def test_every_derived_case_keeps_the_documented_limits(name, case, is_valid):
         (program,) = draft.case.programs
         args, kwargs = Run(place(program, draft.blobs, HOST, None).views, HOST).call(program.steps[0])
         assert is_valid(**by_name(name, args, kwargs)), draft.case.id
+
+
+def test_a_decoding_step_ignores_the_query_lengths():
+    """vllm-ascend passes running totals there when it captures a graph."""
+    with_lengths = call_with(FUSED_INFER, "int8-nz", {"actual_seq_lengths": [1, 2]})
+    assert torch.equal(with_lengths[0], call_with(FUSED_INFER, "int8-nz", {})[0])
