@@ -4,12 +4,13 @@ The limits are those of the A2 and A3. For quantised inputs the Ascend 950 has o
 quantised call outside these limits is refused as not modelled rather than rejected.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from goldenstore.recorders.references.torch_npu.attention_inputs import require_batch, to_bnsd
+from goldenstore.recorders.references.torch_npu.attention_inputs import batch_lengths, require_batch, to_bnsd
 from goldenstore.recorders.references.torch_npu.cache_scales import CacheScales, Granularity
 from goldenstore.recorders.references.torch_npu.constraints import (
     HALVES,
@@ -140,6 +141,10 @@ def _check_paging(call: InferenceCall, table: Tensor) -> None:
     require(0 < call.block_size <= 1024, "block_size must be 1 to 1024")
     unit = 32 if call.key.dtype == torch.int8 else 16
     require(call.block_size % unit == 0, "block_size must be a multiple of 16, or of 32 for int8")
+    # Only some of the kernels check this limit, but the manual states it for all.
+    lengths = batch_lengths("the key lengths", call.key_lengths, len(table), table.shape[1] * call.block_size)
+    used = sum(math.ceil(length / call.block_size) for length in lengths)
+    refuse(**{"a cache with fewer blocks than its sequences fill together": len(call.key) < used})
     require(call.key.dim() != 3 or call.key.shape[2] <= 65535, "a cache's hidden size must be at most 65535")
     for cache in (call.key, call.value, call.key_rope) if call.is_nz else ():
         is_tiled = cache is None or cache.shape[-1] * cache.element_size() == 32

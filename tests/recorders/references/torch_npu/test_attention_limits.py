@@ -97,6 +97,7 @@ def test_a_call_that_cann_rejects_is_rejected(name, case, changed, message):
 @pytest.mark.parametrize(
     ("name", "case", "changed", "named"),
     [
+        (FUSED_INFER, "paged-int8", each("key value", resized(0, 2)), "fewer blocks than"),
         (FUSED_INFER, "int8-nz", {"inner_precise": 0}, "inner_precise other than 1"),
         (FUSED_INFER, "int4-cache", {"query": resized(2, 2)}, "several queries on a quantised cache with int4"),
         (f"{FUSED_INFER}_v2", "int8-latent", {"query": lambda x: x.view(torch.float8_e5m2)}, "float8"),
