@@ -240,7 +240,7 @@ def test_an_inconclusive_case_can_still_fail_or_be_flaky():
     recording = recorded(cancelling, normal(50) / 100)
     assert replay_case(recording, lambda x: x * math.nan).status == "failed"
     assert replay_case(recording, cancelling, repeat=3).status == "inconclusive"
-    factors = iter([1, 1, math.nan])  # The first call is the unjudged one, on disturbed data.
+    factors = iter([1, 1, 1, math.nan])  # The first two calls are unjudged, on disturbed data.
     flaky = replay_case(recording, lambda x: x * next(factors), repeat=2)
     assert flaky.status == "flaky" and "wrong in 1 of 2 runs" in flaky.reason
 

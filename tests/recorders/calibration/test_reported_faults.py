@@ -198,7 +198,7 @@ def test_a_clobbered_input(stored):
 
     reason = complaint(case, uses_its_input_as_scratch, repeat=3)
     assert reason.startswith("input.0: the operator changed an input")
-    assert seen[1:] == [[[1, 0, 0, 0]]] * 3  # The first call is the unjudged one, on disturbed data.
+    assert seen[2:] == [[[1, 0, 0, 0]]] * 3  # The first two calls are unjudged, on disturbed data.
 
 
 def whole_rows(target, source):
