@@ -6,9 +6,10 @@ This reads the checkout's `vllm_ascend` package, and runs none of it. A site's m
 reference refuses is read from the reference's own calls of `refuse`, `refuse_unless` and `chosen_dtype`. A site counts
 as not modelled if it
 - passes anything but a literal None or False to a refused or unknown parameter, even if it may be None at run time;
-- passes a literal that is not among a parameter's modelled values;
-- hides its arguments behind `**kwargs`, or passes the operator on without calling it;
-- calls a quantised operator in code that is named after a number format which that reference lacks.
+- passes a literal that is not among a parameter's modelled values, in any branch of a conditional expression;
+- may do either through a `**` dictionary, on any path by which that is built;
+- has a `**` dictionary that cannot be followed, or passes the operator on without calling it;
+- calls a quantised operator in code that is named after a number format which that reference's `Modes:` do not name.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.passed_keywords import Hidden, Package
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.torch_npu_tests.stand_in.modules import _DTYPE_CODES
 
@@ -33,7 +35,8 @@ OPERATOR = re.compile(
 NO_VALUES = re.compile(r"_get_(max_)?workspace|device_print")
 """These calls give a size or print something, so there is no result to check."""
 QUANTISED = re.compile(r"quant|grouped_matmul|int4pack")
-NARROW_FORMAT = re.compile(r"mxfp|fp8|fp4|w4a8|A5")
+NARROW_FORMATS = {"mxfp": "MX", "fp8|A5": "float8|MXFP8", "fp4": "float4|MXFP4", "w4a8": "W4A8|int8 by int4"}
+"""What code may be named after, and the words for it in a reference's docstring. A5 is the Ascend 950."""
 VARIABLE = object()
 
 
@@ -48,6 +51,11 @@ def sites(node, scope):
             yield from sites(
                 child, f"{scope} {child.name}" if isinstance(child, ast.FunctionDef | ast.ClassDef) else scope
             )
+
+
+def literals(node):
+    """Each value that an argument may have, as far as its text tells."""
+    return [*literals(node.body), *literals(node.orelse)] if isinstance(node, ast.IfExp) else [literal(node)]
 
 
 def literal(node):
@@ -80,28 +88,34 @@ def limits(op):
     return refused, allowed
 
 
-def lack(op, call, scope):
+def unnamed_format(op, scope):
+    """A number format that the code around a site is named after, and that the reference's `Modes:` do not name."""
+    modes = " ".join(part for part in (all_references()[op].__doc__ or "").split("\n\n") if "Modes:" in part)
+    if QUANTISED.search(op) and "mx_quant" not in op:
+        for name, wording in NARROW_FORMATS.items():
+            if (found := re.search(name, scope)) and not re.search(wording, modes):
+                return found[0]
+    return None
+
+
+def lack(op, call, scope, package):
     """Why a site's mode is not modelled, or None if it is."""
     if op not in all_references():
         return "no reference"
-    if call is None or any(word.arg is None for word in call.keywords):
+    try:
+        if call is None or any(isinstance(argument, ast.Starred) for argument in call.args):
+            raise Hidden
+        parameters = inspect.signature(all_references()[op]).parameters
+        passed = [*zip(parameters, call.args, strict=False), *package.keywords(call)]
+    except Hidden:
         return "the arguments are hidden"
-    parameters = inspect.signature(all_references()[op]).parameters
-    nodes = dict(zip(parameters, call.args, strict=False)) | {word.arg: word.value for word in call.keywords}
-    given = {name: literal(node) for name, node in nodes.items()}
     refused, allowed = limits(op)
-    # The MX mode of a product is a branch of its own, ahead of what the reference refuses otherwise.
-    has_mx_mode = "MXFP8" in (all_references()[op].__doc__ or "")
-    if has_mx_mode and given.get("scale_dtype") == _DTYPE_CODES["float8_e8m0fnu"]:
-        return None if given.get("x1_dtype") == given.get("x2_dtype") else "float8 by float4"
-    for name, value in given.items():
+    for name, value in ((name, value) for name, node in passed for value in literals(node)):
         if name not in parameters or (name in refused and value is not None and value is not False):
             return f"passes {name}"
         if name in allowed and value is not VARIABLE and value not in allowed[name]:
             return f"{name}={value}"
-    if QUANTISED.search(op) and (narrow := NARROW_FORMAT.search(scope)) and "mx_quant" not in op:
-        return f"in {narrow[0]} code"
-    return None
+    return (name := unnamed_format(op, scope)) and f"in {name} code"
 
 
 def main():
@@ -112,11 +126,12 @@ def main():
     paths = sorted((arguments.checkout / "vllm_ascend").rglob("*.py"))
     if not paths:
         parser.error(f"{arguments.checkout} is not a checkout of vllm-project/vllm-ascend")
+    modules = {path: ast.parse(path.read_bytes()) for path in paths}
+    package = Package(modules.values())
     rows = [
-        (op, lack(op, call, scope), f"{path.relative_to(arguments.checkout)}:{node.lineno}")
-        for path in paths
-        if re.search(rb"torch_npu\.|torch\.ops\.", text := path.read_bytes())
-        for op, node, call, scope in sites(ast.parse(text), path.stem)
+        (op, lack(op, call, scope, package), f"{path.relative_to(arguments.checkout)}:{node.lineno}")
+        for path, module in modules.items()
+        for op, node, call, scope in sites(module, path.stem)
     ]
     for library in ("torch_npu", "torch.ops._C_ascend"):
         every = [row for row in rows if row[0].startswith(library)]
