@@ -1,7 +1,9 @@
 op: torch_npu.npu_lightning_indexer
 requires: {soc: [Ascend910B, Ascend910_93], cann: "8.5"}
 cases:
+  # CANN 8.5 takes 64 heads and no fewer.
   - name: batch
+    requires: {soc: [Ascend910B, Ascend910_93], cann: "9.0"}
     matrix: {dtype: [float16, bfloat16], mode: [0, 3]}
     args:
       - {shape: [2, 3, 8, 128], dtype: $dtype, normal: [0, 1]}
@@ -25,10 +27,11 @@ cases:
       layout_key: TND
       sparse_count: 8
   - name: paged
+    dims: {heads: {size: 64, min: 64, max: 64}}
     args:
-      - {shape: [3, 16, 128], dtype: bfloat16, normal: [0, 1]}
+      - {shape: [3, $heads, 128], dtype: bfloat16, normal: [0, 1]}
       - {shape: [4, 16, 1, 128], dtype: bfloat16, normal: [0, 1]}
-      - {shape: [3, 16], dtype: bfloat16, normal: [0, 1]}
+      - {shape: [3, $heads], dtype: bfloat16, normal: [0, 1]}
     kwargs:
       actual_seq_lengths_query: {values: [2, 3], dtype: int32}
       actual_seq_lengths_key: {values: [27, 7], dtype: int32}

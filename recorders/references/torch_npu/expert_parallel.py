@@ -90,6 +90,8 @@ def _require_hidden_size(rows: Tensor) -> None:
     size = rows.shape[1]
     fits_a2, fits_a3 = 0 < size <= 10240 and size % 32 == 0, 1024 <= size <= 8192
     require(fits_a2 or fits_a3, "the hidden size must be a multiple of 32 up to 10240, or from 1024 to 8192")
+    # A reference does not know the chip, and an edge case would otherwise take a size that its chip refuses.
+    refuse(**{"a hidden size that only one of the A2 and A3 takes": not (fits_a2 and fits_a3)})
 
 
 def _capacity(messages: list[_Message]) -> int:
@@ -128,9 +130,9 @@ def _counts(group: _Group, arrivals: list[_Arrival]) -> Tensor:
     return torch.tensor([places.count(place) for place in range(group.experts)]).view(group.local_experts, group.ranks)
 
 
-def _assist_info(arrivals: list[_Arrival], capacity: int) -> Tensor:
-    """Where each row came from, followed by zeros. Only this module's combine reads it, so any layout would do."""
-    words = [word for arrival in arrivals for word in arrival]
+def _assist_info(arrivals: list[_Arrival], capacity: int, hidden_size: int) -> Tensor:
+    """The size of a row and where each came from. Only this module's combine reads it, so any layout would do."""
+    words = [hidden_size] + [word for arrival in arrivals for word in arrival]
     return torch.tensor(words + [0] * (capacity * _ASSIST_WORDS - len(words)), dtype=torch.int32)
 
 
@@ -173,7 +175,7 @@ def npu_moe_distribute_dispatch_v2(
     batches; zero and copy experts.
 
     Refuses: the hierarchical algorithm; ranks for shared experts; tensor parallelism; constant experts; elastic_info;
-    performance_info; the 950's other quantisers.
+    performance_info; the 950's other quantisers; a hidden size that is not a multiple of 32 from 1024 to 8192.
     """
     refuse(elastic_info=elastic_info, performance_info=performance_info)
     refuse(
@@ -221,7 +223,7 @@ def npu_moe_distribute_dispatch_v2(
     return (
         pad_rows(received, capacity),
         token_scales,
-        unrequested(_assist_info(arrivals, capacity)),
+        unrequested(_assist_info(arrivals, capacity, x.shape[1])),
         counts.sum(1) if expert_token_nums_type else counts.sum(1).cumsum(0),
         unrequested(torch.cat((counts.flatten().cumsum(0), counts.new_zeros(notes))).int()),
         unrequested(torch.zeros(tp_world_size, dtype=torch.int32)),
@@ -275,7 +277,7 @@ def npu_moe_distribute_combine_v2(
     Modes: masks by token or choice; unequal batches; zero and copy experts; shared_expert_x.
 
     Refuses: quantised communication; the hierarchical algorithm; ranks for shared experts; tensor parallelism;
-    constant experts; elastic_info; performance_info.
+    constant experts; elastic_info; performance_info; a hidden size that dispatch refuses.
     """
     refuse(elastic_info=elastic_info, performance_info=performance_info, const_expert_v=const_expert_v)
     refuse(const_expert_alpha_1=const_expert_alpha_1, const_expert_alpha_2=const_expert_alpha_2)
@@ -307,11 +309,12 @@ def npu_moe_distribute_combine_v2(
     # A device returns each row by these two tensors, and may hang if they tell of another routing than expert_ids does.
     arrivals = _arrivals(messages, ep_rank_id)
     is_from_dispatch = (
-        assist_info_for_combine.tolist() == _assist_info(arrivals, capacity).tolist()
+        assist_info_for_combine.tolist() == _assist_info(arrivals, capacity, shape[1]).tolist()
         and ep_send_counts[:moe_expert_num].tolist() == _counts(group, arrivals).flatten().cumsum(0).tolist()
     )
     require(
-        is_from_dispatch, "assist_info_for_combine and ep_send_counts must come from a dispatch of the same routing"
+        is_from_dispatch,
+        "assist_info_for_combine and ep_send_counts must come from a dispatch of the same routing and size",
     )
 
     answers = expand_x.new_zeros(*expert_ids.shape, shape[1])

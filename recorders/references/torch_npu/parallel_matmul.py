@@ -123,7 +123,7 @@ def npu_mm_all_reduce_base(
 
 @collective("torch_npu.npu_mm_reduce_scatter_base")
 def npu_mm_reduce_scatter_base(
-    self: Tensor,
+    input: Tensor,
     x2: Tensor,
     hcom: str,
     world_size: int,
@@ -147,27 +147,27 @@ def npu_mm_reduce_scatter_base(
     on_vector_cores = comm_mode == "aiv"
     refuse(**{"bias unless comm_mode is aiv": bias is not None and not on_vector_cores})
     require_choice("world_size", world_size, [2, 4, 8] if on_vector_cores else [2, 4, 8, 16, 32])
-    require_rank(2, 2, x1=self)
-    _require_operands(self, x2, hcom, reduce_op, comm_turn)
-    require_dtype([self.dtype], x2=x2)
+    require_rank(2, 2, x1=input)
+    _require_operands(input, x2, hcom, reduce_op, comm_turn)
+    require_dtype([input.dtype], x2=x2)
     require(256 <= len(x2) < 65535, "K must lie in [256, 65535)")
-    require(len(self) % world_size == 0, "world_size must divide the rows of x1")
+    require(len(input) % world_size == 0, "world_size must divide the rows of x1")
     require_shape(x2.shape[1:], bias=bias)
-    require((x2_scale is not None) == (self.dtype == torch.int8), "x2_scale goes with int8 operands")
+    require((x2_scale is not None) == (input.dtype == torch.int8), "x2_scale goes with int8 operands")
     if x2_scale is None:
         require(x1_scale is None, "x1_scale needs x2_scale")
-        require_dtype([self.dtype], bias=bias)
-        share = linear(self, x2, bias).to(self.dtype)
+        require_dtype([input.dtype], bias=bias)
+        share = linear(input, x2, bias).to(input.dtype)
     else:
         require(on_vector_cores, "When comm_mode is ai_cpu, quantization not supported")
         require_dtype([torch.float32, torch.int64], x2_scale=x2_scale)
         require_dtype([torch.float32], bias=bias)
         require_shape([1, x2.shape[1]], x2_scale=x2_scale)
-        require_shape([len(self), 1], x1_scale=x1_scale)
+        require_shape([len(input), 1], x1_scale=x1_scale)
         is_packed = x2_scale.dtype == torch.int64
         dtype = torch.float16 if is_packed else chosen_dtype("output_dtype", output_dtype, [torch.bfloat16, torch.half])
         # A packed scale is applied as the product leaves the matrix unit, which rounds it before the other terms.
-        product = scaled_product(self, x2, x2_scale, None, None, dtype)
+        product = scaled_product(input, x2, x2_scale, None, None, dtype)
         product = widen(product.to(dtype)) if is_packed else product
         product = product if x1_scale is None else product * x1_scale
         share = (product if bias is None else product + bias).to(dtype)

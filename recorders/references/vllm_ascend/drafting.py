@@ -8,9 +8,12 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     refuse,
     require,
     require_dtype,
+    require_elements,
     require_like,
+    require_rank,
     require_shape,
 )
+from goldenstore.recorders.references.vllm_ascend.layouts import refuse_strided
 
 
 @reference("torch.ops._C_ascend.npu_copy_and_expand_eagle_inputs")
@@ -39,6 +42,11 @@ def npu_copy_and_expand_eagle_inputs(
     require_like(target_token_ids, target_positions=target_positions)
     require_like(next_token_ids, query_end_loc=query_end_loc)
     require_shape([len(next_token_ids) + 1], query_start_loc=query_start_loc)
+    require_dtype([torch.int32], query_start_loc=query_start_loc)
+    require_rank(1, 1, target_token_ids=target_token_ids, next_token_ids=next_token_ids)
+    require_elements(next_token_ids=next_token_ids)
+    refuse_strided(target_token_ids=target_token_ids, target_positions=target_positions, next_token_ids=next_token_ids)
+    refuse_strided(query_start_loc=query_start_loc, query_end_loc=query_end_loc)
     slots, shift = num_padding_slots_per_request, int(shift_input_ids)
     require(slots >= 1, "each request needs a slot for its next token")
     ids, positions = (torch.zeros(total_draft_tokens, dtype=torch.int32) for _ in range(2))

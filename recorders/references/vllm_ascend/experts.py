@@ -16,12 +16,14 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require,
     require_choice,
     require_dtype,
+    require_elements,
     require_rank,
     require_shape,
 )
 from goldenstore.recorders.references.torch_npu.groups import group_sizes, pad_rows, split_rows
 from goldenstore.recorders.references.torch_npu.products import scaled_product
 from goldenstore.recorders.references.unrequested import unrequested
+from goldenstore.recorders.references.vllm_ascend.layouts import refuse_strided
 
 
 @reference("torch.ops._C_ascend.npu_dequant_swiglu_quant", intermediates="float32")
@@ -51,6 +53,9 @@ def npu_dequant_swiglu_quant(
     require(0 <= clamp_limit < math.inf, "clamp_limit should be positive finite")
     refuse_unless("quant_mode", quant_mode, [1])
     refuse(bias=bias, quant_offset=quant_offset, **{"16-bit input": x.is_floating_point()})
+    require_elements(x=x)
+    require(x.shape[-1:].numel() % 64 == 0, "the last dimension of x must be a multiple of 64")
+    refuse_strided(x=x, weight_scale=weight_scale, activation_scale=activation_scale, quant_scale=quant_scale)
     return npu_activations.npu_dequant_swiglu_quant(
         x,
         weight_scale=weight_scale,
@@ -91,10 +96,18 @@ def grouped_matmul_swiglu_quant_weight_nz_tensor_list(
     require(0 < len(weight) == len(weight_scale), "weight and weight_scale must have a tensor for each expert")
     require_shape([len(weight)], group_list=group_list)
     require_shape([len(x)], x_scale=x_scale)
+    require_dtype([torch.float32], x_scale=x_scale)
+    require_dtype([torch.int64], group_list=group_list)
+    require_elements(x=x, weight=weight[0])
+    require(
+        x.shape[1] < 65536 and weight[0].shape[-1] in range(2, 8193, 2), "K must be under 65536, and N even up to 8192"
+    )
+    require(swiglu_limit >= 0, "swiglu_limit must not be negative")
     for matrix, scale in zip(weight, weight_scale, strict=True):
         require_dtype([torch.int8], weight=matrix)
         require_dtype(FLOATS, weight_scale=scale)
         require_shape([x.shape[1], weight[0].shape[-1]], weight=matrix)
+        require_shape(matrix.shape[1:], weight_scale=scale)
     sizes = group_sizes("group_list", group_list, len(x), cumulative=True)
     groups = zip(split_rows(x, sizes), weight, weight_scale, split_rows(x_scale, sizes), strict=True)
     gate, linear = torch.cat([scaled_product(*group, None, torch.float32) for group in groups]).chunk(2, dim=-1)

@@ -11,16 +11,19 @@ from goldenstore.recorders.references.maths import widen
 from goldenstore.recorders.references.torch_npu import linear_attention
 from goldenstore.recorders.references.torch_npu.constraints import (
     HALVES,
+    INDICES,
     refuse,
     require,
     require_choice,
     require_distinct,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
     require_shape,
     require_within,
 )
+from goldenstore.recorders.references.vllm_ascend.layouts import refuse_strided
 
 
 @reference("torch.ops._C_ascend.npu_recurrent_gated_delta_rule", intermediates="float32")
@@ -46,6 +49,7 @@ def npu_recurrent_gated_delta_rule(
     """
     refuse(**{"a call without lengths or state indices": actual_seq_lengths is None or ssm_state_indices is None})
     assert actual_seq_lengths is not None and ssm_state_indices is not None
+    refuse_strided(state=state)
     start, lengths = int(actual_seq_lengths[0]), actual_seq_lengths[1:]
     refuse(**{"more than 8 tokens in a sequence": bool((lengths > 8).any())})
     used = lengths > 0
@@ -101,6 +105,11 @@ def npu_causal_conv1d_custom(
     require_like(x, output=output)
     require_rank(2, 3, x=x)
     require_rank(3, 3, conv_state=conv_state)
+    require_elements(x=x, conv_state=conv_state)
+    require_dtype(INDICES, query_start_loc=query_start_loc_opt, cache_indices=cache_indices_opt)
+    require_dtype(INDICES, num_accepted_tokens=num_accepted_tokens_opt)
+    require_dtype([torch.bool, *INDICES], initial_state_mode=initial_state_mode_opt)
+    refuse_strided(output=output, conv_state=conv_state)
     width, channels, decoding = len(weight), x.shape[-1], run_mode == 1
     require_choice("the width of weight", width, [2, 3, 4])
     require_shape([width, channels], weight=weight)
@@ -110,6 +119,8 @@ def npu_causal_conv1d_custom(
     require(initial_state_mode_opt is None or not decoding, "initial_state_mode is for prefill alone")
     speculative = num_accepted_tokens_opt is not None
     require(not speculative or (decoding and width == 4), "num_accepted_tokens is for decoding with a width of 4")
+    has_room = not speculative or x.dim() == 2 or conv_state.shape[1] >= width - 2 + x.shape[1]
+    require(has_room, "conv_state has no room for the speculative tokens")
     bounds = _sequence_bounds(x, query_start_loc_opt, decoding)
     slots = torch.arange(len(bounds)) if cache_indices_opt is None else cache_indices_opt
     require(len(slots) == len(bounds), "cache_indices must have a row for each sequence")
@@ -136,9 +147,48 @@ def npu_causal_conv1d_custom(
     return output
 
 
+@reference("torch.ops._C_ascend.npu_causal_conv1d_310", intermediates="float32")
+def npu_causal_conv1d_310(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    conv_states: Tensor,
+    query_start_loc: Tensor | None,
+    cache_indices: Tensor | None,
+    initial_state_mode: Tensor | None,
+    num_accepted_tokens: Tensor | None,
+    activation_mode: int,
+    pad_slot_id: int,
+    run_mode: int,
+) -> Tensor:
+    """The 310P's `npu_causal_conv1d_custom`, in float16. It makes its own output, and leaves padding rows unwritten.
+
+    Modes: prefill and decoding; packed and batched sequences; bias; SiLU; padding slots; speculative tokens.
+
+    Refuses: two sequences in one slot; initial_state_mode when decoding.
+    """
+    require_dtype([torch.float16], x=x)
+    refuse(**{"initial_state_mode when decoding": initial_state_mode is not None and run_mode == 1})
+    return npu_causal_conv1d_custom(
+        unspecified(x.new_zeros(x.shape)),
+        x,
+        weight,
+        conv_states,
+        bias,
+        query_start_loc,
+        cache_indices,
+        initial_state_mode,
+        num_accepted_tokens,
+        activation_mode,
+        pad_slot_id,
+        run_mode,
+    )
+
+
 def _sequence_bounds(x: Tensor, starts: Tensor | None, decoding: bool) -> list[tuple[int, int]]:
     """Where each sequence starts and ends among x's tokens."""
     if x.dim() == 3:
+        require_shape([len(x) + 1], query_start_loc=starts)
         return [(n * x.shape[1], (n + 1) * x.shape[1]) for n in range(len(x))]
     # With as many sequences as tokens, the decoding kernel gives each one token and does not read query_start_loc.
     if decoding and (starts is None or len(starts) == len(x) + 1):

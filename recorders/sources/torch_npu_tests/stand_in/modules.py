@@ -64,7 +64,8 @@ def install(tracer: Tracer, family: Callable[[], str]) -> None:
             def operator(*args: Any, **kwargs: Any) -> Any:
                 return tracer.call(op, args, kwargs)
 
-            operator.default = operator  # type: ignore[attr-defined]
+            # An operator's overloads are told apart by their arguments, as when torch is given the plain name.
+            vars(operator).update(default=operator, out=operator)
             return operator
 
         return find

@@ -6,11 +6,13 @@ import math
 import torch
 from torch.nn import functional
 
-from tests.recorders.references.torch_npu.oracles import ORACLES
+from tests.recorders.references.torch_npu.oracles import ORACLES, serving
 from tests.recorders.references.torch_npu.oracles.numbers import given, owners, per_token
 
 npu_lightning_indexer = ORACLES["torch_npu.npu_lightning_indexer"]
 npu_sparse_flash_attention = ORACLES["torch_npu.npu_sparse_flash_attention"]
+npu_lightning_indexer_quant = ORACLES["torch_npu.npu_quant_lightning_indexer"]
+npu_kv_quant_sparse_flash_attention = serving.kv_quant_sparse_attention
 
 
 def _rms(x, epsilon):
@@ -153,3 +155,24 @@ def npu_copy_and_expand_eagle_inputs(ids, positions, following, starts, lasts, p
         rows += [(one, positions[start] + n, 0, n > len(kept)) for n, one in enumerate(tokens)]
         rows += [(padding, 0, 1, 0)] * (end - last - 1)
     return *torch.tensor([[int(x) for x in row] for row in rows]).T, torch.tensor(new), torch.tensor(hidden)
+
+
+def npu_causal_conv1d_310(x, weight, bias, states, *more):
+    return npu_causal_conv1d_custom(torch.full_like(x, math.nan), x, weight, states, bias, *more)
+
+
+def store_kv_block(key, cache, lengths, tokens, slots, block_size):
+    for length, token, slot in zip(lengths, tokens, slots, strict=True):
+        for step in range(length if slot >= 0 else 0):
+            cache[divmod(int(slot) + step, block_size)] = key[token + step]
+
+
+def npu_hc_pre_v2(x, weights, scales, base, streams, iterations, norm_eps, eps):
+    mixes = functional.linear(x.flatten(1) / _rms(x.flatten(1), norm_eps), weights)
+    pre = torch.sigmoid(mixes[:, :4] * scales[0] + base[:4]) + eps
+    post = 2 / (1 + torch.exp(-mixes[:, 4:8] * scales[1] - base[4:8]))
+    comb = (mixes[:, 8:] * scales[2] + base[8:]).exp().view(-1, 4, 4)
+    for iteration in range(iterations):
+        comb = functional.normalize(comb, 1, 2) + eps * (iteration == 0)
+        comb = functional.normalize(comb, 1, 1)
+    return torch.einsum("ts,tsd->td", pre, x), post, comb

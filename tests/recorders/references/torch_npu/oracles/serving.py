@@ -37,6 +37,27 @@ def npu_lightning_indexer(query, key, weights, sparse_count, layout_query="BSND"
     return chosen, None
 
 
+def npu_quant_lightning_indexer(query, key, weights, query_scale, key_scale, *modes, **more):
+    return npu_lightning_indexer(query * query_scale[..., None], key * key_scale[..., None], weights, **more)[0]
+
+
+def kv_quant_sparse_attention(query, key, value, indices, scale, **more):
+    # The oracle's float8 arguments are float64, and its query no longer says which 16-bit type the cache holds.
+    octets = (key.to(torch.float8_e4m3fn) if key.is_floating_point() else key).view(torch.uint8)
+    rope_dtype = torch.bfloat16 if torch.equal(query, query.bfloat16().double()) else torch.float16
+    rope, scales = (
+        torch.frombuffer(bytearray(part.numpy().tobytes()), dtype=dtype).double().view(*key.shape[:-1], -1)
+        for part, dtype in ((octets[..., 512:640], rope_dtype), (octets[..., 640:], torch.float32))
+    )
+    latent = (value.unflatten(-1, (4, 128)) * scales[..., None]).flatten(-2)
+    parts = {"query_rope": query[..., 512:], "key_rope": rope}
+    return npu_sparse_flash_attention(query[..., :512], latent, latent, indices, scale, **parts, **more)
+
+
+def npu_kv_quant_sparse_flash_attention(*args, **more):
+    return kv_quant_sparse_attention(*args[:5], **more)[0]
+
+
 def npu_sparse_flash_attention(query, key, value, indices, scale, layout_query="BSND", layout_kv="BSND", **more):
     output = torch.full_like(query, math.nan)
     largest, total = output[..., 0].clone(), output[..., 0].clone()

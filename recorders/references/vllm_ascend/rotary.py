@@ -1,4 +1,4 @@
-"""References for vllm-ascend's operators around softmax attention: rotary embedding and sparse attention."""
+"""The reference for vllm-ascend's rotary embedding."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,17 @@ from torch import Tensor
 
 from goldenstore.recorders.references import reference
 from goldenstore.recorders.references.maths import rotary
-from goldenstore.recorders.references.torch_npu import sparse_attention
 from goldenstore.recorders.references.torch_npu.constraints import (
     FLOATS,
+    refuse,
     refuse_unless,
     require,
     require_dtype,
+    require_elements,
     require_like,
     require_rank,
 )
+from goldenstore.recorders.references.vllm_ascend.layouts import refuse_strided
 
 
 @reference("torch.ops._C_ascend.inplace_partial_rotary_mul", intermediates="float32")
@@ -26,7 +28,7 @@ def inplace_partial_rotary_mul(
 
     Modes: interleaved pairs; tables in x's dtype or float32.
 
-    Refuses: other rotary modes, which the A2 and A3 lack.
+    Refuses: other rotary modes, which the A2 and A3 lack; shapes other than one token in each row of x.
     """
     refuse_unless("rotary_mode", rotary_mode, ["interleave"])
     require_dtype(FLOATS, x=x)
@@ -37,11 +39,9 @@ def inplace_partial_rotary_mul(
     start, end = partial_slice
     require(0 <= start < end <= x.shape[3] and (end - start) % 2 == 0, "partial_slice must be whole pairs of a head")
     require(r1.shape[3] == end - start, "r1 and r2 must be as wide as partial_slice")
-    require(all(r1.shape[axis] in (1, x.shape[axis]) for axis in range(3)), "r1 and r2 must broadcast to x")
+    require(len(r1) == len(x) and r1.shape[2] == 1, "r1 and r2 must have x's first dimension, and one head")
+    refuse(**{"several angles, or both sequences and heads, in a row of x": r1.shape[1] != 1 or 1 not in x.shape[1:3]})
+    require_elements(x=x)
+    refuse_strided(x=x)
     part = x[..., start:end]
     part.copy_(rotary.embed(part, r1, r2, interleaved=True).to(x.dtype))
-
-
-# vllm-ascend builds its own copies of CANN's kernels for these two operators.
-reference("torch.ops._C_ascend.npu_lightning_indexer", intermediates="float32")(sparse_attention.npu_lightning_indexer)
-reference("torch.ops._C_ascend.npu_sparse_flash_attention", intermediates="float32")(sparse_attention.attend_sparsely)
