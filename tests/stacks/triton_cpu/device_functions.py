@@ -108,6 +108,7 @@ def install():
         for module in (tl, tl.math):
             setattr(module, name, _in_any_float(getattr(module, name)))
     tl.erf = tl.math.erf = libdevice.erf  # The interpreter's own goes element by element.
+    tl.math.rint = libdevice.rint
     # A function that a kernel imports by name escapes the interpreter's patching, and `tanh` has left `tl.math`.
     tl.math.tanh, tl.math.rsqrt, tl.math.pow = libdevice.tanh, libdevice.rsqrt, libdevice.pow
     for vendor in ("cann", "ascend", "cuda"):
