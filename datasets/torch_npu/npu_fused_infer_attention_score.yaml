@@ -51,13 +51,13 @@ cases:
       actual_seq_lengths: [6, 23]
       actual_seq_lengths_kv: [6, 23]
       softmax_lse_flag: true
-  # The Ascend 950 refuses keys and values with strides, and a stated format keeps them dense in edge cases.
+  # The Ascend 950 refuses keys and values with strides.
   - name: long-context
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     args:
       - {shape: [1, 4, 1, 64], dtype: float16, normal: [0, 1]}
-      - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1], format: ND}
-      - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1], format: ND}
+      - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1], contiguous: true}
+      - {shape: [1, 1, 4099, 64], dtype: float16, normal: [0, 1], contiguous: true}
     kwargs: {input_layout: BNSD, num_heads: 4, num_key_value_heads: 1, scale: 0.4, softmax_lse_flag: true}
   - name: layouts
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
@@ -70,8 +70,8 @@ cases:
         - {name: BNSD_BSND, query: [2, 4, 5, 16], key: [2, 2, 19, 16]}
     args:
       - {shape: $layout.query, dtype: $dtype, normal: [0, 1]}
-      - {shape: $layout.key, dtype: $dtype, normal: [0, 1], format: ND}
-      - {shape: $layout.key, dtype: $dtype, normal: [0, 1], format: ND}
+      - {shape: $layout.key, dtype: $dtype, normal: [0, 1], contiguous: true}
+      - {shape: $layout.key, dtype: $dtype, normal: [0, 1], contiguous: true}
     kwargs: {input_layout: $layout.name, num_heads: 4, num_key_value_heads: 2, scale: 0.25, softmax_lse_flag: true}
   # CANN 8.3 takes few head sizes in a packed layout.
   - name: packed

@@ -36,7 +36,7 @@ cases:
       actual_seq_qlen: [1, 9]
       actual_seq_kvlen: [4, 21]
       learnable_sink: {shape: [4], dtype: bfloat16, normal: [0, 1]}
-  # The Ascend 950 refuses keys and values with strides, and a stated format keeps them dense in edge cases.
+  # The Ascend 950 refuses keys and values with strides.
   - name: paged
     requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
     matrix: {dtype: [float16, bfloat16]}
@@ -44,9 +44,9 @@ cases:
     dims: {queries: {size: 1, min: 1, max: 1}, block: {size: 16, multiple_of: 16, max: 512}}
     args:
       - {shape: [2, 4, $queries, 32], dtype: $dtype, normal: [0, 1]}
-      - {shape: [4, 2, $block, 32], dtype: $dtype, normal: [0, 1], format: ND}
+      - {shape: [4, 2, $block, 32], dtype: $dtype, normal: [0, 1], contiguous: true}
       # Values with a mean do not cancel, so a wrong scale stands out from bfloat16's rounding.
-      - {shape: [4, 2, $block, 32], dtype: $dtype, normal: [1, 1], format: ND}
+      - {shape: [4, 2, $block, 32], dtype: $dtype, normal: [1, 1], contiguous: true}
     kwargs:
       input_layout: BNSD
       num_query_heads: 4

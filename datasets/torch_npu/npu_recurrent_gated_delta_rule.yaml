@@ -1,6 +1,6 @@
 op: torch_npu.npu_recurrent_gated_delta_rule
 requires: {soc: [Ascend910B, Ascend910_93], cann: "8.5"}
-# Only CANN 9.1 takes a state with strides, and a stated format keeps a tensor dense in edge cases.
+# Only CANN 9.1 takes a state with strides.
 cases:
   - name: models
     matrix: {model: [qwen3-next]}
@@ -20,7 +20,7 @@ cases:
       - {shape: [5, 2, 32], dtype: bfloat16, normal: [0, 0.18]}
       - {shape: [5, 2, 32], dtype: bfloat16, normal: [0, 0.18]}
       - {shape: [5, 4, 16], dtype: bfloat16, normal: [0, 1]}
-      - {shape: [6, 4, 16, 32], dtype: bfloat16, normal: [0, 1], format: ND}
+      - {shape: [6, 4, 16, 32], dtype: bfloat16, normal: [0, 1], contiguous: true}
     kwargs:
       beta: {shape: [5, 4], dtype: bfloat16, uniform: [0, 1]}
       scale: 0.18

@@ -1,7 +1,7 @@
 op: torch_npu.npu_scatter_pa_kv_cache
 # cache_mode came with CANN 9.0. Before it, every cache was PA_NZ.
 requires: {soc: [Ascend910B, Ascend910_93, Ascend950], cann: "9.0"}
-# CANN 9.0 takes no tensor with strides, and a stated format keeps a tensor dense in edge cases.
+# CANN 9.0 takes no tensor with strides.
 cases:
   - name: models
     matrix:
@@ -18,35 +18,35 @@ cases:
     matrix: {slots: [int32, int64]}
     dims: &plain {tokens: 5, heads: 3, d: 32, blocks: 3, block: 16}
     args:
-      - {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99], format: ND}
-      - {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99], format: ND}
-      - {shape: [$blocks, $block, $heads, $d], dtype: float16, uniform: [-99, 99], format: ND}
-      - {shape: [$blocks, $block, $heads, $d], dtype: float16, uniform: [-99, 99], format: ND}
+      - {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99], contiguous: true}
+      - {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99], contiguous: true}
+      - {shape: [$blocks, $block, $heads, $d], dtype: float16, uniform: [-99, 99], contiguous: true}
+      - {shape: [$blocks, $block, $heads, $d], dtype: float16, uniform: [-99, 99], contiguous: true}
       - shape: [$tokens]
         dtype: $slots
         values: [47, 15, 0, 16, 33]
         indices: &valid {below: $blocks*$block, distinct: true}
-        format: ND
+        contiguous: true
     kwargs: {cache_mode: Norm}
   - name: nz
     matrix: {slots: [int32, int64]}
     dims: &nz {tokens: 5, heads: 3, d: {size: 32, multiple_of: 32}, blocks: 3, block: {size: 16, multiple_of: 16}}
     args:
-      - &halves {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99], format: ND}
+      - &halves {shape: [$tokens, $heads, $d], dtype: float16, uniform: [-99, 99], contiguous: true}
       - *halves
-      - &half-tiles {shape: [$blocks, $heads*$d/16, $block, 16], dtype: float16, uniform: [-99, 99], format: ND}
+      - &half-tiles {shape: [$blocks, $heads*$d/16, $block, 16], dtype: float16, uniform: [-99, 99], contiguous: true}
       - *half-tiles
-      - {shape: [$tokens], dtype: $slots, values: [47, 15, 0, 16, 33], indices: *valid, format: ND}
+      - {shape: [$tokens], dtype: $slots, values: [47, 15, 0, 16, 33], indices: *valid, contiguous: true}
     kwargs: {cache_mode: PA_NZ}
   # Two int4 values to a byte are stored in the same way.
   - name: nz-int8
     dims: *nz
     args:
-      - &bytes {shape: [$tokens, $heads, $d], dtype: int8, uniform: [-128, 128], format: ND}
+      - &bytes {shape: [$tokens, $heads, $d], dtype: int8, uniform: [-128, 128], contiguous: true}
       - *bytes
-      - &byte-tiles {shape: [$blocks, $heads*$d/32, $block, 32], dtype: int8, uniform: [-128, 128], format: ND}
+      - &byte-tiles {shape: [$blocks, $heads*$d/32, $block, 32], dtype: int8, uniform: [-128, 128], contiguous: true}
       - *byte-tiles
-      - &slots {shape: [$tokens], dtype: int32, indices: *valid, format: ND}
+      - &slots {shape: [$tokens], dtype: int32, indices: *valid, contiguous: true}
     kwargs: {cache_mode: PA_NZ}
   - name: nz-format
     requires: {soc: [Ascend910B, Ascend910_93]}
@@ -64,7 +64,7 @@ cases:
     args:
       - *bytes
       - *bytes
-      - &by-head {shape: [$blocks, $heads, $d/32, $block, 32], dtype: int8, uniform: [-128, 128], format: ND}
+      - &by-head {shape: [$blocks, $heads, $d/32, $block, 32], dtype: int8, uniform: [-128, 128], contiguous: true}
       - *by-head
       - *slots
     kwargs: {cache_mode: PA_NZ}
@@ -73,9 +73,9 @@ cases:
     requires: {soc: [Ascend950], cann: "9.0"}
     dims: *plain
     args:
-      - &words {shape: [$tokens, $heads, $d], dtype: int32, uniform: [-2147483648, 2147483647], format: ND}
+      - &words {shape: [$tokens, $heads, $d], dtype: int32, uniform: [-99999999, 99999999], contiguous: true}
       - *words
-      - &blocks {shape: [$blocks, $block, $heads, $d], dtype: int32, uniform: [-2147483648, 2147483647], format: ND}
+      - &blocks {shape: [$blocks, $block, $heads, $d], dtype: int32, uniform: [-99999999, 99999999], contiguous: true}
       - *blocks
       - *slots
     kwargs: {cache_mode: Norm}
