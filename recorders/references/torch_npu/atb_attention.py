@@ -57,7 +57,8 @@ def _by_head(query: Tensor, key: Tensor, value: Tensor, heads: int, key_heads: i
         require(count > 0 and x.shape[1] % count == 0, f"{name} must have {count} heads")
         require(x.dim() == 2 or x.shape[1] == count, f"{name} must have {count} heads")
         shaped.append(x.reshape(len(query), count, -1))
-    require_heads(*(x.transpose(0, 1) for x in shaped), heads=heads)
+    queries, keys, values = (x.transpose(0, 1) for x in shaped)
+    require_heads(queries, keys, values, heads)
     key_size, value_size = shaped[1].shape[2], shaped[2].shape[2]
     largest = 576 if key_size == value_size else 1024
     require(max(key_size, value_size) <= largest, f"such heads may have a size of at most {largest}")
