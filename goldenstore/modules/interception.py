@@ -19,6 +19,9 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 """A call's positional arguments and its keywords."""
 Handler = Callable[[Module, Arguments], Any]
 
+NEAR_TIE = 2.0**-5
+"""Keys of a `topk` that differ by less than this share of the largest one may honestly be chosen either way."""
+
 _TORCHS_CALL = Module.__call__
 _is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling  # torch 2.1 has the latter.
 _WRAPPED_AS = {"OptimizedModule": "_orig_mod", "DistributedDataParallel": "module"}
@@ -64,8 +67,18 @@ def run(module: Module, arguments: Arguments) -> Any:
         or module._compiled_call_impl is not None
         or hasattr(module.forward, "_torchdynamo_orig_callable")
     )
-    with handled_by(None) if is_compiled else contextlib.nullcontext():
+    with _as_in_plain_torch() if is_compiled else contextlib.nullcontext():
         return _TORCHS_CALL(module, *arguments[0], **arguments[1])
+
+
+@contextlib.contextmanager
+def _as_in_plain_torch() -> Iterator[None]:
+    """Puts torch's own `__call__` back, or the compiler would compile ours anew for each module after a graph break."""
+    ours, Module.__call__ = Module.__call__, _TORCHS_CALL  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        Module.__call__ = ours  # type: ignore[method-assign]
 
 
 def unwrapped(module: Module) -> Module:

@@ -1,11 +1,16 @@
 """Capturing a program that runs on the NPU."""
 
+import itertools
+
 import pytest
 import torch
 import torch_npu
+from torch import nn
 
 from goldenstore.execution.placement import place
 from goldenstore.execution.tensors import load
+from goldenstore.export.kept_judging import judge_kept
+from goldenstore.model.result import Report
 from goldenstore.recorders.capture.choice import Choice
 from goldenstore.recorders.capture.collector import Collector
 from goldenstore.recorders.capture.observer import observing
@@ -13,6 +18,8 @@ from goldenstore.recorders.capture.recording import spool_plans
 from goldenstore.recorders.capture.spool import Spool
 from goldenstore.recorders.pipeline.options import RecordOptions
 from goldenstore.recorders.pipeline.plan_recording import record_plan
+from goldenstore.verdict.judge import Judge
+from goldenstore.verdict.judging import Judging
 from tests.npu.host.kernels import HostKernels
 from tests.support import replay_case
 
@@ -53,3 +60,22 @@ def test_a_fused_operator_is_expected_to_match_the_cpu_reference_and_not_the_dev
     assert recording.case.op == "torch_npu.npu_swiglu"
     expected = load(recording.case.programs[0].values()[0].expected, recording.blobs)
     assert expected.item() == pytest.approx(3 * 0.7310586)
+
+
+def test_a_run_on_the_npu_is_judged_by_the_outputs_that_it_gave(tmp_path, monkeypatch):
+    calls = itertools.count()
+
+    def stale_once(x):
+        return torch.zeros_like(x) if next(calls) == 2 else torch.nn.functional.silu(x)
+
+    monkeypatch.setattr("tests.npu.host.kernels.cpu_kernel", lambda op: stale_once if "silu" in str(op) else op)
+    torch.manual_seed(0)
+    net, spool = nn.Sequential(nn.Linear(8, 8), nn.SiLU(), nn.Linear(8, 8), nn.SiLU()), Spool(tmp_path)
+    with HostKernels(), torch.no_grad():
+        net, x = net.half().npu(), torch.randn(4, 8).half().npu()
+        with observing(Collector(spool, "run", Choice(outputs=True))):
+            net(x), net(x)
+    recordings = [next(record_plan(plan, RecordOptions())) for plan in spool_plans(spool)]
+    report = Report("judge", [judge_kept(recording, Judge(Judging())) for recording in recordings])
+    assert report.summary == {"passed": 7, "failed": 1}
+    assert (report.first_bad.module, report.first_bad.step) == ("1", 1)

@@ -58,7 +58,7 @@ class CaseMaker:
 
     def forward(self, root: Call) -> Iterator[Recording]:
         drift = self._spreads(root, at_any_depth=True)
-        yield from self._forward(root, drift, drift, {})
+        yield from self._forward(root, drift, self._spreads(root) if root.has_choices else drift, {})
 
     def _forward(
         self, call: Call, drift: dict[Place, Spread], whole: dict[Place, Spread], callers: dict[Place, Spread]

@@ -20,13 +20,14 @@ from goldenstore.execution.tensors import store
 from goldenstore.model.case import Blob
 from goldenstore.model.expectation import Budget, Exact
 from goldenstore.modules.boundary import AFTER, inputs_of, outputs_of, with_inputs
-from goldenstore.modules.interception import Arguments, Choosing, handled_by, run
+from goldenstore.modules.interception import NEAR_TIE, Arguments, Choosing, handled_by, run
 from goldenstore.modules.recording.observer import Call
 from goldenstore.modules.recording.spill import Spill
 from goldenstore.recorders.calibration.call import Operator, signature, tensors_in
 from goldenstore.recorders.calibration.operators.choosing import is_move
 from goldenstore.recorders.calibration.operators.movement import CASTS, CONSTANTS, EMPTIES
 from goldenstore.recorders.calibration.precision import is_continuous, roundoff, row_length
+from goldenstore.recorders.calibration.refusal import REFUSALS
 from goldenstore.recorders.calibration.tracing.mode import Mode
 
 _NOISE = 1.5
@@ -147,6 +148,10 @@ def forward_spreads(call: Call, at_any_depth: bool, spill: Spill) -> dict[Place,
     spreads = {(x, side, name): Spread(tensor, spill) for x, side, group in places for name, tensor in group.items()}
     for dither in _dithers(list(call.outputs.values())):
         _rerun(call, dither, spreads, spill)
+    if call.has_choices and not at_any_depth:
+        # Replay cannot steer a choice that is made in a fused kernel or a graph, so a near tie may go the other way.
+        with contextlib.suppress(*REFUSALS):
+            _rerun(call, Dither(seed=8), spreads, spill, choose_otherwise=True)
     return spreads
 
 
@@ -184,8 +189,16 @@ def _gradients(call: Call, weights: dict[str, Tensor], dither: Dither | None, sp
     return {name: x.to_dense() for name, x in zip(sources, found, strict=True) if x is not None}
 
 
+def _other_side_of_ties(keys: Tensor, axis: int, chosen: Tensor) -> Tensor:
+    """`chosen`, with the weakest choice of each row replaced by the runner-up if that is nearly as good, or better."""
+    weakest, place = keys.gather(axis, chosen).min(axis, keepdim=True)
+    runner_up, index = keys.scatter(axis, chosen, -math.inf).max(axis, keepdim=True)
+    is_near = weakest - runner_up <= NEAR_TIE * keys.gather(axis, chosen).abs().amax(axis, keepdim=True)
+    return torch.where(is_near, chosen.scatter(axis, place, index), chosen)
+
+
 def _rerun(
-    call: Call, dither: Dither | None, spreads: dict[Place, Spread], spill: Spill
+    call: Call, dither: Dither | None, spreads: dict[Place, Spread], spill: Spill, choose_otherwise: bool = False
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """Runs a call again and adds what it gives to `spreads`. Returns its differentiable inputs and its outputs."""
     running = [call]
@@ -212,7 +225,11 @@ def _rerun(
         return result
 
     def choose(keys: Tensor, axis: int, indices: Tensor) -> Tensor | None:
-        return next(choices.get(running[-1], iter(())), None)
+        recorded = next(choices.get(running[-1], iter(())), None)
+        if choose_otherwise and recorded is not None and recorded.shape == indices.shape:
+            with _disable_current_modes():
+                return _other_side_of_ties(keys.detach().float(), axis, recorded)
+        return recorded
 
     def save(tensor: Tensor) -> Tensor:
         is_weight = isinstance(tensor, Parameter) or isinstance(tensor._base, Parameter)

@@ -50,6 +50,11 @@ class Call:
     def key(self) -> str:
         return call_key(self.path, self.number)
 
+    @property
+    def has_choices(self) -> bool:
+        """Whether it, or a call inside it, chose experts."""
+        return any(call.choices for call in self.in_order())
+
     def in_order(self, backward: bool = False) -> Iterator["Call"]:
         """This call and those inside it, in the order in which they end."""
         for child in reversed(self.children) if backward else self.children:

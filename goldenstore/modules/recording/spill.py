@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from goldenstore.errors import BundleError
+
 _FILE_BYTES = 64 << 20
 """Tensors share files of this size, because a process may have only so many files open."""
 _SMALLEST_BYTES = 16 << 10
@@ -50,7 +52,10 @@ class Spill:
         if self._newest is None or self._used + size > len(self._newest):
             with tempfile.TemporaryFile(dir=self._folder) as file:
                 # The space is claimed now, so that a full disk is an error here and not a crash later.
-                os.posix_fallocate(file.fileno(), 0, max(size, _FILE_BYTES))
+                try:
+                    os.posix_fallocate(file.fileno(), 0, max(size, _FILE_BYTES))
+                except OSError as error:
+                    raise BundleError(f"cannot keep a step's tensors in {self._folder}: {error.strerror}") from error
                 self._newest, self._used = mmap.mmap(file.fileno(), 0), 0
             self._files.add(self._newest)
         offset, self._used = self._used, self._used + size + -size % mmap.PAGESIZE

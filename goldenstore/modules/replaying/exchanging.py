@@ -137,7 +137,8 @@ class Exchanger:
 
     def _note_output(self, part: Evidence, crossing: Crossing, seen: Tensor, padded: Tensor | None) -> Product:
         recorded = part.call.tensor(crossing.value)
-        rule = crossing.whole if self._substitute else crossing.drift
+        # For an outermost call the two budgets start from the same inputs, but `whole` also allows for other experts.
+        rule = crossing.whole if self._substitute or part.call.stored.caller is None else crossing.drift
         product = Product(with_recorded_padding(seen, recorded, padded), recorded, rule, part.call.stored_blobs)
         if self._substitute or recorded.is_floating_point():
             part.products[crossing.name] = product

@@ -17,7 +17,7 @@ from goldenstore.modules.boundary import (
     with_inputs,
     with_outputs,
 )
-from goldenstore.modules.interception import Arguments, Choosing, Paths, handled_by, run, unwrapped
+from goldenstore.modules.interception import NEAR_TIE, Arguments, Choosing, Paths, handled_by, run, unwrapped
 from goldenstore.modules.replaying.blaming import Blamer
 from goldenstore.modules.replaying.device import ModelDevice
 from goldenstore.modules.replaying.exchanging import Exchanger, Running
@@ -32,9 +32,6 @@ from goldenstore.modules.replaying.quantised import relative_error
 from goldenstore.modules.replaying.recorded import RecordedCall, RecordedRun
 from goldenstore.replay.devices import DeviceSpec
 from goldenstore.verdict.judging import Judging
-
-_NEAR_TIE = 2.0**-5
-"""Keys that differ by less than this share of the largest one may honestly be chosen either way."""
 
 
 class Replayer:
@@ -118,7 +115,7 @@ class Replayer:
             return None
         recorded, keys = recorded.reshape(own.shape), keys.detach().cpu().float()
         theirs, ours = (keys.gather(axis, x).sort(axis).values for x in (recorded, own.cpu()))
-        is_near = bool(((theirs - ours).abs() <= _NEAR_TIE * ours.abs().amax(axis, keepdim=True)).all())
+        is_near = bool(((theirs - ours).abs() <= NEAR_TIE * ours.abs().amax(axis, keepdim=True)).all())
         return recorded.to(own.device) if is_near or not self._substitute else None
 
     def _judged_call(self, module: Module, arguments: Arguments, calls: list[RecordedCall]) -> Any:

@@ -68,6 +68,27 @@ def test_experts_follow_the_recording_at_a_tie_and_nowhere_else(tmp_path):
     assert blamed(replay(tmp_path / "b.h5", port, program)) == {""}
 
 
+@pytest.mark.parametrize(("gain", "wrong"), [(1.0, set()), (1.2, {""})])
+def test_a_fused_router_may_break_a_tie_otherwise_and_is_still_judged(tmp_path, gain, wrong):
+    @torch.no_grad()
+    def program(model):
+        model(data(48, WIDTH))
+
+    def fused(self, x):
+        scores = (x @ self.gate.weight.T).float().softmax(-1)
+        chosen = (scores + torch.tensor([0, 0, 1e-4, 0])).argsort(descending=True)[:, :2]
+        shares = torch.zeros_like(scores).scatter(1, chosen, scores.gather(1, chosen))
+        outputs = torch.stack([nn.Linear.forward(expert, x) for expert in self.experts], 1)
+        return (gain * (shares[..., None] * outputs).sum(1)).to(x.dtype)
+
+    model = seeded(Experts)
+    model.gate.weight.data[1] = model.gate.weight.data[2]
+    override(model, route=lambda _, scores: (scores + torch.tensor([0, 1e-4, 0, 0])).topk(2))
+    record(tmp_path / "b.h5", model, program)
+    override(model, forward=fused)
+    assert blamed(replay(tmp_path / "b.h5", model, program, both=True)) == wrong
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_modules_that_work_in_place_or_are_called_twice(tmp_path, dtype):
     def program(model):
