@@ -1,6 +1,6 @@
 """Plants one fault at a time in real models, runs honest variants of them, and counts what golden or msprobe says.
 
-python -m benchmarks.model_faults [MODEL ...] [--judge msprobe] [--tokens N] [--sample N] [--honest A,B] [--keep DIR]
+python -m benchmarks.model_faults [MODEL ...] [--judge NAME] [--tokens N] [--sample N] [--honest A,B] [--keep DIR]
 
 Needs transformers 5.27 or later, and downloads the models. Prints Markdown tables, and exits with 1 on a missed target.
 """
@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.model_faults.faults import FAULTS
+from benchmarks.model_faults.msprobe_rule import MsprobeRule
 from benchmarks.model_faults.subjects import SUBJECTS
 from benchmarks.model_faults.variants import HONEST
 from goldenstore.modules.blocks import capture_modules, replay_modules
@@ -47,6 +48,12 @@ class Golden:
         return f"{self.report.summary}, at most {used:.0%} of a budget"
 
 
+def real_msprobe(model, program, folder):
+    from benchmarks.model_faults.msprobe_judge import Msprobe
+
+    return Msprobe(model, program, Path(folder))
+
+
 def print_row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
@@ -59,10 +66,8 @@ def measure(name, options):
             judge = Golden(program, (options.keep or Path(scratch)) / f"{name}-{options.tokens}.h5")
             variants, details = options.honest, judge.details
         else:
-            from benchmarks.model_faults.msprobe_judge import Msprobe
-
-            # Its hooks would be traced by a compiler, so it is given no compiled variant.
-            judge = Msprobe(model, program, Path(scratch))
+            judge = MsprobeRule(model, program) if options.judge == "rule" else real_msprobe(model, program, scratch)
+            # A compiler would trace the hooks that take the dump, so there is no dump of a compiled variant.
             variants, details = [x for x in options.honest if x not in ("inductor", "graph")], str
         for fault in FAULTS[name][: options.sample]:
             with fault.plant(model.get_submodule(fault.module)):
@@ -86,7 +91,7 @@ def first_named(blamed, right=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(SUBJECTS), help=f"of {', '.join(SUBJECTS)}")
-    parser.add_argument("--judge", choices=["golden", "msprobe"], default="golden")
+    parser.add_argument("--judge", choices=["golden", "msprobe", "rule"], default="golden", help="rule is msprobe's")
     parser.add_argument("--tokens", type=int, default=2, help="how many to generate")
     parser.add_argument("--sample", type=int, help="plant only this many faults in each model")
     parser.add_argument("--honest", type=lambda text: list(filter(None, text.split(","))), default=list(HONEST))
