@@ -8,8 +8,6 @@ import functools
 import warnings
 from collections import Counter
 
-import torch
-
 from goldenstore.modules.boundary import tensors_in
 
 
