@@ -25,15 +25,17 @@ cases:
       - {shape: [$n*$k], dtype: int32, pattern: permutation, indices: {below: $n*$k, distinct: true}}
       - {shape: [$n, $k], dtype: int32, indices: {below: $e}}
       - $mode
+  # There must be at least k experts.
   - name: dropped-copies
     requires: {soc: [Ascend910B, Ascend910_93]}
     matrix: {mode: [1, 3]}
+    dims: {e: {size: 3, min: 2}, k: {size: 2, min: 1, max: 2}}
     args:
-      - {shape: [3, 2, 17], dtype: float32, normal: [0, 1]}
+      - {shape: [$e, 2, 17], dtype: float32, normal: [0, 1]}
       - null
       - null
       - null
-      - {shape: [4, 2], dtype: float32, uniform: [0, 1]}
+      - {shape: [4, $k], dtype: float32, uniform: [0, 1]}
       - {values: [5, -1, 0, 2, -1, 1, 3, -1], dtype: int32}
       - null
       - $mode

@@ -23,6 +23,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_choice,
     require_dtype,
     require_elements,
+    require_finite,
     require_like,
     require_rank,
 )
@@ -140,13 +141,18 @@ def npu_clipped_swiglu(
     """The clamped SwiGLU of gpt-oss.
 
     Modes: interleaved or split halves; any dim; token counts by group.
+
+    Refuses: infinities and NaNs.
     """
+    require_finite(x=x)
     require_dtype(FLOATS, x=x)
     _require_halves(x, dim)
     require_elements(x=x)
     if group_index is not None:
         require_dtype([torch.int64], group_index=group_index)
         require_rank(1, 1, group_index=group_index)
+        require(1 <= len(group_index) <= 1024, "there must be 1 to 1024 groups")
+        require((group_index >= 0).all(), "group_index must not give a group a negative size")
     dim %= x.dim()
     rows = x.reshape(x.shape[:dim].numel(), -1)
     count = len(rows) if group_index is None else min(len(rows), int(group_index.sum()))
@@ -259,9 +265,12 @@ def npu_dequant_swiglu_quant(
 
     Modes: static and dynamic; 16-bit input; an integer or floating bias; groups by count; plain and clamped SwiGLU.
 
-    Refuses: float8 and float4 results; round_mode; activate_dim; groups as pairs of an expert and a count.
+    Refuses: float8 and float4 results; round_mode; activate_dim; groups as pairs of an expert and a count; infinities
+    and NaNs.
     """
     chosen_dtype("dst_type", dst_type, [torch.int8])
+    require_finite(x=x, weight_scale=weight_scale, activation_scale=activation_scale, bias=bias)
+    require_finite(quant_scale=quant_scale, quant_offset=quant_offset)
     refuse_unless("round_mode", round_mode, [None, 0])
     refuse_unless("activate_dim", activate_dim, [None, -1, x.dim() - 1])
     require_dtype([torch.int32, *HALVES], x=x)

@@ -16,6 +16,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_choice,
     require_dtype,
     require_elements,
+    require_finite,
     require_rank,
     require_shape,
 )
@@ -145,8 +146,13 @@ def npu_moe_gating_top_k(
 
 @reference("torch_npu._npu_group_topk")
 def _npu_group_topk(self: Tensor, k: int = 0, group_num: int = 1, n: int = 1) -> None:
-    """Zeroes, in place, the scores outside the k groups whose n best scores add up highest."""
+    """Zeroes, in place, the scores outside the k groups whose n best scores add up highest.
+
+    Refuses: infinities and NaNs.
+    """
     require_dtype(HALVES, self=self)
     require_rank(2, 2, self=self)
+    require_elements(self=self)
+    require_finite(self=self)
     require(n >= 1 and n * group_num <= self.shape[1] <= 1024, "n must fit in a group, of at most 1024 experts in all")
     self.masked_fill_(_outside_best_groups(self, group_num, k, n), 0)

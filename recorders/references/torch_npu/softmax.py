@@ -116,7 +116,10 @@ def npu_top_k_top_p(logits: Tensor, p: Tensor | None = None, k: Tensor | None = 
     """Sets to -inf the logits outside the top k, and then those outside the top p.
 
     Modes: k, p or both.
+
+    Refuses: NaNs, whose rank is not defined.
     """
+    refuse(NaNs=bool(logits.isnan().any()))
     require_dtype(FLOATS, logits=logits)
     require_dtype([logits.dtype], p=p)
     require_dtype([torch.int32], k=k)

@@ -53,6 +53,8 @@ def test_no_argument_is_silently_ignored():
         ("npu_moe_init_routing_v2", "active-rows", {"x": lambda x: x / 0}, "x has an infinity"),
         ("npu_group_norm_swish", "awkward", {"weight": lambda x: x / 0}, "weight has an infinity"),
         ("npu_kv_rmsnorm_rope_cache", "unpaged", {"kv": lambda x: x / 0}, "kv has an infinity"),
+        ("npu_clipped_swiglu", "awkward", {"x": lambda x: x / 0}, "x has an infinity"),
+        ("npu_top_k_top_p", "p-alone", {"logits": torch.log}, "NaNs"),
         ("npu_rms_norm", "awkward", {"input": lambda x: x[:0]}, "an empty x"),
         ("npu_moe_compute_expert_tokens", "empty-experts", {"num_expert": 5}, "finished rows"),
         ("npu_moe_token_unpermute", "dropped-copies", {"permuted_tokens": torch.Tensor.requires_grad_}, "gradients"),
