@@ -5,4 +5,4 @@ cases:
     matrix: {model: [{name: deepseek-v3, experts: 256}]}
     args: [{values: [0, 0, 17, 17, 17, 31, 32, 128, 254, 255], dtype: int32}, $model.experts]
   - name: empty-experts
-    args: [{values: [1, 1, 1, 3, 4, 4, 5], dtype: int32}, 7]
+    args: [{values: [1, 1, 1, 3, 4, 4, 7], dtype: int32}, 7]

@@ -43,11 +43,6 @@ def _residual_sum(x1: Tensor, x2: Tensor, gamma: Tensor) -> Tensor:
     return widen(x1) + widen(x2)
 
 
-def _float32_offsets(x: Tensor) -> list[torch.dtype]:
-    """The dtypes that a quantiser's zero points may have when its scales are float32."""
-    return [torch.float32] if x.dtype == torch.float32 else [torch.int32, torch.float32]
-
-
 @reference("torch_npu.npu_rms_norm", intermediates="float32")
 def npu_rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """RMS norm over gamma's dimensions, and the reciprocal of the RMS.
@@ -117,7 +112,7 @@ def npu_rms_norm_quant(
     require_shape(gamma.shape, beta=beta)
     require_shape([1], scale=scale, offset=offset)
     require_dtype([x.dtype, torch.float32], scale=scale)
-    require_dtype([torch.int8, x.dtype] if scale.dtype in HALVES else _float32_offsets(x), offset=offset)
+    require_dtype([torch.int8, x.dtype] if scale.dtype in HALVES else [torch.int32, torch.float32], offset=offset)
     require(epsilon > 0, "epsilon must be positive")
     normalised = norms.rms_norm(x, gamma.flatten(), epsilon).output + widen(beta.flatten())
     # The operator's page says that it multiplies, but CANN's kernel and op-plugin's test both divide.
@@ -152,7 +147,7 @@ def npu_add_rms_norm_quant(
     require_dtype([x1.dtype], beta=beta)
     require_dtype([x1.dtype, torch.float32], scales1=scales1)
     require_dtype([scales1.dtype], scales2=scales2)
-    offset_dtypes = [x1.dtype] if scales1.dtype in HALVES else _float32_offsets(x1)
+    offset_dtypes = [x1.dtype] if scales1.dtype in HALVES else [torch.int32, torch.float32]
     require_dtype(offset_dtypes, zero_points1=zero_points1, zero_points2=zero_points2)
     require_shape(
         gamma.shape, scales1=scales1, zero_points1=zero_points1, beta=beta, scales2=scales2, zero_points2=zero_points2

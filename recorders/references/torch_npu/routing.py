@@ -215,20 +215,17 @@ def npu_moe_init_routing_v2(
 
 @reference("torch_npu.npu_moe_compute_expert_tokens")
 def npu_moe_compute_expert_tokens(sorted_expert_for_source_row: Tensor, num_expert: int) -> Tensor:
-    """Where each expert's rows end.
-
-    Refuses: finished rows, which name the expert after the last.
-    """
+    """Where each expert's rows end."""
     experts = sorted_expert_for_source_row
     require_dtype([torch.int32], sorted_expert_for_source_row=experts)
     require_rank(1, 1, sorted_expert_for_source_row=experts)
     require(0 < num_expert <= 2048, "num_expert must be 1 to 2048")
     require(len(experts) < 2**24, "there must be fewer than 2**24 rows")
     refuse_empty(sorted_expert_for_source_row=experts)
-    refuse(**{"finished rows": bool((experts == num_expert).any())})
-    require_within("the experts", experts, 0, num_expert)
+    # A finished row names the expert after the last. The operator's page leaves that out, but op-plugin's test has it.
+    require_within("the experts", experts, 0, num_expert + 1)
     require((experts.diff() >= 0).all(), "the experts must be sorted")
-    return torch.bincount(experts, minlength=num_expert).cumsum(0).int()
+    return torch.bincount(experts, minlength=num_expert)[:num_expert].cumsum(0).int()
 
 
 @reference("torch_npu.npu_moe_re_routing")

@@ -56,7 +56,6 @@ def test_no_argument_is_silently_ignored():
         ("npu_clipped_swiglu", "awkward", {"x": lambda x: x / 0}, "x has an infinity"),
         ("npu_top_k_top_p", "p-alone", {"logits": torch.log}, "NaNs"),
         ("npu_rms_norm", "awkward", {"input": lambda x: x[:0]}, "an empty x"),
-        ("npu_moe_compute_expert_tokens", "empty-experts", {"num_expert": 5}, "finished rows"),
         ("npu_moe_token_unpermute", "dropped-copies", {"permuted_tokens": torch.Tensor.requires_grad_}, "gradients"),
         ("_npu_reshape_and_cache", "padding-slots", {"slot_indices": torch.zeros_like}, "repeats a place"),
         ("npu_scatter_nd_update_", "slices", {"indices": torch.zeros_like}, "repeats a place"),
