@@ -42,7 +42,7 @@ class Operator(msgspec.Struct):
 
 def describe(op: str, reference: Callable[..., Any] | None, suites: dict[str, int], chips: dict[str, Chip]) -> Operator:
     """Builds an entry from the reference's docstring: its first paragraph, and its `Modes:` and `Refuses:` ones."""
-    if not inspect.isfunction(reference):
+    if reference is None or not inspect.isfunction(inspect.unwrap(reference)):
         return Operator(op, "", [], [], [], suites, chips)
     summary, *rest = (" ".join(paragraph.split()) for paragraph in (reference.__doc__ or "").split("\n\n"))
     labelled = {label: text.rstrip(".").split("; ") for label, _, text in (part.partition(": ") for part in rest)}
