@@ -106,7 +106,7 @@ cases:
       - [{shape: [$e, $k, $n/8], dtype: int32, uniform: [-2147483648, 2147483648]}]
     kwargs:
       bias: [{shape: [$e, $n], dtype: float32, normal: [0, 9]}]
-      scale: [{shape: [$e, $k/256, $n], dtype: int64, uniform: [989855744, 1006632960], within: [973078528, 1015021568]}]
+      scale: [{shape: [$e, $k/256, $n], dtype: int64, indices: {min: 989855744, below: 1006632960}}]
       per_token_scale: [{shape: [$m], dtype: float32, uniform: [0.01, 0.03]}]
       group_list: {shape: [$e], values: [2, 0, 5], dtype: int64, lengths: {sum: $m, min: 0}}
       group_list_type: 1
@@ -121,7 +121,7 @@ cases:
       - [{shape: [$e, $k, $n/8], dtype: int32, uniform: [-2147483648, 2147483648]}]
     kwargs:
       bias: [{shape: [$e, $n], dtype: float32, normal: [0, 9]}]
-      scale: [{shape: [$e, 1, $n], dtype: int64, uniform: [989855744, 1006632960], within: [973078528, 1015021568]}]
+      scale: [{shape: [$e, 1, $n], dtype: int64, indices: {min: 989855744, below: 1006632960}}]
       offset: [{shape: [$e, 1, $n], dtype: float32, uniform: [-0.02, 0.02]}]
       per_token_scale: [{shape: [$m, 1], dtype: float32, uniform: [0.01, 0.03]}]
       group_list: {shape: [$e], values: [2, 0, 5], dtype: int64, lengths: {sum: $m, min: 0}}
@@ -136,7 +136,7 @@ cases:
       - [{shape: [$m, $k/8], dtype: int32, uniform: [-2147483648, 2147483648]}]
       - [{shape: [$e, $k, $n/8], dtype: int32, uniform: [-2147483648, 2147483648]}]
     kwargs:
-      scale: [{shape: [$e, $n], dtype: int64, uniform: [989855744, 1006632960], within: [973078528, 1015021568]}]
+      scale: [{shape: [$e, $n], dtype: int64, indices: {min: 989855744, below: 1006632960}}]
       per_token_scale: [{shape: [$m], dtype: float32, uniform: [0.5, 2]}]
       group_list: {shape: [$e], values: [2, 0, 5], dtype: int64, lengths: {sum: $m, min: 0}}
       group_list_type: 1

@@ -19,7 +19,7 @@ cases:
     args:
       - {shape: [$m, $k], dtype: int8, uniform: [-128, 128]}
       - [{shape: [$e, $k, 16], dtype: int32, uniform: [-2147483648, 2147483648]}]
-      - [{shape: $scales.shape, dtype: int64, uniform: [989855744, 1006632960], within: [973078528, 1015021568]}]
+      - [{shape: $scales.shape, dtype: int64, indices: {min: 989855744, below: 1006632960}}]
       - {shape: [$m], dtype: float32, uniform: [0.01, 0.03]}
       - {shape: [$e], values: [2, 2, 7], dtype: int64, lengths: {sum: $m, as: ends, min: 0}}
     kwargs:
@@ -32,7 +32,7 @@ cases:
     args:
       - {shape: [$m, $k/8], dtype: int32, uniform: [-2147483648, 2147483648]}
       - [{shape: [$e, $k, $n/8], dtype: int32, uniform: [-2147483648, 2147483648]}]
-      - [{shape: [$e, $n], dtype: int64, uniform: [989855744, 1006632960], within: [973078528, 1015021568]}]
+      - [{shape: [$e, $n], dtype: int64, indices: {min: 989855744, below: 1006632960}}]
       - {shape: [$m], dtype: float32, uniform: [0.5, 2]}
       - {shape: [$e], values: [2, 2, 7], dtype: int64, lengths: {sum: $m, as: ends, min: 0}}
     kwargs: {smooth_scale: {shape: [$e, $n/2], dtype: float32, uniform: [0.5, 2]}, dequant_dtype: 0}

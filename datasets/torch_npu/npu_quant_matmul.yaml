@@ -158,7 +158,7 @@ cases:
     args:
       - {shape: [$m, $k], dtype: int8, uniform: [-128, 128]}
       - {shape: [$k, $n/8], dtype: int32, uniform: [-2147483648, 2147483648]}
-      - {shape: [$k/256, $n], dtype: int64, uniform: [989855744, 1006632960], within: [973078528, 1015021568]}
+      - {shape: [$k/256, $n], dtype: int64, indices: {min: 989855744, below: 1006632960}}
     kwargs:
       offset: {shape: [$n], dtype: float32, normal: [0, 9]}
       pertoken_scale: {shape: [$m, 1], dtype: float32, uniform: [0.01, 0.03]}
@@ -170,7 +170,7 @@ cases:
     args:
       - {shape: [$m, $k], dtype: int8, uniform: [-128, 128]}
       - {shape: [$k, $n/8], dtype: int32, uniform: [-2147483648, 2147483648]}
-      - {shape: [$n], dtype: int64, uniform: [989855744, 1006632960], within: [973078528, 1015021568]}
+      - {shape: [$n], dtype: int64, indices: {min: 989855744, below: 1006632960}}
     kwargs:
       offset: {shape: [$n], dtype: float32, normal: [0, 9]}
       pertoken_scale: {shape: [$m], dtype: float32, uniform: [0.01, 0.03]}

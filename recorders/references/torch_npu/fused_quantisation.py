@@ -39,15 +39,19 @@ def mx_quantised(
     return microscaling.quantise_computed(x, element, round_mode, round_scale_up=bool(scale_alg))
 
 
-def _normalised(x: Tensor, dtype: torch.dtype, gamma: Tensor, beta: Tensor | None, epsilon: float) -> Tensor:
+def _normalised(
+    x: Tensor, dtype: torch.dtype, gamma: Tensor, beta: Tensor | None, epsilon: float
+) -> tuple[Tensor, Tensor]:
+    """The norm, and the reciprocal of the RMS, which the operators return only if `x` requires a gradient."""
     require_choice("the input's dtype", dtype, HALVES)
     require_dtype([dtype, torch.float32], gamma=gamma)
     require_rank(1, 7, x=x)
     require_shape(x.shape[-1:], gamma=gamma)
     require_like(gamma, beta=beta)
     refuse(**{"an empty input": not x.numel()})
-    output = norms.rms_norm(x, gamma, epsilon).output
-    return output if beta is None else output + widen(beta)
+    output, rstd = norms.rms_norm(x, gamma, epsilon)
+    output = output if beta is None else output + widen(beta)
+    return output.detach(), rstd.detach() if x.requires_grad else unrequested(torch.zeros(0))
 
 
 @reference("torch_npu.npu_rms_norm_dynamic_mx_quant", intermediates="float32")
@@ -61,15 +65,14 @@ def npu_rms_norm_dynamic_mx_quant(
     round_mode: str = "rint",
     dst_type: DtypeArgument = 296,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """RMS norm plus beta, quantised to MXFP8 or MXFP4; and the scales.
+    """RMS norm plus beta, quantised to MXFP8 or MXFP4; the scales; and the reciprocal of the RMS.
 
     Modes: float8 and float4 results; scales rounded down or, for float8, up; float4's three round modes.
 
-    Refuses: an input that requires a gradient, for which the operator also returns rstd; infinities and NaNs.
+    Refuses: infinities and NaNs; an empty input.
     """
-    refuse(**{"an input that requires a gradient": x.requires_grad})
-    output = _normalised(x, x.dtype, gamma, beta, epsilon)
-    return *mx_quantised(output, x.dtype, dst_type, round_mode, scale_alg), unrequested(torch.zeros(0))
+    output, rstd = _normalised(x, x.dtype, gamma, beta, epsilon)
+    return *mx_quantised(output, x.dtype, dst_type, round_mode, scale_alg), rstd
 
 
 @reference("torch_npu.npu_add_rms_norm_dynamic_mx_quant", intermediates="float32")
@@ -84,19 +87,19 @@ def npu_add_rms_norm_dynamic_mx_quant(
     round_mode: str = "rint",
     dst_type: DtypeArgument = 296,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """RMS norm of a residual sum plus beta, quantised to MXFP8 or MXFP4; the sum; and the scales.
+    """RMS norm of a residual sum plus beta, quantised to MXFP8 or MXFP4; the sum; the scales; and rstd.
 
     Modes: float8 and float4 results; scales rounded down or, for float8, up; float4's three round modes.
 
-    Refuses: inputs that require a gradient, for which the operator also returns rstd; infinities and NaNs.
+    Refuses: infinities and NaNs; an empty input.
     """
-    refuse(**{"inputs that require a gradient": x1.requires_grad or x2.requires_grad})
+    require(x1.requires_grad == x2.requires_grad, "The requires_grad of x1 and x2 must be consistent")
     require_like(x1, x2=x2)
     # Unlike npu_add_rms_norm, this kernel normalises the sum before it is rounded.
     total = widen(x1) + widen(x2)
-    output = _normalised(total, x1.dtype, gamma, beta, epsilon)
+    output, rstd = _normalised(total, x1.dtype, gamma, beta, epsilon)
     values, scales = mx_quantised(output, x1.dtype, dst_type, round_mode, scale_alg)
-    return values, total.to(x1.dtype), scales, unrequested(torch.zeros(0))
+    return values, total.to(x1.dtype), scales, rstd
 
 
 @reference("torch_npu.npu_swiglu_mx_quant", intermediates="float32")

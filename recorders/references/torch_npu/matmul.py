@@ -19,7 +19,7 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     require_rank,
     require_shape,
 )
-from goldenstore.recorders.references.torch_npu.number_formats import is_dense, is_mx_scale, operand
+from goldenstore.recorders.references.torch_npu.number_formats import is_dense, operand
 from goldenstore.recorders.references.torch_npu.products import (
     dequantised_weight,
     linear,
@@ -72,12 +72,13 @@ def npu_weight_quant_batchmatmul(
     is_integer = matrix.format in ("int8", "int4")
     require_dtype([x.dtype, torch.float32] if is_integer and x.dtype == torch.bfloat16 else [x.dtype], bias=bias)
     require(is_integer or quant_scale is None, "float8 and float4 weights give no int8 result")
-    if matrix.format == "float4" and not is_mx_scale(antiquant_scale):
+    is_mx = matrix.format == "float4" and antiquant_scale.element_size() == 1
+    if matrix.format == "float4" and not is_mx:
         require(group in (32, 64, 128, 256), "float4 weights need groups of 32, 64, 128 or 256")
         require(not matrix.transposed, "float4 weights with a 16-bit scale must not be transposed")
     elif matrix.format == "float8":
         require(not group and antiquant_scale.numel() == columns > 1, "float8 weights need a scale by channel")
-    if matrix.format != "float4" or not is_mx_scale(antiquant_scale):
+    if not is_mx:
         require_dtype([x.dtype], antiquant_scale=antiquant_scale)
     product = linear(x, dequantised_weight(matrix.values, antiquant_scale, antiquant_offset, group, x.dtype), bias)
     if quant_scale is None:

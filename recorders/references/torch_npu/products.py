@@ -30,7 +30,7 @@ def require_inner(x: Tensor, weight: Tensor) -> None:
 
 def require_stored_alike(name: str, matrix: Operand, scale: Tensor, axis: int) -> None:
     """A scale by block must be transposed if its matrix is. `axis` is the scale's that matches the matrix's rows."""
-    refuse(**{f"gaps in {name}": not is_dense(scale, axis)})
+    refuse(**{f"gaps in {name} or its matrix": not (is_dense(scale, axis) and is_dense(matrix.values))})
     if scale.shape[axis] * scale.shape[axis + 1] > 1:
         require(is_transposed(scale, axis) == matrix.transposed, f"{name} must be transposed just as its matrix is")
 
@@ -125,11 +125,13 @@ def mx_product(x: Tensor, weight: Tensor, x_scale: Tensor, weight_scale: Tensor,
     """`x @ weight + bias`, where every 32 values along the inner dimension have an E8M0 power of two as their scale."""
     (rows, depth), columns = x.shape[-2:], weight.shape[-1]
     pairs = -(-depth // (2 * microscaling.BLOCK))
-    require_shape([rows, pairs, 2], **{"the activations' scale": x_scale})
-    require_shape([pairs, columns, 2], **{"the weight's scale": weight_scale})
+    # A scale has either its operand's batch, or none.
+    x_batch, weight_batch = x.shape[:-2] * (x_scale.dim() > 3), weight.shape[:-2] * (weight_scale.dim() > 3)
+    require_shape([*x_batch, rows, pairs, 2], **{"the activations' scale": x_scale})
+    require_shape([*weight_batch, pairs, columns, 2], **{"the weight's scale": weight_scale})
     block = torch.arange(depth) // microscaling.BLOCK
-    left = widen(x) * microscaling.scale_values(x_scale).flatten(1)[:, block]
-    right = widen(weight) * microscaling.scale_values(weight_scale).transpose(1, 2).flatten(0, 1)[block]
+    left = widen(x) * microscaling.scale_values(x_scale).flatten(-2)[..., block]
+    right = widen(weight) * microscaling.scale_values(weight_scale).mT.flatten(-3, -2)[..., block, :]
     return linear(left, right, bias)
 
 

@@ -49,9 +49,10 @@ def npu_quant_matmul(
     Modes: int8, int4 and float8, scaled by tensor, channel and token; int8, int32 and floating results; batches; bias;
     packed scales; float8 scaled by blocks of 128; MXFP8, MXFP4 and MXFP8 by MXFP4; W4A8, by channel or group.
 
-    Refuses: HiFloat8; int8 by int8 or int4 by int4 with scales by group or block; y_scale; empty operands.
+    Refuses: HiFloat8; int8 by int8 or int4 by int4 with scales by group or block; y_scale; empty operands; a bias that
+    is not contiguous.
     """
-    refuse(y_scale=y_scale)
+    refuse(y_scale=y_scale, **{"a bias that is not contiguous": bias is not None and not bias.is_contiguous()})
     dtype = chosen_dtype("output_dtype", output_dtype, [torch.int8, torch.int32, *FLOATS])
     require_rank(2, 6, x1=x1, x2=x2)
     left, right = operand("x1", x1, x1_dtype), operand("x2", x2, x2_dtype, quantised=True)
@@ -61,8 +62,10 @@ def npu_quant_matmul(
     if formats == ("int8", "int4"):
         require(bias is None and dtype in HALVES, "int8 by int4 takes no bias, and gives float16 or bfloat16")
         return _w4a8(left, right, pertoken_scale, scale, offset, groups).to(dtype)
-    require(offset is None or dtype == torch.int8, "offset needs an int8 result")
     is_integer = left.format in ("int8", "int4")
+    is_by_block = pertoken_scale is not None and pertoken_scale.dim() > 1
+    refuse(**{"integer operands with scales by group or block": is_integer and is_by_block})
+    require(offset is None or dtype == torch.int8, "offset needs an int8 result")
     require(is_integer or dtype in FLOATS, "float8 and float4 operands need a floating output_dtype")
     if is_mx_scale(scale, scale_dtype):
         require(is_mx_scale(pertoken_scale, pertoken_scale_dtype), "MX operands need an E8M0 pertoken_scale")
@@ -70,8 +73,8 @@ def npu_quant_matmul(
         return _mx(left, right, pertoken_scale, scale, bias, groups, dtype).to(dtype)
     refuse(**{"a stated dtype for a scale that is not E8M0": (scale_dtype, pertoken_scale_dtype) != (None, None)})
     require(left.format == right.format in ("int8", "int4", "float8"), f"{' by '.join(formats)} needs E8M0 scales")
-    if pertoken_scale is not None and pertoken_scale.dim() > 1:
-        refuse(**{"integer operands with scales by group or block": is_integer})
+    if is_by_block:
+        assert pertoken_scale is not None
         require(bias is None, "float8 operands with scales by block take no bias")
         return _by_block(left, right, pertoken_scale, scale, groups).to(dtype)
     require(groups == (0, 0, 0), "group_sizes needs scales by group or block")
@@ -129,9 +132,9 @@ def _mx(
     groups: tuple[int, ...],
     dtype: torch.dtype,
 ) -> Tensor:
-    require_rank(3, 3, pertoken_scale=left_scale, scale=right_scale)
-    products.require_stored_alike("pertoken_scale", left, left_scale, 0)
-    products.require_stored_alike("scale", right, right_scale, 0)
+    require_rank(3, 7, pertoken_scale=left_scale, scale=right_scale)
+    products.require_stored_alike("pertoken_scale", left, left_scale, -3)
+    products.require_stored_alike("scale", right, right_scale, -3)
     depth, columns = right.values.shape[-2:]
     # A size of 0 is worked out from the shapes, which can give 32 only if the scales cover the operands exactly.
     is_inferred = groups[2] == 0 and depth % (2 * microscaling.BLOCK) == 0
@@ -259,7 +262,5 @@ def npu_transpose_quant_batchmatmul(
     require(left.shape[2] % 64 == 0, "MXFP8 needs K to be a multiple of 64")
     require(group_sizes and max(group_sizes[:2]) <= 1 and group_sizes[2] == 32, "MXFP8 needs group_sizes [1, 1, 32]")
     require_rank(4, 4, x1_scale=x1_scale, x2_scale=x2_scale)
-    require(x1_scale.shape[1] == len(x2_scale) == len(left), "the scales must have the operands' batch")
-    left_scales, right_scales = x1_scale.view(torch.uint8).unbind(1), x2_scale.view(torch.uint8).permute(*order, 3)
-    batches = zip(left, right, left_scales, right_scales, strict=True)
-    return torch.stack([products.mx_product(*batch) for batch in batches], 1).to(dtype)
+    product = products.mx_product(left, right, x1_scale.transpose(0, 1), x2_scale.permute(*order, 3))
+    return product.transpose(0, 1).to(dtype).contiguous()

@@ -14,7 +14,6 @@ from goldenstore.recorders.references.torch_npu.constraints import (
     DtypeArgument,
     chosen_dtype,
     refuse,
-    refuse_unless,
     require,
     require_choice,
     require_dtype,
@@ -239,17 +238,23 @@ def npu_anti_quant(
 def npu_trans_quant_param(scale: Tensor, offset: Tensor | None = None, round_mode: int | None = 0) -> Tensor:
     """Packs a scale and an offset into the 64-bit parameter that the matrix unit applies to its results.
 
-    Refuses: round_mode 1; infinities and NaNs; tensors that are not contiguous.
+    Modes: the scale cut or rounded to 19 bits; an offset.
+
+    Refuses: infinities and NaNs; tensors that are not contiguous.
     """
-    refuse_unless("round_mode", round_mode, [None, 0])
+    require_choice("round_mode", round_mode, [None, 0, 1])
     require_dtype([torch.float32], scale=scale, offset=offset)
     for name, row in {"scale": scale, "offset": offset}.items():
         if row is not None:
             require(row.dim() in (1, 2) and 0 < row.numel() == row.shape[-1], f"{name} must be one row, and not empty")
             refuse(**{f"infinities and NaNs in {name}": not row.isfinite().all()})
             refuse(**{f"gaps in {name}": not row.is_contiguous()})
+    bits = scale.view(torch.int32).long()
+    if round_mode:
+        # Cutting this sum off rounds to the nearest, and a tie to even. Of a subnormal, only the sign is kept.
+        bits = torch.where(bits & 0x7F800000 != 0, bits + 0xFFF + (bits >> 13 & 1), bits & 0x80000000)
     # The scale's top 19 bits; a 9-bit offset from bit 37; and bit 46, which asks for a signed result.
-    packed = (scale.view(torch.int32).long() & 0xFFFFE000) | 1 << 46
+    packed = (bits & 0xFFFFE000) | 1 << 46
     if offset is None:
         return packed
     require(scale.dim() == 1 or offset.shape == scale.shape, "a scale of two dimensions needs an offset of its shape")

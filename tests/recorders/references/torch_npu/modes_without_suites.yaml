@@ -58,3 +58,15 @@ cases:
       - {shape: [3, 128], dtype: int64, uniform: [989855744, 1006632960]}
       - {shape: [7], dtype: float32, uniform: [0.01, 0.03]}
     kwargs: {bias: {shape: [3, 128], dtype: float32, normal: [0, 9]}}
+  - name: scales-by-batch
+    op: torch_npu.npu_quant_matmul
+    args:
+      - {shape: [2, 5, 96], dtype: float8_e4m3fn, normal: [0, 1]}
+      - {shape: [2, 96, 16], dtype: float8_e4m3fn, normal: [0, 1]}
+      - {shape: [2, 2, 16, 2], dtype: uint8, uniform: [124, 130]}
+    kwargs:
+      pertoken_scale: {shape: [2, 5, 2, 2], dtype: uint8, uniform: [124, 130]}
+      scale_dtype: 293
+      pertoken_scale_dtype: 293
+      group_sizes: [1, 1, 32]
+      output_dtype: bfloat16

@@ -35,9 +35,9 @@ def _floats(packed):
 
 def _mx_product(x1, x2, x1_scale, x2_scale):
     """Sums the products of the blocks of 32, and scales each afterwards."""
-    blocks = enumerate(zip(x1.split(32, -1), x2.split(32), strict=True))
+    blocks = enumerate(zip(x1.split(32, -1), x2.split(32, -2), strict=True))
     return sum(
-        left @ right * _powers(x1_scale[..., n // 2, n % 2, None]) * _powers(x2_scale[n // 2, :, n % 2])
+        left @ right * _powers(x1_scale[..., n // 2, n % 2, None]) * _powers(x2_scale[..., None, n // 2, :, n % 2])
         for n, (left, right) in blocks
     )
 

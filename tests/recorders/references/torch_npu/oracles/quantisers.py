@@ -67,7 +67,10 @@ def npu_anti_quant(x, scale, offset=0, dst_dtype=None, src_dtype=None):
     return (nibbles(x) if src_dtype == QUINT4X2 else x) * scale + offset * scale
 
 
-def npu_trans_quant_param(scale, offset=None):
+def npu_trans_quant_param(scale, offset=None, round_mode=0):
+    if round_mode:
+        fraction, exponent = torch.frexp(scale)
+        scale = torch.ldexp((fraction * 2**11).round(), exponent - 11)
     scale, offset = torch.broadcast_tensors(scale, given(offset, torch.zeros(1)))
     words = []
     for one, shift in zip(scale.flatten().tolist(), offset.flatten().tolist(), strict=True):
