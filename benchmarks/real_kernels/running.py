@@ -37,7 +37,7 @@ from goldenstore.verdict.judge import Judge
 from goldenstore.workers.forked import ForkedProcess, Send
 
 TOO_SLOW = "too slow for the interpreter"
-_PROGRAMS_TIMED = 16
+_SECONDS_TIMED = 0.05
 _LOADED_ONCE = (
     "tests.stacks.triton_cpu.interpreter",
     "torch._dynamo",
@@ -174,8 +174,8 @@ def _watch_the_time() -> None:
         done = (x * height + y) * depth + z
         if done == 1:  # The first program is left out, since it also prepares the functions that it calls.
             started = time.process_time()
-        elif done == 1 + _PROGRAMS_TIMED:
-            needed = (time.process_time() - started) / _PROGRAMS_TIMED * (width * height * depth - done)
+        elif done > 1 and (spent := time.process_time() - started) > _SECONDS_TIMED:
+            needed = spent / (done - 1) * (width * height * depth - done)
             if needed > signal.getitimer(signal.ITIMER_PROF)[0]:
                 give_up()
         select_program(x, y, z)
