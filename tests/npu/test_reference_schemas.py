@@ -26,12 +26,13 @@ META_DIFFERS = {
 The references follow the device code, since that is what a replay runs.
 """
 
-META_FAILS = {
-    "npu_top_k_top_p/p-alone",
-    "npu_grouped_matmul_swiglu_quant_v2/experts[groups=totals]",
-    "npu_grouped_matmul_swiglu_quant_v2/experts[groups=counts]",
-}
-"""The first Meta kernel has no default for `k`. The other takes `dequant_dtype=0`, CANN's float32, for uint8."""
+META_FAILS = (
+    "npu_top_k_top_p/p-alone",  # This Meta kernel has no default for `k`.
+    "npu_grouped_matmul_swiglu_quant_v2/",  # It takes `dequant_dtype=0`, which is CANN's float32, for uint8.
+    "npu_quant_matmul/w4a8-by-channel",  # It knows W4A8 only by group.
+    "npu_transpose_batchmatmul/transposed-weight",  # It asks CANN for its version first, and there is no CANN.
+)
+"""How the ids start of the cases that a Meta kernel refuses, though the device code takes them."""
 
 
 def overload(op):
@@ -89,7 +90,7 @@ def test_results_have_the_shapes_and_dtypes_of_the_meta_kernel(op):
     differing = set()
     for spec in runnable_cases(op):
         # The overloads that take `out` have no Meta kernel.
-        if not spec.raises and spec.id not in META_FAILS and "out" not in spec.kwargs:
+        if not spec.raises and not spec.id.startswith(META_FAILS) and "out" not in spec.kwargs:
             fresh = call_maker(spec)
             args, kwargs, _ = fresh(
                 convert=lambda x: torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta")
