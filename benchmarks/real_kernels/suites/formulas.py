@@ -206,3 +206,10 @@ def quantised_swiglu(x, group_list, group_list_type, need_quant=True):
         return y
     scale = y.float().abs().amax(-1) / 127
     return (y / scale[:, None]).round().to(torch.int8), scale
+
+
+def gated_rms_norm(x, weight, bias=None, z=None, eps=1e-6, group_size=None, norm_before_gate=True):
+    gate = 1 if z is None else F.silu(z.float())
+    groups = (x.float() * (1 if norm_before_gate else gate)).unflatten(-1, (-1, group_size or x.shape[-1]))
+    y = plain_rms_norm(groups, eps).flatten(-2) * weight + (0 if bias is None else bias)
+    return (y * (gate if norm_before_gate else 1)).to(x.dtype)

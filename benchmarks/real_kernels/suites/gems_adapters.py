@@ -26,3 +26,8 @@ mean = _reduction("ops.mean", "mean", "mean_dim", dim_as_list=True)
 
 def weight_norm(v, g, dim=0):
     return _function("ops.weightnorm", "weight_norm_interface")(v, g, dim)[0]
+
+
+def cross_entropy(logits, target, weight=None, reduction="mean", **options):
+    code = ("none", "mean", "sum").index(reduction)
+    return _function("ops.cross_entropy_loss", "cross_entropy_loss")(logits, target, weight, code, **options)

@@ -40,3 +40,19 @@ ascend_rms_norm = _function(f"{_ASCEND}.rms_norm", "LigerRMSNormFunction")
 ascend_rope = _with_whole_tables(_function(f"{_ASCEND}.rope", "LigerRopeFunction"))
 ascend_swiglu = _function(f"{_ASCEND}.swiglu", "LigerSiLUMulFunction")
 ascend_tvd = _function(f"{_ASCEND}.tvd", "LigerTVDLossFunction")
+
+
+def linear_cross_entropy(x, *args):
+    """The kernel leaves its loss in float32, and the reference rounds it to the dtype of the hidden states."""
+    return _function("fused_linear_cross_entropy", "LigerFusedLinearCrossEntropyFunction")(x, *args)[0].to(x.dtype)
+
+
+def cross_entropy_with_statistics(*args):
+    loss, *statistics = _function("cross_entropy", "LigerCrossEntropyFunction")(*args, True, True, True)
+    return loss, *(result.detach() for result in statistics)
+
+
+def cross_entropy_with_z_loss(*args):
+    """For the releases that take no class weights."""
+    loss, z_loss = _function("cross_entropy", "LigerCrossEntropyFunction")(*args, True)
+    return loss, z_loss.detach()
