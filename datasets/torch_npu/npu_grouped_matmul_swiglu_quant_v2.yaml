@@ -15,15 +15,15 @@ cases:
   # A packed scale is the bits of a float32. These lie between 2^-9 and 2^-7.
   - name: w4a8
     matrix: {scales: [{name: by-channel, mode: 0, shape: [3, 128]}, {name: by-group, mode: 1, shape: [3, 2, 128]}]}
-    dims: {m: 7, e: {size: 3, min: 3, max: 3}, k: {size: 512, min: 512, multiple_of: 512}}
+    dims: {m: 7, e: 3, k: {size: 512, min: 512, multiple_of: 512}, n: {size: 128, min: 128, multiple_of: 128}}
     args:
       - {shape: [$m, $k], dtype: int8, uniform: [-128, 128]}
-      - [{shape: [$e, $k, 16], dtype: int32, uniform: [-2147483648, 2147483648]}]
+      - [{shape: [$e, $k, $n/8], dtype: int32, uniform: [-2147483648, 2147483648]}]
       - [{shape: $scales.shape, dtype: int64, indices: {min: 989855744, below: 1006632960}}]
       - {shape: [$m], dtype: float32, uniform: [0.01, 0.03]}
       - {shape: [$e], values: [2, 2, 7], dtype: int64, lengths: {sum: $m, as: ends, min: 0}}
     kwargs:
-      weight_assist_matrix: [{shape: [$e, 128], dtype: float32, normal: [0, 9]}]
+      weight_assist_matrix: [{shape: [$e, $n], dtype: float32, normal: [0, 9]}]
       dequant_mode: $scales.mode
       dequant_dtype: 0
   - name: w4a4
