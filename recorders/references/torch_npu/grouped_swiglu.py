@@ -189,9 +189,10 @@ def npu_grouped_matmul_swiglu_quant_v2(
         require(smooth_scale.shape in ((len(sizes),), (len(sizes), gated.shape[1])), "smooth_scale must go by expert")
         gated = gated * widen(smooth_scale).reshape(len(sizes), -1)[row_groups(sizes)]
     gated = rounded_to(gated_dtype, gated)
-    if left.format == "float8":
-        values, scale = quantisation.dynamic_quantise_float8(gated, named_dtype("quant_dtype", quant_dtype, FLOAT8))
+    dtype = named_dtype("quant_dtype", quant_dtype, [torch.int8, *FLOAT8])
+    require((dtype in FLOAT8) == (left.format == "float8"), "float8 operands, and no others, give a float8 result")
+    if dtype in FLOAT8:
+        values, scale = quantisation.dynamic_quantise_float8(gated, dtype)
     else:
-        chosen_dtype("quant_dtype", quant_dtype, [torch.int8])
         values, scale = quantisation.dynamic_quantise(gated, via_float16=True)
     return pad_rows(values, len(x)), pad_rows(scale, len(x))

@@ -35,4 +35,7 @@ def pad_rows(written: Tensor, rows: int) -> Tensor:
     """Extends `written` to `rows` rows. The kernel does not write the added rows, so they are not compared."""
     if len(written) == rows:
         return written
-    return torch.cat((written, unspecified(written.new_zeros(rows - len(written), *written.shape[1:]))))
+    # torch 2.1 cannot concatenate float8 tensors.
+    padded = unspecified(written.new_zeros(rows, *written.shape[1:]))
+    padded[: len(written)] = written
+    return padded
