@@ -53,6 +53,7 @@ class CaseRunner:
         self._repeat = repeat
         self.trusted = True
         """False once the device has faulted. Later results from this process would mean nothing."""
+        self._is_spoiled = False
         self.wrong_outputs: Observation | None = None
         """The outputs of the last case's first failing run, for `--save-failures`."""
         self.keeps_outputs = False
@@ -60,6 +61,10 @@ class CaseRunner:
         """With `keeps_outputs`, the outputs of the last case's first run, for `--save-outputs`."""
         self.operator_seconds = 0.0
         """How long the device has spent in the cases' operators."""
+
+    @property
+    def takes_more_cases(self) -> bool:
+        return self.trusted and not self._is_spoiled
 
     def begin(self, recording: Recording) -> Callable[[], Result]:
         """Executes a case, and returns a function that judges it.
@@ -214,6 +219,7 @@ class CaseRunner:
             return _raised(case, describe_error(error), error)
         if seen.error:
             self.trusted = not seen.faulted and self._device.healthy()
+        self._is_spoiled |= seen.spoils_later_cases
         self.operator_seconds += seen.seconds
         return seen
 

@@ -1,7 +1,7 @@
 op: torch_npu._npu_rotary_embedding
 requires: {soc: [Ascend910B, Ascend910_93]}
-# torch_npu keeps the first cos_sin_cache that a process gives it, and uses that in every later call. So all cases share
-# one table: they have one name, from which their data is drawn, and the table has one shape and dtype.
+# torch_npu keeps the first cos_sin_cache that a process gives it, so replay starts a new worker after each case. That
+# takes seconds, so the cases are few.
 cases:
   - name: one-table
     matrix:

@@ -31,6 +31,8 @@ class Observation:
     """The time from the first call until the device had finished."""
     faulted: bool = False
     """The device cannot be trusted again in this process."""
+    spoils_later_cases: bool = False
+    """The device's own software keeps something of this case, so the next one needs a new process."""
     mode: str | None = None
     """`hf32` or `float16`, when float32 operands of matrix products were rounded to that."""
     saturates: bool = False

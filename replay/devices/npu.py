@@ -54,8 +54,11 @@ _LOGGED_LAUNCH_FAILURE = re.compile(r"(?m)^\[E[^\]]*\] .*(call acl\w+ failed.*)"
 _HARDWARE_FAULT = re.compile(r"error code(?: is|:) ?507\d{3}")
 _CANN_MESSAGE = re.compile(r"\bE[A-Z\d]\d{4}\b.*")
 _NO_OPERATOR = re.compile(r"not in libopapi|libatb\.so|Could not run '")
+# torch_npu keeps the first table of angles that a process gives this operator, and uses that in every later call.
+_KEEPS_FIRST_INPUT = "torch_npu._npu_rotary_embedding"
 _LACKS = {
     r"not implemented for DT_(\w+)": "the NPU's kernel does not take {}",
+    r"(?:has|have) incorrect dtypes? ([\w, ]+)\. (?:It should be|Reason:)": "the NPU's kernel does not take {}",
     r"'?\w+_npu['\"]? not implemented for '(\w+)'": "the NPU's kernel does not take {}",
     r"not support (?:torch\.)?(\w+) dtype": "the NPU's kernel does not take {}",
     r"(?m)^(\w+) has not been supported": "torch_npu has no dtype {}",
@@ -193,6 +196,7 @@ class NpuDevice(TorchDevice):
         if not observation.faulted and (failure := _LOGGED_LAUNCH_FAILURE.search(heard)):
             observation.error, observation.faulted = RuntimeError(failure[1]), True
         self._spent |= observation.faulted
+        observation.spoils_later_cases = any(step.op == _KEEPS_FIRST_INPUT for step in program.steps)
         _refuse(on_the_cpu)
         if isinstance(observation.error, Warning):
             self._refuse_warned(str(observation.error))

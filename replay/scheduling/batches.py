@@ -90,11 +90,11 @@ class BatchWorker(ReplayWorker):
         step = _STAGED_CASES if many and self._overlaps else 1
         followed = list(zip(batch, [*batch[1:], None], strict=True))
         for start in range(0, len(batch), step):
-            if self._runner.trusted:
+            if self._runner.takes_more_cases:
                 self._run_in_stages(followed[start : start + step], many)
         for judging in self._unjudged:
             judging.result()
-        if not self._runner.trusted:
+        if not self._runner.takes_more_cases:
             raise Retire
         return iter(())
 
@@ -108,7 +108,7 @@ class BatchWorker(ReplayWorker):
         quick = []
         for ticket, following in cases:
             quick += self._run_one(ticket, following, many)
-            if not self._runner.trusted:
+            if not self._runner.takes_more_cases:
                 break
         for conclude in quick:
             conclude()

@@ -80,7 +80,7 @@ class ReplayWorker:
 
     def handle(self, ticket: Ticket) -> Iterator[Result]:
         yield self._run(ticket)
-        if not self._runner.trusted:
+        if not self._runner.takes_more_cases:
             raise Retire
 
     def _run(self, ticket: Ticket) -> Result:

@@ -284,6 +284,9 @@ def test_a_dtype_that_aclnn_refuses_is_a_skip_and_another_refusal_is_not(request
         controls.mm_refusal.value = b"EZ1001: self not implemented for DT_DOUBLE, should be in dtype support list"
         with pytest.raises(Unsupported, match="does not take DOUBLE"):
             run(device, "torch.mm", SQUARE.double(), SQUARE.double())
+        controls.mm_refusal.value = b"EZ0019: Parameter x1 of Mm has incorrect dtype DT_DOUBLE. It should be DT_FLOAT."
+        with pytest.raises(Unsupported, match="does not take DT_DOUBLE"):
+            run(device, "torch.mm", SQUARE.double(), SQUARE.double())
         controls.mm_refusal.value = b"EZ1001: the k-axis of the two inputs are different"
         seen = run(device, "torch.mm", SQUARE, SQUARE)
         assert "k-axis" in str(seen.error)

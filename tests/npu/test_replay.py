@@ -227,3 +227,29 @@ def test_a_failure_is_shrunk_and_reproduced_on_the_npu(tmp_path):
     assert finished.returncode == 0 and "32 of 160 elements are out of" in finished.stdout, finished.stdout
     script = (tmp_path / "repro/repro.py").read_text()
     assert "npu_format_cast(input_0, 0)" in script and "{'CUBE_MATH_TYPE': '3'}" in script
+
+
+KEEPS_ITS_FIRST_TABLE = """
+import torch_npu
+from goldenstore.recorders.references import all_references
+
+tables = []
+
+def rotary(positions, query, key, head_size, table, neox):
+    tables.append(table.cpu())
+    turned = query.cpu(), key.cpu()
+    all_references()["torch_npu._npu_rotary_embedding"](positions.cpu(), *turned, head_size, tables[0], neox)
+    query.copy_(turned[0])
+    key.copy_(turned[1])
+
+torch_npu._npu_rotary_embedding = rotary
+"""
+
+
+def test_an_operator_that_keeps_its_first_table_gets_a_new_process_for_each_case(tmp_path):
+    rows = [f"{{shape: [{count}, 128], dtype: bfloat16, uniform: [-1, 1]}}" for count in (5, 5, 8)]
+    args = f"{{shape: [5], dtype: int64, uniform: [0, 8]}}, {rows[0]}, {rows[1]}, 128, {rows[2]}, true"
+    bundle = record(tmp_path, *(f"name: {name}, op: torch_npu._npu_rotary_embedding, args: [{args}]" for name in "ab"))
+    (tmp_path / "keeps.py").write_text(KEEPS_ITS_FIRST_TABLE)
+    finished, report = replay(bundle, *HOST_KERNELS, "--import", tmp_path / "keeps.py")
+    assert [case["status"] for case in report["cases"]] == ["passed", "passed"], finished.stdout
