@@ -42,10 +42,11 @@ def _print_score(title: str, score: Score, most: int) -> None:
     "--work", type=click.Path(path_type=Path), default="build/real_kernels", help="Keeps bundles and results."
 )
 @click.option("--case-seconds", default=1.0, help="Skips a case that needs more CPU time than this.")
+@click.option("--small-only", is_flag=True, help="Records only the cases of up to 32 KiB.")
 @click.pass_context
-def main(context: click.Context, work: Path, case_seconds: float) -> None:
+def main(context: click.Context, work: Path, case_seconds: float, small_only: bool) -> None:
     """Runs suites against real Triton kernels. A TREE is a checkout of a library, or a release unpacked in a folder."""
-    context.obj = Workspace(work, case_seconds)
+    context.obj = Workspace(work, case_seconds, small_only)
 
 
 @main.command()

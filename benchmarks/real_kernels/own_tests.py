@@ -7,12 +7,15 @@ A test is skipped if it makes a large tensor or needs much CPU time, so a pass s
 
 import importlib
 import math
+import random
 import re
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pytest
 import torch
@@ -22,7 +25,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmarks.real_kernels.libraries import find_package, load_library
 
 MOST_ELEMENTS = 300_000
-MOST_SECONDS = 3.0
+MOST_SECONDS = 1.0
+MOST_SECONDS_IN_ALL = 8.0
+_UNUSED_IMPORTS = (  # Liger's test helpers import these for its tests of whole models.
+    *("tokenizers", "tokenizers.models", "tokenizers.pre_tokenizers", "tokenizers.trainers"),
+    *("transformers", "transformers.tokenization_utils_base"),
+)
 _FACTORIES = (torch.randn, torch.rand, torch.empty, torch.zeros, torch.ones, torch.randint, torch.full)
 
 
@@ -60,6 +68,15 @@ class _Limits:
 
     def __init__(self) -> None:
         self.launching: set[str] = set()
+        self._deadline = math.inf
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        random.Random(0).shuffle(items)  # If the time runs out, the tests that ran are a fair sample.
+        self._deadline = time.process_time() + MOST_SECONDS_IN_ALL
+
+    def pytest_runtest_setup(self) -> None:
+        if time.process_time() > self._deadline:
+            pytest.skip("out of time")
 
     @pytest.fixture(autouse=True)
     def _within_limits(self, request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
@@ -80,11 +97,15 @@ class _Limits:
 
 
 def main(tree: Path, pytest_arguments: list[str]) -> int:
-    importlib.import_module("torch._dynamo")  # torch would import it within the first test's time.
+    importlib.import_module("torch.fx.experimental.symbolic_shapes")  # torch would import it in the first test's time.
     load_library(tree)
     package = find_package(tree)
     if package.name == "flag_gems":
         vars(importlib.import_module("flag_gems")).update(device="cpu", use_gems=lambda: _UseGems(package))
+    sys.modules.update({name: mock.MagicMock(__version__="5.0.0", __spec__=None) for name in _UNUSED_IMPORTS})
+    # The library has a package called `tests` too, which must take the place of ours.
+    for name in [name for name in sys.modules if name.partition(".")[0] == "tests"]:
+        del sys.modules[name]
     sys.path.insert(0, str(tree))
     return pytest.main(
         ["-p", "no:cacheprovider", "-c", "/dev/null", "--rootdir", str(tree), *pytest_arguments], [_Limits()]

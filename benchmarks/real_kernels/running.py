@@ -10,7 +10,7 @@ import signal
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -36,6 +36,7 @@ from goldenstore.replay.runner import CaseRunner
 from goldenstore.verdict.judge import Judge
 from goldenstore.workers.forked import ForkedProcess, Send
 
+SMALL_BYTES = 32 << 10
 TOO_SLOW = "too slow for the interpreter"
 _SECONDS_TIMED = 0.05
 _LOADED_ONCE = (
@@ -57,14 +58,19 @@ class Workspace:
 
     folder: Path
     case_seconds: float
+    small_only: bool = False
+    """Records only the small cases, where the whole suite is not recorded yet. That is several times quicker."""
 
     def bundle_of(self, suite: Path, again: bool = False) -> Path:
         """Records a suite, unless a bundle of the same text is there already."""
         bundle = self.folder / "bundles" / f"{suite.stem}-{xxhash.xxh3_64_hexdigest(suite.read_bytes())}.h5"
+        options = RecordOptions(SourceOptions())
+        if self.small_only and (again or not bundle.exists()):
+            bundle, options = bundle.with_suffix(".small.h5"), replace(options, max_case_bytes=SMALL_BYTES)
         if again or not bundle.exists():
             bundle.parent.mkdir(parents=True, exist_ok=True)
             plans = list_plans([str(suite)], SourceOptions())
-            with _fork(functools.partial(_record, plans, bundle)) as process:
+            with _fork(functools.partial(_record, plans, options, bundle)) as process:
                 kind, how = process.receive()
             if kind == "died":
                 raise GoldenError(f"{suite} cannot be recorded: {how}")
@@ -106,12 +112,12 @@ def _fork(run: Callable[[Send], None]) -> ForkedProcess:
     return ForkedProcess(run)
 
 
-def _record(plans: Sequence[Plan], bundle: Path, send: Send) -> None:
+def _record(plans: Sequence[Plan], options: RecordOptions, bundle: Path, send: Send) -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     with BundleWriter.create(bundle, Manifest()) as writer:
         for plan in plans:
-            for outcome in record_plan(plan, RecordOptions(SourceOptions())):
+            for outcome in record_plan(plan, options):
                 if not isinstance(outcome, Result):
                     writer.add(outcome)
                 elif outcome.status == "error":

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.real_kernels.running import Workspace
+from benchmarks.real_kernels.running import SMALL_BYTES, Workspace
 from goldenstore.model.result import PASSING_STATUSES, Result
 
-SMALL_BYTES = 32 << 10
 _WRONG = ("failed", "crashed")
 
 
