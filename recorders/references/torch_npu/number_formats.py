@@ -82,7 +82,7 @@ class Operand(NamedTuple):
     values: Tensor
     format: Literal["float", "float8", "float4", "int8", "int4"]
     transposed: bool
-    """Whether it was stored column by column."""
+    """Whether it was stored column by column, without gaps. CANN copies any other layout into rows."""
 
 
 def operand(name: str, x: Tensor, stated: DtypeArgument = None, *, quantised: bool = False) -> Operand:
@@ -92,7 +92,7 @@ def operand(name: str, x: Tensor, stated: DtypeArgument = None, *, quantised: bo
     The values are packed along whichever of the last two dimensions has stride 1.
     """
     require(x.dim() > 1, f"{name} must have at least 2 dimensions")
-    transposed = is_transposed(x)
+    transposed = is_transposed(x) and is_dense(x)
     float4 = _float4_element(x.dtype if stated is None else stated)
     if quantised and x.dtype == torch.float32:
         float4 = microscaling.E2M1

@@ -152,6 +152,7 @@ def test_the_ascend_950_may_cut_the_one_scale_of_a_bfloat16_result():
         ("quant_matmul/w4a8-by-group", {"group_sizes": None}, "group_sizes must be"),
         ("weight_quant_batchmatmul/groups", {"x": lambda x: x[::2]}, "contiguous, or transposed"),
         ("grouped_matmul/inner-dimension", {"x": each(torch.Tensor.contiguous)}, "needs x, and only x"),
+        ("grouped_matmul/inner-dimension", {"x": each(lambda x: x[::2])}, "needs x, and only x"),
         ("grouped_matmul/empty-expert", {"split_item": 0}, "needs split_item 2 or 3"),
         ("grouped_matmul/list-of-totals", {"group_list": [2, 6]}, "must cover all rows"),
         ("grouped_matmul/int8-with-activation", {"scale": each(torch.Tensor.bfloat16)}, "the dtype of scale"),
