@@ -10,7 +10,7 @@ import signal
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -19,7 +19,7 @@ import xxhash
 
 from benchmarks.real_kernels.libraries import load_library
 from goldenstore.bundle import Bundle
-from goldenstore.bundle.layout import Manifest
+from goldenstore.bundle.layout import Entry, Manifest
 from goldenstore.bundle.writer import BundleWriter
 from goldenstore.errors import GoldenError
 from goldenstore.execution.error_text import describe_error, format_traceback
@@ -36,8 +36,9 @@ from goldenstore.replay.runner import CaseRunner
 from goldenstore.verdict.judge import Judge
 from goldenstore.workers.forked import ForkedProcess, Send
 
+SMALL_BYTES = 32 << 10
 TOO_SLOW = "too slow for the interpreter"
-_PROGRAMS_TIMED = 16
+_SECONDS_TIMED = 0.05
 _LOADED_ONCE = (
     "tests.stacks.triton_cpu.interpreter",
     "torch._dynamo",
@@ -57,14 +58,19 @@ class Workspace:
 
     folder: Path
     case_seconds: float
+    small_only: bool = False
+    """Records only the small cases, where the whole suite is not recorded yet. That is several times quicker."""
 
     def bundle_of(self, suite: Path, again: bool = False) -> Path:
         """Records a suite, unless a bundle of the same text is there already."""
         bundle = self.folder / "bundles" / f"{suite.stem}-{xxhash.xxh3_64_hexdigest(suite.read_bytes())}.h5"
+        options = RecordOptions(SourceOptions())
+        if self.small_only and (again or not bundle.exists()):
+            bundle, options = bundle.with_suffix(".small.h5"), replace(options, max_case_bytes=SMALL_BYTES)
         if again or not bundle.exists():
             bundle.parent.mkdir(parents=True, exist_ok=True)
             plans = list_plans([str(suite)], SourceOptions())
-            with _fork(functools.partial(_record, plans, bundle)) as process:
+            with _fork(functools.partial(_record, plans, options, bundle)) as process:
                 kind, how = process.receive()
             if kind == "died":
                 raise GoldenError(f"{suite} cannot be recorded: {how}")
@@ -74,7 +80,7 @@ class Workspace:
         """The file with one line for each result of this suite on this copy of a library."""
         return self.folder / "results" / f"{suite.stem}-{xxhash.xxh3_64_hexdigest(str(tree.resolve()).encode())}.jsonl"
 
-    def replay(self, suite: Path, tree: Path, wanted: Callable[[str], bool] = lambda id: True) -> Iterator[Result]:
+    def replay(self, suite: Path, tree: Path, wanted: Callable[[Entry], bool]) -> Iterator[Result]:
         """Yields the result of each wanted case, smallest first. Only errors, which are quick, are ever run twice."""
         bundle, journal = self.bundle_of(suite), self.journal_of(suite, tree)
         journal.parent.mkdir(parents=True, exist_ok=True)
@@ -83,7 +89,7 @@ class Workspace:
         known = {(result.id, result.digest): result for result in earlier if result.status != "error"}
         with Bundle(bundle) as opened:
             entries = sorted(enumerate(opened.entries()), key=lambda numbered: numbered[1].bytes)
-        entries = [(number, entry) for number, entry in entries if wanted(entry.id)]
+        entries = [(number, entry) for number, entry in entries if wanted(entry)]
         waiting = [number for number, entry in entries if (entry.id, entry.digest) not in known]
         fresh = _run_in_forks(functools.partial(_serve, suite, bundle, tree, self.case_seconds), waiting)
         try:
@@ -106,12 +112,12 @@ def _fork(run: Callable[[Send], None]) -> ForkedProcess:
     return ForkedProcess(run)
 
 
-def _record(plans: Sequence[Plan], bundle: Path, send: Send) -> None:
+def _record(plans: Sequence[Plan], options: RecordOptions, bundle: Path, send: Send) -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     with BundleWriter.create(bundle, Manifest()) as writer:
         for plan in plans:
-            for outcome in record_plan(plan, RecordOptions(SourceOptions())):
+            for outcome in record_plan(plan, options):
                 if not isinstance(outcome, Result):
                     writer.add(outcome)
                 elif outcome.status == "error":
@@ -174,8 +180,8 @@ def _watch_the_time() -> None:
         done = (x * height + y) * depth + z
         if done == 1:  # The first program is left out, since it also prepares the functions that it calls.
             started = time.process_time()
-        elif done == 1 + _PROGRAMS_TIMED:
-            needed = (time.process_time() - started) / _PROGRAMS_TIMED * (width * height * depth - done)
+        elif done > 1 and (spent := time.process_time() - started) > _SECONDS_TIMED:
+            needed = spent / (done - 1) * (width * height * depth - done)
             if needed > signal.getitimer(signal.ITIMER_PROF)[0]:
                 give_up()
         select_program(x, y, z)

@@ -50,7 +50,7 @@ def capture_modules(
     report, raised = Report("capture", [], recording_environment()), None
     manifest = Manifest(sources=(name,), environment=report.environment, command="capture")
     with contextlib.suppress(_NothingRecorded), BundleWriter.create(target, manifest) as writer:
-        recorder = Recorder(writer, name, max_bytes)
+        recorder = Recorder(writer, name, max_bytes, target.parent)
         try:
             with recorder.watching():
                 yield report
@@ -91,7 +91,7 @@ def replay_modules(
     Example:
         with goldenstore.replay_modules("model.h5") as report:
             port.generate(tokens, max_new_tokens=4)
-        assert report.complete and report.first_bad is None
+        assert report.complete and not report.first_bad and not report.first_non_finite
     """
     judging, started = judging or Judging(), time.perf_counter()
     specs = parse_devices(device, device_defaults, soc=judging.soc)

@@ -11,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from goldenstore.model.result import Report, Result
+from goldenstore.reports.run_summary import non_finite_failure
 from goldenstore.reports.text import printable
 
 _ELEMENTS = {
@@ -33,13 +34,15 @@ class _Suite:
 def write_junit(report: Report, path: Path) -> None:
     """There may be millions of cases, and a suite's totals come before them, so they wait in a temporary file."""
     # An extra failing test stops an interrupted run from showing as a success.
-    stopped = [] if report.complete else [Result("the run is complete", "golden", "error", report.stopped_by)]
+    whole_run = [] if report.complete else [Result("the run is complete", "golden", "error", report.stopped_by)]
+    if failure := non_finite_failure(report):
+        whole_run.append(Result("the run stays finite", "golden", "failed", failure))
     suites: dict[str, _Suite] = defaultdict(_Suite)
     properties = ElementTree.Element("properties")
     for name, value in report.environment.items():
         ElementTree.SubElement(properties, "property", name=printable(name), value=printable(value))
     with tempfile.TemporaryFile() as spool, path.open("wb") as file:
-        for result in itertools.chain(report.cases, stopped):
+        for result in itertools.chain(report.cases, whole_run):
             suite = suites[result.op]
             suite.kinds[_ELEMENTS.get(result.status)] += 1
             suite.seconds += result.seconds

@@ -164,6 +164,9 @@ def test_a_suite_names_kernels_without_loading_or_storing_them(tmp_path):
     path = write(tmp_path / "s.yaml", f"op: torch.neg\nkernel: absent.py:negate\ncases: {cases}")
     assert suite_kernels(path) == {"torch.neg": f"{tmp_path / 'absent.py'}:negate"}
     assert "absent" not in repr([recording.case for recording in record_source(path)])
+    assert suite_kernels(write(path, f"op: torch.neg\nkernel: k:Negate.apply\ncases: {cases}")) == {
+        "torch.neg": "k:Negate.apply"
+    }
     with pytest.raises(SourceError, match="another kernel"):
         suite_kernels(write(path, "op: torch.neg\ncases: [{name: a, kernel: 'k.py:f'}, {name: b, kernel: 'k.py:g'}]"))
 
@@ -228,3 +231,11 @@ def test_a_live_tensor_must_keep_its_own_range():
     assert contract.contiguous == {"args.0": "whole"}
     with pytest.raises(UsageError, match="outside this range"):
         contract_of_call(written, [-torch.ones(2)])
+
+
+def test_the_nz_causal_bias_is_the_plain_one_in_tiles(suite):
+    masks = "{shape: [4, 4], pattern: causal-bias}, {shape: [1, 2, 4, 2], pattern: causal-bias-nz}"
+    plain, tiled = inputs(draft_case(read_suite(suite(f"args: [{masks}]"))[0], 0))
+    assert torch.equal(torch.cat(list(tiled[0]), -1), plain)
+    with pytest.raises(SourceError, match="needs a shape such as"):
+        read_suite(suite("args: [{shape: [4, 4], pattern: causal-bias-nz}]"))

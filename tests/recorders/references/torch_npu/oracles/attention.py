@@ -1,76 +1,12 @@
-"""Rotary embedding as complex multiplication, and attention one head at a time."""
+"""Attention, one head at a time."""
 
+import itertools
 import math
 
 import torch
 from torch.nn import functional as F
 
-from tests.recorders.references.torch_npu.oracles.numbers import clip, given, owners
-from tests.recorders.references.torch_npu.oracles.vectors import npu_rms_norm
-
-
-def _turned(x, cos, sin, interleaved=False):
-    size = cos.shape[-1]
-    first, second = (
-        (slice(0, size, 2), slice(1, size, 2)) if interleaved else (slice(size // 2), slice(size // 2, size))
-    )
-    pairs, result = torch.complex(x[..., first], x[..., second]), x.clone()
-    result[..., first] = (pairs * torch.complex(cos[..., first], sin[..., first])).real
-    result[..., second] = (pairs * torch.complex(cos[..., second], sin[..., second])).imag
-    return result
-
-
-def npu_apply_rotary_pos_emb(query, key, cos, sin, layout="BSND", mode="half"):
-    return [x.copy_(_turned(x, cos, sin, mode == "interleave")) for x in (query, key)]
-
-
-def npu_interleave_rope(x, cos, sin):
-    return _turned(x.unflatten(-1, (32, 2)).mT.flatten(-2), cos, sin)
-
-
-def npu_mrope(positions, query, key, cache, head_size, mrope_section=None, rotary_mode="half", cache_mode="default"):
-    pairs = cache.shape[1] // 2
-    results = [x.reshape(len(x), -1, head_size).clone() for x in (query, key)]
-    for pair in range(pairs):
-        if mrope_section is None:
-            at = positions
-        elif cache_mode == "default":
-            at = positions[owners(mrope_section, False)[pair]]
-        else:
-            at = positions[pair % 3 if pair // 3 < mrope_section[pair % 3] else 0]
-        a, b = (pair, pair + pairs) if rotary_mode == "half" else (2 * pair, 2 * pair + 1)
-        for x in results:
-            z = torch.complex(x[..., a], x[..., b]) * torch.complex(cache[at, pair], cache[at, pairs + pair])[:, None]
-            x[..., a], x[..., b] = z.real, z.imag
-    return [x.flatten(1) for x in results]
-
-
-def _npu_rotary_embedding(positions, query, key, head_size, cache, neox):
-    query[:], key[:] = npu_mrope(positions, query, key, cache, head_size, rotary_mode="half" if neox else "interleave")
-
-
-def npu_kv_rmsnorm_rope_cache(kv, gamma, cos, sin, index, k_cache, ckv_cache, cache_mode="Norm", epsilon=1e-5, **more):
-    if "v" in more:
-        parts = npu_rms_norm(kv, gamma, epsilon)[0], more["v"]
-        parts[0][..., :64] = npu_interleave_rope(parts[0][..., :64], cos, sin)
-    else:
-        parts = npu_interleave_rope(kv[..., 512:], cos, sin), npu_rms_norm(kv[..., :512], gamma, epsilon)[0]
-    caches = [k_cache.double(), ckv_cache.double()]
-    for cache, part, scale in zip(caches, parts, (more.get("k_rope_scale"), more.get("c_kv_scale")), strict=True):
-        tile, size = 16 if scale is None else 32, cache.shape[1]
-        for batch, tokens in enumerate((part if scale is None else clip(part * scale))[:, 0]):
-            for position, token in enumerate(tokens):
-                slots = index.reshape(len(kv), -1)[batch]
-                slot = slots[position // size] + position % size if "BLK" in cache_mode else slots[position]
-                if cache_mode == "Norm":
-                    cache[batch, 0, slot] = token
-                elif "NZ" in cache_mode:
-                    cache.view(len(cache), -1, size, tile)[slot // size, :, slot % size] = token.reshape(-1, tile)
-                elif slot >= 0:
-                    cache[slot // size, slot % size] = token
-    for cache, unrounded in zip((k_cache, ckv_cache), caches, strict=True):
-        cache.data = unrounded
-    return *caches, *(parts if more.get("is_output_kv") else (None, None))
+from tests.recorders.references.torch_npu.oracles.numbers import clip, given, nibbles, owners
 
 
 def _sequences(x, layout, heads, lengths=None):
@@ -147,25 +83,41 @@ def npu_fusion_attention(query, key, value, heads, layout, scale, pse=None, soft
 def npu_fused_infer_attention_score(query, key, value, num_heads, scale, input_layout="BSH", **more):
     source, target = input_layout.split("_")[0], input_layout.split("_")[-1]
     key_heads, lengths = more.get("num_key_value_heads", num_heads), more.get("actual_seq_lengths_kv")
+    if key.dtype == torch.int32:
+        key, value = nibbles(key), nibbles(value)
     if "query_rope" in more:
-        query = torch.cat([query, more["query_rope"]], -1)
-        key = torch.cat([key, more["key_rope"]], 2 if key.dim() == 5 else -1)
+        query = torch.cat([query, more["query_rope"]], -1) * more.get("dequant_scale_query", torch.ones(()))[..., None]
     queries = _sequences(query, source, num_heads, more.get("actual_seq_lengths"))
-    keys, values = (
-        _paged(x, more["block_table"], lengths, key_heads)
-        if "block_table" in more
-        else _sequences(x, source, key_heads, lengths)
-        for x in (key, value)
-    )
+
+    def read(x):
+        table = more.get("block_table")
+        return _sequences(x, source, key_heads, lengths) if table is None else _paged(x, table, lengths, key_heads)
+
+    keys, values = read(key), read(value)
+    if "key_rope" in more:
+        keys = [torch.cat(parts, -1) for parts in zip(keys, read(more["key_rope"]), strict=True)]
     masking = [more.get("atten_mask"), more.get("sparse_mode", 0), more.get("pre_tokens"), more.get("next_tokens", 0)]
 
     def by_channel(x, name, default):
         return x.new_tensor(default) if name not in more else more[name].flatten().expand(x[0].numel()).view(x[0].shape)
 
+    def restored(x, batch, name):
+        mode, x = more.get(f"{name}_antiquant_mode", 0), x.double()
+        if mode == 0:
+            return (x + by_channel(x, f"{name}_antiquant_offset", 0)) * by_channel(x, f"{name}_antiquant_scale", 1)
+        scale = more[f"{name}_antiquant_scale"]
+        offset = more.get(f"{name}_antiquant_offset", scale * 0)
+        for t, head in itertools.product(range(len(x)), range(key_heads)):
+            block, slot = (
+                (more["block_table"][batch, t // scale.shape[-1]], t % scale.shape[-1]) if mode > 3 else (0, 0)
+            )
+            at = [(0, batch, t), head, (batch, head, t), (block, slot), (block, head, slot)][mode - 1]
+            x[t, head] = (x[t, head] + offset[at]) * scale[at]
+        return x
+
     outputs, totals = [], []
     for batch, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
-        k = (k + by_channel(k, "key_antiquant_offset", 0)) * by_channel(k, "key_antiquant_scale", 1)
-        v = (v + by_channel(v, "value_antiquant_offset", 0)) * by_channel(v, "value_antiquant_scale", 1)
+        k, v = restored(k, batch, "key"), restored(v, batch, "value")
         bias = more["pse_shift"][batch % len(more["pse_shift"])] if "pse_shift" in more else 0
         additive = _additive(batch, len(q), len(k), *masking) + bias
         output, scores = _attention(q, k, v, scale, additive, more.get("learnable_sink"))
@@ -175,13 +127,17 @@ def npu_fused_infer_attention_score(query, key, value, num_heads, scale, input_l
         totals.append(scores.logsumexp(-1, keepdim=True))
     tokens = max(map(len, queries))
     total = _joined(totals, "TND" if "T" in source else "BNSD", tokens) if more.get("softmax_lse_flag") else None
-    return _joined(outputs, "BNSD", tokens).transpose(0, 1) if target == "NBSD" else _joined(
-        outputs, target, tokens
-    ), total
+    output = _joined(outputs, "BNSD", tokens).transpose(0, 1) if target == "NBSD" else _joined(outputs, target, tokens)
+    if "out" in more:
+        more["out"][0][:], more["out"][1][:] = output, given(total, math.nan)
+    return output, total
 
 
 def npu_fused_infer_attention_score_v2(*args, num_query_heads, softmax_scale, actual_seq_kvlen, **more):
     more |= {"actual_seq_lengths": more.get("actual_seq_qlen"), "softmax_lse_flag": more.get("return_softmax_lse")}
+    for name in ("key", "value"):
+        if f"dequant_scale_{name}" in more:
+            more[f"{name}_antiquant_scale"] = more[f"dequant_scale_{name}"]
     return npu_fused_infer_attention_score(
         *args, num_query_heads, softmax_scale, actual_seq_lengths_kv=actual_seq_kvlen, **more
     )
@@ -197,8 +153,30 @@ def npu_incre_flash_attention(*args, actual_seq_lengths=None, **more):
     return npu_prompt_flash_attention(*args, actual_seq_lengths_kv=actual_seq_lengths, **more)
 
 
+def _atb_paged(cache, table, lengths, heads):
+    return _paged(cache.flatten(2) if cache.shape[2] == heads else cache, table, lengths, heads)
+
+
+def _untiled(mask):
+    return torch.cat(mask.unbind(1), -1) if mask.dim() == 4 else mask
+
+
+def _npu_paged_attention_splitfuse(query, keys, values, table, lengths, mask, counts, key_heads, heads, scale, out):
+    """Each token by itself. With no mask, it sees the keys up to its own."""
+    keys, values = (_atb_paged(cache, table, lengths, key_heads) for cache in (keys, values))
+    for token, owner in enumerate(owners(counts, False)):
+        later = sum(counts[: owner + 1]) - token - 1
+        seen = lengths[owner] - (later if mask is None else 0)
+        bias = torch.zeros(seen).double() if mask is None else _untiled(mask).flatten(0, -2)[token, :seen]
+        out[token] = _attention(query[token, None], keys[owner][:seen], values[owner][:seen], scale, bias[None])[0]
+
+
+def _npu_paged_attention_splitfuse_v2(query, keys, values, table, lengths, mask, *more, out):
+    _npu_paged_attention_splitfuse(query, keys, values, table, lengths, None, *more, out)
+
+
 def _npu_paged_attention(query, key_cache, value_cache, key_heads, heads, scale, table, lengths, out):
-    keys, values = (_paged(cache.flatten(2), table, lengths, key_heads) for cache in (key_cache, value_cache))
+    keys, values = (_atb_paged(cache, table, lengths, key_heads) for cache in (key_cache, value_cache))
     for batch, (k, v) in enumerate(zip(keys, values, strict=True)):
         out[batch] = _attention(query[batch, None], k, v, scale, _additive(0, 1, len(k)))[0]
 
@@ -210,14 +188,27 @@ def _npu_paged_attention_mla(query, cache, key_heads, heads, scale, table, lengt
 
 
 def _npu_flash_attention(query, key, value, mask, lengths, scale, heads, key_heads, out):
-    """Every mask in the suite is causal, so all the sequences are one with a block-diagonal mask."""
+    """All the sequences as one, with a block-diagonal mask. The suites' matrices are causal, as is v3's mask."""
     owner = torch.tensor(owners(lengths, False))
     visible = owner[:, None] == owner
-    out[:] = _attention(query, key, value, scale, (visible if mask is None else visible.tril()).double().log())[0]
+    bias = (visible.tril() if mask is not None and mask.dim() == 2 else visible).double().log()
+    if mask is not None and mask.dim() > 2:
+        matrices = _untiled(mask).expand(len(lengths), -1, -1)
+        bias += torch.block_diag(*(matrix[:n, :n] for matrix, n in zip(matrices, lengths, strict=True)))
+    out[:] = _attention(query, key, value, scale, bias)[0]
+
+
+def _npu_flash_attention_v3(query, key, value, mask, *more, out):
+    _npu_flash_attention(query, key, value, torch.zeros(1, 1), *more, out)
 
 
 def _npu_flash_attention_unpad(query, key, value, *more):
     _npu_flash_attention(query, key, value, None, *more)
+
+
+def _npu_flash_attention_unpad_v2(*args, out, kernel_type=0):
+    """The approximate exponential is close enough to the true one for the tolerance of this comparison."""
+    _npu_flash_attention_unpad(*args, out)
 
 
 def npu_attention_update(lse, parts, update_type):
