@@ -21,6 +21,12 @@ def no_runs_alone(monkeypatch):
     monkeypatch.setattr("goldenstore.replay.scheduling.isolation.Isolator.examine", lambda *arguments: None)
 
 
+@pytest.fixture(autouse=True)
+def one_recording_worker(monkeypatch):
+    """Test processes fill the cores already, so a recording that is not given `--jobs` starts no second worker."""
+    monkeypatch.setattr("goldenstore.recorders.pipeline.staffing.core_limit", lambda: 1)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of third-party case files and dumps, which the project does not ship."""

@@ -36,8 +36,7 @@ Plan = tuple[tuple[int | None, ...], tuple[int, ...]]
 def analyse_sliced(subject: Subject, precision: Precision) -> list[Analysed] | None:
     """None for a case that is small, makes choices or draws, or cannot be cut into independent slices."""
     inputs, plain = subject.inputs, subject.plain
-    # A matrix of int32 may hold eight 4-bit weights in each element, and the analysis would hold each in float64.
-    if sum(x.numel() * (8 if x.dtype == torch.int32 and x.dim() > 1 else 1) for x in (*inputs, *plain)) < LARGE:
+    if _count_of_values([*inputs, *plain]) < LARGE:
         return None
 
     def analyse(part_inputs: list[Tensor]) -> list[Envelope] | None:
@@ -58,6 +57,13 @@ def analyse_sliced(subject: Subject, precision: Precision) -> list[Analysed] | N
             envelopes = slices.joined(subject.places, analyse)
             return None if envelopes is None else [Analysed(envelope) for envelope in envelopes]
     return None
+
+
+def _count_of_values(tensors: list[Tensor]) -> int:
+    """An int32 is taken to hold eight 4-bit weights if some axis is eight times as long as one of its tensor's."""
+    sizes = {size for x in tensors for size in x.shape}
+    packed = [x for x in tensors if x.dtype == torch.int32 and any(8 * size in sizes for size in x.shape[-2:])]
+    return sum(x.numel() for x in tensors) + 7 * sum(x.numel() for x in packed)
 
 
 def _plans(inputs: list[Tensor], plain: list[Tensor]) -> Iterator[Plan]:

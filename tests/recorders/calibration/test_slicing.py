@@ -38,7 +38,7 @@ def test_the_weights_are_cut_by_columns(monkeypatch, shape, dtype, matrix):
     function = Function(reference, [x, weight, scale], sliceable=True)
     plain, whole, pieces = function(function.inputs()), [], []
     calibrate(function, plain, whole)
-    monkeypatch.setattr(sliced, "LARGE", 1)
+    monkeypatch.setattr(sliced, "LARGE", DEPTH * COLUMNS // 2)
     monkeypatch.setattr(sliced, "_SLICE", 1664)
     widths.clear()
     calibrate(function, plain, pieces)
