@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_BLOCK = 1 << 16
-"""How many elements `in_blocks` takes at a time. Their float64 temporaries then stay in the cache."""
+_BLOCK = 1 << 18
+"""How many elements `in_blocks` takes at a time. Their temporaries stay in the cache, and most slices are one block."""
 
 
 def surely_finite(values: Tensor) -> bool:
