@@ -62,7 +62,7 @@ def offered():
     yield from (f"pytest --golden-{name}" for name in pytest_plugin.OPTIONS)
     tables = {
         "JSON Report": _report_fields(),
-        "JSON Group": [field.name for field in dataclasses.fields(Group)],
+        "JSON Group": Group("", "", "", []).fields(),
         "JSON ls": ls.FIELDS,
         "JSON diff": changes.Change.__struct_fields__,
         "JSON doctor": HostCheck.__struct_fields__,
