@@ -67,8 +67,9 @@ def measure(name, options):
             variants, details = options.honest, judge.details
         else:
             judge = MsprobeRule(model, program) if options.judge == "rule" else real_msprobe(model, program, scratch)
-            # A compiler would trace the hooks that take the dump, so there is no dump of a compiled variant.
-            variants, details = [x for x in options.honest if x not in ("inductor", "graph")], str
+            # A compiler would trace the hooks that take the dump. The rule cannot pair the tensors of other kernels.
+            dumped = ("eager", "norms", "threads") if options.judge == "msprobe" else ()
+            variants, details = [x for x in options.honest if x in dumped], str
         for fault in FAULTS[name][: options.sample]:
             with fault.plant(model.get_submodule(fault.module)):
                 blamed = judge.blamed()

@@ -1,4 +1,4 @@
-"""Lists the traits that may explain why some of an operator's cases fail: dtypes, sizes, magnitudes, layouts and tags.
+"""Lists the traits that may explain why some of an operator's cases fail, such as dtypes, sizes, layouts and modules.
 
 Traits come from the results alone, so that a saved report can be grouped without its bundles.
 """
@@ -155,5 +155,9 @@ def _labels(result: Result, inputs: Sequence[InputTensor]) -> Iterator[tuple[str
         for parameter in re.split(r",(?=[^\[\](),=]+=)", parameters):
             yield parameter, 2.2
     yield f"the name {result.id.partition('[')[0]}", 4.5
+    if result.module:
+        yield f"the module {result.module}", 1.0
+    if result.step:
+        yield "a step after the first", 2.0
     for tag in result.tags:
         yield f"the tag {tag}", 0.4 if tag == "cpu-inaccurate" else 3.0

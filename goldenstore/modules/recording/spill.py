@@ -4,6 +4,7 @@ Each such tensor is an ordinary one whose storage is a mapped file. The system r
 `Spill.release` gives them back. So the code that reads these tensors need not know where they are.
 """
 
+import ctypes
 import mmap
 import os
 import tempfile
@@ -18,6 +19,7 @@ from goldenstore.errors import BundleError
 
 _FILE_BYTES = 64 << 20
 """Tensors share files of this size, because a process may have only so many files open."""
+_TRIM_AFTER_BYTES = 16 << 20
 _SMALLEST_BYTES = 16 << 10
 """A smaller tensor stays in memory, where it takes little more than the notes on its call do."""
 
@@ -29,7 +31,7 @@ class Spill:
         self._folder = folder
         self._files: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
         self._newest: mmap.mmap | None = None
-        self._used = 0
+        self._used = self._since_trim = 0
 
     def copy(self, tensor: Tensor) -> Tensor:
         """A detached copy, with the strides that `clone` would give it."""
@@ -47,6 +49,10 @@ class Spill:
         """Takes the files' pages out of this process's memory. Nothing is lost, since they are read again on use."""
         for file in self._files:
             file.madvise(mmap.MADV_DONTNEED)
+        if self._since_trim > _TRIM_AFTER_BYTES:
+            # The notes on each call land between the freed tensors of its run, and the C library would keep those gaps.
+            ctypes.CDLL(None).malloc_trim(0)
+            self._since_trim = 0
 
     def _reserve(self, size: int) -> tuple[mmap.mmap, int]:
         if self._newest is None or self._used + size > len(self._newest):
@@ -59,4 +65,5 @@ class Spill:
                 self._newest, self._used = mmap.mmap(file.fileno(), 0), 0
             self._files.add(self._newest)
         offset, self._used = self._used, self._used + size + -size % mmap.PAGESIZE
+        self._since_trim += size
         return self._newest, offset

@@ -3,7 +3,7 @@
 // This file comes before report.js, and its functions use that file's helpers when `drawRun` is called.
 
 const MOST_STEPS = 8;
-const CHART = { width: 760, height: 250, left: 50, right: 14, top: 12, bottom: 44 };
+const CHART = { width: 760, height: 270, left: 62, right: 14, top: 12, bottom: 70 };
 
 const isWithin = (path, parent) => path !== undefined && (parent === "" || path === parent || path.startsWith(`${parent}.`));
 const largest = (numbers) => numbers.reduce((most, one) => (typeof one === "number" && (most === null || one > most) ? one : most), null);
@@ -35,6 +35,7 @@ function moduleNode(path, cases) {
     element("span", `id ${bad ? "bad" : ""}`, path.split(".").at(-1) || "(model)"), button,
     budget({ used: largest(cases.map((one) => one.used)), status }));
   row.title = printable(path);
+  if (path === report.firsts[0]?.module) row.id = "first-module";
   if (!children.size) return row;
   const node = element("details", "branch", row);
   node.ontoggle = () => {
@@ -96,15 +97,16 @@ function curve(title, hint, cases, valueOf, guideOf, guideName) {
   const chart = shape("svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "img", "aria-label": title });
   for (let power = high; power >= low; power -= Math.ceil((high - low) / 7)) {
     const level = y(10 ** power);
+    const label = power > -4 ? count(Number(`1e${power}`)) + (power === 4 ? "+" : "") : `1e${power}`;
     chart.append(shape("line", { class: "rule", x1: CHART.left, x2: right, y1: level, y2: level }),
-      shape("text", { x: CHART.left - 6, y: level + 4, "text-anchor": "end" }, power > -4 ? count(Number(`1e${power}`)) + (power === 4 ? "+" : "") : `1e${power}`));
+      shape("text", { x: CHART.left - 6, y: level + 4, "text-anchor": "end" }, (power === low ? "≤ " : "") + label));
   }
   layers.forEach((layer, column) => {
     const number = layer.match(/(?:^|\.)(\d+)$/)?.[1];
     if (column % Math.ceil((layers.length * 17) / (right - CHART.left))) return;
     const place = { x: x(column), y: bottom + 15 };
-    const slanted = { "text-anchor": "end", transform: `rotate(-28 ${place.x} ${place.y})` };
-    chart.append(shape("text", { ...place, ...(number ? { "text-anchor": "middle" } : slanted) }, number ?? (layer.split(".").at(-1).slice(0, 11) || "(model)")));
+    const slanted = { "text-anchor": "end", transform: `rotate(-50 ${place.x} ${place.y - 5})` };
+    chart.append(shape("text", { ...place, ...(number ? { "text-anchor": "middle" } : slanted) }, number ?? (layer.split(".").at(-1).slice(0, 12) || "(model)")));
   });
   chart.append(shape("polyline", { class: "guide", points: through(guide) }));
   lines.forEach(({ points }, number) => chart.append(shape("polyline", { class: `step${number}`, points: through(points) })));
@@ -137,4 +139,7 @@ function drawRun() {
   ].filter(Boolean);
   byId("curves").append(...curves);
   byId("curves").parentNode.hidden = !curves.length;
+  // In a deep model, the module that went wrong first would otherwise be out of sight.
+  const [tree, first] = [byId("tree"), byId("first-module")];
+  if (first && first.offsetTop > tree.clientHeight * 0.7) tree.scrollTop = first.offsetTop - tree.clientHeight / 2;
 }
