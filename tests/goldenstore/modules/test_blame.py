@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from examples.tiny_lm.model import WIDTH, Attention, Layer, Norm
 from goldenstore.errors import SourceError
+from goldenstore.reports.grouping import group_failures
 from tests.goldenstore.modules.ports import blamed, decoding, override, record, replay, tiny_lm, training
 from tests.support import write
 
@@ -192,3 +193,10 @@ def test_a_wrong_gradient_blames_its_module_alone(trained):
 
     override(model.layers[1].norm1, forward=forward)
     assert [result.id for result in replay(trained, model, training).bad()] == ["model/step0/backward/layers.1.norm1"]
+
+
+def test_failures_are_grouped_under_their_module(decoded):
+    model = tiny_lm()
+    model.layers[1].norm2.epsilon = 0.1
+    (group,) = group_failures(replay(decoded, model, decoding))
+    assert "the module layers.1.norm2" in group.fields()["condition"]
