@@ -65,7 +65,9 @@ class Workspace:
         """Records a suite, unless a bundle of the same text is there already."""
         bundle = self.folder / "bundles" / f"{suite.stem}-{xxhash.xxh3_64_hexdigest(suite.read_bytes())}.h5"
         options = RecordOptions(SourceOptions())
-        if self.small_only and (again or not bundle.exists()):
+        if again:
+            bundle.unlink(missing_ok=True)
+        if self.small_only and not bundle.exists():
             bundle, options = bundle.with_suffix(".small.h5"), replace(options, max_case_bytes=SMALL_BYTES)
         if again or not bundle.exists():
             bundle.parent.mkdir(parents=True, exist_ok=True)
@@ -155,8 +157,8 @@ def _serve(suite: Path, bundle: Path, tree: Path, seconds: float, numbers: Seque
         for number in numbers:
             recording, started = cases.read(number), time.process_time()
             try:
-                # The first case also pays for importing the kernel.
-                signal.setitimer(signal.ITIMER_PROF, seconds + (10 if number == numbers[0] else 0))
+                # The first case also pays for importing the kernel. The timer repeats, in case its exception is lost.
+                signal.setitimer(signal.ITIMER_PROF, seconds + (4 if number == numbers[0] else 0), _SECONDS_TIMED)
                 result = runner.run(recording)
                 signal.setitimer(signal.ITIMER_PROF, 0)
             except _TooSlow:
