@@ -80,7 +80,7 @@ def measure(name, options):
         for variant in variants:
             with HONEST[variant](model, name):
                 blamed = judge.blamed()
-            counts.update({"Honest variants": 1, "False alarms": bool(blamed)})
+            counts.update({"Honest variants": 1, "False alarms": int(bool(blamed))})
             print_row(name, "", f"honest: {variant}", first_named(blamed), details())
     return counts
 

@@ -32,7 +32,7 @@ class Msprobe:
 
     def blamed(self):
         """Runs the program again. Returns the module of each row that is marked as an error or a warning, in order."""
-        with contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             dump = self._dump()
             pt_compare({"npu_path": str(dump), "bench_path": str(self._right)}, str(dump.parent / "compared"))
         with next((dump.parent / "compared").glob("*.csv")).open(encoding="utf-8-sig") as file:
