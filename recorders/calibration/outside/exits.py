@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -35,7 +36,8 @@ class Exits(TorchFunctionMode):
 
     def __init__(self, tracer: "Tracer", inputs: list[Tensor]) -> None:
         super().__init__()
-        self._tracer = tracer
+        # The tracer holds this object. A cycle would keep all its tensors until the garbage collector next ran.
+        self._tracer: Tracer = weakref.proxy(tracer)
         has_data = any(x.numel() > 1 for x in inputs)
         self._parameters = {key(x) for x in inputs if has_data and x.layout == torch.strided and _is_lone_float(x)}
         """The storages of inputs that hold one number, such as a scale, beside larger inputs."""
