@@ -24,9 +24,9 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.passed_keywords import Hidden, Package
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.torch_npu_tests.stand_in.modules import _DTYPE_CODES
+from tests.recorders.references.vllm_ascend.passed_keywords import Hidden, Package
 
 OPERATOR = re.compile(
     r"(?:torch_npu(?:\.atb)?|torch\.ops\.(?:npu|atb))\.(?P<npu>_?npu_\w+|scatter_update_?)"

@@ -84,5 +84,5 @@ def _tried(plans: dict[int, Plan], imports: Sequence[str], timeout: float | None
                 found[event.task[0]].append(event.reply)
             elif isinstance(event, Lost):
                 (number, plan), reason = event.task, f"the reference did not finish: {event.reason}"
-                found[number].append(Result(plan.id, plan.op, "error", reason, traceback=event.traceback))
+                found[number].append(Result(plan.id, plan.op, "invalid", reason, traceback=event.traceback))
     return found

@@ -14,9 +14,9 @@ def listed():
 
 def test_json_gives_each_chip_its_cases_and_releases(listed):
     assert listed["torch_npu.npu_moe_gating_top_k"]["chips"] == {
-        "Ascend910B": {"cases": 9, "oldest_cann": "8.3", "cann_for_all": "9.1"},
-        "Ascend910_93": {"cases": 9, "oldest_cann": "8.3", "cann_for_all": "9.1"},
-        "Ascend950": {"cases": 8, "oldest_cann": "9.0", "cann_for_all": "9.0"},
+        "Ascend910B": {"cases": 10, "oldest_cann": "8.3", "cann_for_all": "9.1"},
+        "Ascend910_93": {"cases": 10, "oldest_cann": "8.3", "cann_for_all": "9.1"},
+        "Ascend950": {"cases": 9, "oldest_cann": "9.0", "cann_for_all": "9.1"},
     }
     assert {"Ascend910_93", "Ascend310P"} <= set(listed["torch_npu.npu_rotary_mul"]["chips"])
     assert {"Ascend910B", "Ascend910_93"} <= set(listed["atb.RmsNormOperation"]["chips"])
@@ -42,7 +42,7 @@ def test_text_selects_operators_in_any_case():
     lines = golden("ops", "-l", "Token_Permute").stdout.splitlines()
     assert [line.split()[0] for line in lines if not line.startswith(" ")] == ["torch_npu.npu_moe_token_permute"]
     assert "    refuses: padded_mode" in lines
-    assert "    chips: Ascend910B, Ascend910_93 (10 cases from CANN 8.3)" in lines
+    assert any(line.startswith("    chips: Ascend910B, Ascend910_93 (10 cases from CANN 8.3); ") for line in lines)
 
 
 def test_a_mistyped_name_gets_a_suggestion():

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from benchmarks.passed_keywords import Hidden, Package
+from tests.recorders.references.vllm_ascend.passed_keywords import Hidden, Package
 
 
 def passed(source):
