@@ -11,11 +11,11 @@ LONGEST_SHORT_AXIS = 512
 
 FAMILIES: dict[str, tuple[str, ...]] = {
     "empty": (),
-    "sizes": ("odd", "aligned", "single", "wide"),
+    "sizes": ("odd", "aligned", "single", "medium", "wide"),
     "long": ("same-sign", "zero-mean", "late-peak", "late-true", "late-false"),
     "layouts": ("transposed", "permuted", "channels-last", "sliced", "padded", "cropped", "offset", "expanded"),
     "broadcast": ("broadcast", "grown"),
-    "axes": ("more-axes", "fewer-axes", "no-axes"),
+    "axes": ("more-axes", "fewer-axes", "no-axes", "empty-list", "first-and-last"),
     "non-finite": ("nan", "inf", "-inf", "leading-inf", "inf-row"),
     "zeros": ("signed-zeros", "zero-row"),
     "ties": ("ties", "tied-peaks"),

@@ -12,7 +12,7 @@ from goldenstore.model.result import Result
 from goldenstore.recorders.drafting.crashes import CrashGuard
 from goldenstore.recorders.drafting.draft import Draft
 from goldenstore.recorders.edges.arguments import dtype_edges, scalar_edges, unit_upstream_edges
-from goldenstore.recorders.edges.axes import axis_edges
+from goldenstore.recorders.edges.axes import axis_edges, axis_list_edges
 from goldenstore.recorders.edges.crossings import wide_edges
 from goldenstore.recorders.edges.dimensions import free_dimensions, shrunk
 from goldenstore.recorders.edges.index_patterns import index_edges
@@ -66,6 +66,7 @@ def _accepted_variants(parent: Parent) -> Iterator[Draft]:
         index_edges(parent, base),
         scalar_edges(parent, base, outcome, dimensions),
         axis_edges(parent, base) if parent.is_stock else (),
+        axis_list_edges(parent, base) if parent.is_stock else (),
     ]
     # A model of a device's operator is written in torch, which broadcasts, promotes, masks and breaks ties where the
     # device's operator may not. That it accepts such a call therefore proves nothing.
@@ -75,7 +76,7 @@ def _accepted_variants(parent: Parent) -> Iterator[Draft]:
             dtype_edges(parent, base),
             masked_edges(parent, base),
             tie_edges(parent, base),
-            wide_edges(parent, base, dimensions) if "sizes" not in skip else (),
+            wide_edges(parent, base, outcome, dimensions) if "sizes" not in skip else (),
             unit_upstream_edges(parent, base),
         ]
     for label, variant in itertools.chain(*variants):
@@ -84,4 +85,4 @@ def _accepted_variants(parent: Parent) -> Iterator[Draft]:
             labels.add(label)
             yield parent.draft(label, variant)
     if not parent.is_modelled:
-        yield from (draft for label, draft in omission_edges(parent, base) if not is_skipped(label, skip))
+        yield from (draft for label, draft in omission_edges(parent, base, outcome) if not is_skipped(label, skip))

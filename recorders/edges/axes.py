@@ -1,9 +1,10 @@
-"""Edge cases with another number of axes, which torch's own operators take and a kernel easily forgets."""
+"""Edge cases with another number of axes, in the operands or in a reduction, which torch's own operators take."""
 
 from collections.abc import Iterator
 
 import torch
 
+from goldenstore.model.arguments import Items
 from goldenstore.recorders.edges.soundness import is_decidable
 from goldenstore.recorders.edges.variants import Labelled, Parent, Variant
 
@@ -30,6 +31,22 @@ def axis_edges(parent: Parent, base: Variant) -> Iterator[Labelled]:
             variant = parent.completed(base.with_tensors({number: edit(base.tensors[number]) for number in chosen}))
             if variant and is_decidable(parent, variant):
                 yield f"{parent.name(chosen)}={name}", variant
+
+
+def axis_list_edges(parent: Parent, base: Variant) -> Iterator[Labelled]:
+    """Yields a reduction over two axes, and over an empty tuple of them, which torch takes to mean all.
+
+    An integer argument is taken for an axis that may be a list if the operator accepts the empty tuple in its place.
+    """
+    axes = [
+        position for position, (own, _) in parent.slots.scalars.items() if type(own) is int and abs(own) < _MOST_AXES
+    ]
+    for position in axes[:1]:
+        for name, listed in (("empty-list", ()), ("first-and-last", (0, -1))):
+            variant = parent.completed(base._replace(scalars={position: Items(listed, "tuple")}))
+            if not variant or not is_decidable(parent, variant):
+                return
+            yield f"axes={name}", variant
 
 
 def _stacked(tensor: torch.Tensor) -> torch.Tensor:

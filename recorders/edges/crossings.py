@@ -1,10 +1,11 @@
-"""Edge cases that vary a layout, a mode or the indices at sizes which span several tiles.
+"""Edge cases that vary a layout, a mode, the indices or a NaN at sizes which span several tiles.
 
 A small case runs only the path that a kernel has for a single tile. A stride that is missing from the step between
 tiles, or a flag that the path for long rows forgets, shows only when both things come together.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from goldenstore.recorders.edges.arguments import scalar_edges
@@ -13,7 +14,8 @@ from goldenstore.recorders.edges.dimensions import Dimension, capped_size, size_
 from goldenstore.recorders.edges.index_patterns import index_edges
 from goldenstore.recorders.edges.layouts import all_laid_out
 from goldenstore.recorders.edges.overflow import overflows
-from goldenstore.recorders.edges.variants import Labelled, Parent, Variant
+from goldenstore.recorders.edges.values import floats_of, takes_specials, with_special
+from goldenstore.recorders.edges.variants import Labelled, Outcome, Parent, Variant
 
 _STEPS = (9, 19, 67, 131, 259)
 _MOST_ELEMENTS = 40_000
@@ -21,14 +23,18 @@ _MOST_INTERMEDIATE_ELEMENTS = 1 << 19
 _MOST_OF_A_KIND = 3
 
 
-def wide_edges(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -> Iterator[Labelled]:
-    """Yields a variant in which every dimension is fairly large, and its crossings."""
-    wide = _widened(parent, base, dimensions)
+def wide_edges(parent: Parent, base: Variant, outcome: Outcome, dimensions: Sequence[Dimension]) -> Iterator[Labelled]:
+    """Yields a variant in which every dimension is fairly large, its crossings, and a NaN in more than 16 rows."""
+    wide = _widened(parent, base, dimensions, _STEPS)
     if wide is not base and not overflows(parent, wide):
         yield "sizes=wide", wide
         yield from crossed(parent, "sizes=wide", wide, dimensions, ("transposed", "permuted"))
         for name, variant in itertools.islice(index_edges(parent, wide), _MOST_OF_A_KIND):
             yield f"sizes=wide,{name}", variant
+    medium, floats = _widened(parent, base, dimensions, _STEPS[:2]), floats_of(parent, base)
+    if medium is not base and floats and takes_specials(parent, base, outcome):
+        spoilt = with_special(parent, medium, floats[0], math.nan)
+        yield from [(f"sizes=medium,{parent.operands[floats[0]].name}=nan", spoilt)] if spoilt else []
 
 
 def crossed(
@@ -43,10 +49,10 @@ def crossed(
         yield from ((f"{label},{name}", variant) for name, variant in itertools.islice(modes, _MOST_OF_A_KIND))
 
 
-def _widened(parent: Parent, base: Variant, dimensions: Sequence[Dimension]) -> Variant:
+def _widened(parent: Parent, base: Variant, dimensions: Sequence[Dimension], steps: Sequence[int]) -> Variant:
     """Grows the dimensions in turn, a step at a time, for as long as the reference accepts them and stays cheap."""
     wide = base
-    for step, dimension in itertools.product(_STEPS, dimensions):
+    for step, dimension in itertools.product(steps, dimensions):
         size = capped_size(parent, dimension, step)
         sizes = with_allowed_size(parent, wide.sizes, dimension, size)
         if size > size_of(wide.sizes, dimension) and parent.elements(sizes) <= _MOST_ELEMENTS:

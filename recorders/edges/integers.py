@@ -43,6 +43,12 @@ def integer_edges(parent: Parent, base: Variant, plain: Sequence[int]) -> Iterat
             variant = base.with_tensors({number: _beyond(parent, base, number, power) for number in chosen})
             if not _overflows(parent, variant):
                 yield f"{parent.name(chosen)}=beyond-2^{power}", variant
+    # torch's own operators take int64 too, and a kernel that was written for narrower integers may cut it short.
+    narrow = [number for number in plain if base.tensors[number].dtype != torch.int64 and base.tensors[number].numel()]
+    if narrow and parent.is_stock:
+        wide = parent.completed(base.with_tensors({n: _beyond(parent, base, n, 53, torch.int64) for n in narrow}))
+        if wide and not _overflows(parent, wide):
+            yield f"{parent.name(narrow)}=int64,beyond-2^53", wide
     for number in [number for number in plain if base.tensors[number].numel()][:1]:
         for name, values in _extremes(base.tensors[number]):
             variant = base.with_tensors({number: parent.operands[number].narrowed(values)})
@@ -62,14 +68,14 @@ def _extremes(tensor: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
     yield "limits", limits
 
 
-def _beyond(parent: Parent, base: Variant, number: int, power: int) -> torch.Tensor:
+def _beyond(parent: Parent, base: Variant, number: int, power: int, dtype: torch.dtype | None = None) -> torch.Tensor:
     """Values just above 2^power in magnitude, with the signs of the parent's.
 
     They lie close together, so that rounding them also spoils comparisons and sorting.
     """
     tensor = base.tensors[number]
     large = torch.as_tensor(2**power + parent.generator(number).integers(1, _SPREAD, tuple(tensor.shape)))
-    return parent.operands[number].narrowed(torch.where(tensor < 0, -large, large))
+    return parent.operands[number].narrowed(torch.where(tensor < 0, -large, large), dtype)
 
 
 def _overflows(parent: Parent, variant: Variant) -> bool:

@@ -214,7 +214,7 @@ def _long_sums(parent: Parent, variant: Variant, is_first: bool) -> Iterator[Lab
             if stays_in_range(parent, large) and is_decidable(parent, large):
                 yield "same-sign,large", large
     # Where the parent's own mean is near zero, the variants in its distribution have covered this.
-    if is_first and operand.floating and not operand.quantiles.mean().abs() < operand.quantiles.std() / 2:
+    if is_first and operand.floating and not operand.quantiles.mean().abs() < operand.quantiles.std(correction=0) / 2:
         centred = variant.with_tensors({first: operand.narrowed((terms[first] - 0.625) * 4)})
         if adds_no_nan(parent, variant, centred) and is_decidable(parent, centred):
             yield "zero-mean", centred

@@ -1,4 +1,4 @@
-"""Edge cases that leave something out of the call: an optional tensor, or the gradient of an input.
+"""Edge cases that leave something out of the call: an optional tensor or result, or the gradient of an input.
 
 A kernel often has a path of its own for each, such as a norm without a bias, or a backward for frozen weights.
 """
@@ -10,16 +10,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldenstore.model.arguments import Argument, Fields, Input, Items
+from goldenstore.model.arguments import Argument, Fields, Input, Items, references
 from goldenstore.model.case import GRADIENT_OP, Program, Step
 from goldenstore.model.contract import Contract
 from goldenstore.model.contract_use import views_by_position
 from goldenstore.recorders.drafting.draft import Draft
+from goldenstore.recorders.edges.layouts import all_laid_out
 from goldenstore.recorders.edges.soundness import is_decidable
-from goldenstore.recorders.edges.variants import SINGLED_OUT, Parent, Variant
+from goldenstore.recorders.edges.variants import SINGLED_OUT, Outcome, Parent, Variant
 
 
-def omission_edges(parent: Parent, base: Variant) -> Iterator[tuple[str, Draft]]:
+def omission_edges(parent: Parent, base: Variant, outcome: Outcome) -> Iterator[tuple[str, Draft]]:
     """Yields the cases as drafts, since their programs differ from the parent's."""
     whole = parent.draft("", base)
     program, *other_ranks = whole.case.programs
@@ -30,6 +31,51 @@ def omission_edges(parent: Parent, base: Variant) -> Iterator[tuple[str, Draft]]
         trial = parent.for_draft(draft)
         if (variant := trial.resized(trial.sizes)) and is_decidable(trial, variant):
             yield label, draft
+    yield from _without_extra_results(parent, base, outcome)
+
+
+def _without_extra_results(parent: Parent, base: Variant, outcome: Outcome) -> Iterator[tuple[str, Draft]]:
+    """Yields calls with a flag switched off that asks for a further result, such as a final state.
+
+    That is the call which most programs make, and it may have a backward of its own, so it comes in other layouts too,
+    with and without its optional tensors.
+    """
+    flags = [position for position, (own, _) in parent.slots.scalars.items() if own is True]
+    for position in flags[:SINGLED_OUT] if len(outcome.outputs) > 1 else ():
+        label = f"{position}=false"
+        whole = parent.draft(label, base._replace(scalars={position: False}))
+        (program,) = whole.case.programs
+        draft = _with_program(whole, replace(program, steps=tuple(map(_from_first_result, program.steps))))
+        trial = parent.for_draft(draft)
+        variant = trial.resized(trial.sizes)
+        tried = trial.outcome(variant) if variant else None
+        if not variant or not tried or len(tried.written) != len(outcome.written):
+            continue
+        if len(tried.outputs) < len(outcome.outputs) and is_decidable(trial, variant):
+            yield label, draft
+            yield from _in_layouts(parent, label, draft)
+            for name, bare in list(_omitted(trial, trial.draft("", variant)))[-1:]:
+                yield from _in_layouts(parent, f"{label},{name}", _with_program(trial.draft("", variant), bare))
+
+
+def _in_layouts(parent: Parent, label: str, draft: Draft) -> Iterator[tuple[str, Draft]]:
+    """Yields an edited call of the parent with its operands transposed, and with gaps between their elements."""
+    trial = parent.for_draft(draft)
+    variant = trial.resized(trial.sizes)
+    for layout in ("transposed", "sliced"):
+        moved = all_laid_out(trial, variant, layout) if variant else {}
+        if variant and moved and is_decidable(trial, variant.with_tensors(moved)):
+            crossed, name = trial.draft("", variant.with_tensors(moved)), f"{label},inputs={layout}"
+            crossed.case = replace(crossed.case, id=parent.id_of(name), tags=tuple(dict.fromkeys(crossed.case.tags)))
+            yield name, crossed
+
+
+def _from_first_result(step: Step) -> Step:
+    """A backward step that starts from the first result alone. Any other step is left as it is."""
+    if step.op != GRADIENT_OP:
+        return step
+    roots, upstream = (Items(tuple(references([listed]))[:1]) for listed in step.args[::2])
+    return replace(step, args=(roots, step.args[1], upstream))
 
 
 def _omitted(parent: Parent, whole: Draft) -> Iterator[tuple[str, Program]]:

@@ -98,10 +98,10 @@ class Operand:
             drawn = (drawn.view(torch.complex128) if parts == 2 else drawn).view(shape)
         return self.narrowed(drawn)
 
-    def narrowed(self, data: torch.Tensor) -> torch.Tensor:
-        """Converts new data to this operand's dtype, and sorts it if the operand is sorted."""
+    def narrowed(self, data: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """Converts new data to this operand's dtype, or to `dtype`, and sorts it if the operand is sorted."""
         sortable = data.is_floating_point() or self.may_index
-        return (data.sort().values if self.ascending and sortable else data).to(self.dtype)
+        return (data.sort().values if self.ascending and sortable else data).to(dtype or self.dtype)
 
     def tiled(self, shape: Shape) -> torch.Tensor:
         """The parent's data, cut short or repeated along each axis."""

@@ -29,7 +29,7 @@ class Slot(NamedTuple):
 
 Sizes = Mapping[Slot, int]
 Scalar = bool | int | float | str
-Scalars = Mapping[str, Scalar]
+Scalars = Mapping[str, Scalar | Items]
 """Values for arguments of the call, by their positions."""
 
 

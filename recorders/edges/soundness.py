@@ -97,8 +97,9 @@ def influenced(parent: Parent, base: Variant, number: int, places: torch.Tensor)
 
     It is None if the reference rejects the changed values, or if they change the shapes of its results.
     """
-    runs = []
-    for factor, shift in ((1, 0), (0.63, 0), (1.7, 3.3), (-1.3, -2.9)):
+    # A maximum or a minimum depends on an element only once that element passes all the others.
+    runs, beyond = [], float(real_parts(widened(base.tensors[number])).nan_to_num(0, 0, 0).abs().max()) + 1
+    for factor, shift in ((1, 0), (0.63, 0), (1.7, 3.3), (-1.3, -2.9), (0, beyond), (0, -beyond)):
         data = widened(base.tensors[number])
         data.view(-1)[places] = data.view(-1)[places] * factor + shift
         if outcome := best_outcome(parent, base.with_tensors({number: data.to(base.tensors[number].dtype)})):

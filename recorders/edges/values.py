@@ -7,6 +7,7 @@ import torch
 
 from goldenstore.recorders.edges.operands import real_parts, widened
 from goldenstore.recorders.edges.soundness import (
+    adds_no_nan,
     best_outcome,
     floating_results,
     influenced,
@@ -119,16 +120,21 @@ def _zeros(parent: Parent, base: Variant, floats: Sequence[int]) -> Iterator[Lab
         turn = torch.arange(data.numel()).view(data.shape) // 3**position % 3
         return parent.operands[number].narrowed(torch.where(turn == 2, data, torch.where(turn == 0, -0.0, 0.0)))
 
+    def has_one_answer(variant: Variant) -> bool:
+        # Where the user's own formula gives 0 / 0, a kernel that guards its division is right too.
+        is_defined = parent.is_stock or parent.is_modelled or adds_no_nan(parent, base, variant)
+        return is_defined and is_decidable(parent, variant) and not lies_on_a_kink(parent, variant)
+
     for chosen in (floats[:2], floats[:1]):
         variant = base.with_tensors({number: sprinkled(number, position) for position, number in enumerate(chosen)})
-        if is_decidable(parent, variant) and not lies_on_a_kink(parent, variant):
+        if has_one_answer(variant):
             yield f"{parent.name(chosen)}=signed-zeros", variant
             break
     data = widened(base.tensors[floats[0]])
     if data.ndim > 1 and data.numel() > data.shape[-1]:
         data.view(-1, data.shape[-1])[-1] = 0
         variant = base.with_tensors({floats[0]: parent.operands[floats[0]].narrowed(data)})
-        if is_decidable(parent, variant) and not lies_on_a_kink(parent, variant):
+        if has_one_answer(variant):
             yield f"{parent.name(floats[:1])}=zero-row", variant
 
 

@@ -187,7 +187,8 @@ class Parent:
             for step, result in zip(program.steps, run.results, strict=True):
                 models = leaves(run.value(step.args[0]) if step.op == GRADIENT_OP else result)
                 for view, model in zip(self._followers(step), models, strict=False):
-                    if model.numel() > _TRIAL_ELEMENTS:
+                    # Another value of a flag may leave None where the parent had a result.
+                    if not isinstance(model, torch.Tensor) or model.numel() > _TRIAL_ELEMENTS:
                         return None
                     number = start + view.view
                     dtype = model.dtype if is_retyped else self.operands[number].dtype
@@ -255,6 +256,9 @@ class Parent:
         outcome = self.outcome(variant)
         return [output.shape for output in outcome.outputs] if outcome else None
 
+    def id_of(self, label: str) -> str:
+        return f"{self._draft.case.id}/edge[{label}]"
+
     def draft(self, label: str, variant: Variant) -> Draft:
         """The variant as a case to record, with the id `PARENT/edge[label]`. Each operand gets a buffer of its own."""
         blobs: list[Blob] = []
@@ -298,7 +302,7 @@ class Parent:
         case = self._draft.case
         derived = replace(
             case,
-            id=f"{case.id}/edge[{label}]",
+            id=self.id_of(label),
             programs=tuple(programs),
             tags=(*case.tags, "edge"),
             contract=self.slots.contract_at(variant.sizes),

@@ -60,7 +60,7 @@ def shapes(recording):
 
 
 def in_blocks(x, dim, size=64):
-    x = torch.atleast_1d(x)
+    x, dim = (x.flatten(), 0) if isinstance(dim, tuple) else (torch.atleast_1d(x), dim)  # A tuple is all axes here.
     return sum((part.sum(dim) for part in x.float().split(size, dim)), x.float().narrow(dim, 0, 0).sum(dim))
 
 
@@ -91,7 +91,7 @@ HONEST = [
     ("embedding", lambda ids, table: table[ids]),
     ("hypot", lambda x, y: (x.double().square() + y.double().square()).sqrt().float()),
     ("layer_norm", two_pass_layer_norm),
-    ("mean", lambda x, dim: (in_blocks(x, dim) / torch.atleast_1d(x).shape[dim]).half()),
+    ("mean", lambda x, dim: (in_blocks(x, dim) / in_blocks(torch.ones_like(x), dim)).half()),
     ("relu", lambda x: torch.where(x <= 0, 0, x)),
     ("softmax", softmax_from(lambda x, dim: x.amax(dim, keepdim=True))),
     ("sum", lambda x, dim: in_blocks(x, dim, 16).bfloat16()),

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from goldenstore.bundle.validation import validate
 from goldenstore.model.contract import Contract
 from goldenstore.model.edge_families import families_of
+from goldenstore.recorders.drafting.record_case import record_draft
 from goldenstore.recorders.edges import derive
 from goldenstore.recorders.references import all_references
 from goldenstore.recorders.sources.suites.drafting import draft_case
@@ -26,6 +27,7 @@ CASES = {
     "gather": SHORT.format("embedding", f"[{{shape: [3], indices: {{below: $n}}, values: [1, 5, 2]}}, {ROWS}]"),
     "argmax": f"op: torch.argmax, args: [{tensor([4, 32])}, 1]",
     "amax": f"op: torch.amax, args: [{tensor([4, 32])}, 1]",
+    "running-least": f"op: torch.cummin, dims: {{n: {{size: 8, max: 40}}}}, args: [{tensor('[$n, $n]')}, 1]",
     "amax-int": f"op: torch.amax, args: [{tensor([32], 'int32', 'uniform: [-9, 9]')}, 0]",
     "any": f"op: torch.any, args: [{tensor([32], 'bool', 'uniform: [0, 2]')}]",
     "at-least": f"op: torch.ge, args: [{tensor([32])}, {tensor([32])}]",
@@ -108,6 +110,10 @@ def mode_forgotten_for_many_rows(logits, target, reduction, ignore_index):
     return F.cross_entropy(logits, target, reduction=reduction if len(target) < 32 else "sum")
 
 
+def nan_lost_among_many_rows(x, dim):
+    return (x if len(x) < 17 else x.nan_to_num()).cummin(dim)
+
+
 def unmasked_path(x, dim):
     return x[:, :-1].sum(dim) if x.shape[1] % 1024 == 0 else x.sum(dim)
 
@@ -117,12 +123,15 @@ FAULTS = {
     "one axis": ("sum", lambda x, dim: x.sum(1), "input.0=fewer-axes"),
     "a second operand of no axes": ("add", lambda x, y: x + y.view(x.shape), "input.1=no-axes"),
     "an axis counted from the end": ("amax", lambda x, dim: x.amax(max(dim, 0)), "args.1=-1"),
+    "an empty list of axes": ("sum", lambda x, dim: x if dim == () else x.sum(dim), "axes=empty-list"),
+    "int64 cut to int32": ("amax-int", lambda x, dim: x.int().amax(dim).to(x.dtype), "input.0=int64,beyond-2^53"),
     "leading axes taken as one": ("relu", one_row_stride, "input.0=cropped"),
     "leading axes in another order": ("relu", one_row_stride, "input.0=permuted"),
     "a length that the tile divides": ("sum", unmasked_path, "input.0.dim0=32,input.0.dim1=4096"),
     "strides in a long row": ("sum", stride_missing_between_tiles, "input.0.dim1=8193,input.0=sliced"),
     "one long row": ("sum", lambda x, dim: x[:, : 1024 * len(x)].sum(dim), "input.0.dim0=1,input.0.dim1=32769"),
     "a mode with many rows": ("loss", mode_forgotten_for_many_rows, "sizes=wide,kwargs.reduction=mean"),
+    "NaN among many rows": ("running-least", nan_lost_among_many_rows, "sizes=medium,input.0=nan"),
     "equal operands": ("at-least", lambda x, y: x > y, "inputs=ties"),
     "a row of -inf": ("amax", lambda x, dim: x.amax(dim).clamp(min=-3e38), "input.0=inf-row"),
     "an integer maximum from 0": ("amax-int", lambda x, dim: x.amax(dim).clamp(min=0), "input.0=negative"),
@@ -207,3 +216,24 @@ def test_zeros_and_ties_keep_off_the_kinks_of_a_users_gradient(tmp_path, formula
     assert labels & {"inputs=signed-zeros", "inputs=ties"} == (
         set() if has_kink else {"inputs=signed-zeros", "inputs=ties"}
     )
+
+
+@pytest.mark.parametrize("epsilon", [0, 1e-6])
+def test_a_users_reference_gets_a_row_of_zeros_only_if_it_has_an_answer(epsilon):
+    def normalised(x):
+        return x / (x.square().sum(-1, keepdim=True) + epsilon).sqrt()
+
+    edges = parent_and_edges(normalised, normal(3, 8), contract=Contract(skip=("long", "sizes")))[1]
+    assert ("input.0=zero-row" in edges) == bool(epsilon)
+
+
+@pytest.mark.parametrize("plain", ["y, None", "y"])
+def test_a_flag_for_a_further_result_is_switched_off_in_several_layouts(tmp_path, plain):
+    body = f"    y = x * (x if b is None else b)\n    return (y, x.sum(0)) if with_state else ({plain})"
+    write(tmp_path / "f.py", f"def f(x, with_state, b=None):\n{body}")
+    case = f"{{name: p, op: my.f, reference: 'f.py:f', grad: true, args: [{tensor([4, 8])}, true, {tensor([8])}]}}"
+    (spec,) = read_suite(write(tmp_path / "s.yaml", f"edges: {{skip: [long, sizes]}}\ncases: [{case}]"))
+    edges = {label(edge): edge for edge in derive(draft_case(spec, 0), 0)}
+    edge = record_draft(edges["args.1=false,input.1=omitted,inputs=transposed"])
+    assert [x.stride() for x in inputs(edge)] == [(1, 4), (1, 4)] and edge.case.tags == ("edge",)
+    assert replay_case(edge, edges["args.1=false"].references["my.f"]).status == "passed"
