@@ -169,6 +169,17 @@ def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: boo
                     break
 
 
+def with_large_values(parent: Parent, base: Variant, outcome: Outcome) -> Variant | None:
+    """A variant whose first floating operand is as large as leaves it one right answer, and the results in range."""
+    for number in floats_of(parent, base)[:1]:
+        if widened(base.tensors[number]).isfinite().all() and not _casts(parent, base, outcome):
+            for peak in _LARGE_PEAKS:
+                variant = base.with_tensors({number: _edited(parent, base, number, _scaling(peak))})
+                if stays_in_range(parent, variant) and is_decidable(parent, variant):
+                    return variant
+    return None
+
+
 def _edited(parent: Parent, base: Variant, number: int, edit: Edit) -> torch.Tensor:
     operand = parent.operands[number]
     return operand.narrowed(edit(widened(base.tensors[number]), torch.finfo(operand.dtype)))

@@ -28,6 +28,8 @@ CASES = {
     "argmax": f"op: torch.argmax, args: [{tensor([4, 32])}, 1]",
     "amax": f"op: torch.amax, args: [{tensor([4, 32])}, 1]",
     "running-least": f"op: torch.cummin, dims: {{n: {{size: 8, max: 40}}}}, args: [{tensor('[$n, $n]')}, 1]",
+    "half-loss": "op: torch.nn.functional.cross_entropy, dims: {n: {size: 8, max: 300}, c: {size: 9, max: 20}}, "
+    f"args: [{tensor('[$n, $c]', 'float16')}, {{shape: [$n], indices: {{below: $c}}}}]",
     "amax-int": f"op: torch.amax, args: [{tensor([32], 'int32', 'uniform: [-9, 9]')}, 0]",
     "any": f"op: torch.any, args: [{tensor([32], 'bool', 'uniform: [0, 2]')}]",
     "at-least": f"op: torch.ge, args: [{tensor([32])}, {tensor([32])}]",
@@ -114,6 +116,14 @@ def nan_lost_among_many_rows(x, dim):
     return (x if len(x) < 17 else x.nan_to_num()).cummin(dim)
 
 
+def summed_in_float16(logits, target):
+    return F.cross_entropy(logits.float(), target, reduction="sum").half() / len(target)
+
+
+def lost_among_many(ids, table):
+    return table[ids] * (min(len(ids), len(table)) <= 1024)
+
+
 def unmasked_path(x, dim):
     return x[:, :-1].sum(dim) if x.shape[1] % 1024 == 0 else x.sum(dim)
 
@@ -132,6 +142,7 @@ FAULTS = {
     "one long row": ("sum", lambda x, dim: x[:, : 1024 * len(x)].sum(dim), "input.0.dim0=1,input.0.dim1=32769"),
     "a mode with many rows": ("loss", mode_forgotten_for_many_rows, "sizes=wide,kwargs.reduction=mean"),
     "NaN among many rows": ("running-least", nan_lost_among_many_rows, "sizes=medium,input.0=nan"),
+    "many indices into many rows": ("embedding", lost_among_many, "input.0.dim0=1031,input.1.dim0=1031"),
     "equal operands": ("at-least", lambda x, y: x > y, "inputs=ties"),
     "a row of -inf": ("amax", lambda x, dim: x.amax(dim).clamp(min=-3e38), "input.0=inf-row"),
     "an integer maximum from 0": ("amax-int", lambda x, dim: x.amax(dim).clamp(min=0), "input.0=negative"),
@@ -157,6 +168,13 @@ def test_a_fault_that_the_parent_misses_is_caught(fault):
     edge = next(one for one in edges if label(one).startswith(culprit))
     assert [replay_case(parent, kernel).status, replay_case(edge).status] == ["passed", "passed"]
     assert replay_case(edge, kernel).status in ("failed", "error")
+
+
+def test_many_large_terms_overflow_a_float16_sum_but_not_their_mean():
+    parent, *edges = derived("half-loss")
+    (edge,) = (one for one in edges if label(one) == "sizes=wide,input.0=large")
+    assert replay_case(edge, lambda logits, target: F.cross_entropy(logits.float(), target).half()).status == "passed"
+    assert [replay_case(one, summed_in_float16).status for one in (parent, edge)] == ["passed", "failed"]
 
 
 def test_equal_peaks_lie_in_different_tiles():
