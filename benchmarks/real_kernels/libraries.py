@@ -86,7 +86,9 @@ def _liger(package: Path, for_ascend: bool) -> None:
 
 def _flag_gems(package: Path, for_ascend: bool) -> None:
     os.environ["GEMS_VENDOR"] = "ascend" if for_ascend else "nvidia"
-    import_from(package, lambda name: bool(re.fullmatch(r"flag_gems\.runtime(\.backend(\._\w+(\.utils)?)?)?", name)))
+    import_from(
+        package, lambda name: bool(re.fullmatch(r"flag_gems\.(testing|runtime(\.backend(\._\w+(\.utils)?)?)?)", name))
+    )
     triton = importlib.import_module("triton")
     yaml = importlib.import_module("yaml")
     yaml.safe_load = functools.partial(yaml.load, Loader=yaml.CSafeLoader)  # type: ignore[attr-defined]  # For speed.
