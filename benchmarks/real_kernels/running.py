@@ -156,6 +156,8 @@ def _serve(suite: Path, bundle: Path, tree: Path, seconds: float, numbers: Seque
         _watch_the_time()
         for number in numbers:
             recording, started = cases.read(number), time.process_time()
+            # A kernel that has corrupted memory may never heed an exception. This timer's signal kills the process.
+            signal.setitimer(signal.ITIMER_VIRTUAL, seconds + 6)
             try:
                 # The first case also pays for importing the kernel. The timer repeats, in case its exception is lost.
                 signal.setitimer(signal.ITIMER_PROF, seconds + (4 if number == numbers[0] else 0), _SECONDS_TIMED)
