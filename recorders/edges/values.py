@@ -7,6 +7,7 @@ import torch
 
 from goldenstore.recorders.edges.operands import real_parts, widened
 from goldenstore.recorders.edges.soundness import (
+    adds_no_nan,
     best_outcome,
     floating_results,
     influenced,
@@ -119,16 +120,21 @@ def _zeros(parent: Parent, base: Variant, floats: Sequence[int]) -> Iterator[Lab
         turn = torch.arange(data.numel()).view(data.shape) // 3**position % 3
         return parent.operands[number].narrowed(torch.where(turn == 2, data, torch.where(turn == 0, -0.0, 0.0)))
 
+    def has_one_answer(variant: Variant) -> bool:
+        # Where the user's own formula gives 0 / 0, a kernel that guards its division is right too.
+        is_defined = parent.is_stock or parent.is_modelled or adds_no_nan(parent, base, variant)
+        return is_defined and is_decidable(parent, variant) and not lies_on_a_kink(parent, variant)
+
     for chosen in (floats[:2], floats[:1]):
         variant = base.with_tensors({number: sprinkled(number, position) for position, number in enumerate(chosen)})
-        if is_decidable(parent, variant) and not lies_on_a_kink(parent, variant):
+        if has_one_answer(variant):
             yield f"{parent.name(chosen)}=signed-zeros", variant
             break
     data = widened(base.tensors[floats[0]])
     if data.ndim > 1 and data.numel() > data.shape[-1]:
         data.view(-1, data.shape[-1])[-1] = 0
         variant = base.with_tensors({floats[0]: parent.operands[floats[0]].narrowed(data)})
-        if is_decidable(parent, variant) and not lies_on_a_kink(parent, variant):
+        if has_one_answer(variant):
             yield f"{parent.name(floats[:1])}=zero-row", variant
 
 
@@ -161,6 +167,17 @@ def _magnitudes(parent: Parent, base: Variant, floats: Sequence[int], casts: boo
                 if bounded and _shows_something(parent, variant, name) and is_decidable(parent, variant):
                     yield f"{parent.name(chosen)}={name}", variant
                     break
+
+
+def with_large_values(parent: Parent, base: Variant, outcome: Outcome) -> Variant | None:
+    """A variant whose first floating operand is as large as leaves it one right answer, and the results in range."""
+    for number in floats_of(parent, base)[:1]:
+        if widened(base.tensors[number]).isfinite().all() and not _casts(parent, base, outcome):
+            for peak in _LARGE_PEAKS:
+                variant = base.with_tensors({number: _edited(parent, base, number, _scaling(peak))})
+                if stays_in_range(parent, variant) and is_decidable(parent, variant):
+                    return variant
+    return None
 
 
 def _edited(parent: Parent, base: Variant, number: int, edit: Edit) -> torch.Tensor:
