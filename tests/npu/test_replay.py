@@ -75,6 +75,7 @@ def assert_only_private_formats_are_skipped(finished, report):
     # Only the older wheel's CANN is too old for some cases.
     tried = [case for case in report["cases"] if not (CANN == "8.5.0" and case["reason"].startswith("requires cann"))]
     others = {(case["status"], case["reason"]) for case in tried if case["status"] != "passed"}
+    others -= {("skipped", "requires Ascend950")}
     assert others == {("skipped", f"the device did not give format {number}") for number in (3, 29)}, finished.stdout
     passed = {case["id"].partition("/")[0] for case in report["cases"] if case["status"] == "passed"}
     assert passed == {"rotary_mul", "addmm", "mm", "cat"}
@@ -106,7 +107,7 @@ def test_a_310p_skips_the_910b_cases(seeds):
         seeds, "-k", "rotary_mul/half", "-k", "addmm/", "--strict", *HOST_KERNELS, PRETEND_SOC="Ascend310P3"
     )
     rotary = {(case["status"], case["reason"]) for case in report["cases"] if case["id"].startswith("rotary_mul/")}
-    assert rotary == {("skipped", "requires Ascend910B or Ascend910_93 or Ascend950")}
+    assert rotary == {("skipped", "requires Ascend910B or Ascend910_93")}
     assert set(statuses(report)) == {"passed", "skipped"}, finished.stdout
     assert report["environment"]["overflow"] == "saturates"
     assert report["environment"]["arithmetic"] == "Ascend310P (overflow saturates)"
