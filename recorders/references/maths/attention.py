@@ -10,6 +10,9 @@ from torch import Tensor
 from goldenstore.recorders.references.maths import widen
 from goldenstore.recorders.references.maths.rounding import rounded_to
 
+_MOST_SCORES = 1 << 23
+"""With more, the queries are taken a block at a time, because calibration holds hundreds of bytes for each score."""
+
 
 class Attention(NamedTuple):
     """The output of attention, with the maximum score and the sum of the softmax's exponentials for each query.
@@ -33,10 +36,28 @@ def attend(
 
     Consecutive query heads share a key head. A query that sees no key gives zeros, with a log-sum-exp of -inf.
     """
-    scores = score(query, key, scale)
-    if bias is not None:
-        scores = scores + widen(bias)
-    return weigh(scores, value, hidden=hidden, operand_dtype=query.dtype)
+
+    def block(query: Tensor, hidden: Tensor | None, bias: Tensor | None) -> Attention:
+        scores = score(query, key, scale)
+        if bias is not None:
+            scores = scores + widen(bias)
+        return weigh(scores, value, hidden=hidden, operand_dtype=query.dtype)
+
+    return in_query_blocks(block, query, key.shape[-2], hidden, bias)
+
+
+def in_query_blocks(block: Callable[..., Attention], query: Tensor, keys: int, *masks: Tensor | None) -> Attention:
+    """Returns `block(query, *masks)`, calling it for some of the queries at a time if there are many scores."""
+    queries, count = query.shape[-2], math.prod(query.shape[:-1]) * keys
+    if count <= _MOST_SCORES:
+        return block(query, *masks)
+    step = max(_MOST_SCORES // 8 * queries // count, 1)
+
+    def rows(x: Tensor | None, start: int) -> Tensor | None:
+        return x if x is None or x.dim() < 2 or x.shape[-2] == 1 else x[..., start : start + step, :]
+
+    blocks = [block(*(rows(x, start) for x in (query, *masks))) for start in range(0, queries, step)]
+    return Attention(*(torch.cat(parts, dim=-2) for parts in zip(*blocks, strict=True)))
 
 
 def score(query: Tensor, key: Tensor, scale: float) -> Tensor:

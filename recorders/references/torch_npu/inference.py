@@ -97,21 +97,26 @@ def _attend(call: InferenceCall, index: int, query: Tensor, key: Tensor, value: 
     # The high-performance mode keeps its scores in float16 and, for a prompt, its running output too.
     is_fast = call.inner_precise % 2 == 1 and dtype == torch.float16
     float16_tile = _FLOAT16_TILE if is_fast and call.tokens > 1 else 0
-    # The kernels for quantised caches restore them in 16 bits, or split the other operand into integer terms.
-    with in_float32_if(not float16_tile and (call.cache_scales is None or dtype == torch.int8)):
+
+    def block(query: Tensor, hidden: Tensor | None, bias: Tensor | None) -> attention.Attention:
         scores = attention.score(query, key, call.scale)
         if is_fast:
             scores = rounded_to(torch.float16, scores)
-        if call.bias is not None:
-            scores = scores + widen(corner(call.bias, index, *size))
-        part = attention.weigh(
+        if bias is not None:
+            scores = scores + widen(bias)
+        return attention.weigh(
             scores,
             value,
-            hidden=call.masking.hidden(index, *size),
+            hidden=hidden,
             operand_dtype=dtype,
             float16_tile=float16_tile,
             int8_weights=dtype == torch.int8,
         )
+
+    # The kernels for quantised caches restore them in 16 bits, or split the other operand into integer terms.
+    with in_float32_if(not float16_tile and (call.cache_scales is None or dtype == torch.int8)):
+        bias = None if call.bias is None else corner(call.bias, index, *size)
+        part = attention.in_query_blocks(block, query, size[1], call.masking.hidden(index, *size), bias)
         output, log_sum_exp, blind = part.output, part.log_sum_exp, part.row_sum == 0
         if call.sink is not None:
             # A sink is one more score in each row, with no value.
