@@ -85,8 +85,8 @@ def enclose(estimate: Estimate, dtype: torch.dtype, in_full: bool = False, value
 
 def _budget(value: Tensor, variance: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """The expected values, one step wider than `dtype`, and the top bits of their tolerances."""
-    limits = torch.finfo(dtype)
-    permitted = in_blocks(lambda *parts: _top_bits(_permitted(*parts, dtype), limits.bits > 16), value, variance)
+    is_wide = torch.finfo(dtype).bits > 16
+    permitted = in_blocks(lambda some, spread: _top_bits(_permitted(some, spread, dtype), is_wide), value, variance)
     expected = _expected(value, variance, dtype)
     return expected, permitted.unsqueeze(-1).expand(*value.shape, 2).contiguous() if value.is_complex() else permitted
 

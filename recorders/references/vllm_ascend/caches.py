@@ -100,7 +100,8 @@ def store_kv_block(
     tokens = key_in.flatten(1)
     require(key_cache_in.shape[2:].numel() == tokens.shape[1], "a token must be the size of a slot of the cache")
     require(0 < block_size * tokens[0].nbytes <= 180 * 1024, "block_size tokens must fit in 180 KiB")
-    slots, written = key_cache_in.view(-1, tokens.shape[1]), []
+    slots = key_cache_in.view(-1, tokens.shape[1])
+    written: list[int] = []
     for length, token, slot in zip(
         group_len.tolist(), group_key_idx.tolist(), group_key_cache_idx.tolist(), strict=True
     ):
