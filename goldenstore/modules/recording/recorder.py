@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import pickle
 import tempfile
 import warnings
@@ -105,11 +104,10 @@ class Recorder:
         # The whole step is packed first, so that an interruption of its analysis leaves no part of it in the bundle.
         with tempfile.TemporaryFile(dir=self._folder) as packed:
             count = 0
-            with _apart_from_the_program(), _collector_paused():
+            with _apart_from_the_program():
                 for outcome in outcomes:
                     pickle.dump(pack_case(outcome) if isinstance(outcome, Recording) else outcome, packed)
                     self._spill.release()
-                    gc.collect(0)
                     count += 1
             packed.seek(0)
             self.has_whole_steps = False
@@ -123,22 +121,6 @@ class Recorder:
         self._writer.add_packed(outcome)
         self._bytes += outcome.entry.bytes
         return Result(outcome.entry.id, outcome.entry.op, "recorded", "", outcome.entry.tags)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Keeps all new objects in the garbage collector's youngest generation, which is quick to collect after each case.
-
-    An analysis leaves large tensors in reference cycles. Python would move those to its oldest generation, which it
-    seldom collects in a large program, so the tensors of many modules would pile up.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextlib.contextmanager

@@ -33,7 +33,7 @@ def step(model):
     model(x).backward(x)
 
 
-def test_the_tensors_in_memory_do_not_grow_with_the_depth(tmp_path, monkeypatch):
+def test_each_further_layer_adds_only_its_weights_and_what_it_is_handed(tmp_path, monkeypatch):
     def counting(recording, pack=recorder.pack_case):
         tensors = [x for x in gc.get_objects() if type(x) is torch.Tensor and not x._is_zerotensor()]
         # The storage of a mapped file cannot be resized, which tells it from memory.
@@ -45,6 +45,7 @@ def test_the_tensors_in_memory_do_not_grow_with_the_depth(tmp_path, monkeypatch)
     peaks = []
     gc.collect()
     gc.freeze()  # This hides what other tests have left.
+    gc.disable()  # Nothing may wait for the collector, which seldom runs in a large program.
     try:
         for depth in (1, 6):
             held = []
@@ -52,13 +53,15 @@ def test_the_tensors_in_memory_do_not_grow_with_the_depth(tmp_path, monkeypatch)
                 record(tmp_path / "b.h5", layers(depth), lambda model: model(torch.randn(256, 32).half()))
             peaks.append(max(held))
     finally:
+        gc.enable()
         gc.unfreeze()
-    assert 0 < peaks[1] < 1.5 * peaks[0]
+    # The outermost module's own case holds the one tensor that it hands to each layer.
+    assert peaks[0] > 0 and peaks[1] - peaks[0] <= 5 * 2 * (256 * 32 + 33 * 32)
 
 
 def test_a_step_that_went_through_the_disk_is_judged_like_any_other(tmp_path):
     record(tmp_path / "b.h5", port := layers(2), step)
-    assert list(tmp_path.iterdir()) == [tmp_path / "b.h5"] and gc.isenabled()
+    assert list(tmp_path.iterdir()) == [tmp_path / "b.h5"]
     # Two of the seven modules have no gradient to judge: they have no weights, and their input needs none.
     assert replay(tmp_path / "b.h5", port, step, both=True).summary == {"passed": 12}
     override(port[1][1], forward=lambda _, x: nn.functional.leaky_relu(x))
