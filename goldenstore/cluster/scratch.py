@@ -8,9 +8,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-# The shell waits for its input to end, which happens when the task's process dies. golden's own workers then take a
-# moment to notice, and may write to the folder until they have.
-_REMOVE_WHEN_ORPHANED = 'read -r nothing; sleep 1; rm -rf -- "$0"'
+# The shell waits for a line, and its input ends without one only if the task's process has died. golden's own workers
+# then take a moment to notice, and may write to the folder until they have. It waits in the background, since a Ray
+# worker kills its own children when its node goes.
+_REMOVE_WHEN_ORPHANED = 'exec 3<&0; (read -r line <&3 || { sleep 1; rm -rf -- "$0"; }) &'
 
 
 def scratch_path() -> Path:
@@ -27,9 +28,7 @@ def scratch_folder(path: Path) -> Iterator[Path]:
     ) as janitor:
         try:
             path.mkdir(mode=0o700)
-            try:
-                yield path
-            finally:
-                shutil.rmtree(path, ignore_errors=True)
+            yield path
         finally:
-            janitor.kill()
+            shutil.rmtree(path, ignore_errors=True)
+            janitor.communicate(b"\n")

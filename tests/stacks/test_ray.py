@@ -1,5 +1,6 @@
 """A real Ray cluster on loopback: a head without CPUs, and two nodes that do the work."""
 
+import functools
 import json
 import os
 import signal
@@ -198,6 +199,8 @@ def test_a_recording_that_loses_a_node_equals_a_local_one(nodes, work):
 
 def test_a_case_that_ray_gives_up_crashes_alone(nodes, work):
     words = ["replay", "cases.h5", "--device", "cpu", "--kernel", "torch.mm=kernel.py:kills_rays_worker"]
+    parcels = functools.partial(Path(os.environ["TMPDIR"]).glob, "golden-*/*.h5")
+    of_other_tests = set(parcels())
     status, output = run(*words, "--ray", nodes.address, "--json", "ray.json", cwd=work)
     assert status == 1 and "with the device busy for" in output, output
     found = cases(work / "ray.json")
@@ -206,7 +209,7 @@ def test_a_case_that_ray_gives_up_crashes_alone(nodes, work):
     report = json.loads((work / "ray.json").read_text())
     assert 7 * 0.05 / report["seconds"] - 1e-4 <= report["device_busy"] < 0.5
     deadline = time.monotonic() + 30
-    while left := list(Path(os.environ["TMPDIR"]).glob("golden-*/*.h5")):
+    while left := set(parcels()) - of_other_tests:
         assert time.monotonic() < deadline, f"the killed workers left {left}"
         time.sleep(0.1)
 
